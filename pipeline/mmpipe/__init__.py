@@ -1,0 +1,1 @@
+"""Verify datasets of guess-history puzzles."""

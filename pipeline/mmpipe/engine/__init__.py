@@ -1,0 +1,1 @@
+"""Arrays in, counts and codes out. No files, no Dask."""

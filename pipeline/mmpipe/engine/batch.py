@@ -1,0 +1,102 @@
+"""What goes into the engine and what comes out: many puzzles of one game, as flat arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmpipe.game.rules import Code, Rules, Score
+
+Bytes = NDArray[np.uint8]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+History = Sequence[tuple[Code, Score]]
+
+#: Up to this many codes, examples are the first ones in alphabet order.
+ORDERED_UP_TO = 10**8
+
+
+def starts_of(lengths: Ints) -> Ints:
+    """Where each run begins when runs of these lengths lie end to end, then their total."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
+def code_array(codes: Sequence[Code], length: int) -> Bytes:
+    """Codes as (code, position). Writable, like every kernel's input: one type, one compile."""
+    return np.frombuffer(bytearray().join(codes), np.uint8).reshape(-1, length)
+
+
+@dataclass(frozen=True)
+class Histories:
+    """Puzzle p has the turns `starts[p]:starts[p + 1]`. Arrays are C-contiguous and writable.
+
+    Every score is in range, though it may be one that no code can produce. A guess may be any
+    string of the alphabet, whether or not it could be the secret.
+    """
+
+    starts: Ints  # (puzzles + 1,), from 0
+    guesses: Bytes  # (turn, position)
+    scores: Bytes  # (turn, rules.score_width)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @classmethod
+    def of(cls, rules: Rules, histories: Sequence[History]) -> Self:
+        turns = [turn for history in histories for turn in history]
+        return cls(
+            np.array([0, *accumulate(map(len, histories))], np.int64),
+            code_array([guess for guess, _ in turns], rules.length),
+            code_array([bytes(score) for _, score in turns], rules.score_width),
+        )
+
+    def history(self, puzzle: int) -> History:
+        turns = range(self.starts[puzzle], self.starts[puzzle + 1])
+        return [(self.guesses[t].tobytes(), tuple(self.scores[t].tolist())) for t in turns]
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How much to find out about each puzzle."""
+
+    examples: int = 3
+    count: Literal["exact", "unique"] = "exact"
+    budget_seconds: float = 10.0
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A count of 0 is `infeasible` when it is exact, and `unknown` when it is not."""
+
+    counts: Ints  # (puzzle,)
+    exact: Flags  # (puzzle,); false: the count is a lower bound
+    ran_out: Flags  # (puzzle,); a larger budget might have given a fuller answer
+    example_starts: Ints  # (puzzles + 1,), from 0
+    examples: Bytes  # (example, position)
+
+    def codes(self, puzzle: int) -> list[Code]:
+        first, last = self.example_starts[puzzle : puzzle + 2]
+        return [code.tobytes() for code in self.examples[first:last]]
+
+
+@dataclass(frozen=True)
+class Reasons:
+    """Why each puzzle has its verdict. Turn arrays line up with `Histories.guesses`.
+
+    A turn's flag means something only where its puzzle's `*_known` is set: that is, where the
+    column applies to the verdict and was established within the budget.
+    """
+
+    remaining: Ints  # (turn,): codes that fit this turn and those before; -1 if not established
+    conflict: Flags  # (turn,): one of a contradictory set from which no turn can be left out
+    conflict_known: Flags  # (puzzle,); infeasible puzzles only
+    suspects: Flags  # (turn,): without it alone, the puzzle is feasible
+    suspects_known: Flags  # (puzzle,); infeasible puzzles only
+    redundant: Flags  # (turn,): without it alone, the count is the same
+    redundant_known: Flags  # (puzzle,); feasible puzzles only
+    ran_out: Flags  # (puzzle,)

@@ -1,0 +1,26 @@
+"""The plain filter. It is slow, plainly right, and every fast path is held equal to it."""
+
+from collections.abc import Iterator
+from itertools import permutations, product
+
+from mmpipe.engine.batch import History
+from mmpipe.game.rules import Code, Rules
+from mmpipe.game.scoring import score
+
+
+def all_codes(rules: Rules) -> Iterator[Code]:
+    """Every legal secret, in alphabet order."""
+    if rules.words is not None:
+        return map(rules.word, range(rules.size))
+    symbols, length = range(rules.symbols), rules.length
+    codes = product(symbols, repeat=length) if rules.repeats else permutations(symbols, length)
+    return (bytes(code) for code in codes if code[0] != rules.banned_first)
+
+
+def fits(rules: Rules, code: Code, history: History) -> bool:
+    return all(score(rules, code, guess) == logged for guess, logged in history)
+
+
+def consistent(rules: Rules, history: History) -> list[Code]:
+    """The secrets that would have given every logged score, in alphabet order."""
+    return [code for code in all_codes(rules) if fits(rules, code, history)]

@@ -1,0 +1,1 @@
+"""The games: their rules, their notation, and what makes a record valid."""

@@ -1,0 +1,28 @@
+"""Why a record is invalid."""
+
+from enum import StrEnum
+
+
+class ErrorCode(StrEnum):
+    MALFORMED = "malformed"
+    TOO_LARGE = "too_large"
+    MISSING_FIELD = "missing_field"
+    BAD_RULES = "bad_rules"
+    BAD_GUESS = "bad_guess"
+    BAD_FEEDBACK = "bad_feedback"
+    SCORE_RANGE = "score_range"
+    BAD_SECRET = "bad_secret"
+    BAD_HISTORY = "bad_history"
+    BAD_FIELD = "bad_field"
+
+
+class Invalid(Exception):
+    """A fault in one record. Not a ValueError, so that it passes through pydantic as it is."""
+
+    def __init__(self, code: ErrorCode, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message

@@ -1,0 +1,120 @@
+"""The rules of one game, complete and checked. `rulebook` makes them from what users write."""
+
+import json
+import math
+from bisect import bisect_left
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+MAX_LENGTH = 64
+MAX_SYMBOLS = 255
+MAX_TURNS = 1000
+
+Feedback = Literal["pegs", "exact", "common", "positional"]
+Scoring = Literal["standard", "anywhere"]
+
+#: A symbol's number at each position. Codes sort in alphabet order.
+Code = bytes
+
+#: (exact, misplaced), (exact,), (common,) or a mark for each position, by kind of feedback.
+Score = tuple[int, ...]
+
+ABSENT, MISPLACED, EXACT = range(3)
+MARK_LETTERS = "-YG"
+
+#: The fields of a turn that hold a score, by kind of feedback.
+SCORE_FIELDS: dict[Feedback, tuple[str, ...]] = {
+    "pegs": ("exact", "misplaced"),
+    "exact": ("exact",),
+    "common": ("common",),
+    "positional": ("marks",),
+}
+
+
+@dataclass(frozen=True)
+class Notation:
+    """The tokens of feedback text. The first of each kind is the one that is printed."""
+
+    exact: tuple[str, ...] = ()
+    misplaced: tuple[str, ...] = ()
+    absent: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Rules:
+    length: int
+    alphabet: tuple[str, ...]
+    repeats: bool = True
+    leading_zero: bool = True
+    feedback: Feedback = "pegs"
+    scoring: Scoring = "standard"
+    #: With a word list, the only secrets: legal under the other rules, sorted, end to end.
+    words: bytes | None = field(default=None, repr=False)
+    strict_guesses: bool = False
+    max_turns: int | None = None
+    notation: Notation = Notation()
+
+    @cached_property
+    def symbols(self) -> int:
+        return len(self.alphabet)
+
+    @cached_property
+    def banned_first(self) -> int:
+        """The symbol that may not begin a secret, or -1."""
+        return -1 if self.leading_zero or "0" not in self.alphabet else self.alphabet.index("0")
+
+    @cached_property
+    def score_width(self) -> int:
+        """How many numbers make a score."""
+        return self.length if self.feedback == "positional" else len(SCORE_FIELDS[self.feedback])
+
+    @cached_property
+    def size(self) -> int:
+        """How many secrets the rules allow."""
+        if self.words is not None:
+            return len(self.words) // self.length
+        first, rest = self.symbols - (self.banned_first >= 0), self.length - 1
+        return first * int(
+            self.symbols**rest if self.repeats else math.perm(self.symbols - 1, rest)
+        )
+
+    @cached_property
+    def separator(self) -> str:
+        """What stands between the symbols of a written code."""
+        return "" if all(len(symbol) == 1 for symbol in self.alphabet) else " "
+
+    def spell(self, code: Code) -> str:
+        return self.separator.join([self.alphabet[symbol] for symbol in code])
+
+    def objection(self, code: Code) -> str | None:
+        """Why a code of the right length and symbols cannot be the secret, if it cannot."""
+        if not self.repeats and len(set(code)) < self.length:
+            return "repeats a symbol, and the rules have repeats: false"
+        if code[0] == self.banned_first:
+            return "begins with 0, and the rules have leading_zero: false"
+        if self.words is not None:
+            place = bisect_left(range(self.size), code, key=self.word)
+            if self.word(place) != code:
+                return "is not in the rules' list of codes"
+        return None
+
+    def word(self, place: int) -> Code:
+        return (self.words or b"")[place * self.length : (place + 1) * self.length]
+
+    @cached_property
+    def json(self) -> str:
+        """The `rules` column: all that a result needs to be read again as a record."""
+        plain: dict[str, object] = {
+            "length": self.length,
+            "alphabet": self.alphabet if self.separator else "".join(self.alphabet),
+            "repeats": self.repeats,
+            "leading_zero": self.leading_zero,
+            "feedback": self.feedback,
+            "scoring": self.scoring,
+        }
+        if self.strict_guesses:
+            plain["strict_guesses"] = True
+        if self.max_turns is not None:
+            plain["max_turns"] = self.max_turns
+        return json.dumps(plain, ensure_ascii=False, separators=(",", ":"))

@@ -1,0 +1,1 @@
+"""A run: its config, its shards, its cluster and its output folder."""

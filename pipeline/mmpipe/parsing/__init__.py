@@ -1,0 +1,1 @@
+"""Strict readers of JSON, YAML and loose values. Knows no game."""

@@ -1,0 +1,69 @@
+"""Loose values (from JSON, YAML, CSV or a data frame) as strict ones, and back as text."""
+
+import re
+from decimal import Decimal
+from numbers import Integral, Real
+
+_WHOLE = re.compile(r"\s*([+-]?[0-9]{1,30})(?:\.0*)?\s*")
+_TRUTH = {"true": True, "false": False}
+_EXACT_IN_A_FLOAT = 2**53
+_SHOWN = 60
+
+
+def absent(value: object) -> bool:
+    """Null, or the NaN that data frames put in its place."""
+    return value is None or (isinstance(value, float) and value != value)
+
+
+def whole(value: object) -> int | None:
+    """The whole number that a value stands for, if it stands for one beyond doubt.
+
+    >>> [whole(value) for value in (2, 2.0, "2", 2.5, True, "1_0", 1e17)]
+    [2, 2, 2, None, None, None, None]
+    """
+    if type(value) is int:
+        return value
+    if isinstance(value, str):
+        match = _WHOLE.fullmatch(value)
+        return int(match[1]) if match else None
+    if isinstance(value, bool):
+        return None
+    if isinstance(value, Integral):
+        return int(value)
+    if isinstance(value, Decimal):
+        return int(value) if value.is_finite() and value == value.to_integral_value() else None
+    if isinstance(value, Real) and abs(number := float(value)) < _EXACT_IN_A_FLOAT:
+        return int(number) if number.is_integer() else None
+    return None
+
+
+def truth(value: object) -> bool | None:
+    """A boolean, or the word for one in any case."""
+    if isinstance(value, bool):
+        return value
+    return _TRUTH.get(value.strip().lower()) if isinstance(value, str) else None
+
+
+def shown(value: object) -> str:
+    r"""A user's value, fit for a message: short, quoted, and free of control characters.
+
+    >>> print(shown("AB\x1bD"), shown(True), shown(None))
+    'AB\x1bD' true null
+    """
+    if value is None or isinstance(value, bool):
+        return "null" if value is None else str(value).lower()
+    if isinstance(value, int) and value.bit_length() > 1000:
+        return "a huge number"
+    text = repr(value[: _SHOWN + 1] if isinstance(value, str | bytes | list | tuple) else value)
+    return text if len(text) <= _SHOWN else text[: _SHOWN - 3] + "..."
+
+
+def printable(text: str) -> str:
+    r"""Text that cannot steer a terminal or break a line.
+
+    >>> print(printable("a\x1b[2Jb"))
+    a\x1b[2Jb
+    """
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -1,0 +1,1 @@
+"""Files in, result tables out: readers, mapping, validation and writers. No Dask."""
