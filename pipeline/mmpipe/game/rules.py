@@ -54,10 +54,21 @@ class Rules:
     strict_guesses: bool = False
     max_turns: int | None = None
     notation: Notation = Notation()
+    #: The word list before the other rules narrowed it, for a record that overrides them.
+    listed: bytes | None = field(default=None, repr=False)
 
     @cached_property
     def symbols(self) -> int:
         return len(self.alphabet)
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        """Each symbol's number, in either case unless the alphabet tells cases apart."""
+        numbers = {symbol: number for number, symbol in enumerate(self.alphabet)}
+        if len({symbol.upper().lower() for symbol in numbers}) < len(numbers):
+            return numbers
+        cased = {case(s): n for s, n in numbers.items() for case in (str.upper, str.lower)}
+        return cased | numbers
 
     @cached_property
     def banned_first(self) -> int:

@@ -1,13 +1,16 @@
 """Loose values (from JSON, YAML, CSV or a data frame) as strict ones, and back as text."""
 
 import re
+from collections.abc import Iterable
 from decimal import Decimal
+from itertools import islice
 from numbers import Integral, Real
 
 _WHOLE = re.compile(r"\s*([+-]?[0-9]{1,30})(?:\.0*)?\s*")
 _TRUTH = {"true": True, "false": False}
 _EXACT_IN_A_FLOAT = 2**53
 _SHOWN = 60
+_LISTED = 20
 
 
 def absent(value: object) -> bool:
@@ -52,10 +55,17 @@ def shown(value: object) -> str:
     """
     if value is None or isinstance(value, bool):
         return "null" if value is None else str(value).lower()
-    if isinstance(value, int) and value.bit_length() > 1000:
-        return "a huge number"
-    text = repr(value[: _SHOWN + 1] if isinstance(value, str | bytes | list | tuple) else value)
+    try:
+        text = repr(value[: _SHOWN + 1] if isinstance(value, str | bytes | list) else value)
+    except (ValueError, RecursionError):
+        return "a huge value"
     return text if len(text) <= _SHOWN else text[: _SHOWN - 3] + "..."
+
+
+def listing(names: Iterable[object]) -> str:
+    """The first few of some fields' names, for a message."""
+    first = [shown(name) for name in islice(names, _LISTED + 1)]
+    return ", ".join(first[:_LISTED] + ["..."] * (len(first) > _LISTED)) or "no fields"
 
 
 def printable(text: str) -> str:

@@ -1,0 +1,95 @@
+"""Codes as people write them: `ADFE`, `a d f e`, `[red, blue]`, `1 12 11`, or a number."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+
+from mmpipe.game.rules import Code, Rules
+from mmpipe.parsing.values import shown, whole
+
+_PUNCTUATION = ",;[]()'\""
+_LONGEST_TEXT = 1 << 16
+
+
+def read_code(written: object, rules: Rules, pad_zeros: bool = False) -> Code:
+    """Raises ValueError with the rest of a sentence that begins with the written code."""
+    if isinstance(written, str):
+        if len(written) == rules.length and not rules.separator:
+            try:
+                return bytes(map(rules.numbers.__getitem__, written))
+            except KeyError:
+                pass
+        symbols = _split(written, rules, pad_zeros)
+    elif isinstance(written, list | tuple):
+        symbols = written
+    elif (number := whole(written)) is not None and 0 <= number < 10**rules.length:
+        symbols = _digits(str(number), rules, pad_zeros=True)
+    elif number is not None and rules.length == 1:
+        symbols = [number]
+    else:
+        raise ValueError(f"is not a code of {rules.length} symbols")
+    if len(symbols) != rules.length:
+        hint = ""
+        if isinstance(written, str) and _lost_zeros(written.strip(), rules):
+            hint = "; if it lost its leading zeros, set input.pad_zeros"
+        raise ValueError(f"has {len(symbols)} symbols, not {rules.length}{hint}")
+    return bytes([_number(symbol, rules) for symbol in symbols])
+
+
+def _number(symbol: object, rules: Rules) -> int:
+    text = symbol if isinstance(symbol, str) else None
+    if text is None and (number := whole(symbol)) is not None and abs(number) < 10**30:
+        text = str(number)
+    if text is not None:
+        if text in rules.numbers:
+            return rules.numbers[text]
+        text = unicodedata.normalize("NFC", text.strip())
+        if text in rules.numbers:
+            return rules.numbers[text]
+        if _caseless(rules) and text.lower() in rules.numbers:
+            return rules.numbers[text.lower()]
+    alphabet = shown(rules.separator.join(rules.alphabet))
+    raise ValueError(f"holds {shown(symbol)}, which is not in the alphabet {alphabet}")
+
+
+def _caseless(rules: Rules) -> bool:
+    return len(rules.numbers) > rules.symbols
+
+
+def _lost_zeros(text: str, rules: Rules) -> bool:
+    digits = text.isascii() and text.isdigit()
+    return digits and len(text) < rules.length and "0" in rules.numbers and not rules.separator
+
+
+def _digits(text: str, rules: Rules, pad_zeros: bool) -> Sequence[object]:
+    if rules.length == 1:
+        return [text]
+    return text.zfill(rules.length) if pad_zeros and _lost_zeros(text, rules) else text
+
+
+def _split(text: str, rules: Rules, pad_zeros: bool) -> Sequence[object]:
+    if len(text) > _LONGEST_TEXT:
+        raise ValueError(f"is far longer than {rules.length} symbols")
+    text = unicodedata.normalize("NFC", text.strip())
+    if not rules.separator and _lost_zeros(text, rules):
+        return _digits(text, rules, pad_zeros)
+    symbols: list[str] = _symbol_pattern(rules.alphabet).findall(text)
+    # With no separator and a character for each place, no longer symbol can be meant.
+    run_together = len(symbols) == 1 and len(symbols[0]) == rules.length > 1
+    if run_together and all(char in rules.numbers for char in symbols[0]):
+        return symbols[0]
+    return symbols
+
+
+@lru_cache(maxsize=256)
+def _symbol_pattern(alphabet: tuple[str, ...]) -> re.Pattern[str]:
+    """Finds what stands between separators. Punctuation that a symbol uses is no separator."""
+    used = "".join(alphabet)
+    separators = re.escape("".join(char for char in _PUNCTUATION if char not in used))
+    other = rf"[^\s{separators}]"
+    if len(used) == len(alphabet):
+        return re.compile(other)
+    phrases = sorted((symbol for symbol in alphabet if " " in symbol), key=len, reverse=True)
+    choices = [rf"{re.escape(phrase)}(?!{other})" for phrase in phrases]
+    return re.compile("|".join([*choices, f"{other}+"]), re.IGNORECASE)

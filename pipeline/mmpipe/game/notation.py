@@ -1,0 +1,190 @@
+"""Feedback as text, read and written: `ooxx`, `1A2B`, `B1W2`, `1 bull, 2 cows`, `G-Y--`."""
+
+import re
+from functools import lru_cache
+
+from mmpipe.game.rules import (
+    ABSENT,
+    EXACT,
+    MISPLACED,
+    SCORE_FIELDS,
+    Code,
+    Notation,
+    Rules,
+    Score,
+)
+from mmpipe.game.scoring import spell_marks
+from mmpipe.parsing.values import shown
+
+PLAIN_MARKS = Notation(exact=("G",), misplaced=("Y",), absent=("-",))
+
+# Not for marks: a black square in Wordle means absent.
+_WORDS = dict.fromkeys(("black", "bull", "strike", "exact"), EXACT) | dict.fromkeys(
+    ("white", "cow", "ball", "misplaced"), MISPLACED
+)
+_FILLER = -1
+_FILLER_WORDS = dict.fromkeys(("peg", "and"), _FILLER)
+_SEPARATORS = r"""\s,;:=/|()\[\]{}<>'"\ufe0f"""
+_LONGEST_TEXT = 4096
+_KIND_NAMES = {EXACT: "exact", MISPLACED: "misplaced", ABSENT: "absent"}
+
+
+class _Lexicon:
+    """A notation's tokens, and a pattern that finds them longest first."""
+
+    def __init__(self, notation: Notation, with_words: bool) -> None:
+        kinds = {EXACT: notation.exact, MISPLACED: notation.misplaced, ABSENT: notation.absent}
+        self.kinds = {fold(token): kind for kind, tokens in kinds.items() for token in tokens}
+        self.known = ", ".join(f"{'/'.join(t)} {_KIND_NAMES[k]}" for k, t in kinds.items() if t)
+        if with_words:
+            # A word that the notation's own tokens can spell is left to them.
+            spelt = re.compile(f"(?:{self._choices()})+")
+            words = _WORDS | _FILLER_WORDS
+            self.kinds |= {word: kind for word, kind in words.items() if not spelt.fullmatch(word)}
+        for word, kind in list(self.kinds.items()):
+            if len(word) > 2 and word.isalpha() and "s" not in self.kinds:
+                self.kinds = {f"{word}s": kind, f"{word}(s)": kind} | self.kinds
+        self.token = re.compile(self._choices())
+        self.item = re.compile(rf"({self._choices()})|([0-9]+)|([^\W\d_]+|[^{_SEPARATORS}])")
+
+    def _choices(self) -> str:
+        return "|".join(map(re.escape, sorted(self.kinds, key=len, reverse=True))) or "(?!)"
+
+    def read(self, text: str) -> list[tuple[bool, int]]:
+        """Each token as (True, its kind), and each number as (False, its value)."""
+        items = []
+        for match in self.item.finditer(fold(text)):
+            token, number, stray = match.groups()
+            if stray:
+                raise self.stranger(stray)
+            if number or self.kinds[token] != _FILLER:
+                items.append((False, int(number[:30])) if number else (True, self.kinds[token]))
+        return items
+
+    def stranger(self, text: str) -> ValueError:
+        known = f"the notation ({self.known})" if self.known else "any notation"
+        return ValueError(f"has {shown(text)}, which is not in {known}; set rules.notation")
+
+
+_lexicon = lru_cache(maxsize=256)(_Lexicon)
+
+
+def fold(token: str) -> str:
+    """A token without its case or the selector that asks for an emoji's colour form."""
+    return token.lower().replace("\ufe0f", "")
+
+
+def read_counts(text: str, rules: Rules) -> dict[str, int]:
+    """The score fields that a text gives. Raises ValueError with the rest of a sentence."""
+    if len(text) > _LONGEST_TEXT:
+        raise ValueError("is far too long for a score")
+    return _read_counts(text, rules.notation, SCORE_FIELDS[rules.feedback])
+
+
+@lru_cache(maxsize=4096)
+def _read_counts(text: str, notation: Notation, fields: tuple[str, ...]) -> dict[str, int]:
+    items = _lexicon(notation, with_words=True).read(text)
+    tokens = [value for is_token, value in items if is_token]
+    numbers = [value for is_token, value in items if not is_token]
+    if not tokens and numbers:
+        return name_numbers(numbers, fields)
+    if not numbers:
+        counts = {kind: tokens.count(kind) for kind in tokens}
+    elif [is_token for is_token, _ in items] == [items[0][0], not items[0][0]] * len(tokens):
+        if len(counts := dict(zip(tokens, numbers, strict=True))) < len(tokens):
+            raise ValueError("counts the same kind of match twice")
+    else:
+        raise ValueError("must give a number with every token, or with none")
+    named = {_KIND_NAMES[kind]: count for kind, count in counts.items() if kind != ABSENT}
+    return dict.fromkeys(fields, 0) | named
+
+
+def name_numbers(numbers: list[int], fields: tuple[str, ...]) -> dict[str, int]:
+    if len(numbers) != len(fields):
+        given = f"{len(numbers)} number{'s' * (len(numbers) != 1)}"
+        raise ValueError(f"gives {given}, but a score in this game is {' and '.join(fields)}")
+    return dict(zip(fields, numbers, strict=True))
+
+
+def read_marks(text: str, guess: Code, rules: Rules) -> Score:
+    """A mark for each position, alone (`G-Y--`) or after its symbol (`a<red> p<yellow>`)."""
+    if len(text) > _LONGEST_TEXT:
+        raise ValueError("is far too long for a score")
+    lexicon = _lexicon(PLAIN_MARKS if rules.notation == Notation() else rules.notation, False)
+    try:
+        marks = _marks_alone(text, lexicon)
+        problem = ValueError(f"has {len(marks)} marks, not {rules.length}")
+    except ValueError as error:
+        marks, problem = (), error
+    if len(marks) == rules.length:
+        return marks
+    if (labelled := _marks_after_symbols(fold(text), guess, rules, lexicon)) is None:
+        raise problem
+    return labelled
+
+
+@lru_cache(maxsize=4096)
+def _marks_alone(text: str, lexicon: _Lexicon) -> Score:
+    items = lexicon.read(text)
+    for number in (value for is_token, value in items if not is_token):
+        raise lexicon.stranger(str(number))
+    return tuple(kind for _, kind in items)
+
+
+def _marks_after_symbols(text: str, guess: Code, rules: Rules, lexicon: _Lexicon) -> Score | None:
+    """None unless the text begins as the guess's first symbol, a separator and a word."""
+    gap = re.compile(f"(?:(?!{lexicon.token.pattern})[{_SEPARATORS}])*")
+    word = re.compile(rf"\w+|[^{_SEPARATORS}]|$")
+
+    def skip(pattern: re.Pattern[str], at: int) -> int:
+        return match.end() if (match := pattern.match(text, at)) else at
+
+    marks: list[int] = []
+    at = skip(gap, 0)
+    for symbol in (fold(rules.alphabet[number]) for number in guess):
+        if not text.startswith(symbol, at):
+            if not marks:
+                return None
+            raise ValueError(f"does not spell the guess: symbol {len(marks) + 1} is not {symbol!r}")
+        after = at + len(symbol)
+        at = skip(gap, after)
+        if (token := lexicon.token.match(text, at)) is None:
+            if not marks and at == after:
+                return None
+            raise lexicon.stranger(text[at : skip(word, at)])
+        marks.append(lexicon.kinds[token[0]])
+        at = skip(gap, token.end())
+    if at < len(text):
+        raise ValueError(f"goes on after its {rules.length} marks")
+    return tuple(marks)
+
+
+def spell_score(rules: Rules, score: Score) -> str:
+    """A score in the rules' notation, in a form that reads back as the same score."""
+    notation = rules.notation
+    if rules.feedback == "positional":
+        if not (notation.exact and notation.misplaced and notation.absent):
+            return spell_marks(score)
+        tokens = (notation.absent[0], notation.misplaced[0], notation.exact[0])
+        return (" " * (max(map(len, tokens)) > 1)).join([tokens[mark] for mark in score])
+    if rules.feedback != "pegs" or not (notation.exact and notation.misplaced):
+        return ",".join(map(str, score))
+    (exact, misplaced), first, second = score, notation.exact[0], notation.misplaced[0]
+    if {fold(first), fold(second)} == {"o", "x"} or first.isdigit() or second.isdigit():
+        return first * exact + second * misplaced
+    if len(first) == len(second) == 1:
+        return f"{exact}{first}{misplaced}{second}"
+    return f"{exact} {first}, {misplaced} {second}"
+
+
+def describe_score(rules: Rules, score: Score) -> str:
+    """A score for a sentence.
+
+    >>> describe_score(Rules(4, tuple("ABCDEF")), (2, 1))
+    '2 exact, 1 misplaced'
+    """
+    if rules.feedback == "positional":
+        return spell_marks(score)
+    if rules.feedback == "common":
+        return f"{score[0]} in common"
+    return ", ".join(f"{n} {name}" for n, name in zip(score, SCORE_FIELDS["pegs"], strict=False))

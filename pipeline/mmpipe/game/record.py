@@ -1,0 +1,151 @@
+"""The one definition of a valid record. The columnar screen may only agree with it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationInfo, model_validator
+
+from mmpipe.game.codes import read_code
+from mmpipe.game.faults import ErrorCode, Invalid
+from mmpipe.game.notation import describe_score
+from mmpipe.game.rulebook import RulesSpec, record_rules
+from mmpipe.game.rules import Code, Rules, Score
+from mmpipe.game.scoring import is_win
+from mmpipe.game.turns import read_history
+from mmpipe.parsing.json_text import encodable
+from mmpipe.parsing.values import absent, shown, truth, whole
+
+FIELDS = ("id", "history", "secret", "expected", "rules")
+LABELS = {"feasible": True, "infeasible": False}
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the run says about how to read its records."""
+
+    rules: Rules | None = None
+    pad_zeros: bool = False
+    drop_winning_turn: bool = False
+
+
+class OutOfRange(Invalid):
+    """A score out of range in an otherwise sound record, which is evidence about its scorer."""
+
+    record: "Record"
+
+
+def read_id(written: object) -> str | None:
+    if isinstance(written, bytes):
+        return written.decode(errors="backslashreplace")
+    if absent(written):
+        return None
+    if isinstance(written, str):
+        return encodable(written)
+    if isinstance(written, bool | list | tuple | Mapping):
+        raise Invalid(ErrorCode.BAD_FIELD, f"id: {shown(written)} is not text or a number")
+    return str(written if (number := whole(written)) is None else number)
+
+
+def read_label(written: object) -> bool | None:
+    if absent(written):
+        return None
+    label = LABELS.get(written.strip().lower()) if isinstance(written, str) else None
+    if label is None and (label := truth(written)) is None:
+        cause = f"{shown(written)} is not true, false, feasible or infeasible"
+        raise Invalid(ErrorCode.BAD_FIELD, f"expected: {cause}; input.fields.expected can map it")
+    return label
+
+
+def _context(info: ValidationInfo) -> Context:
+    return info.context or Context()
+
+
+def _rules(written: object, info: ValidationInfo) -> Rules:
+    return record_rules(None if absent(written) else written, _context(info).rules)
+
+
+def _history(written: object, info: ValidationInfo) -> list[tuple[Code, Score]]:
+    rules, context = info.data["rules"], _context(info)
+    if absent(written):
+        raise Invalid(ErrorCode.MISSING_FIELD, "no history")
+    history = read_history(written, rules, context.pad_zeros)
+    if context.drop_winning_turn and history and is_win(rules, history[-1][1]):
+        history.pop()
+    return history
+
+
+def _secret(written: object, info: ValidationInfo) -> Code | None:
+    if absent(written):
+        return None
+    rules: Rules = info.data["rules"]
+    try:
+        secret = read_code(written, rules, _context(info).pad_zeros)
+        if objection := rules.objection(secret):
+            raise ValueError(objection)
+    except ValueError as error:
+        raise Invalid(ErrorCode.BAD_SECRET, f"secret {shown(written)} {error}") from None
+    return secret
+
+
+# The shapes that the JSON Schema shows. The validators above decide what they mean.
+WrittenCode = str | int | list[str | int]
+
+
+class WrittenTurn(BaseModel):
+    """A guess and its score. The score's fields have other names too, such as black and white."""
+
+    guess: WrittenCode
+    exact: int | None = None
+    misplaced: int | None = None
+    common: int | None = None
+    marks: str | list[str] | None = None
+    feedback: str | int | list[str | int] | dict[str, Any] | None = None
+
+
+WrittenHistory = list[WrittenTurn | list[Any]] | dict[str, Any]
+WrittenLabel = bool | Literal["feasible", "infeasible"] | None
+
+
+def _read_by(reader: Any, shape: Any) -> PlainValidator:
+    return PlainValidator(reader, json_schema_input_type=shape)
+
+
+class Record(BaseModel):
+    """One puzzle: a history of guesses and their scores."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: Annotated[str | None, _read_by(read_id, str | int | None)] = None
+    rules: Annotated[Rules, _read_by(_rules, RulesSpec | str | None)] = Field(
+        None, validate_default=True
+    )  # type: ignore[assignment]
+    history: Annotated[list[tuple[Code, Score]], _read_by(_history, WrittenHistory)]
+    secret: Annotated[Code | None, _read_by(_secret, WrittenCode | None)] = None
+    expected: Annotated[bool | None, _read_by(read_label, WrittenLabel)] = None
+
+    @model_validator(mode="after")
+    def _scores_in_range(self) -> Self:
+        rules = self.rules
+        if rules.feedback != "positional":
+            for number, (_, score) in enumerate(self.history, 1):
+                if min(score) < 0 or sum(score) > rules.length:
+                    raise self._out_of_range(number, score)
+        return self
+
+    def _out_of_range(self, number: int, score: Score) -> OutOfRange:
+        cause = (
+            "is below zero" if min(score) < 0 else f"is more than {self.rules.length} places hold"
+        )
+        told = describe_score(self.rules, score) if max(map(abs, score)) < 10**30 else "the score"
+        fault = OutOfRange(ErrorCode.SCORE_RANGE, f"turn {number}: {told} {cause}")
+        fault.record = self
+        return fault
+
+
+def read_record(
+    fields: Mapping[str, Any], rules: Rules | None = None, context: Context | None = None
+) -> Record:
+    """Raises Invalid. A full `context` stands in for `rules`."""
+    given = fields if "history" in fields else {**fields, "history": None}
+    return Record.model_validate(given, context=context or Context(rules))

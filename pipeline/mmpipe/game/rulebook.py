@@ -1,0 +1,209 @@
+"""Rules as users write them: a preset's name, or a mapping that may start from one."""
+
+import string
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from mmpipe.game.faults import ErrorCode, Invalid
+from mmpipe.game.notation import fold
+from mmpipe.game.rules import MAX_LENGTH, MAX_SYMBOLS, Feedback, Notation, Rules, Scoring
+from mmpipe.parsing.json_text import Repeats, dump_json, load_cell
+from mmpipe.parsing.sections import WHOLE, Flag, Section, describe, listed, suggestion
+from mmpipe.parsing.values import listing, shown, whole
+
+_DIGITS = tuple(string.digits)
+_PEGS = Notation(exact=("o",), misplaced=("x",))
+_TILES = Notation(
+    exact=("G", "🟩", "green"),
+    misplaced=("Y", "🟨", "yellow"),
+    absent=("-", "_", "B", "X", "⬛", "⬜", "gray", "grey"),
+)
+PRESETS = {
+    "mastermind": Rules(4, tuple("ABCDEF"), notation=_PEGS),
+    "super-mastermind": Rules(5, tuple("ABCDEFGH"), notation=_PEGS),
+    "six-digit": Rules(6, _DIGITS, repeats=False, feedback="exact"),
+    "bulls-and-cows": Rules(4, _DIGITS, repeats=False, notation=Notation(("A",), ("B",))),
+    "number-mind": Rules(16, _DIGITS, feedback="exact"),
+    "wordle": Rules(5, tuple(string.ascii_lowercase), feedback="positional", notation=_TILES),
+}
+
+_LONGEST_NAME = 64
+_LONGEST_TEXT = 1 << 16
+
+
+def _name(written: object) -> str:
+    """A symbol or a token."""
+    if not isinstance(written, str) and (number := whole(written)) is not None:
+        written = shown(number)
+    if not isinstance(written, str) or not 0 < len(written) <= _LONGEST_NAME:
+        raise ValueError(f"{shown(written)} is not text of 1 to {_LONGEST_NAME} characters")
+    if any(unicodedata.category(char) in ("Cc", "Cs") for char in written):
+        raise ValueError(f"{shown(written)} holds a character that cannot be printed")
+    return unicodedata.normalize("NFC", written)
+
+
+def _alphabet(written: object) -> tuple[str, ...]:
+    if not isinstance(written, str | list | tuple):
+        raise ValueError(f"must be a string of symbols or a list of them, not {shown(written)}")
+    written = unicodedata.normalize("NFC", written) if isinstance(written, str) else written
+    if not 0 < len(written) <= MAX_SYMBOLS:
+        raise ValueError(f"has {len(written)} symbols; the limit is 1 to {MAX_SYMBOLS}")
+    symbols = tuple(map(_name, written))
+    for at, symbol in enumerate(symbols):
+        if "," in symbol or symbol != " ".join(symbol.split()):
+            raise ValueError(f"{shown(symbol)} cannot be a symbol: spaces and commas part symbols")
+        if symbol in symbols[:at]:
+            raise ValueError(f"holds {shown(symbol)} twice")
+    folded = [symbol.lower() for symbol in symbols]
+    for phrase in (symbol for symbol in folded if " " in symbol):
+        if any(phrase.startswith(f"{other} ") for other in folded):
+            raise ValueError(f"{shown(phrase)} begins with another symbol, so codes are ambiguous")
+    return symbols
+
+
+def _preset(name: str) -> str:
+    if name not in PRESETS:
+        raise ValueError(f"unknown preset {shown(name)}; {suggestion(name, PRESETS)}")
+    return name
+
+
+Token = Annotated[str, BeforeValidator(_name, json_schema_input_type=str | int)]
+Tokens = Annotated[tuple[Token, ...], BeforeValidator(listed)]
+Alphabet = Annotated[
+    tuple[str, ...], BeforeValidator(_alphabet, json_schema_input_type=str | list[str | int])
+]
+
+
+class NotationSpec(Section):
+    """The tokens of feedback text, in any case."""
+
+    exact: Tokens = ()
+    misplaced: Tokens = ()
+    absent: Tokens = ()
+
+    @model_validator(mode="after")
+    def _one_meaning_each(self) -> Self:
+        kinds = [set(map(fold, tokens)) for tokens in (self.exact, self.misplaced, self.absent)]
+        if shared := kinds[0] & kinds[1] | kinds[0] & kinds[2] | kinds[1] & kinds[2]:
+            raise ValueError(f"{listing(sorted(shared))} would mean two things")
+        if any("" in tokens for tokens in kinds):
+            raise ValueError("a token is empty")
+        return self
+
+
+class RulesSpec(Section):
+    """The rules of a game. Without a preset to start from, it needs length and alphabet."""
+
+    preset: Annotated[str, AfterValidator(_preset)] | None = Field(None, examples=list(PRESETS))
+    length: Annotated[int, Field(ge=1, le=MAX_LENGTH), WHOLE] | None = None
+    """Symbols in a code."""
+    alphabet: Alphabet | None = None
+    """A string of one-character symbols, or a list. Its order is the order of codes."""
+    repeats: Flag | None = None
+    """The secret may repeat a symbol. Default: true."""
+    leading_zero: Flag | None = None
+    """The secret may begin with the symbol 0. Default: true."""
+    feedback: Feedback | None = None
+    """What a turn tells. Default: pegs."""
+    scoring: Scoring | None = None
+    """`anywhere`: a symbol is misplaced whenever the secret holds it. Default: standard."""
+    codes: str | None = None
+    """A file of allowed secrets, one a line. Not in a record."""
+    strict_guesses: Flag | None = None
+    """A guess must be a legal secret too. Default: false."""
+    max_turns: Annotated[int, Field(ge=0, lt=2**31), WHOLE] | None = None
+    """A longer history is invalid."""
+    notation: NotationSpec | None = None
+    """Replaces the preset's."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_alone(cls, given: Any) -> Any:
+        return {"preset": given} if isinstance(given, str) else given
+
+    def resolve(self, base: Rules | None = None) -> Rules:
+        """These keys over the preset's, or else over `base`. Raises ValueError. Reads no file."""
+        keys = {key: value for key, value in self if value is not None}
+        keys.pop("codes", None)
+        start = PRESETS[keys.pop("preset")] if self.preset else base
+        if self.notation is not None:
+            keys["notation"] = Notation(**dict(self.notation))
+        if start is None:
+            if missing := [key for key in ("length", "alphabet") if key not in keys]:
+                raise ValueError(f"{' and '.join(missing)} must be given, or a preset")
+            return _playable(Rules(**keys))
+        rules = _playable(replace(start, **keys, words=None, listed=None))
+        if start.listed is None:
+            return rules
+        if (rules.length, rules.alphabet) != (start.length, start.alphabet):
+            raise ValueError("length and alphabet must be those of the run's list of codes")
+        return with_words(rules, start.listed)
+
+
+def _playable(rules: Rules) -> Rules:
+    if rules.size == 0:
+        cause = "the only symbol is 0" if rules.symbols >= rules.length or rules.repeats else None
+        cause = (
+            cause or f"{rules.symbols} symbols cannot fill {rules.length} places without repeats"
+        )
+        raise ValueError(f"no code is allowed: {cause}")
+    return rules
+
+
+def with_words(rules: Rules, listed: bytes) -> Rules:
+    """Narrow the secrets to a sorted word list, less the words that the other rules forbid."""
+    words = listed
+    if not rules.repeats or rules.banned_first >= 0:
+        each = (listed[at : at + rules.length] for at in range(0, len(listed), rules.length))
+        words = b"".join(word for word in each if rules.objection(word) is None)
+    if not words:
+        raise ValueError("no code is allowed: the list of codes has none that the rules permit")
+    return replace(rules, words=words, listed=listed)
+
+
+def record_rules(written: object, base: Rules | None) -> Rules:
+    """The rules of one record, given the run's."""
+    if written is None:
+        if base is None:
+            cause = "no rules: the record has none, and none were given (rules, or --rules)"
+            raise Invalid(ErrorCode.BAD_RULES, cause)
+        return base
+    if not isinstance(written, str | Mapping):
+        raise Invalid(ErrorCode.BAD_RULES, f"rules: {shown(written)} is no preset or mapping")
+    text = written if isinstance(written, str) else dump_json(_once_each(written))
+    if len(text) > _LONGEST_TEXT:
+        raise Invalid(ErrorCode.BAD_RULES, f"rules: longer than {_LONGEST_TEXT:,} characters")
+    return _rules_from_text(text, base)
+
+
+def _once_each(written: object) -> object:
+    nested = written.values() if isinstance(written, Mapping) else ()
+    for mapping in (written, *nested):
+        if isinstance(mapping, Repeats):
+            raise Invalid(ErrorCode.BAD_RULES, f"rules: {listing(mapping.repeated())} is repeated")
+    return written
+
+
+@lru_cache(maxsize=1024)
+def _rules_from_text(text: str, base: Rules | None) -> Rules:
+    try:
+        text = text.strip()
+        spec = RulesSpec.model_validate(_once_each(load_cell(text)) if text[:1] == "{" else text)
+        if spec.codes is not None:
+            raise ValueError("codes names a file, which only a config may do")
+        return spec.resolve(base)
+    except ValidationError as error:
+        raise Invalid(ErrorCode.BAD_RULES, describe(error, "rules")) from None
+    except ValueError as error:
+        raise Invalid(ErrorCode.BAD_RULES, f"rules: {error}") from None

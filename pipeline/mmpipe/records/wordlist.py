@@ -1,0 +1,57 @@
+"""A run's rules, with the word list that they may name."""
+
+import io
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mmpipe.errors import ConfigError
+from mmpipe.game.codes import read_code
+from mmpipe.game.rulebook import PRESETS, RulesSpec, with_words
+from mmpipe.game.rules import Rules
+from mmpipe.parsing.sections import checked
+from mmpipe.parsing.values import shown
+from mmpipe.parsing.yaml_text import load_yaml
+from mmpipe.records.encoding import marked_encoding
+
+WrittenRules = RulesSpec | str | Mapping[str, Any]
+
+
+def rules_spec(written: WrittenRules) -> RulesSpec:
+    """A preset's name, a mapping, or the YAML or JSON text of one."""
+    if isinstance(written, str) and (":" in written or "{" in written):
+        written = load_yaml(written, "rules")
+    return checked(RulesSpec, written, "rules")
+
+
+def load_rules(written: WrittenRules, folder: Path = Path()) -> Rules:
+    """Raises ConfigError. A relative `codes` path starts at `folder`."""
+    if isinstance(written, str) and written in PRESETS:
+        return PRESETS[written]
+    spec = rules_spec(written)
+    try:
+        rules = spec.resolve()
+        if spec.codes is None:
+            return rules
+        return with_words(rules, _read_words(folder / Path(spec.codes).expanduser(), rules))
+    except ValueError as error:
+        raise ConfigError(f"rules: {error}") from None
+
+
+def _read_words(path: Path, rules: Rules) -> bytes:
+    try:
+        data = path.read_bytes()
+        text = data.decode(marked_encoding(data) or "utf-8")
+    except OSError as error:
+        raise ConfigError(f"rules.codes: cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"rules.codes: {path} is not UTF-8 at byte {error.start + 1}") from None
+    words = set()
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        if word := line.strip():
+            try:
+                words.add(read_code(word, rules))
+            except ValueError as error:
+                cause = f"{path}, line {number}: {shown(word)} {error}"
+                raise ConfigError(f"rules.codes: {cause}") from None
+    return b"".join(sorted(words))
