@@ -1,0 +1,110 @@
+"""Seeded randomness in which each puzzle has a key of its own, and so needs no other puzzle."""
+
+from dataclasses import dataclass
+from typing import Self
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmpipe.engine.batch import Bytes, Flags, Ints
+from mmpipe.engine.jit import helper, kernel
+from mmpipe.game.rules import Rules
+
+Keys = NDArray[np.uint64]
+
+_STEP = np.uint64(0x9E3779B97F4A7C15)  # this and `_mix` are SplitMix64
+_NO_SYMBOL = 255
+
+
+@dataclass(frozen=True)
+class Dice:
+    """One die for each puzzle. It always shows the same face: name a purpose to get another."""
+
+    keys: Keys
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, which: Ints | Flags | slice) -> Self:
+        return type(self)(self.keys[which])
+
+    @classmethod
+    def seeded(cls, seed: int, start: int, stop: int) -> Self:
+        """The dice of the puzzles `start:stop` of a dataset."""
+        return cls(np.full(1, seed, np.uint64)).each(np.arange(start, stop))
+
+    def each(self, numbers: Ints) -> Self:
+        """For each die in turn, a new die for each number."""
+        return type(self)(_derive(self.keys, numbers))
+
+    def to(self, purpose: str) -> Self:
+        return self.each(np.array([crc32(purpose.encode())], np.int64))
+
+    def below(self, limit: int | Ints) -> Ints:
+        return (self.keys >> np.uint64(1)).astype(np.int64) % limit
+
+    def chance(self, share: float) -> Flags:
+        return self.keys >> np.uint64(11) < np.uint64(share * 2**53)
+
+    def codes(self, rules: Rules, count: int, other_than: Bytes | None = None) -> Bytes:
+        """Legal secrets, all equally likely: (puzzle, count, position).
+
+        `other_than` (puzzle, position) is never drawn, so the rules must allow another code.
+        """
+        if other_than is None:
+            other_than = np.full((len(self), rules.length), _NO_SYMBOL, np.uint8)
+        words = np.frombuffer(rules.words or b"", np.uint8).reshape(-1, rules.length)
+        shape = rules.symbols, rules.repeats, rules.banned_first
+        return _draw(self.keys, count, np.ascontiguousarray(other_than), words, *shape)
+
+
+@helper
+def _mix(key: np.uint64) -> np.uint64:
+    key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return key ^ (key >> np.uint64(31))
+
+
+@helper
+def _below(state: np.uint64, limit: int) -> np.int64:
+    return np.int64((_mix(state) >> np.uint64(32)) * np.uint64(limit) >> np.uint64(32))
+
+
+@kernel
+def _derive(keys: Keys, numbers: Ints) -> Keys:
+    derived = np.empty(len(keys) * len(numbers), np.uint64)
+    for k in range(len(keys)):
+        base = _mix(keys[k] + _STEP)
+        for n in range(len(numbers)):
+            derived[k * len(numbers) + n] = _mix(base + np.uint64(numbers[n]) * _STEP)
+    return derived
+
+
+@kernel
+def _draw(
+    keys: Keys, count: int, avoid: Bytes, words: Bytes, symbols: int, repeats: bool, banned: int
+) -> Bytes:
+    length = avoid.shape[1]
+    codes = np.empty((len(keys), count, length), np.uint8)
+    taken = np.full(symbols, -1, np.int64)  # the last try that used each symbol
+    tries = 0
+    for puzzle in range(len(keys)):
+        state, made = keys[puzzle], 0
+        while made < count:
+            state += _STEP
+            word = _below(state, len(words))
+            tries += 1
+            differs = False
+            for p in range(length):
+                symbol = np.int64(words[word, p]) if len(words) else np.int64(-1)
+                while symbol < 0:
+                    state += _STEP
+                    symbol = _below(state, symbols)
+                    if (p == 0 and symbol == banned) or (not repeats and taken[symbol] == tries):
+                        symbol = np.int64(-1)
+                taken[symbol] = tries
+                codes[puzzle, made, p] = symbol
+                differs |= symbol != avoid[puzzle, p]
+            made += differs
+    return codes

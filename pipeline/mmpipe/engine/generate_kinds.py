@@ -1,0 +1,177 @@
+"""One try at each kind of puzzle, for many puzzles at once. A try may fail."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from mmpipe.engine.batch import (
+    ORDERED_UP_TO,
+    Answers,
+    Bytes,
+    Effort,
+    Flags,
+    Histories,
+    Ints,
+    starts_of,
+)
+from mmpipe.engine.generate_dice import Dice
+from mmpipe.engine.rescore import score_all
+from mmpipe.engine.solve import solve
+from mmpipe.errors import ConfigError
+from mmpipe.game.rules import Rules
+
+_BLIND_DRAWS = 32
+
+
+class Turns(NamedTuple):
+    """A history has `least` to `most` turns. A try aims for `least` to `aim`."""
+
+    least: int
+    aim: int
+    most: int
+
+
+@dataclass(frozen=True)
+class Games:
+    """Puzzles with room for the same number of turns, of which each uses some."""
+
+    secrets: Bytes  # (puzzle, position)
+    guesses: Bytes  # (puzzle, turn, position)
+    scores: Bytes  # (puzzle, turn, rules.score_width)
+    used: Flags  # (puzzle, turn)
+
+    def __getitem__(self, which: Ints) -> Self:
+        return type(self)(*(array.take(which, axis=0) for array in vars(self).values()))
+
+    def __setitem__(self, which: Ints, games: Self) -> None:
+        for array, new in zip(vars(self).values(), vars(games).values(), strict=True):
+            array[which] = new
+
+    def use_first(self, counts: Ints) -> None:
+        self.used[:] = np.arange(self.used.shape[1]) < counts[:, None]
+
+    def histories(self) -> Histories:
+        turns = np.flatnonzero(self.used)
+        guesses, scores = (
+            array.reshape(-1, array.shape[2]).take(turns, axis=0)
+            for array in (self.guesses, self.scores)
+        )
+        return Histories(starts_of(self.used.sum(axis=1)), guesses, scores)
+
+
+Tries = tuple[Games, Flags]  # and which of them succeeded
+
+
+def random(rules: Rules, dice: Dice, turns: Turns) -> Tries:
+    """Guesses drawn blindly, and scored truly."""
+    secrets = dice.to("secret").codes(rules, 1)[:, 0]
+    guesses = dice.to("guess").codes(rules, turns.most, other_than=secrets)
+    used = np.empty((len(dice), turns.most), np.bool_)
+    games = Games(secrets, guesses, _score(rules, secrets, guesses), used)
+    games.use_first(turns.least + dice.to("turns").below(turns.aim - turns.least + 1))
+    return games, np.ones(len(dice), np.bool_)
+
+
+def played(rules: Rules, dice: Dice, turns: Turns) -> Tries:
+    """Each guess fits the turns before it. The game stops early if only the secret is left."""
+    games, _ = random(rules, dice, turns)
+    for turn in range(1, turns.most):
+        going = np.flatnonzero(games.used[:, turn])
+        if not len(going):
+            break
+        so_far = games[going]
+        so_far.used[:, turn:] = False
+        guesses, found = _fitting_guesses(rules, dice[going].to(f"turn {turn}"), so_far, turn)
+        games.guesses[going, turn] = guesses
+        games.scores[going, turn] = _score(rules, so_far.secrets, guesses[:, None])[:, 0]
+        games.used[going[~found], turn:] = False
+    return games, games.used.sum(axis=1) >= turns.least
+
+
+def unique(rules: Rules, dice: Dice, turns: Turns) -> Tries:
+    """Random turns, and more of them while another code fits too."""
+    games, _ = random(rules, dice, turns)
+    low, high = games.used.sum(axis=1), np.full(len(dice), turns.most + 1)
+    while len(open_ := np.flatnonzero(low < high)):  # bisect for the fewest that are enough
+        middle = (low[open_] + high[open_]) // 2
+        trial = games[open_]
+        trial.use_first(middle)
+        enough = _solve(rules, trial).counts == 1
+        high[open_[enough]] = middle[enough]
+        low[open_[~enough]] = middle[~enough] + 1
+    games.use_first(high)
+    return games, high <= turns.most
+
+
+def minimal(rules: Rules, dice: Dice, turns: Turns) -> Tries:
+    """A unique puzzle, less each turn that it can do without.
+
+    One pass is enough: a turn that was needed is still needed once others have gone.
+    """
+    games, made = unique(rules, dice, turns)
+    for turn in range(turns.most):
+        if len(having := np.flatnonzero(made & games.used[:, turn])):
+            trial = games[having]
+            trial.used[:, turn] = False
+            games.used[having, turn] = _solve(rules, trial).counts > 1
+    return games, made & (games.used.sum(axis=1) >= turns.least)
+
+
+def infeasible(rules: Rules, dice: Dice, turns: Turns) -> Tries:
+    """One turn is scored against a decoy, so that each turn alone has a code that fits it."""
+    games, _ = random(rules, dice, turns)
+    spoilt = np.arange(len(dice)), dice.to("spoil").below(games.used.sum(axis=1))
+    decoys = dice.to("decoy").codes(rules, 1, other_than=games.guesses[spoilt])[:, 0]
+    games.scores[spoilt] = _score(rules, decoys, games.guesses[spoilt][:, None])[:, 0]
+    return games, _solve(rules, games).counts == 0
+
+
+Try = Callable[[Rules, Dice, Turns], Tries]
+KINDS: dict[str, Try] = {
+    kind.__name__: kind for kind in (random, played, unique, minimal, infeasible)
+}
+
+
+def _fitting_guesses(rules: Rules, dice: Dice, games: Games, turns: int) -> tuple[Bytes, Flags]:
+    """A code other than the secret that fits the first `turns` turns, and whether there is one.
+
+    While many codes fit, a blind draw finds one; once few do, they can be listed.
+    """
+    draws = dice.to("draw").codes(rules, _BLIND_DRAWS, other_than=games.secrets)
+    fits = np.ones(draws.shape[:2], np.bool_)
+    for turn in range(turns):
+        puzzle, draw = np.nonzero(fits)
+        scores = _score(rules, draws[puzzle, draw], games.guesses[puzzle, turn, None])[:, 0]
+        fits[puzzle, draw] = (scores == games.scores[puzzle, turn]).all(axis=1)
+    first_fit = np.arange(len(dice)), fits.argmax(axis=1)
+    guesses, found = draws[first_fit], fits[first_fit]
+    if len(rest := np.flatnonzero(~found)):
+        answers = _solve(rules, games[rest], examples=256 if rules.size <= ORDERED_UP_TO else 4)
+        first, listed = answers.example_starts[:-1], np.diff(answers.example_starts)
+        pick = dice[rest].to("pick").below(np.maximum(listed - 1, 1))
+        is_secret = (answers.examples[first + pick] == games.secrets[rest]).all(axis=1)
+        guesses[rest] = answers.examples[first + np.where(is_secret, listed - 1, pick)]
+        found[rest] = listed > 1
+    return guesses, found
+
+
+def _score(rules: Rules, secrets: Bytes, guesses: Bytes) -> Bytes:
+    """Guesses (puzzle, turn, position) -> scores (puzzle, turn, rules.score_width)."""
+    puzzles, turns, length = guesses.shape
+    starts = np.arange(puzzles + 1) * turns
+    flat = np.ascontiguousarray(guesses).reshape(-1, length)
+    scores = score_all(rules, np.ascontiguousarray(secrets), starts, flat)
+    return scores.reshape(puzzles, turns, rules.score_width)
+
+
+def _solve(rules: Rules, games: Games, examples: int = 0) -> Answers:
+    effort = Effort(examples=examples, count="unique")
+    answers = solve(rules, games.histories(), effort)
+    if answers.ran_out.any():  # to try another puzzle instead would let timing change the dataset
+        raise ConfigError(
+            f"generate: a puzzle under these rules took over {effort.budget_seconds:g} seconds to "
+            "solve; use the kind 'random', a shorter code or a smaller alphabet"
+        )
+    return answers

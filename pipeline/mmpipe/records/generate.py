@@ -1,0 +1,70 @@
+"""A seeded dataset: its settings, and any slice of it as a table of records."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+import pyarrow as pa
+from pydantic import BeforeValidator, Field
+
+from mmpipe.game.rules import MAX_TURNS, Rules
+from mmpipe.parsing.sections import NUMBER, WHOLE, Section
+from mmpipe.parsing.values import shown
+
+Kind = Literal["random", "played", "unique", "minimal", "infeasible"]
+
+
+def _turn_range(value: object) -> str:
+    """
+    >>> _turn_range(5), _turn_range("4 - 6")
+    ('5-5', '4-6')
+    """
+    match = re.fullmatch(r"\s*([0-9]{1,9})\s*(?:-\s*([0-9]{1,9})\s*)?", str(value))
+    if not match:
+        raise ValueError(f"must be a number or a range, such as 5 or 4-6, not {shown(value)}")
+    least, most = int(match[1]), int(match[2] or match[1])
+    if least > most:
+        raise ValueError(f"must run from low to high, not {least}-{most}")
+    if most > MAX_TURNS:
+        raise ValueError(f"must be at most {MAX_TURNS}, not {most}")
+    return f"{least}-{most}"
+
+
+class Generating(Section):
+    """A dataset to make. The same settings and rules always give the same records."""
+
+    count: Annotated[int, Field(ge=0, le=10**15), WHOLE]
+    """How many records."""
+    seed: Annotated[int, Field(ge=0, lt=2**64), WHOLE] = 0
+    kind: Kind = "random"
+    turns: Annotated[
+        str | None, BeforeValidator(_turn_range, json_schema_input_type=str | int | None)
+    ] = None
+    """Turns in a history, such as `5` or `4-6`. By default, what suits the game and the kind."""
+    faults: Annotated[float, Field(ge=0, le=1, allow_inf_nan=False), NUMBER] = 0.0
+    """The share of records to spoil: most get one wrong score, and one in fifty is malformed."""
+
+
+def generate_tables(
+    rules: Rules, generating: Generating, start: int = 0, stop: int | None = None
+) -> Iterator[pa.Table]:
+    """Records `start:stop`, in one or more tables of modest size. Raises ConfigError."""
+    # Imported here, so that reading a config does not load numba.
+    from mmpipe.engine.generate import batch_size, generate, plan_turns
+    from mmpipe.engine.generate_dice import Dice
+    from mmpipe.records.generate_columns import as_table, spoil
+
+    least, _, most = (generating.turns or "").partition("-")
+    turns = plan_turns(rules, generating.kind, (int(least), int(most)) if most else None)
+    stop = generating.count if stop is None else stop
+    step = batch_size(rules, turns)
+    for first in range(start, stop, step) or [stop]:
+        dice = Dice.seeded(generating.seed, first, min(first + step, stop))
+        games = generate(rules, generating.kind, turns, dice)
+        damage = spoil(rules, games, dice.to("faults"), generating.faults)
+        yield as_table(rules, games, damage, first)
+
+
+def generate_table(rules: Rules, generating: Generating, start: int, stop: int) -> pa.Table:
+    """Records `start:stop` of the dataset, which are the same however it is sliced."""
+    return pa.concat_tables(generate_tables(rules, generating, start, stop))

@@ -1,0 +1,98 @@
+"""Generated puzzles as records, a share of them spoilt as real datasets are."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mmpipe.engine.batch import Bytes, Flags, Ints
+from mmpipe.engine.generate_dice import Dice
+from mmpipe.engine.generate_kinds import Games
+from mmpipe.game.rules import EXACT, MARK_LETTERS, SCORE_FIELDS, Rules
+
+_FAULTS_FOR_EACH_MALFORMED = 50
+
+
+class Damage(NamedTuple):
+    """The records to be written malformed."""
+
+    no_history: Flags
+    long_guess: Flags
+    large_score: Flags
+
+
+def spoil(rules: Rules, games: Games, dice: Dice, share: float) -> Damage:
+    """Change one score in most of the chosen games, and say how to malform the others."""
+    chosen, turns = dice.chance(share), games.used.sum(axis=1)
+    way = dice.to("way").below(3 * _FAULTS_FOR_EACH_MALFORMED)
+    way[turns == 0] = 0  # there is no turn to spoil
+    damage = Damage(*(chosen & (way == each) for each in range(3)))
+    games.used[damage.no_history] = False
+    if len(slipped := np.flatnonzero(chosen & (way >= 3))):
+        nth = dice[slipped].to("turn").below(turns[slipped])
+        place = slipped, (games.used[slipped].cumsum(axis=1) > nth[:, None]).argmax(axis=1)
+        games.scores[place] = _changed(rules, games.scores[place], dice[slipped])
+    return damage
+
+
+def _changed(rules: Rules, scores: Bytes, dice: Dice) -> Bytes:
+    """Each score with one number changed. It stays in range, and is no win if that can be."""
+    rows, part = np.arange(len(scores)), dice.to("part").below(rules.score_width)
+    highest = np.full(len(scores), rules.length)
+    if rules.feedback == "positional":
+        others_exact = (scores == EXACT).sum(axis=1) - (scores[rows, part] == EXACT)
+        highest[:] = EXACT - (others_exact == rules.length - 1)
+    elif rules.feedback == "exact":
+        highest[:] = max(rules.length - 1, 1)
+    elif rules.feedback == "pegs":
+        most_exact = rules.length - np.maximum(scores[:, 1], 1).astype(np.int64)
+        part[most_exact == 0] = 1
+        highest = np.where(part == 0, most_exact, highest - scores[:, 0])
+    scores[rows, part] = (scores[rows, part] + 1 + dice.to("value").below(highest)) % (highest + 1)
+    return scores
+
+
+def as_table(rules: Rules, games: Games, damage: Damage, first: int) -> pa.Table:
+    """The records from number `first`. A record's id is its number, from 1."""
+    histories, count = games.histories(), len(games.secrets)
+    guesses = _spell(histories.guesses, rules.alphabet, rules.separator)
+    extra_symbol = rules.separator + rules.alphabet[0]
+    turn = {"guess": _lengthen(guesses, histories.starts[:-1][damage.long_guess], extra_symbol)}
+    too_large = histories.starts[:-1][damage.large_score]
+    if rules.feedback == "positional":
+        marks = _spell(histories.scores, tuple(MARK_LETTERS), "")
+        turn["marks"] = _lengthen(marks, too_large, MARK_LETTERS[EXACT])
+    else:
+        histories.scores[too_large, 0] = rules.length + 1
+        for place, name in enumerate(SCORE_FIELDS[rules.feedback]):
+            turn[name] = pa.array(histories.scores[:, place].astype(np.int16))
+    turns = pa.StructArray.from_arrays(list(turn.values()), list(turn))
+    offsets = pa.array(histories.starts.astype(np.int32))
+    return pa.table(
+        {
+            "id": pa.array(np.arange(first + 1, first + count + 1)).cast(pa.string()),
+            "history": pa.ListArray.from_arrays(offsets, turns, mask=pa.array(damage.no_history)),
+            "secret": _spell(games.secrets, rules.alphabet, rules.separator),
+            "rules": pa.repeat(rules.json, count),
+        }
+    )
+
+
+def _spell(codes: Bytes, alphabet: tuple[str, ...], separator: str) -> pa.Array:
+    count, length = codes.shape
+    offsets = np.arange(count + 1, dtype=np.int32) * np.int32(length)
+    if separator or not "".join(alphabet).isascii():
+        symbols = pa.array(alphabet, pa.string()).take(codes.ravel())
+        return pc.binary_join(pa.ListArray.from_arrays(offsets, symbols), separator)
+    text = codes.tobytes().translate("".join(alphabet).encode().ljust(256))
+    return pa.StringArray.from_buffers(count, pa.py_buffer(offsets), pa.py_buffer(text))
+
+
+def _lengthen(texts: pa.Array, places: Ints, ending: str) -> pa.Array:
+    if not len(places):
+        return texts
+    chosen = np.zeros(len(texts), np.bool_)
+    chosen[places] = True
+    longer = pc.binary_join_element_wise(texts.take(places), ending, "")
+    return pc.replace_with_mask(texts, chosen, longer)
