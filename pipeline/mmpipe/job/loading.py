@@ -1,0 +1,132 @@
+"""Settings as written, made ready for the model: overrides, the environment and whole paths."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from mmpipe.errors import ConfigError
+from mmpipe.parsing.values import printable, truth
+from mmpipe.parsing.yaml_text import load_yaml
+
+Settings = dict[str, Any]
+
+_LARGEST_CONFIG = 16 << 20
+_VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_PATHS = ("input.path", "output.path", "rules.codes", "cluster.scheduler_file")
+#: Regular expressions and JMESPath, which neither YAML nor `${NAME}` may touch.
+_CODE = re.compile(r"input\.(pattern|records|fields\..+)")
+_STORAGE_OPTION = re.compile(r"(input|output)\.storage_options\..+")
+#: Storage options that stay text even when they look like a number.
+_TEXT_OPTION = re.compile(r"(key|secret|pass\w*|token|user|name|account|project|profile|_id)$")
+
+
+def read_settings(path: Path) -> Settings:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_LARGEST_CONFIG + 1)
+        if len(data) > _LARGEST_CONFIG:
+            raise ConfigError(f"{path} is too large to be a config")
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"cannot read the config {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not a config: it is not UTF-8 text") from None
+    settings = load_yaml(text, str(path))
+    if not isinstance(settings, dict):
+        raise ConfigError(f"{path} is not a config: that is a mapping, with input and output")
+    return settings
+
+
+def settle(settings: Mapping[str, Any], folder: Path, overrides: Sequence[str]) -> Settings:
+    """Overrides come first, so that a variable in a value that they replace need not be set."""
+    merged, overridden = dict(settings), []
+    for override in overrides:
+        key, value = _parse_override(override)
+        merged = _with(merged, key.split("."), value)
+        overridden.append(key)
+
+    def resolve(key: str, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {name: resolve(f"{key}.{name}", each) for name, each in value.items()}
+        if isinstance(value, list | tuple):
+            return [resolve(key, each) for each in value]
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        if not isinstance(value, str) or _CODE.fullmatch(key):
+            return value
+        value = _expand(key, value)
+        if key in _PATHS:
+            given_here = any(f"{key}.".startswith(f"{each}.") for each in overridden)
+            return _whole_path(value, Path() if given_here else folder)
+        return _typed_option(key, value) if _STORAGE_OPTION.fullmatch(key) else value
+
+    return {key: resolve(str(key), value) for key, value in merged.items()}
+
+
+def _parse_override(override: str) -> tuple[str, Any]:
+    key, equals, text = override.partition("=")
+    key = key.strip()
+    if not equals or not all(key.split(".")):
+        raise ConfigError("--set takes KEY=VALUE, as in --set cluster.workers=4")
+    origin = printable(f"--set {key}")
+    if text in ("", "null"):
+        return key, None
+    if _CODE.fullmatch(key) or text.startswith("${"):
+        return key, text
+    if key in _PATHS or _STORAGE_OPTION.fullmatch(key):
+        # A glob or a password is rarely valid YAML, so only a list or a mapping is read as such.
+        if text[0] + text[-1] in ("[]", "{}"):
+            with suppress(ConfigError):
+                return key, load_yaml(text, origin)
+        return key, text
+    return key, load_yaml(text, origin)
+
+
+def _with(settings: Settings, keys: list[str], value: Any) -> Settings:
+    key, *rest = keys
+    if not rest:
+        return {**settings, key: value}
+    inner = settings.get(key)
+    if key == "rules" and isinstance(inner, str):
+        inner = {"preset": inner}
+    elif key == "fail_on" and not isinstance(inner, Mapping):
+        gates = ["invalid"] if inner is None else inner if isinstance(inner, list) else [inner]
+        inner = dict.fromkeys(map(str, gates), 0)
+    return {**settings, key: _with(dict(inner) if isinstance(inner, Mapping) else {}, rest, value)}
+
+
+def _expand(key: str, text: str) -> str:
+    def value(variable: re.Match[str]) -> str:
+        name = variable[1]
+        if name not in os.environ:
+            raise ConfigError(printable(f"{key}: the environment variable {name} is not set"))
+        if key in _PATHS and not os.environ[name]:  # "${DATA}/" would be the whole disk
+            raise ConfigError(f"{key}: the environment variable {name} is empty")
+        return os.environ[name]
+
+    return _VARIABLE.sub(value, text)
+
+
+def _whole_path(path: str, folder: Path) -> str:
+    if "://" in path or path in ("", "-"):
+        return path
+    if "\0" in path:
+        raise ConfigError("a path cannot hold a null character")
+    whole = folder.absolute() / os.path.expanduser(path)
+    # After a link, `..` means the parent of the link's target, so it cannot simply be cancelled.
+    ups = [at for at, part in enumerate(whole.parts) if part == ".."]
+    head, tail = whole.parts[: ups[-1] + 1 if ups else 1], whole.parts[ups[-1] + 1 if ups else 1 :]
+    return os.path.join(os.path.realpath(Path(*head)), *tail)
+
+
+def _typed_option(key: str, text: str) -> object:
+    """fsspec has no model to type our YAML's text, and would take `anon: "false"` for true."""
+    if _TEXT_OPTION.search(key):
+        return text
+    if (flag := truth(text)) is not None:
+        return flag
+    if re.fullmatch(r"0|[1-9][0-9]{0,17}", text):
+        return int(text)
+    return float(text) if re.fullmatch(r"[0-9]+\.[0-9]+", text) else text

@@ -1,0 +1,67 @@
+"""Keeping credentials out of messages, summaries and reports."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+from urllib.parse import parse_qsl, unquote
+
+HIDDEN = "***"
+
+#: Every other storage option is treated as a secret.
+_HARMLESS_OPTIONS = frozenset({"endpoint_url", "region_name", "host", "profile", "project"})
+_SHORTEST_SECRET = 4  # hiding less would garble a message
+
+_LOGIN = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:]*:(?!\d+/)\S*)@")
+_QUERY = re.compile(r"(://[^\s?]*\?)([^\s=]*=\S*)")
+
+
+def public_url(text: str) -> str:
+    """
+    >>> public_url("sftp://ann:pa/ss@host:22/ab.csv")
+    'sftp://***@host:22/ab.csv'
+    >>> public_url("https://host/a.csv?signature=f00d"), public_url("s3://bucket/day-?.csv")
+    ('https://host/a.csv?***', 's3://bucket/day-?.csv')
+    """
+    return _QUERY.sub(rf"\1{HIDDEN}", _LOGIN.sub(f"{HIDDEN}@", text))
+
+
+def public_config(value: Any, hide: bool = False) -> Any:
+    """A dumped config with no credential in it."""
+    if isinstance(value, Mapping):
+        return {
+            key: public_config(each, key == "storage_options" or (hide and _is_secret(key)))
+            for key, each in value.items()
+        }
+    if isinstance(value, list):
+        return [public_config(each, hide) for each in value]
+    if hide and not isinstance(value, bool):
+        return HIDDEN
+    return public_url(value) if isinstance(value, str) else value
+
+
+def find_secrets(value: Any, hide: bool = False) -> Iterator[str]:
+    """What `public_config` hides, in each form in which a library's message may quote it."""
+    if isinstance(value, Mapping):
+        for key, each in value.items():
+            yield from find_secrets(each, key == "storage_options" or (hide and _is_secret(key)))
+    elif isinstance(value, list | tuple):
+        for each in value:
+            yield from find_secrets(each, hide)
+    elif isinstance(value, str):
+        found = [value] if hide else []
+        for login in _LOGIN.findall(value):
+            found.append(login[:-1].split(":", 1)[-1])
+        for _, query in _QUERY.findall(value):
+            found += [query, *(each for _, each in parse_qsl(query))]
+        yield from (form for secret in found for form in (secret, unquote(secret)))
+
+
+def scrub(text: str, secrets: Iterable[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, HIDDEN)
+    return public_url(text)
+
+
+def _is_secret(option: str) -> bool:
+    return option not in _HARMLESS_OPTIONS
