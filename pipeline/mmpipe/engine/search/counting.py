@@ -1,0 +1,240 @@
+"""Count codes without meeting them, by dynamic programming from the last position to the first.
+
+What the filled positions leave for the earlier ones is a profile and a number of exact matches in
+each turn. A layer has a row for each such profile, found by its packed tallies, and in it the
+number of ways to reach each vector of matches. The first layer is the profiles that meet the
+common scores. The count is the ways to end with an empty profile and every exact score met.
+
+The work grows with the product of the exact scores, not with the count, so this wins where turns
+are few and codes many. It gives up rather than pass its limits on memory.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Generator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmpipe.engine.batch import Ints
+from mmpipe.engine.jit import bare_kernel, inlined
+from mmpipe.engine.search.arithmetic import TOO_MANY, Records, capped_sum
+from mmpipe.engine.search.profiles import Profiles, caps_of
+from mmpipe.engine.search.puzzle import Puzzle
+
+# Two layers (512 MiB) with their keys and slots (96 MiB), or with `full` (128 MiB).
+MOST_ENTRIES = 2**25
+MOST_ROWS = 2**22
+QUOTA = 2_000_000
+SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+
+Int32s = NDArray[np.int32]
+
+#: A symbol's bits in a packed profile. An `open` tally at its cap stands for any more too.
+FIELD = np.dtype([(name, np.int64) for name in ("shift", "mask", "cap", "open")])
+#: Filling a position with any of `symbols` symbols that have the same field and matches.
+MOVE = np.dtype([(name, np.int64) for name in ("field", "turns", "offset", "symbols")])
+
+
+class Layer(NamedTuple):
+    profiles: Ints  # (row,), packed
+    ways: Ints  # (row, vector of matches)
+
+
+def least_work(puzzle: Puzzle) -> int:
+    """Counting takes at least this much work, unless it finds a contradiction."""
+    return puzzle.length * _vectors(puzzle)
+
+
+def _vectors(puzzle: Puzzle) -> int:
+    return math.prod([score + 1 for score in puzzle.exact.tolist()])
+
+
+def count_codes(puzzle: Puzzle) -> Generator[int, None, int | None]:
+    """Yield the work of each slice. Return the count, or None if it needs too much memory."""
+    exact, vectors = puzzle.exact.tolist(), _vectors(puzzle)
+    if vectors > MOST_ENTRIES:
+        return None
+    puzzle, twins = _merge_twins(puzzle)
+    limited = puzzle.most < np.bitwise_count(puzzle.places)
+    limited[-1] |= twins > 0
+    caps = np.where(limited, puzzle.most, caps_of(puzzle))
+    widths = [cap.bit_length() for cap in caps.tolist()]
+    if sum(widths) > 62:
+        return None
+    fields, field_of = _fields(puzzle, caps, widths, limited)
+    most_rows = min(MOST_ROWS, MOST_ENTRIES // vectors)
+
+    layer = yield from _first_layer(puzzle, caps, fields[field_of], twins, vectors, most_rows)
+    strides = [math.prod(score + 1 for score in exact[:turn]) for turn in range(len(exact))]
+    full = np.zeros(1, np.int32)  # for each vector, the turns that have all their matches
+    for turn, score in enumerate(exact):
+        full = np.concatenate([*[full] * score, full | 1 << turn])
+
+    for position in reversed(range(puzzle.length)):
+        if layer is None or not len(layer.profiles):
+            break
+        moves = _moves(puzzle, position, field_of, strides)
+        layer = yield from _next_layer(layer, position, fields, moves, full, most_rows)
+    return None if layer is None else int(layer.ways[:, -1].sum())
+
+
+def _merge_twins(puzzle: Puzzle) -> tuple[Puzzle, int]:
+    """Make one last symbol of those that nothing tells apart, but that may each be used once."""
+    alike = (puzzle.least == 0) & (puzzle.most == 1) & ~puzzle.held.any(axis=0)
+    alike[puzzle.guesses] = False
+    if alike.sum() < 2:
+        return puzzle, 0
+    alike &= puzzle.places == puzzle.places[alike].max()
+    twins = int(alike.sum())
+    order = np.append(np.flatnonzero(~alike), alike.argmax())
+    most = puzzle.most[order]
+    most[-1] = min(twins, puzzle.length)
+    return puzzle._replace(
+        places=puzzle.places[order],
+        least=puzzle.least[order],
+        most=most,
+        guesses=(np.cumsum(~alike) - 1).astype(np.uint8)[puzzle.guesses],
+        held=np.ascontiguousarray(puzzle.held[:, order]),
+    ), twins
+
+
+def _fields(
+    puzzle: Puzzle, caps: Ints, widths: list[int], limited: Records
+) -> tuple[Records, list[int]]:
+    """The fields of a packed profile, and each symbol's. Symbols with no tally to keep share."""
+    numbers: dict[tuple[int, int, int, bool], int] = {}
+    field_of, shift = [], 0
+    can_pass = (~limited & (caps < puzzle.most)).tolist()
+    for cap, width, is_open in zip(caps.tolist(), widths, can_pass, strict=True):
+        field = (shift if width else 0, 2**width - 1, cap, is_open)
+        field_of.append(numbers.setdefault(field, len(numbers)))
+        shift += width
+    return np.array(list(numbers), FIELD), field_of
+
+
+def _first_layer(
+    puzzle: Puzzle, caps: Ints, fields: Records, twins: int, vectors: int, most_rows: int
+) -> Generator[int, None, Layer | None]:
+    """`fields` has one for each symbol. A profile starts with its ways to choose among twins."""
+    choices = [math.perm(twins, tally) if twins else 1 for tally in range(caps[-1] + 1)]
+    capped = np.array([min(ways, TOO_MANY) for ways in choices])
+    walk, rows, packed, chosen = Profiles(puzzle, caps), 0, [], []
+    while not walk.finished:
+        profiles, work = walk.take(4096, QUOTA)
+        rows += len(profiles)
+        if rows > most_rows:
+            return None
+        if len(profiles):
+            packed.append(profiles @ (1 << fields["shift"]))
+            chosen.append(capped[profiles[:, -1]])
+        yield work + profiles.size
+    layer = Layer(np.empty(rows, np.int64), np.zeros((rows, vectors), np.int64))
+    if rows:
+        layer.profiles[:], layer.ways[:, 0] = np.concatenate(packed), np.concatenate(chosen)
+    return layer
+
+
+def _moves(puzzle: Puzzle, position: int, field_of: list[int], strides: list[int]) -> Records:
+    turns, offsets = [0] * len(field_of), [0] * len(field_of)
+    for turn, symbol in enumerate(puzzle.guesses[:, position].tolist()):
+        turns[symbol] |= 1 << turn
+        offsets[symbol] += strides[turn]
+    symbols = zip(field_of, turns, offsets, puzzle.places.tolist(), strict=True)
+    moves = Counter(move[:3] for move in symbols if move[3] >> position & 1)
+    return np.array([(*move, count) for move, count in moves.items()], MOVE)
+
+
+def _next_layer(
+    layer: Layer, position: int, fields: Records, moves: Records, full: Int32s, most_rows: int
+) -> Generator[int, None, Layer | None]:
+    capacity = min(2 * len(layer.profiles) * len(moves) + 1, most_rows)
+    # Only the rows that are used are ever touched, and only they take memory.
+    after = Layer(np.empty(capacity, np.int64), np.zeros((capacity, len(full)), np.int64))
+    slots = np.zeros(1 << (2 * capacity - 1).bit_length(), np.int32)
+    done = rows = 0
+    while done < len(layer.profiles) * len(moves):
+        done, rows, work = _spread(
+            layer, after, slots, position, fields, moves, full, done, rows, QUOTA
+        )
+        if rows < 0:
+            return None
+        yield work + 20_000
+    return Layer(after.profiles[:rows], after.ways[:rows])
+
+
+@bare_kernel
+def _spread(
+    layer: Layer,
+    after: Layer,
+    slots: Int32s,
+    position: int,
+    fields: Records,
+    moves: Records,
+    full: Int32s,
+    done: int,
+    rows: int,
+    quota: int,
+) -> tuple[int, int, int]:
+    """Fill a position: add each row of `layer`, by each move, to the rows of `after` it reaches.
+
+    `done` pairs of a row and a move are behind, and `after` has `rows` rows. Return both, and the
+    work; the rows are -1 if they overflow.
+    """
+    work = 0
+    while done < len(layer.profiles) * len(moves) and work < quota:
+        row = done // len(moves)
+        profile = layer.profiles[row]
+        spare, absorbers = position + 1, 0  # positions beyond the tallies, and who can take them
+        for f in range(len(fields)):
+            tally = profile >> fields[f]["shift"] & fields[f]["mask"]
+            spare -= tally
+            absorbers += fields[f]["open"] & (tally == fields[f]["cap"])
+        for m in range(done % len(moves), len(moves)):
+            if work >= quota:
+                break
+            move, field = moves[m], fields[moves[m]["field"]]
+            tally = profile >> field["shift"] & field["mask"]
+            absorbs = field["open"] & (tally == field["cap"])
+            # This copy is one of the symbol's tally, or else one beyond its cap.
+            for counted in range(2):
+                if counted:
+                    possible = tally > 0 and (spare == 0 or absorbers > absorbs)
+                else:
+                    possible = absorbs > 0 and spare > 0
+                if possible:
+                    earlier = profile - (counted << field["shift"])
+                    target = _row_of(earlier, after.profiles, slots, rows)
+                    if target < 0:
+                        return done, -1, work
+                    rows = max(rows, target + 1)
+                    _add(layer.ways[row], after.ways[target], full, move)
+                    work += 30 + len(full)
+            work += 4
+            done += 1
+    return done, rows, work
+
+
+@inlined
+def _row_of(profile: int, profiles: Ints, slots: Int32s, rows: int) -> int:
+    """Find a profile's row in a hash table, or give it the next one; -1 if there is none."""
+    slot = np.int64(np.uint64(profile) * SCRAMBLE >> np.uint64(40)) & (len(slots) - 1)
+    while slots[slot]:
+        if profiles[slots[slot] - 1] == profile:
+            return np.int64(slots[slot] - 1)
+        slot = (slot + 1) & (len(slots) - 1)
+    if rows == len(profiles):
+        return -1
+    profiles[rows], slots[slot] = profile, rows + 1
+    return rows
+
+
+@inlined
+def _add(ways: Ints, target: Ints, full: Int32s, move: Records) -> None:
+    """Add ways, with one more match in each of the move's turns, where they all have room."""
+    turns, symbols = move["turns"], move["symbols"]
+    shifted, safe = target[move["offset"] :], TOO_MANY // symbols
+    for vector in range(len(shifted)):
+        more = ways[vector] * symbols if ways[vector] <= safe else TOO_MANY
+        shifted[vector] = capped_sum(shifted[vector], 0 if full[vector] & turns else more)

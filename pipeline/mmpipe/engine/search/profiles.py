@@ -1,0 +1,156 @@
+"""Walk the profiles that meet every common score.
+
+Common scores depend only on a code's tallies, and not on any copy of a symbol past that symbol's
+`cap`. A code's profile is its tallies, each cut at its cap: every code has exactly one.
+
+The walk spends budgets. A guess has `common` symbols that the code shares and `length - common`
+that it lacks. Each symbol's tally spends some of both, and both add up to the length, so a profile
+that overspends neither meets the score exactly. Two more budgets only cut the walk short: the
+code's `length - common` symbols that the guess lacks, and its length.
+
+A budget is one byte, eight to a word. Budgets and costs are at most 64, and each byte starts with
+its top bit set: overspending clears that bit and never borrows from the next byte.
+"""
+
+import numpy as np
+
+from mmpipe.engine.batch import Bytes, Ints
+from mmpipe.engine.jit import bare_kernel
+from mmpipe.engine.search.arithmetic import Words
+from mmpipe.engine.search.puzzle import Puzzle
+
+SOLVENT = 0x80
+ALL_SOLVENT = np.uint64(0x8080808080808080)
+#: A tally that a symbol may have, and the most copies that it can stand for.
+OPTION = np.dtype([("tally", np.int64), ("room", np.int64)])
+
+
+def caps_of(puzzle: Puzzle) -> Ints:
+    """For each symbol, the tally past which no common score changes."""
+    caps = np.empty(len(puzzle.places), np.int64)
+    _find_caps(puzzle.held, puzzle.reach, puzzle.least, puzzle.most, caps)
+    return caps
+
+
+class Profiles:
+    """A walk that can be taken a little at a time."""
+
+    def __init__(self, puzzle: Puzzle, caps: Ints) -> None:
+        symbols, words = len(caps), (3 * len(puzzle.common) + 8) // 8
+        options = sum(caps.tolist()) + symbols
+        self.finished = False
+        self._length, self._depth = puzzle.length, 0
+        self._options = np.empty(options, OPTION)
+        self._starts = np.empty(symbols + 1, np.int64)
+        self._costs = np.zeros((options, words), np.uint64)
+        self._budgets = np.zeros((symbols + 1, words), np.uint64)
+        self._cursors = np.zeros(symbols + 1, np.int64)
+        costs, budgets = self._costs.view(np.uint8), self._budgets[0].view(np.uint8)
+        _price(puzzle, caps, self._options, self._starts, costs, budgets)
+
+    def take(self, most: int, quota: int) -> tuple[Bytes, int]:
+        """The next profiles, as (profile, symbol), and the work that they took."""
+        found = np.empty((most, len(self._starts) - 1), np.uint8)
+        self._depth, count, work = _walk(
+            self._length,
+            self._options,
+            self._starts,
+            self._costs,
+            self._budgets,
+            self._cursors,
+            self._depth,
+            found,
+            quota,
+        )
+        self.finished = self._depth < 0
+        return found[:count], work
+
+
+@bare_kernel
+def _find_caps(held: Bytes, reach: int, least: Ints, most: Ints, caps: Ints) -> None:
+    for symbol in range(len(caps)):
+        cap = least[symbol]
+        for turn in range(len(held)):
+            cap = max(cap, (held[turn, symbol] + reach - 1) // reach)
+        caps[symbol] = min(cap, most[symbol])
+
+
+@bare_kernel
+def _price(
+    puzzle: Puzzle, caps: Ints, options: Ints, starts: Ints, costs: Bytes, budgets: Bytes
+) -> None:
+    """List symbol s's options at `starts[s]:starts[s + 1]`, with their costs (option, budget).
+
+    Tallies near the average come first, because most codes have them.
+    """
+    length, turns = puzzle.length, len(puzzle.common)
+    for budget in range(len(budgets)):
+        budgets[budget] = SOLVENT
+    for turn in range(turns):
+        budgets[3 * turn] += puzzle.common[turn]
+        budgets[3 * turn + 1] += length - puzzle.common[turn]
+        budgets[3 * turn + 2] += length - puzzle.common[turn]
+    budgets[3 * turns] += length
+
+    option = starts[0] = 0
+    for symbol in range(len(caps)):
+        cap = caps[symbol]
+        average = min(length // len(caps), cap)
+        for step in range(2 * cap + 1):
+            tally = average + (step + 1) // 2 if step % 2 else average - step // 2
+            if not puzzle.least[symbol] <= tally <= cap:
+                continue
+            options[option]["tally"] = tally
+            options[option]["room"] = puzzle.most[symbol] if tally == cap else tally
+            for turn in range(turns):
+                held = puzzle.held[turn, symbol]
+                shared = min(tally * puzzle.reach, held)
+                costs[option, 3 * turn] = shared
+                costs[option, 3 * turn + 1] = held - shared
+                costs[option, 3 * turn + 2] = tally - shared if puzzle.reach == 1 else 0
+            costs[option, 3 * turns] = tally
+            option += 1
+        starts[symbol + 1] = option
+
+
+@bare_kernel
+def _walk(
+    length: int,
+    options: Ints,
+    starts: Ints,
+    costs: Words,
+    budgets: Words,
+    cursors: Ints,
+    depth: int,
+    found: Bytes,
+    quota: int,
+) -> tuple[int, int, int]:
+    """Go depth first until `found` is full or the quota is spent; return (depth, found, work).
+
+    `cursors[s]` is symbol s's next option and `budgets[s]` what is left before it, for each s up
+    to `depth`. The walk is over at a depth of -1.
+    """
+    symbols, words = len(starts) - 1, costs.shape[1]
+    count = work = 0
+    while depth >= 0 and count < len(found) and work < quota:
+        if depth == symbols:
+            room = 0
+            for symbol in range(symbols):
+                found[count, symbol] = options[cursors[symbol] - 1]["tally"]
+                room += options[cursors[symbol] - 1]["room"]
+            count += room >= length
+            work += symbols
+            depth -= 1
+        elif cursors[depth] == starts[depth + 1]:
+            depth -= 1
+        else:
+            option, solvent = cursors[depth], ALL_SOLVENT
+            cursors[depth] += 1
+            for word in range(words):
+                left = budgets[depth + 1, word] = budgets[depth, word] - costs[option, word]
+                solvent &= left
+            work += 8 + words
+            if solvent == ALL_SOLVENT:
+                depth += 1
+                cursors[depth] = starts[depth]
+    return depth, count, work

@@ -1,0 +1,186 @@
+"""One history, restated as constraints that every kind of feedback shares."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mmpipe.engine.batch import Bytes, Ints
+from mmpipe.engine.jit import bare_kernel, inlined
+from mmpipe.engine.search.arithmetic import NOWHERE, Words, everywhere, only, size
+from mmpipe.game.rules import ABSENT, EXACT, MAX_LENGTH, Rules
+
+
+class Puzzle(NamedTuple):
+    """A code fits when all of these hold. A symbol's tally is how often the code holds it.
+
+    - Each symbol stands only at its `places`, with a tally from `least` to `most`.
+    - The code matches each of `guesses` at `exact` positions.
+    - For each row of `held`, the sum over symbols of `min(tally * reach, held)` is `common`.
+    """
+
+    length: int
+    places: Words  # (symbol,)
+    least: Ints  # (symbol,)
+    most: Ints  # (symbol,); never more than it has places
+    guesses: Bytes  # (turn, position): the turns with an exact score above 0
+    exact: Bytes  # (turn,)
+    held: Bytes  # (turn, symbol): each guess's tallies, for the turns with a common score above 0
+    common: Bytes  # (turn,)
+    reach: int  # how many copies in a guess one copy in the secret answers for
+
+
+class Game(NamedTuple):
+    """What kernels need to know of the rules."""
+
+    length: int
+    repeats: bool
+    banned_first: int
+    anywhere: bool
+    positional: bool
+    tells_exact: bool
+    tells_common: bool
+
+    @staticmethod
+    def of(rules: Rules) -> "Game":
+        return Game(
+            rules.length,
+            rules.repeats,
+            rules.banned_first,
+            anywhere=rules.scoring == "anywhere",
+            positional=rules.feedback == "positional",
+            tells_exact=rules.feedback in ("pegs", "exact"),
+            tells_common=rules.feedback in ("pegs", "common"),
+        )
+
+
+def restate(rules: Rules, guesses: Bytes, scores: Bytes) -> Puzzle:
+    """guesses (turn, position), scores (turn, rules.score_width)"""
+    turns, symbols = len(guesses), rules.symbols
+    places = np.empty(symbols, np.uint64)
+    least, most = np.empty(symbols, np.int64), np.empty(symbols, np.int64)
+    kept, exact = np.empty_like(guesses), np.empty(turns, np.uint8)
+    held, common = np.zeros((turns, symbols), np.uint8), np.empty(turns, np.uint8)
+    game = Game.of(rules)
+    if game.positional:
+        read_marks(game, guesses, scores, places, least, most)
+        exacts = commons = 0
+    else:
+        exacts, commons = _read_counts(
+            game, guesses, scores, places, least, most, kept, exact, held, common
+        )
+    return Puzzle(
+        rules.length,
+        places,
+        least,
+        most,
+        kept[:exacts],
+        exact[:exacts],
+        held[:commons],
+        common[:commons],
+        reach=MAX_LENGTH if game.anywhere else 1,
+    )
+
+
+@bare_kernel
+def _read_counts(
+    game: Game,
+    guesses: Bytes,
+    scores: Bytes,
+    places: Words,
+    least: Ints,
+    most: Ints,
+    kept: Bytes,
+    exact: Bytes,
+    held: Bytes,
+    common: Bytes,
+) -> tuple[int, int]:
+    """Fill a puzzle's arrays, and return how many exact and common turns it keeps.
+
+    A score of 0 only takes places away, so its turn is not kept.
+    """
+    _read_rules(game, places, least, most)
+    exacts = commons = 0
+    for turn in range(len(guesses)):
+        hits = scores[turn, 0]
+        shared = np.uint8(hits + scores[turn, 1]) if game.tells_exact & game.tells_common else hits
+        for p in range(game.length):
+            symbol = kept[exacts, p] = guesses[turn, p]
+            held[commons, symbol] += game.tells_common and shared > 0
+            if game.tells_exact and hits == 0:
+                places[symbol] &= ~only(p)
+            if game.tells_common and shared == 0:
+                places[symbol] = NOWHERE
+        exact[exacts], common[commons] = hits, shared
+        exacts += game.tells_exact and hits > 0
+        commons += game.tells_common and shared > 0
+    for symbol in range(len(places)):
+        most[symbol] = min(most[symbol], size(places[symbol]))
+    return exacts, commons
+
+
+@bare_kernel
+def read_marks(
+    game: Game, guesses: Bytes, marks: Bytes, places: Words, least: Ints, most: Ints
+) -> None:
+    """Fill `places`, `least` and `most`, which are all that positional marks say.
+
+    Each mark but "absent" takes one of the secret's copies of its symbol, so the secret has at
+    least that many, and an "absent" beside them says that it has no more. Under `anywhere`
+    scoring, a mark says only whether the secret holds the symbol.
+    """
+    _read_rules(game, places, least, most)
+    for turn in range(len(guesses)):
+        for p in range(game.length):
+            symbol, mark = guesses[turn, p], marks[turn, p]
+            if mark == EXACT:
+                for other in range(len(places)):
+                    places[other] &= ~(NOWHERE if other == symbol else only(p))
+            else:
+                places[symbol] &= ~only(p)
+            if game.anywhere:
+                taken = int(mark != ABSENT)
+            else:
+                taken = _copies_taken(guesses[turn], marks[turn], p)
+            least[symbol] = max(least[symbol], taken)
+            if mark == ABSENT:
+                most[symbol] = min(most[symbol], taken)
+    _discount_pinned(places, least, most)
+
+
+@inlined
+def _copies_taken(guess: Bytes, marks: Bytes, position: int) -> int:
+    """How many copies of a position's symbol are marked once that position has its mark.
+
+    Exact matches come first, then left to right. So a "misplaced" to the right of an "absent"
+    asks for more copies than the "absent" allows, and no code fits.
+    """
+    taken = 0
+    for p in range(len(guess)):
+        marked = (marks[p] == EXACT) | ((marks[p] != ABSENT) & (p <= position))
+        taken += marked & (guess[p] == guess[position])
+    return taken
+
+
+@inlined
+def _discount_pinned(places: Words, least: Ints, most: Ints) -> None:
+    """Drop the bounds that positions with one possible symbol meet: they need no counting."""
+    once = contested = NOWHERE
+    for symbol in range(len(places)):
+        contested |= once & places[symbol]
+        once |= places[symbol]
+    for symbol in range(len(places)):
+        pinned = places[symbol] & ~contested
+        if least[symbol] <= size(pinned):
+            least[symbol] = 0
+        if most[symbol] == size(pinned):
+            places[symbol] = pinned
+        most[symbol] = min(most[symbol], size(places[symbol]))
+
+
+@inlined
+def _read_rules(game: Game, places: Words, least: Ints, most: Ints) -> None:
+    for symbol in range(len(places)):
+        places[symbol] = everywhere(game.length)
+        least[symbol], most[symbol] = 0, game.length if game.repeats else 1
+    if game.banned_first >= 0:
+        places[game.banned_first] &= ~only(0)

@@ -1,0 +1,121 @@
+"""Each method, forced onto small spaces, agrees with the reference."""
+
+from functools import cache
+
+import pytest
+
+from mmpipe.engine.batch import Effort, Histories
+from mmpipe.engine.reference import all_codes, consistent
+from mmpipe.engine.search import counting, search, searches
+from mmpipe.engine.search.arithmetic import TOO_MANY
+from mmpipe.engine.search.marks import solve_marks
+from mmpipe.engine.search.searches import Search
+from tests.engine.search.puzzles import FEEDBACKS, restated, small_puzzles
+
+every_feedback = pytest.mark.parametrize("feedback", FEEDBACKS)
+both_orders = pytest.mark.parametrize("by_profile", [False, True])
+
+
+@cache
+def solved(feedback):
+    puzzles = small_puzzles(feedback, 300)
+    return [(rules, history, consistent(rules, history)) for rules, history in puzzles]
+
+
+def searched(rules, history, **how):
+    walk = Search(restated(rules, history), **how)
+    for _ in walk.run(TOO_MANY):
+        pass
+    return walk.count, [code.tobytes() for code in walk.examples]
+
+
+def result(slices):
+    while True:
+        try:
+            next(slices)
+        except StopIteration as finish:
+            return finish.value
+
+
+@every_feedback
+def test_the_puzzles_have_every_kind_of_answer(feedback):
+    counts = [min(len(codes), 2) for _, _, codes in solved(feedback)]
+    assert min(counts.count(0), counts.count(1), counts.count(2)) >= 10
+
+
+@every_feedback
+@both_orders
+def test_search_lists_every_code_once(feedback, by_profile):
+    for rules, history, codes in solved(feedback):
+        count, found = searched(rules, history, by_profile=by_profile, examples=2000, ordered=False)
+        assert (count, sorted(found)) == (len(codes), codes), (rules, history)
+
+
+@every_feedback
+@both_orders
+def test_search_counts_one_node_at_a_time(feedback, by_profile, monkeypatch):
+    monkeypatch.setattr(searches, "QUOTA", 1)
+    for rules, history, codes in solved(feedback):
+        count, _ = searched(rules, history, by_profile=by_profile, examples=1, ordered=False)
+        assert count == len(codes), (rules, history)
+
+
+@every_feedback
+@both_orders
+def test_ordered_search_finds_the_first_codes(feedback, by_profile):
+    for rules, history, codes in solved(feedback):
+        _, found = searched(rules, history, by_profile=by_profile, examples=5, ordered=True)
+        assert found == codes[:5], (rules, history)
+
+
+@every_feedback
+@pytest.mark.parametrize("quota", [50, counting.QUOTA])
+def test_dynamic_programming_counts(feedback, quota, monkeypatch):
+    monkeypatch.setattr(counting, "QUOTA", quota)
+    declined = 0
+    for rules, history, codes in solved(feedback):
+        puzzle = restated(rules, history)
+        if counting.least_work(puzzle) > 10**6:
+            declined += 1
+        else:
+            assert result(counting.count_codes(puzzle)) == len(codes), (rules, history)
+    assert declined < 15
+
+
+def test_dynamic_programming_gives_up_rather_than_pass_its_memory(monkeypatch):
+    monkeypatch.setattr(counting, "MOST_ENTRIES", 40)
+    counts = [(result(counting.count_codes(restated(r, h))), len(c)) for r, h, c in solved("pegs")]
+    assert all(count in (None, right) for count, right in counts)
+    assert 50 < sum(count is None for count, _ in counts) < 250
+
+
+def test_marks_reduce_to_places_and_tallies():
+    for rules, history, codes in solved("positional"):
+        puzzle = restated(rules, history)
+        places, ranges = puzzle.places.tolist(), list(zip(puzzle.least, puzzle.most, strict=True))
+        allowed = [
+            code
+            for code in all_codes(rules)
+            if all(places[symbol] >> position & 1 for position, symbol in enumerate(code))
+            and all(least <= code.count(s) <= most for s, (least, most) in enumerate(ranges))
+        ]
+        assert allowed == codes, (rules, history)
+
+
+def test_the_table_of_marks_counts_and_lists():
+    for rules, history, codes in solved("positional"):
+        counts, found = solve_marks(rules, Histories.of(rules, [history]), 0, 2000)
+        assert counts.tolist() == [len(codes)], (rules, history)
+        assert [code.tobytes() for code in found] == codes, (rules, history)
+
+
+@every_feedback
+@pytest.mark.parametrize("count", ["exact", "unique"])
+@pytest.mark.parametrize("examples", [0, 1, 3, 10_000])
+def test_the_whole_search(feedback, count, examples):
+    for rules, history, codes in solved(feedback):
+        answers = search(rules, Histories.of(rules, [history]), Effort(examples, count))
+        cut = count == "unique" and len(codes) >= 2
+        assert answers.counts.tolist() == [2 if cut else len(codes)], (rules, history)
+        assert (answers.exact[0], answers.ran_out[0]) == (not cut, False), (rules, history)
+        assert answers.codes(0) == codes[:examples], (rules, history)
