@@ -1,1 +1,41 @@
-"""Verify datasets of guess-history puzzles."""
+"""Verify datasets of guess-history puzzles. These names are public, and nothing else is."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mmpipe.errors import ConfigError, Error, LockedError, RunError
+from mmpipe.version import __version__
+
+if TYPE_CHECKING:
+    from mmpipe.api import run, score, verify, verify_table
+    from mmpipe.job.summary import Summary
+    from mmpipe.records.result import Result, Turn
+
+__all__ = [
+    "ConfigError",
+    "Error",
+    "LockedError",
+    "Result",
+    "RunError",
+    "Summary",
+    "Turn",
+    "__version__",
+    "run",
+    "score",
+    "verify",
+    "verify_table",
+]
+
+_HOMES = {"Summary": "job.summary", "Result": "records.result", "Turn": "records.result"}
+
+
+def __getattr__(name: str) -> Any:
+    """Load a name on first use, so that `mmpipe --help` imports next to nothing."""
+    if name not in __all__:
+        raise AttributeError(f"module 'mmpipe' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"mmpipe.{_HOMES.get(name, 'api')}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -5,11 +5,34 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
+from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.rules import Code, Rules
 from mmpipe.parsing.values import shown, whole
 
 _PUNCTUATION = ",;[]()'\""
 _LONGEST_TEXT = 1 << 16
+
+
+def read_guess(written: object, rules: Rules, pad_zeros: bool = False) -> Code:
+    """Raises Invalid."""
+    try:
+        guess = read_code(written, rules, pad_zeros)
+    except ValueError as error:
+        raise Invalid(ErrorCode.BAD_GUESS, f"guess {shown(written)} {error}") from None
+    if rules.strict_guesses and (objection := rules.objection(guess)):
+        raise Invalid(ErrorCode.BAD_GUESS, f"guess {shown(written)} {objection} (strict_guesses)")
+    return guess
+
+
+def read_secret(written: object, rules: Rules, pad_zeros: bool = False) -> Code:
+    """Raises Invalid."""
+    try:
+        secret = read_code(written, rules, pad_zeros)
+        if objection := rules.objection(secret):
+            raise ValueError(objection)
+    except ValueError as error:
+        raise Invalid(ErrorCode.BAD_SECRET, f"secret {shown(written)} {error}") from None
+    return secret
 
 
 def read_code(written: object, rules: Rules, pad_zeros: bool = False) -> Code:

@@ -106,7 +106,7 @@ def name_numbers(numbers: list[int], fields: tuple[str, ...]) -> dict[str, int]:
     return dict(zip(fields, numbers, strict=True))
 
 
-def read_marks(text: str, guess: Code, rules: Rules) -> Score:
+def read_marks(text: str, guess: Code | None, rules: Rules) -> Score:
     """A mark for each position, alone (`G-Y--`) or after its symbol (`a<red> p<yellow>`)."""
     if len(text) > _LONGEST_TEXT:
         raise ValueError("is far too long for a score")
@@ -118,9 +118,9 @@ def read_marks(text: str, guess: Code, rules: Rules) -> Score:
         marks, problem = (), error
     if len(marks) == rules.length:
         return marks
-    if (labelled := _marks_after_symbols(fold(text), guess, rules, lexicon)) is None:
-        raise problem
-    return labelled
+    if guess and (labelled := _marks_after_symbols(fold(text), guess, rules, lexicon)):
+        return labelled
+    raise problem
 
 
 @lru_cache(maxsize=4096)

@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationInfo, model_validator
 
-from mmpipe.game.codes import read_code
+from mmpipe.game.codes import read_secret
 from mmpipe.game.faults import ErrorCode, Invalid
+from mmpipe.game.history import read_history
 from mmpipe.game.notation import describe_score
 from mmpipe.game.rulebook import RulesSpec, record_rules
 from mmpipe.game.rules import Code, Rules, Score
 from mmpipe.game.scoring import is_win
-from mmpipe.game.turns import read_history
 from mmpipe.parsing.json_text import encodable
 from mmpipe.parsing.values import absent, shown, truth, whole
 
@@ -76,16 +76,8 @@ def _history(written: object, info: ValidationInfo) -> list[tuple[Code, Score]]:
 
 
 def _secret(written: object, info: ValidationInfo) -> Code | None:
-    if absent(written):
-        return None
-    rules: Rules = info.data["rules"]
-    try:
-        secret = read_code(written, rules, _context(info).pad_zeros)
-        if objection := rules.objection(secret):
-            raise ValueError(objection)
-    except ValueError as error:
-        raise Invalid(ErrorCode.BAD_SECRET, f"secret {shown(written)} {error}") from None
-    return secret
+    pad_zeros = _context(info).pad_zeros
+    return None if absent(written) else read_secret(written, info.data["rules"], pad_zeros)
 
 
 # The shapes that the JSON Schema shows. The validators above decide what they mean.

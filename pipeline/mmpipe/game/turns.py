@@ -1,12 +1,11 @@
-"""Turns as people write them: objects under many names, lists, or a map from guess to score."""
+"""What the fields of a turn say about its score, under any of their usual names."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from mmpipe.game.codes import read_code
 from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.notation import name_numbers, read_counts, read_marks
-from mmpipe.game.rules import MARK_LETTERS, MAX_TURNS, SCORE_FIELDS, Code, Rules, Score
+from mmpipe.game.rules import MARK_LETTERS, SCORE_FIELDS, Code, Feedback, Rules, Score
 from mmpipe.game.scoring import spell_marks
 from mmpipe.parsing.json_text import pairs_of
 from mmpipe.parsing.values import absent, listing, shown, whole
@@ -17,97 +16,53 @@ SCORE_NAMES = {
     **dict.fromkeys(("misplaced", "white", "whites", "cow", "cows", "ball", "balls"), "misplaced"),
     "common": "common",
     "marks": "marks",
+    "feedback": "feedback",
 }
 #: In other games these are often a reward or a win flag, and say nothing of the score.
 EXACT_ONLY_NAMES = SCORE_NAMES | {"score": "exact", "correct": "exact"}
-TURN_NAMES = frozenset({"guess", "feedback", *EXACT_ONLY_NAMES})
+TURN_NAMES = frozenset({"guess", *EXACT_ONLY_NAMES})
 
 Claims = dict[str, Any]  # what a turn says, by score field
 
 
-def score_names(rules: Rules) -> dict[str, str]:
-    return EXACT_ONLY_NAMES if rules.feedback == "exact" else SCORE_NAMES
+def score_names(feedback: Feedback) -> dict[str, str]:
+    return EXACT_ONLY_NAMES if feedback == "exact" else SCORE_NAMES
 
 
-def read_history(written: object, rules: Rules, pad_zeros: bool) -> list[tuple[Code, Score]]:
-    """Scores may still be out of range: the record checks that last."""
-    if isinstance(written, Mapping):
-        written = [pair for pair in pairs_of(written) if not absent(pair[1])]
-    if not isinstance(written, list | tuple):
-        hint = "; to find turns in text, set input.pattern" if isinstance(written, str) else ""
-        raise Invalid(ErrorCode.BAD_HISTORY, f"history: {shown(written)} is no list of turns{hint}")
-    if len(written) > MAX_TURNS:
-        raise Invalid(ErrorCode.TOO_LARGE, f"history: more than the limit of {MAX_TURNS:,} turns")
-    if rules.max_turns is not None and len(written) > rules.max_turns:
-        cause = f"{len(written)} turns, but the rules have max_turns: {rules.max_turns}"
-        raise Invalid(ErrorCode.BAD_HISTORY, f"history: {cause}")
-    history: list[tuple[Code, Score]] = []
-    try:
-        for turn in written:
-            history.append(_read_turn(turn, rules, pad_zeros))
-    except Invalid as fault:
-        raise Invalid(fault.code, f"turn {len(history) + 1}: {fault}") from None
-    return history
-
-
-def _read_turn(turn: object, rules: Rules, pad_zeros: bool) -> tuple[Code, Score]:
-    if isinstance(turn, dict | Mapping):
-        guesses, scores = _sort_fields(turn, score_names(rules))
-        if len(guesses) != 1:
-            code = ErrorCode.BAD_GUESS if guesses else ErrorCode.MISSING_FIELD
-            cause = "more than one guess" if guesses else f"no guess; it has {_present(turn)}"
-            raise Invalid(code, cause)
-        if not scores:
-            wanted = " and ".join(SCORE_FIELDS[rules.feedback])
-            cause = f"no score ({wanted}, or feedback); it has {_present(turn)}"
-            raise Invalid(ErrorCode.BAD_FEEDBACK, cause)
-        written = guesses[0]
-    elif isinstance(turn, list | tuple) and len(turn) >= 2:
-        written, feedback = turn[0], turn[1] if len(turn) == 2 else turn[1:]
-        scores = [("feedback", "feedback", feedback)]
-    else:
-        hint = "; to find turns in text, set input.pattern" if isinstance(turn, str) else ""
-        raise Invalid(ErrorCode.BAD_HISTORY, f"{shown(turn)} is not a guess with a score{hint}")
-    try:
-        guess = read_code(written, rules, pad_zeros)
-        if rules.strict_guesses and (objection := rules.objection(guess)):
-            raise ValueError(f"{objection} and strict_guesses")
-    except ValueError as error:
-        raise Invalid(ErrorCode.BAD_GUESS, f"guess {shown(written)} {error}") from None
+def read_score(turn: Mapping[Any, Any], guess: Code | None, rules: Rules) -> Score:
+    """The score that a turn's fields give. Only marks that spell the guess out need `guess`."""
+    if not (scores := _score_fields(turn, rules)):
+        wanted = " and ".join(SCORE_FIELDS[rules.feedback])
+        cause = f"no score ({wanted}, or feedback); it has {present(turn)}"
+        raise Invalid(ErrorCode.BAD_FEEDBACK, cause)
     claims: Claims = {}
     _collect(scores, guess, rules, claims)
-    return guess, _settle(claims, rules)
+    return _settle(claims, rules)
 
 
-def _present(turn: Mapping[Any, Any]) -> str:
+def present(turn: Mapping[Any, Any]) -> str:
     return listing(key for key, value in turn.items() if not absent(value))
 
 
-def _sort_fields(
-    turn: Mapping[Any, Any], names: dict[str, str]
-) -> tuple[list[object], list[tuple[str, str, object]]]:
-    """A turn's guesses, and its scores as (name, field, value). Other fields are not ours."""
-    guesses, scores = [], []
-    for key, value in pairs_of(turn):
-        if value is None or not isinstance(key, str) or absent(value):
-            continue
-        name = key.lower()
-        if name == "guess":
-            guesses.append(value)
-        elif name in names or name == "feedback":
-            scores.append((key, names.get(name, name), value))
-    return guesses, scores
+def _score_fields(turn: Mapping[Any, Any], rules: Rules) -> list[tuple[str, str, object]]:
+    """A turn's scores as (name, field, value). Its other fields are not ours."""
+    names = score_names(rules.feedback)
+    return [
+        (key, field, value)
+        for key, value in pairs_of(turn)
+        if (field := names.get(str(key).lower())) and not absent(value)
+    ]
 
 
 def _collect(
-    scores: Iterable[tuple[str, str, object]], guess: Code, rules: Rules, claims: Claims
+    scores: Iterable[tuple[str, str, object]], guess: Code | None, rules: Rules, claims: Claims
 ) -> None:
     for name, field, value in scores:
         if field == "feedback" and isinstance(value, Mapping):
-            nested = _sort_fields(value, score_names(rules))[1]
+            nested = _score_fields(value, rules)
             if not nested or any(inner == "feedback" for _, inner, _ in nested):
                 raise Invalid(
-                    ErrorCode.BAD_FEEDBACK, f"{name} is no score: it has {_present(value)}"
+                    ErrorCode.BAD_FEEDBACK, f"{name} is no score: it has {present(value)}"
                 )
             _collect(nested, guess, rules, claims)
             continue
@@ -121,7 +76,7 @@ def _collect(
                 raise Invalid(ErrorCode.BAD_FEEDBACK, cause)
 
 
-def _interpret(field: str, value: object, guess: Code, rules: Rules) -> Mapping[str, object]:
+def _interpret(field: str, value: object, guess: Code | None, rules: Rules) -> Mapping[str, object]:
     if field not in ("feedback", "marks"):
         return {field: _count(value)}
     if rules.feedback == "positional":
@@ -162,7 +117,7 @@ def _settle(claims: Claims, rules: Rules) -> Score:
     fields = SCORE_FIELDS[rules.feedback]
     if len(claims) != len(fields) or not all(map(claims.__contains__, fields)):
         given, wanted = " and ".join(claims), " and ".join(fields)
-        cause = f"gives {given}, but a score under feedback: {rules.feedback} is {wanted}"
+        cause = f"gives {given}, but this game gives {wanted} (feedback: {rules.feedback})"
         raise Invalid(ErrorCode.BAD_FEEDBACK, cause)
     if rules.feedback == "positional":
         return tuple(map(MARK_LETTERS.index, claims["marks"]))

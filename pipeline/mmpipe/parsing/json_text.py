@@ -19,10 +19,19 @@ class TooLarge(ValueError):
     """The text is past a limit."""
 
 
+class RepeatedKey(LookupError):
+    """A key that was asked for has two different values."""
+
+
 class Repeats(dict[Any, Any]):
     """An object in which a key came more than once. `pairs` has them all, in order."""
 
     pairs: list[tuple[Any, Any]]
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        if any(name == key and value != self[key] for name, value in self.pairs):
+            raise RepeatedKey(key)
+        return super().get(key, default)
 
     def repeated(self) -> set[Any]:
         seen: set[Any] = set()

@@ -47,6 +47,19 @@ def truth(value: object) -> bool | None:
     return _TRUTH.get(value.strip().lower()) if isinstance(value, str) else None
 
 
+def plain(value: object, depth: int = 8) -> object:
+    """A caller's value with its NumPy arrays and scalars as Python's own."""
+    if isinstance(value, str | int | float) or not depth:
+        return value
+    if hasattr(value, "model_dump"):
+        return value.model_dump()
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: plain(item, depth - 1) for key, item in value.items()}
+    return [plain(item, depth - 1) for item in value] if isinstance(value, list | tuple) else value
+
+
 def shown(value: object) -> str:
     r"""A user's value, fit for a message: short, quoted, and free of control characters.
 

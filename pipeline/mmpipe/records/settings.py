@@ -12,6 +12,7 @@ from mmpipe.game.turns import TURN_NAMES
 from mmpipe.parsing.sections import NUMBER, WHOLE, Flag, Section, suggestion
 
 MAX_EXAMPLES = 10_000
+MAX_RECORD_BYTES = 16 << 20
 
 InputFormat = Literal["parquet", "jsonl", "json", "csv"]
 OutputFormat = Literal["parquet", "jsonl"]
@@ -38,6 +39,14 @@ def _pattern(pattern: str) -> str:
     return pattern
 
 
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError(f"unknown encoding {name!r}; try utf-8, cp1251 or shift_jis") from None
+    return name
+
+
 Query = Annotated[str, AfterValidator(_query)]
 
 
@@ -56,6 +65,8 @@ class Reading(Section):
 
     format: InputFormat | None = None
     """By default, from each file's extension."""
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    """For text with no byte-order mark. By default UTF-8, or else Windows-1252 for CSV."""
     records: Query | None = None
     """JMESPath to the list of records in a JSON document."""
     fields: Fields = Fields()

@@ -1,0 +1,93 @@
+"""The public functions. Each imports what it needs, so that `import mmpipe` stays quick."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+
+from mmpipe.errors import ConfigError
+from mmpipe.game import scoring
+from mmpipe.game.codes import read_guess, read_secret
+from mmpipe.game.faults import Invalid
+from mmpipe.game.record import read_record
+from mmpipe.parsing.json_text import dump_json
+from mmpipe.parsing.sections import checked
+from mmpipe.parsing.values import plain
+from mmpipe.records.rejected import Rejected
+from mmpipe.records.result import Result, Turn, plain_turn
+from mmpipe.records.settings import Recipe, Verifying
+from mmpipe.records.wordlist import load_rules
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from distributed import Client
+
+    from mmpipe.job.summary import Summary
+
+WrittenRules = str | Mapping[str, Any]
+WrittenCode = str | int | Sequence[str | int]
+
+
+class VerifyKeys(TypedDict, total=False):
+    examples: int
+    count: Literal["exact", "unique"]
+    explain: bool
+    budget_seconds: float
+    validation: Literal["fast", "every-row"]
+
+
+def verify(
+    history: Sequence[Any] | Mapping[Any, Any], rules: WrittenRules, **keys: Unpack[VerifyKeys]
+) -> Result:
+    """Verify one puzzle. A faulty history is an `invalid` result; faulty rules raise.
+
+    >>> verify({175286: 2, 293416: 3, 654321: 0}, rules="six-digit").count
+    330
+    """
+    from mmpipe.records.single import verify_record
+
+    game, verifying, fields = (
+        load_rules(rules),
+        checked(Verifying, keys),
+        {"history": plain(history)},
+    )
+    try:
+        record = read_record(fields, game)
+    except Invalid as fault:
+        return Result(**Rejected(0, fault, dump_json(fields)).columns())
+    return verify_record(record, verifying)
+
+
+def verify_table(
+    table: Any, rules: WrittenRules | None = None, **keys: Unpack[VerifyKeys]
+) -> "pa.Table":
+    """Verify an Arrow, pandas or polars table in this process: a result for each row, in order."""
+    from mmpipe.records.frames import verify_frame
+
+    game = None if rules is None else load_rules(rules)
+    return verify_frame(table, Recipe(game, verifying=checked(Verifying, keys)))
+
+
+def score(secret: WrittenCode, guess: WrittenCode, rules: WrittenRules) -> Turn:
+    """What the game tells a player who makes this guess.
+
+    >>> score("AFDE", "ADFE", rules="mastermind")
+    Turn(guess='ADFE', marks=None, exact=2, misplaced=2, common=None)
+    """
+    game = load_rules(rules)
+    try:
+        hidden, tried = read_secret(plain(secret), game), read_guess(plain(guess), game)
+    except Invalid as fault:
+        raise ConfigError(fault.message) from None
+    return Turn.model_validate(plain_turn(game, tried, scoring.score(game, hidden, tried)))
+
+
+def run(config: str | PathLike[str], client: "Client | None" = None) -> "Summary":
+    """Run a config file, on the caller's Dask client if one is given.
+
+    Raises ConfigError, RunError or LockedError. A tripped `fail_on` is `passed == False`.
+    """
+    from mmpipe.job.config import load_config
+    from mmpipe.job.run import run_job
+    from mmpipe.report.finish import finish
+
+    return run_job(load_config(config, ()), client=client, finish=finish)

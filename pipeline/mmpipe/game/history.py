@@ -1,0 +1,61 @@
+"""Histories as people write them: turns as objects or lists, or a map from guess to score."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from mmpipe.game.codes import read_guess
+from mmpipe.game.faults import ErrorCode, Invalid
+from mmpipe.game.rules import MAX_TURNS, SCORE_FIELDS, Code, Feedback, Rules, Score
+from mmpipe.game.turns import present, read_score, score_names
+from mmpipe.parsing.json_text import pairs_of
+from mmpipe.parsing.values import absent, shown, whole
+
+
+def read_history(written: object, rules: Rules, pad_zeros: bool) -> list[tuple[Code, Score]]:
+    """Scores may still be out of range: the record checks that last."""
+    if isinstance(written, Mapping):
+        written = [pair for pair in pairs_of(written) if not absent(pair[1])]
+    if not isinstance(written, list | tuple):
+        hint = "; to find turns in text, set input.pattern" if isinstance(written, str) else ""
+        raise Invalid(ErrorCode.BAD_HISTORY, f"history: {shown(written)} is no list of turns{hint}")
+    if len(written) > MAX_TURNS:
+        raise Invalid(ErrorCode.TOO_LARGE, f"history: more than the limit of {MAX_TURNS:,} turns")
+    if rules.max_turns is not None and len(written) > rules.max_turns:
+        cause = f"{len(written)} turns, but the rules have max_turns: {rules.max_turns}"
+        raise Invalid(ErrorCode.BAD_HISTORY, f"history: {cause}")
+    history: list[tuple[Code, Score]] = []
+    try:
+        for turn in written:
+            history.append(_read_turn(turn, rules, pad_zeros))
+    except Invalid as fault:
+        raise Invalid(fault.code, f"turn {len(history) + 1}: {fault}") from None
+    return history
+
+
+def _read_turn(turn: object, rules: Rules, pad_zeros: bool) -> tuple[Code, Score]:
+    if type(turn) is dict and (keys := _plain_keys(tuple(turn), rules.feedback)):
+        score: Any = tuple([whole(turn[key]) for key in keys])
+        if None not in score and not absent(turn["guess"]):
+            return read_guess(turn["guess"], rules, pad_zeros), score
+    if isinstance(turn, list | tuple) and len(turn) >= 2:
+        turn = {"guess": turn[0], "feedback": turn[1] if len(turn) == 2 else turn[1:]}
+    if not isinstance(turn, dict | Mapping):
+        hint = "; to find turns in text, set input.pattern" if isinstance(turn, str) else ""
+        raise Invalid(ErrorCode.BAD_HISTORY, f"{shown(turn)} is not a guess with a score{hint}")
+    guesses = [v for k, v in pairs_of(turn) if str(k).lower() == "guess" and not absent(v)]
+    if not guesses:
+        raise Invalid(ErrorCode.MISSING_FIELD, f"no guess; it has {present(turn)}")
+    if len(guesses) > 1:
+        raise Invalid(ErrorCode.BAD_GUESS, "more than one guess")
+    guess = read_guess(guesses[0], rules, pad_zeros)
+    return guess, read_score(turn, guess, rules)
+
+
+@lru_cache(maxsize=256)
+def _plain_keys(keys: tuple[object, ...], feedback: Feedback) -> tuple[str, ...] | None:
+    """The keys of the score's numbers, in a turn that has those, a guess, and nothing more."""
+    by_field = {score_names(feedback).get(str(key)): str(key) for key in keys if key != "guess"}
+    fields = SCORE_FIELDS[feedback]
+    plain = "guess" in keys and len(keys) == len(fields) + 1 and set(by_field) == set(fields)
+    return tuple(map(by_field.__getitem__, fields)) if plain and "marks" not in fields else None

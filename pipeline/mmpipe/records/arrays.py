@@ -1,0 +1,130 @@
+"""Between NumPy and Arrow by their buffers. `pa.array` would import pandas, in half a second."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from mmpipe.engine.batch import Bytes, Flags, Ints, starts_of
+
+_SHARED_ROWS = 1 << 19
+
+
+def _bits(flags: Flags) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def _validity(valid: Flags | None) -> pa.Buffer | None:
+    return None if valid is None or valid.all() else _bits(valid)
+
+
+def _unpack(bits: pa.Buffer, array: pa.Array) -> Flags:
+    first, skipped = divmod(array.offset, 8)
+    packed = np.frombuffer(bits, np.uint8)[first:]
+    return np.unpackbits(packed, count=skipped + len(array), bitorder="little")[skipped:].view(bool)
+
+
+def to_arrow(values: NDArray[Any], valid: Flags | None = None) -> pa.Array:
+    data = _bits(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), [_validity(valid), data])
+
+
+def to_numpy(array: pa.Array) -> NDArray[Any]:
+    """The values of an integer or boolean array; arbitrary where it is null."""
+    if pa.types.is_boolean(array.type):
+        return _unpack(array.buffers()[1], array) if len(array) else np.zeros(0, bool)
+    values = np.frombuffer(array.buffers()[1] or b"", np.uint8)
+    dtype = np.dtype(str(array.type))
+    return values[array.offset * dtype.itemsize :][: len(array) * dtype.itemsize].view(dtype)
+
+
+def is_valid(array: pa.Array) -> Flags:
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), not array.null_count)
+    return _unpack(array.buffers()[0], array)
+
+
+def offsets_of(array: pa.Array) -> NDArray[np.int32]:
+    """Where each value of a string or list array starts, then where the last one ends."""
+    if not len(array):
+        return np.zeros(1, np.int32)
+    return np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, 4 * array.offset)
+
+
+def bytes_of(array: pa.Array) -> Bytes:
+    """All the text of a string array, end to end."""
+    offsets = offsets_of(array)
+    return np.frombuffer(array.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
+
+
+def strings_from(data: Any, starts: NDArray[Any], valid: Flags | None = None) -> pa.Array:
+    buffers = [_validity(valid), _offset_buffer(starts), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), len(starts) - 1, buffers)
+
+
+def strings(texts: Sequence[str | None]) -> pa.Array:
+    encoded = [text.encode() if text else b"" for text in texts]
+    starts = starts_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
+    valid = np.array([text is not None for text in texts], bool)
+    return strings_from(b"".join(encoded), starts, valid)
+
+
+def lists(values: pa.Array, starts: Ints, valid: Flags | None = None) -> pa.Array:
+    buffers = [_validity(valid), _offset_buffer(starts)]
+    return pa.Array.from_buffers(pa.list_(values.type), len(starts) - 1, buffers, children=[values])
+
+
+def structs(fields: dict[str, pa.Array], valid: Flags | None = None) -> pa.Array:
+    kind = pa.struct([(name, array.type) for name, array in fields.items()])
+    children = list(fields.values())
+    return pa.Array.from_buffers(kind, len(children[0]), [_validity(valid)], children=children)
+
+
+def coded(words: Sequence[str], choices: NDArray[Any], valid: Flags | None = None) -> pa.Array:
+    """A dictionary array: each row names one of a few words."""
+    indices = to_arrow(choices.astype(np.int32, copy=False), valid)
+    return pa.DictionaryArray.from_arrays(indices, strings(words), safe=False)
+
+
+def repeated(text: str | None, rows: int) -> pa.Array:
+    return coded([text or ""], np.zeros(rows, np.int32), np.full(rows, text is not None))
+
+
+def nulls(rows: int, kind: pa.DataType) -> pa.Array:
+    """A slice of a shared array, so that an empty column costs no memory of its own."""
+    return _shared_nulls(kind)[:rows] if rows <= _SHARED_ROWS else pa.nulls(rows, kind)
+
+
+@lru_cache(maxsize=16)
+def _shared_nulls(kind: pa.DataType) -> pa.Array:
+    return pa.nulls(_SHARED_ROWS, kind)
+
+
+def from_python(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    """Strings, integers, and lists and structs of them."""
+    valid = np.array([value is not None for value in values], bool)
+    if not valid.any():
+        return nulls(len(values), kind)
+    if pa.types.is_string(kind):
+        return strings(values)
+    if pa.types.is_list(kind):
+        items = from_python([item for value in values for item in value or ()], kind.value_type)
+        return lists(items, starts_of(np.array([len(value or ()) for value in values])), valid)
+    if pa.types.is_struct(kind):
+        column = {f.name: [(value or {}).get(f.name) for value in values] for f in kind}
+        return structs({f.name: from_python(column[f.name], f.type) for f in kind}, valid)
+    return to_arrow(np.array([value or 0 for value in values], str(kind)), valid)
+
+
+def decoded(array: pa.Array) -> pa.Array:
+    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+
+
+def _offset_buffer(starts: NDArray[Any]) -> pa.Buffer:
+    if starts[-1] >= 2**31:
+        raise OverflowError("a column of one batch holds more than 2 GiB")
+    return pa.py_buffer(starts.astype(np.int32, copy=False))

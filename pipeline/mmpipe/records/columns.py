@@ -1,0 +1,88 @@
+"""Findings as the Arrow columns of their results."""
+
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mmpipe.engine.batch import Bytes, Flags, Histories, Ints, Reasons, starts_of
+from mmpipe.game.rules import MARK_LETTERS, SCORE_FIELDS, Rules
+from mmpipe.records.arrays import lists, nulls, strings, strings_from, structs, to_arrow
+from mmpipe.records.findings import Findings
+from mmpipe.records.schema import TURN
+
+
+@lru_cache(maxsize=256)
+def _translation(symbols: tuple[str, ...]) -> bytes | None:
+    """Each symbol's one byte, if it has but one."""
+    letters = "".join(symbols).encode()
+    return letters.ljust(256) if len(letters) == len(symbols) else None
+
+
+def spelt(
+    codes: Bytes, symbols: tuple[str, ...], separator: str = "", valid: Flags | None = None
+) -> pa.Array:
+    """(code, position) as strings."""
+    starts = np.arange(0, codes.size + 1, codes.shape[1], dtype=np.int32)
+    if (translation := _translation(symbols)) is not None:
+        return strings_from(codes.tobytes().translate(translation), starts, valid)
+    each = lists(strings(symbols).take(to_arrow(codes.reshape(-1))), starts, valid)
+    return pc.binary_join(each, strings([separator])[0])
+
+
+def history_column(rules: Rules, histories: Histories) -> pa.Array:
+    given = {"guess": spelt(histories.guesses, rules.alphabet, rules.separator)}
+    if rules.feedback == "positional":
+        given["marks"] = spelt(histories.scores, tuple(MARK_LETTERS))
+    else:
+        for at, name in enumerate(SCORE_FIELDS[rules.feedback]):
+            given[name] = to_arrow(histories.scores[:, at].astype(np.int16))
+    turns = len(histories.guesses)
+    fields = {f.name: given[f.name] if f.name in given else nulls(turns, f.type) for f in TURN}
+    return lists(structs(fields), histories.starts)
+
+
+def answer_columns(findings: Findings) -> dict[str, pa.Array]:
+    """All but `verdict` and `rules`, which are few words and are joined as numbers."""
+    puzzles, answers, rules = findings.puzzles, findings.answers, findings.puzzles.rules
+    examples = spelt(answers.examples, rules.alphabet, rules.separator)
+    columns = {
+        "count": to_arrow(answers.counts, findings.decided),
+        "count_exact": to_arrow(answers.exact, findings.decided),
+        "unique": to_arrow(*findings.unique),
+        "examples": lists(examples, answers.example_starts),
+        "secret_ok": to_arrow(*findings.secret_ok),
+        "expected_ok": to_arrow(*findings.expected_ok),
+        "history": history_column(rules, puzzles.histories),
+    }
+    if puzzles.has_secret.any():
+        secrets = spelt(puzzles.secrets, rules.alphabet, rules.separator, puzzles.has_secret)
+        columns["secret"] = secrets
+    return columns
+
+
+def explain_columns(
+    findings: Findings, reasons: Reasons, sentences: dict[int, str]
+) -> dict[str, pa.Array]:
+    starts, rows = findings.puzzles.histories.starts, len(findings.puzzles)
+    lengths = np.diff(starts)
+    numbers = (np.arange(1, starts[-1] + 1) - np.repeat(starts[:-1], lengths)).astype(np.int16)
+
+    def turn_numbers(flags: Flags, known: Flags) -> pa.Array:
+        if not known.any():
+            return nulls(rows, pa.list_(pa.int16()))
+        flags = flags & np.repeat(known, lengths)
+        bounds: Ints = starts_of(flags.astype(np.int64))[starts]
+        return lists(to_arrow(numbers.compress(flags)), bounds, known)
+
+    choices = np.full(rows, -1)
+    choices[list(sentences)] = np.arange(len(sentences))
+    return {
+        "remaining": lists(to_arrow(reasons.remaining, reasons.remaining >= 0), starts),
+        "conflict": turn_numbers(reasons.conflict, reasons.conflict_known),
+        "suspects": turn_numbers(reasons.suspects, reasons.suspects_known),
+        "redundant": turn_numbers(reasons.redundant, reasons.redundant_known),
+        "wrong_turns": turn_numbers(findings.wrong_turns, findings.puzzles.has_secret),
+        "explanation": strings(list(sentences.values())).take(to_arrow(choices, choices >= 0)),
+    }

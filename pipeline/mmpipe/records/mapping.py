@@ -1,0 +1,126 @@
+"""From a record as its dataset stores it to the five fields that mmpipe reads."""
+
+import re
+from collections.abc import Mapping
+from itertools import islice
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+from jmespath.exceptions import JMESPathError
+
+from mmpipe.game.faults import ErrorCode, Invalid
+from mmpipe.game.record import FIELDS, Context, Record, read_record
+from mmpipe.game.rules import MAX_TURNS
+from mmpipe.parsing.json_text import TooLarge, as_text, from_pairs, load_cell, pairs_of
+from mmpipe.parsing.values import absent, listing, shown
+from mmpipe.records.arrays import repeated, structs
+from mmpipe.records.batch import Spoilt
+from mmpipe.records.query import NotColumnar, Query
+from mmpipe.records.settings import Recipe
+
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def folder_fields(source: str | None) -> dict[str, str]:
+    """The fields that hive-style folders stand for.
+
+    >>> folder_fields("level=very%20hard/part-0.parquet")
+    {'level': 'very hard'}
+    """
+    folders = (folder.partition("=") for folder in (source or "").split("/")[:-1])
+    return {key: unquote(value) for key, is_, value in folders if is_ and value != _HIVE_NULL}
+
+
+def _readings(name: str) -> list[Query]:
+    """A kept field is a field of that very name, or else a JMESPath expression."""
+    try:
+        as_path = [] if name.isidentifier() else [Query(name)]
+    except JMESPathError:
+        as_path = []
+    return [Query.of_name(name), *as_path]
+
+
+class Mapper:
+    def __init__(self, recipe: Recipe, source: str | None = None) -> None:
+        self.reading = reading = recipe.reading
+        self.context = Context(recipe.rules, reading.pad_zeros, reading.drop_winning_turn)
+        self.queries = {field: Query(getattr(reading.fields, field) or field) for field in FIELDS}
+        self._carried = {name: _readings(name) for name in (*recipe.keep, *recipe.group_by)}
+        self.carried_names = list(self._carried)
+        self._pattern = re.compile(reading.pattern) if reading.pattern else None
+        self._constants = folder_fields(source)
+        queries = [*self.queries.values(), *(q for qs in self._carried.values() for q in qs)]
+        #: Every field that any setting names.
+        self.names: set[str] = set().union(*(query.names for query in queries))
+        self.reads_history = "history" in self.queries["history"].names
+
+    def complete(self, raw: Any) -> dict[str, Any]:
+        """A decoded record with its folders' fields. Raises Invalid if it is none."""
+        if isinstance(raw, Invalid):
+            raise raw
+        if not isinstance(raw, dict):
+            hint = "; if the file is one JSON array, set input.format" * isinstance(raw, list)
+            raise Invalid(ErrorCode.MALFORMED, f"a record is an object, not {shown(raw)}{hint}")
+        missing = [pair for pair in self._constants.items() if pair[0] not in raw]
+        if missing and not isinstance(raw, Spoilt):
+            return from_pairs([*pairs_of(raw), *missing])
+        return raw
+
+    def record(self, raw: dict[str, Any]) -> Record:
+        """Raises Invalid."""
+        if isinstance(raw, Spoilt):
+            raise raw.fault
+        fields = {field: query.find(raw) for field, query in self.queries.items()}
+        fields["history"] = self._history(fields["history"], raw)
+        return read_record(fields, context=self.context)
+
+    def carried(self, raw: dict[str, Any]) -> list[str | None]:
+        """The values of `carried_names`, as text. Raises Invalid."""
+        fields = self._carried.items()
+        return [as_text(queries[0 if name in raw else -1].find(raw)) for name, queries in fields]
+
+    def _history(self, written: Any, raw: Mapping[str, Any]) -> Any:
+        if absent(written):
+            present = listing(key for key, value in raw.items() if not absent(value))
+            mapped = self.reading.fields.history
+            cause = f"input.fields.history ({mapped}) finds nothing" if mapped else "no history"
+            hint = "" if mapped else "; set input.fields.history, or input.records for a document"
+            raise Invalid(ErrorCode.MISSING_FIELD, f"{cause}: the record has {present}{hint}")
+        if self._pattern is not None:
+            texts = written if isinstance(written, list | tuple) else [written]
+            if texts and all(isinstance(text, str) for text in texts):
+                return self._find_turns(self._pattern, texts)
+        if not isinstance(written, str):
+            return written
+        if self.reading.empty_ok and not written.strip():
+            return []
+        try:
+            return load_cell(written) if written.lstrip()[:1] in ("[", "{", "(") else written
+        except TooLarge as error:
+            raise Invalid(ErrorCode.TOO_LARGE, f"history: {error}") from None
+        except ValueError as error:
+            cause = f"history: {error}; to find turns in text, set input.pattern"
+            raise Invalid(ErrorCode.BAD_HISTORY, cause) from None
+
+    def _find_turns(self, pattern: re.Pattern[str], texts: Any) -> list[dict[str, Any]]:
+        matches = (match for text in texts for match in pattern.finditer(text))
+        turns = [match.groupdict() for match in islice(matches, MAX_TURNS + 1)]
+        if not turns and not self.reading.empty_ok:
+            cause = f"input.pattern finds no turn in {shown(texts[0])}"
+            raise Invalid(ErrorCode.BAD_HISTORY, f"{cause}; if that is right, set input.empty_ok")
+        return turns
+
+    def columns(self, table: pa.Table) -> tuple[dict[str, pa.Array], dict[str, pa.Array]]:
+        """The five fields and the carried ones, for a whole table. Raises NotColumnar."""
+        if self._pattern is not None:
+            raise NotColumnar
+        given = {key: repeated(value, table.num_rows) for key, value in self._constants.items()}
+        for name, chunks in zip(table.column_names, table.columns, strict=True):
+            given[name] = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+        records = structs(given)
+        fields = {field: query.column(records) for field, query in self.queries.items()}
+        return fields, {
+            name: queries[0 if name in given else -1].column(records)
+            for name, queries in self._carried.items()
+        }

@@ -1,0 +1,61 @@
+"""Tables out, as Parquet or JSON lines."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mmpipe.records.arrays import bytes_of, structs
+from mmpipe.records.json_arrays import json_text
+from mmpipe.records.schema import result_schema
+from mmpipe.records.settings import OutputFormat, Recipe
+
+Write = Callable[[pa.Table], None]
+
+_TEXT_BYTES = 1 << 20  # of Arrow data turned into text at once: it stays in the cache
+_FEW_VALUES = ["source", "verdict", "error_code", "rules"]
+
+
+def result_writer(
+    format: OutputFormat, sink: IO[bytes], recipe: Recipe
+) -> AbstractContextManager[Write]:
+    return table_writer(format, sink, result_schema(recipe))
+
+
+@contextmanager
+def table_writer(format: OutputFormat, sink: IO[bytes], schema: pa.Schema) -> Iterator[Write]:
+    """Leaves the sink open. A string column of a table may be dictionary-encoded."""
+    if format == "jsonl":
+        yield lambda table: _write_lines(table, sink)
+        return
+    coded = pa.dictionary(pa.int32(), pa.string())
+    for name in {"source", "rules"}.intersection(schema.names):
+        schema = schema.set(schema.get_field_index(name), pa.field(name, coded))
+    with (
+        pq.ParquetWriter(
+            sink,
+            schema,
+            compression="zstd",
+            store_schema=False,  # so that readers see strings, not dictionaries
+            use_dictionary=_FEW_VALUES,
+            write_statistics=["row", "count", *_FEW_VALUES[:3]],
+            write_batch_size=1 << 14,
+        ) as writer
+    ):
+        yield lambda table: writer.write_table(_conformed(table, schema))
+
+
+def _conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    columns = zip(table.columns, schema.types, strict=True)
+    arrays = [column if column.type == kind else column.cast(kind) for column, kind in columns]
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def _write_lines(table: pa.Table, sink: IO[bytes]) -> None:
+    rows = max(1, _TEXT_BYTES * table.num_rows // max(table.nbytes, 1))
+    for batch in table.to_batches(rows):
+        if batch.num_rows:
+            records = structs(dict(zip(batch.column_names, batch.columns, strict=True)))
+            sink.write(bytes_of(json_text(records, end="\n")).data)
