@@ -19,7 +19,7 @@ def candidates(rules: Rules, guesses: Bytes, scores: Scores, stripped: bool = Fa
     Wrong scorers agree on which symbols occur and, in counts, on what is exact. With `stripped`,
     that is what is exact once both codes have lost their leading zeros.
     """
-    allowed = np.ones((rules.length, rules.symbols), np.bool_)
+    allowed = _legal(rules)
     exact = scores[:, 0] if rules.feedback in ("pegs", "exact") else None
     if rules.feedback == "positional":
         _narrow_by_marks(allowed, guesses, scores)
@@ -30,9 +30,21 @@ def candidates(rules: Rules, guesses: Bytes, scores: Scores, stripped: bool = Fa
     if "0" in rules.alphabet:
         unseen[rules.alphabet.index("0")] = False
     allowed[:, np.flatnonzero(unseen)[1 if rules.repeats else rules.length :]] = False
+    return (_grow_stripped if stripped else _grow)(rules, allowed, guesses, exact)
+
+
+def every_code(rules: Rules) -> Bytes | None:
+    """All secrets (position, code), or None if there are too many."""
+    no_guesses = np.empty((0, rules.length), np.uint8)
+    return (_grow if rules.words is None else _words)(rules, _legal(rules), no_guesses, None)[0]
+
+
+def _legal(rules: Rules) -> Flags:
+    """Which symbols may stand where: (position, symbol)."""
+    allowed = np.ones((rules.length, rules.symbols), np.bool_)
     if rules.banned_first >= 0:
         allowed[0, rules.banned_first] = False
-    return (_grow_stripped if stripped else _grow)(rules, allowed, guesses, exact)
+    return allowed
 
 
 def _narrow_by_marks(allowed: Flags, guesses: Bytes, marks: Scores) -> None:

@@ -33,14 +33,14 @@ def plan_turns(rules: Rules, kind: str, asked: tuple[int, int] | None) -> Turns:
     limit = rules.max_turns or MAX_TURNS
     least, aim, most = _usual_turns(rules, kind) if asked is None else (*asked, asked[1])
     if asked is not None and least > limit:
-        raise ConfigError(f"generate: the rules allow at most {limit} turns, not {least}")
+        raise ConfigError(f"the rules allow at most {limit} turns, not {least}")
     if rules.size == 1:
         if least or kind == "infeasible":
-            raise ConfigError("generate: the rules allow one code only, so every guess would win")
+            raise ConfigError("the rules allow one code only, so every guess would win")
         aim = most = 0
     if kind == "infeasible":
         if min(most, limit) < 2:
-            raise ConfigError("generate: it takes at least 2 turns to contradict each other")
+            raise ConfigError("it takes at least 2 turns to contradict each other")
         least, aim = max(least, 2), max(aim, 2)
     turns = Turns(min(least, limit), min(aim, limit), min(most, limit))
     for puzzle in range(_PILOT_PUZZLES):
@@ -80,10 +80,11 @@ def _first_successes(rules: Rules, kind: str, turns: Turns, dice: Dice, limit: i
     tried = 1
     while len(wanting := np.flatnonzero(~made)):
         if tried == limit:
-            span = f"{turns.least} to {turns.most}" if turns.least < turns.most else turns.most
+            span = f"{turns.least} to " * (turns.least < turns.most) + f"{turns.most} turn"
+            span += "s" * (turns.most != 1)
             raise ConfigError(
-                f"generate: {limit:,} tries found no {kind} puzzle of {span} turns under these "
-                "rules; there are none or very few, so ask for other turns or another kind"
+                f"{limit:,} tries found no {kind} puzzle of {span} under these "
+                "rules; random guesses seldom or never make one, so ask for other turns"
             )
         each = min(tried, limit - tried, max(batch_size(rules, turns) // len(wanting), 1))
         more, good = KINDS[kind](rules, dice[wanting].each(np.arange(tried, tried + each)), turns)

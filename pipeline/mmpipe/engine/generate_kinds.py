@@ -1,7 +1,7 @@
 """One try at each kind of puzzle, for many puzzles at once. A try may fail."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -23,6 +23,7 @@ from mmpipe.errors import ConfigError
 from mmpipe.game.rules import Rules
 
 _BLIND_DRAWS = 32
+_EFFORT = Effort(count="unique")
 
 
 class Turns(NamedTuple):
@@ -167,11 +168,11 @@ def _score(rules: Rules, secrets: Bytes, guesses: Bytes) -> Bytes:
 
 
 def _solve(rules: Rules, games: Games, examples: int = 0) -> Answers:
-    effort = Effort(examples=examples, count="unique")
+    effort = replace(_EFFORT, examples=examples)
     answers = solve(rules, games.histories(), effort)
     if answers.ran_out.any():  # to try another puzzle instead would let timing change the dataset
         raise ConfigError(
-            f"generate: a puzzle under these rules took over {effort.budget_seconds:g} seconds to "
+            f"a puzzle under these rules took over {effort.budget_seconds:g} seconds to "
             "solve; use the kind 'random', a shorter code or a smaller alphabet"
         )
     return answers

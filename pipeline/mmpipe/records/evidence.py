@@ -15,6 +15,7 @@ from mmpipe.game.codes import read_code
 from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.rulebook import record_rules
 from mmpipe.game.rules import MARK_LETTERS, SCORE_FIELDS, Feedback, Rules, Score
+from mmpipe.records.arrays import decoded, is_valid, offsets_of, to_arrow, to_numpy
 
 #: The columns of a result table that evidence is read from.
 COLUMNS = ("verdict", "secret_ok", "expected_ok", "error_code", "history", "secret", "rules")
@@ -34,7 +35,7 @@ class Evidence:
 
     def add(self, table: pa.Table) -> None:
         for batch in table.select(COLUMNS).to_batches():
-            turns = pc.list_value_length(batch["history"]).fill_null(0).to_numpy()
+            turns = np.diff(offsets_of(batch["history"])) * is_valid(batch["history"])
             faulty, sound = _sort_out(batch)
             for feedback, plays in _by_feedback(batch["rules"]):
                 for is_faulty, which in ((True, faulty), (False, sound)):
@@ -78,10 +79,10 @@ def result_rules(text: str, run_rules: Rules | None = None) -> Rules:
 
 
 def logged_score(rules: Rules, turn: dict[str, Any]) -> Score:
-    """The score in a turn of a result's `history`. One too large to be stored reads as -1."""
+    """The score in a turn of a result's `history`."""
     if rules.feedback == "positional":
         return tuple(map(MARK_LETTERS.index, turn["marks"]))
-    return tuple(-1 if turn[name] is None else turn[name] for name in SCORE_FIELDS[rules.feedback])
+    return tuple(turn[name] for name in SCORE_FIELDS[rules.feedback])
 
 
 class _Pool:
@@ -99,14 +100,16 @@ class _Pool:
         self.seen += len(rows)
         if not (low := lots < self._too_high).any():
             return
-        new = batch.select(["history", "secret", "rules"]).take(rows[low])
-        new = new.set_column(2, "rules", new["rules"].cast(pa.string()))
+        new = batch.select(["history", "secret", "rules"]).take(to_arrow(rows[low]))
+        new = new.set_column(2, "rules", decoded(new["rules"]))
         lots, turns = np.append(self._lots, lots[low]), np.append(self._turns, turns[low])
         order = np.argsort(lots)
         room = min(int((turns[order].cumsum() <= _MOST_TURNS).sum()), MOST_RECORDS)
         if room < len(order):
             self._too_high, order = lots[order[room]], order[:room]
-        self._kept = [pa.concat_tables([*self._kept, pa.table(new)]).take(order)]
+        self._kept = [
+            pa.concat_tables([*self._kept, pa.Table.from_batches([new])]).take(to_arrow(order))
+        ]
         self._lots, self._turns = lots[order], turns[order]
 
     def rows(self) -> list[dict[str, Any]]:
@@ -115,15 +118,16 @@ class _Pool:
 
 def _sort_out(batch: pa.RecordBatch) -> tuple[Flags, Flags]:
     """Faulty rows and sound ones. A puzzle that is labelled infeasible, and is so, is neither."""
+    feasible = _true(pc.starts_with(decoded(batch["verdict"]), "feasible"))
+    infeasible = _true(pc.starts_with(decoded(batch["verdict"]), "infeasible"))
+    out_of_range = _true(pc.starts_with(decoded(batch["error_code"]), ErrorCode.SCORE_RANGE))
+    contradicts = infeasible | _true(pc.invert(batch["secret_ok"]))
+    faulty = contradicts & ~(infeasible & _true(batch["expected_ok"])) | out_of_range
+    return faulty, (feasible | _true(batch["secret_ok"])) & ~faulty
 
-    def where(column: str, value: object) -> Flags:
-        flags: Flags = pc.equal(batch[column], value).fill_null(False).to_numpy(False)
-        return flags
 
-    meant = where("verdict", "infeasible") & where("expected_ok", True)
-    contradicts = where("verdict", "infeasible") | where("secret_ok", False)
-    faulty = (contradicts & ~meant) | where("error_code", ErrorCode.SCORE_RANGE.value)
-    return faulty, (where("verdict", "feasible") | where("secret_ok", True)) & ~faulty
+def _true(flags: pa.Array) -> Flags:
+    return is_valid(flags) & to_numpy(flags).astype(np.bool_)
 
 
 def _by_feedback(rules: pa.Array) -> Iterator[tuple[Feedback, Flags]]:
@@ -131,4 +135,4 @@ def _by_feedback(rules: pa.Array) -> Iterator[tuple[Feedback, Flags]]:
     for feedback in get_args(Feedback):
         plays = pc.match_substring(encoded.dictionary, f'"feedback":"{feedback}"')
         if plays.true_count:
-            yield feedback, plays.take(encoded.indices).fill_null(False).to_numpy(False)
+            yield feedback, _true(plays.take(encoded.indices))

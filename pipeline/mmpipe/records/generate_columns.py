@@ -10,6 +10,8 @@ from mmpipe.engine.batch import Bytes, Flags, Ints
 from mmpipe.engine.generate_dice import Dice
 from mmpipe.engine.generate_kinds import Games
 from mmpipe.game.rules import EXACT, MARK_LETTERS, SCORE_FIELDS, Rules
+from mmpipe.records.arrays import lists, strings, structs, to_arrow
+from mmpipe.records.columns import spelt
 
 _FAULTS_FOR_EACH_MALFORMED = 50
 
@@ -56,37 +58,25 @@ def _changed(rules: Rules, scores: Bytes, dice: Dice) -> Bytes:
 def as_table(rules: Rules, games: Games, damage: Damage, first: int) -> pa.Table:
     """The records from number `first`. A record's id is its number, from 1."""
     histories, count = games.histories(), len(games.secrets)
-    guesses = _spell(histories.guesses, rules.alphabet, rules.separator)
+    guesses = spelt(histories.guesses, rules.alphabet, rules.separator)
     extra_symbol = rules.separator + rules.alphabet[0]
     turn = {"guess": _lengthen(guesses, histories.starts[:-1][damage.long_guess], extra_symbol)}
     too_large = histories.starts[:-1][damage.large_score]
     if rules.feedback == "positional":
-        marks = _spell(histories.scores, tuple(MARK_LETTERS), "")
+        marks = spelt(histories.scores, tuple(MARK_LETTERS))
         turn["marks"] = _lengthen(marks, too_large, MARK_LETTERS[EXACT])
     else:
         histories.scores[too_large, 0] = rules.length + 1
         for place, name in enumerate(SCORE_FIELDS[rules.feedback]):
-            turn[name] = pa.array(histories.scores[:, place].astype(np.int16))
-    turns = pa.StructArray.from_arrays(list(turn.values()), list(turn))
-    offsets = pa.array(histories.starts.astype(np.int32))
+            turn[name] = to_arrow(histories.scores[:, place].astype(np.int16))
     return pa.table(
         {
-            "id": pa.array(np.arange(first + 1, first + count + 1)).cast(pa.string()),
-            "history": pa.ListArray.from_arrays(offsets, turns, mask=pa.array(damage.no_history)),
-            "secret": _spell(games.secrets, rules.alphabet, rules.separator),
-            "rules": pa.repeat(rules.json, count),
+            "id": to_arrow(np.arange(first + 1, first + count + 1)).cast(pa.string()),
+            "history": lists(structs(turn), histories.starts, ~damage.no_history),
+            "secret": spelt(games.secrets, rules.alphabet, rules.separator),
+            "rules": pa.repeat(strings([rules.json])[0], count),
         }
     )
-
-
-def _spell(codes: Bytes, alphabet: tuple[str, ...], separator: str) -> pa.Array:
-    count, length = codes.shape
-    offsets = np.arange(count + 1, dtype=np.int32) * np.int32(length)
-    if separator or not "".join(alphabet).isascii():
-        symbols = pa.array(alphabet, pa.string()).take(codes.ravel())
-        return pc.binary_join(pa.ListArray.from_arrays(offsets, symbols), separator)
-    text = codes.tobytes().translate("".join(alphabet).encode().ljust(256))
-    return pa.StringArray.from_buffers(count, pa.py_buffer(offsets), pa.py_buffer(text))
 
 
 def _lengthen(texts: pa.Array, places: Ints, ending: str) -> pa.Array:
@@ -94,5 +84,5 @@ def _lengthen(texts: pa.Array, places: Ints, ending: str) -> pa.Array:
         return texts
     chosen = np.zeros(len(texts), np.bool_)
     chosen[places] = True
-    longer = pc.binary_join_element_wise(texts.take(places), ending, "")
-    return pc.replace_with_mask(texts, chosen, longer)
+    longer = pc.binary_join_element_wise(texts.take(to_arrow(places)), *strings([ending, ""]))
+    return pc.replace_with_mask(texts, to_arrow(chosen), longer)

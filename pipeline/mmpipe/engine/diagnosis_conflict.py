@@ -1,0 +1,32 @@
+"""The turns in conflict in a small puzzle, for a report that cannot wait for numba to load."""
+
+import numpy as np
+
+from mmpipe.engine.batch import History, code_array
+from mmpipe.engine.diagnosis_candidates import every_code
+from mmpipe.engine.wrong_scorers_pairs import Pairs, as_scores, standard
+from mmpipe.game.rules import Rules
+
+_MOST_SYMBOLS = 8_000_000
+_MOST_TURNS = 50
+
+
+def quick_conflict(rules: Rules, history: History) -> list[int]:
+    """Turns, from 1, that contradict each other with none to spare. Empty if not found quickly."""
+    if len(history) > _MOST_TURNS or rules.size * rules.length * len(history) > _MOST_SYMBOLS:
+        return []
+    if (codes := every_code(rules)) is None:
+        return []
+    fits = np.empty((len(history), codes.shape[1]), np.bool_)
+    for turn, (guess, logged) in enumerate(history):
+        guesses = code_array([guess], rules.length).T.repeat(codes.shape[1], axis=1)
+        given = as_scores(rules, standard(Pairs(rules, codes, guesses)))
+        fits[turn] = (np.array(logged, np.int16)[:, None] == given.T).all(axis=0)
+    if fits.all(axis=0).any():
+        return []
+    conflict = list(range(len(history)))
+    for turn in reversed(range(len(history))):
+        others = [other for other in conflict if other != turn]
+        if not fits[others].all(axis=0).any():
+            conflict = others
+    return [turn + 1 for turn in conflict]

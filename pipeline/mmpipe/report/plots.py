@@ -1,0 +1,73 @@
+"""Histograms and group tables, cut down to a size that a page can show."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from mmpipe.job.tally import Counts
+from mmpipe.report.words import clipped, compact
+
+_MOST_BARS = 14
+_MOST_GROUPS = 40
+
+
+class Bar(NamedTuple):
+    label: str
+    number: int
+    length: float  # as a percentage of the longest
+
+
+class GroupTable(NamedTuple):
+    field: str
+    rows: list[tuple[str, Counts]]
+    hidden: int  # groups counted together in the last row
+
+
+def solution_bars(histogram: Mapping[int, int]) -> list[Bar]:
+    """None and one have bars of their own; the other ranges double, or more if there are many.
+
+    >>> [bar[:2] for bar in solution_bars({0: 5, 1: 10, 2: 3, 8: 1})]
+    [('0', 5), ('1', 10), ('2 to 3', 3), ('4 to 7', 0), ('8 to 15', 1)]
+    """
+    doublings = {least.bit_length(): count for least, count in histogram.items() if least > 1}
+    bars = [(str(least), histogram[least]) for least in (0, 1) if least in histogram]
+    for first, last, count in _bins(doublings, _MOST_BARS - 2):
+        bars.append((f"{compact(2 ** (first - 1))} to {compact(2**last - 1)}", count))
+    return _scaled(bars)
+
+
+def turn_bars(histogram: Mapping[int, int]) -> list[Bar]:
+    bins = _bins(histogram, _MOST_BARS)
+    return _scaled([(f"{a} to {b}" if a < b else str(a), count) for a, b, count in bins])
+
+
+def group_table(field: str, groups: Mapping[str, Counts]) -> GroupTable:
+    """All groups in order or, if they are many, those with the most faults."""
+    values = sorted(groups, key=_numbers_first)
+    if len(values) > _MOST_GROUPS:
+        values.sort(key=lambda value: (-groups[value].faulty, -groups[value].rows))
+    rows = [(clipped(value, 60), groups[value]) for value in values[:_MOST_GROUPS]]
+    if rest := [groups[value] for value in values[_MOST_GROUPS:]]:
+        rows.append(("(the rest)", sum(rest, Counts())))
+    return GroupTable(clipped(field, 60), rows, len(rest))
+
+
+def _numbers_first(value: str) -> tuple[bool, int, str]:
+    return not value.isdecimal(), len(value) * value.isdecimal(), value
+
+
+def _bins(histogram: Mapping[int, int], most: int) -> list[tuple[int, int, int]]:
+    """Equal ranges that cover the keys: (first, last, count)."""
+    if not histogram:
+        return []
+    low, high = min(histogram), max(histogram)
+    width = (high - low) // most + 1
+    counts: Counter[int] = Counter()
+    for key, count in histogram.items():
+        counts[key - (key - low) % width] += count
+    return [(at, min(at + width - 1, high), counts[at]) for at in range(low, high + 1, width)]
+
+
+def _scaled(bars: list[tuple[str, int]]) -> list[Bar]:
+    longest = max((count for _, count in bars), default=0) or 1
+    return [Bar(label, count, round(100 * count / longest, 2)) for label, count in bars]

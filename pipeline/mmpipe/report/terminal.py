@@ -1,0 +1,104 @@
+"""The closing summary, on standard error."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from mmpipe.job.summary import Summary
+from mmpipe.report import figures
+from mmpipe.report.headline import headline
+from mmpipe.report.words import clipped, counted, duration
+
+_STYLES = {"good": "bold green", "bad": "bold red", "open": "bold yellow"}
+_MOST_LINES = 10
+
+
+class Stderr(Console):
+    """Takes no text as markup, and lets the work go on when nobody reads it any more."""
+
+    def __init__(self) -> None:
+        super().__init__(stderr=True, markup=False, emoji=False, highlight=False)
+
+    def on_broken_pipe(self) -> None:
+        self.quiet = True
+
+    def say(self, text: Text | str = "") -> None:
+        """One line in a log, however long."""
+        with suppress(OSError):
+            self.print(text, soft_wrap=True)
+
+
+def show_summary(summary: Summary, *, quiet: bool = False, report: str | None = None) -> None:
+    """With `quiet`, only what went wrong with the run. `report` is where its page is."""
+    console = Stderr()
+    if not quiet:
+        answer = headline(summary)
+        console.say()
+        console.say(Text(str(answer), _STYLES[answer.tone]))
+        for detail in answer.details:
+            console.say(clipped(detail, 600))
+        if summary.rows:
+            console.say()
+            with suppress(OSError):
+                console.print(_table(summary))
+        console.say()
+        for line in _diagnosis(summary):
+            console.say(line)
+    for label, style, lines in (
+        ("warning", "yellow", figures.warnings(summary, _MOST_LINES)),
+        ("failed", "red", figures.failures(summary, _MOST_LINES)),
+        ("error", "red", figures.gates(summary)),
+    ):
+        for text in lines:
+            console.say(Text.assemble((f"{label}: ", f"bold {style}"), text))
+    if not quiet:
+        console.say(Text(_effort(summary), "dim"))
+        if report is not None:
+            console.say(f"Report: {clipped(report, 2000)}")
+
+
+def _table(summary: Summary) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    table.add_column("verdict", no_wrap=True)
+    table.add_column("records", justify="right", no_wrap=True)
+    table.add_column("share", justify="right", no_wrap=True)
+    table.add_column(style="dim", overflow="fold")
+
+    def add(figure: figures.Figure, indent: str = "") -> None:
+        cells = indent + figure.name, f"{figure.number:,}", figure.share, figure.meaning
+        table.add_row(*map(Text, cells), style=None if figure.number else "dim")
+
+    for figure in figures.verdicts(summary):
+        add(figure)
+        for error in figures.errors(summary) if figure.name == "invalid" else ():
+            add(error, indent="  ")
+    if checks := figures.checks(summary):
+        table.add_row()
+    for figure in checks:
+        add(figure)
+    return table
+
+
+def _diagnosis(summary: Summary) -> Iterator[Text]:
+    if summary.diagnosis:
+        for finding in summary.diagnosis[:3]:
+            best = finding is summary.diagnosis[0]
+            explains = f" explains {finding.explains:,} of {finding.of:,}."
+            advice = f" {clipped(finding.advice, 600)}" * best
+            lead = "Diagnosis: " if best else "Also possible: "
+            yield Text.assemble(lead, (clipped(finding.scorer), "bold"), explains, advice)
+    elif figures.scoring_faults(summary):
+        if summary.diagnosis is None:
+            yield Text("To look for the cause, set verify.explain=true.")
+        else:
+            yield Text("Diagnosis: no known wrong scorer was found to explain the faults.")
+
+
+def _effort(summary: Summary) -> str:
+    shards = summary.shards
+    reused = f", {shards.reused:,} of {counted(shards.total, 'shard')} reused" * bool(shards.reused)
+    files = f" from {counted(summary.files, 'file')}" * bool(summary.files)
+    return f"{counted(summary.rows, 'record')}{files} in {duration(summary.seconds)}{reused}."

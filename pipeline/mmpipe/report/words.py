@@ -1,0 +1,79 @@
+"""Numbers and users' text, as a reader should see them."""
+
+from collections.abc import Sequence
+
+from mmpipe.parsing.values import printable
+
+
+def counted(count: int, noun: str) -> str:
+    """
+    >>> counted(1, "record"), counted(1500, "record")
+    ('1 record', '1,500 records')
+    """
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def agreeing(count: int, singular: str, plural: str) -> str:
+    """
+    >>> agreeing(1, "is invalid", "are invalid")
+    '1 is invalid'
+    """
+    return f"{count:,} {singular if count == 1 else plural}"
+
+
+def joined(items: Sequence[object]) -> str:
+    """
+    >>> joined([1]), joined([1, 2, 3])
+    ('1', '1, 2 and 3')
+    """
+    *most, last = map(str, items)
+    return f"{', '.join(most)} and {last}" if most else last
+
+
+def percent(part: float, whole: float = 1) -> str:
+    """A share, which reads as none or all only when it is.
+
+    >>> [percent(part, 10**6) for part in (0, 1, 1234, 250_000, 999_999, 10**6)]
+    ['0%', '<0.01%', '0.12%', '25%', '>99.9%', '100%']
+    """
+    share = 100 * part / whole if whole else 0
+    if 0 < share < 0.01:
+        return "<0.01%"
+    if 99.9 < share < 100:
+        return ">99.9%"
+    return f"{round(share, 2 if share < 1 else 1):g}%"
+
+
+def compact(number: float) -> str:
+    """
+    >>> [compact(number) for number in (0.5, 999, 1024, 999_999, 2**62)]
+    ['0.5', '999', '1.02k', '1M', '4.6e18']
+    """
+    rounded = float(f"{number:.3g}")
+    for power, suffix in enumerate(("", "k", "M", "G", "T")):
+        if rounded < 1000 ** (power + 1):
+            return f"{rounded / 1000**power:g}{suffix}"
+    return f"{number:.1e}".replace("+", "")
+
+
+def duration(seconds: float) -> str:
+    """
+    >>> [duration(seconds) for seconds in (0.42, 12.3, 59.7, 754, 7500)]
+    ['0.4 s', '12 s', '1 min 0 s', '12 min 34 s', '2 h 5 min']
+    """
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    if minutes:
+        return f"{minutes} min {rest} s"
+    return f"{rest} s" if rest >= 10 else f"{seconds:.1f} s"
+
+
+def clipped(text: str, limit: int = 200) -> str:
+    r"""Users' text: bounded, on one line, and unable to steer a terminal or reorder a page.
+
+    >>> print(clipped("a\x1bb\u202e"), clipped("abcdefgh", 6))
+    a\x1bb\u202e abc...
+    """
+    text = printable(text[: limit + 1])
+    return text if len(text) <= limit else text[: limit - 3] + "..."
