@@ -1,32 +1,26 @@
-"""Say why each puzzle has its verdict."""
+"""Say why each puzzle has its verdict.
 
-import numpy as np
+A puzzle may have many conflicts. The one reported is what stays when each turn, from the last to
+the first, is dropped if the turns that are left still contradict each other. So it ends at the
+turn where the history first went wrong, and it is the same by every method.
+"""
 
-from mmpipe.engine.batch import Answers, Effort, Histories, History, Reasons
-from mmpipe.engine.solve import solve
+from mmpipe.engine.batch import Answers, Effort, Histories, Reasons
+from mmpipe.engine.explain_by_solving import explain_by_solving
+from mmpipe.engine.filters.layout import VISITS_A_CALL
+from mmpipe.engine.filters.reasons import find_reasons
+from mmpipe.engine.filters.sweep import longest, sweep
+from mmpipe.engine.filters.tables import TABLES
+from mmpipe.engine.solve import as_asked
 from mmpipe.game.rules import Rules
 
 
 def explain(rules: Rules, histories: Histories, effort: Effort) -> tuple[Answers, Reasons]:
-    def count(history: History) -> int:
-        answers = solve(rules, Histories.of(rules, [history]), Effort(examples=0))
-        return int(answers.counts[0]) if answers.exact[0] else -1
-
-    answers = solve(rules, histories, effort)
-    remaining = np.full(len(histories.guesses), -1, np.int64)
-    conflict, suspects, redundant = np.zeros((3, len(remaining)), np.bool_)
-    feasible, infeasible = answers.counts > 0, (answers.counts == 0) & answers.exact
-    for puzzle in range(len(histories)):
-        history, first = list(histories.history(puzzle)), histories.starts[puzzle]
-        kept: History = []
-        for t in reversed(range(len(history))):
-            remaining[first + t] = count(history[: t + 1])
-            without = count(history[:t] + history[t + 1 :])
-            suspects[first + t] = infeasible[puzzle] and without != 0
-            redundant[first + t] = feasible[puzzle] and without == count(history)
-            if infeasible[puzzle] and count([*history[:t], *kept]) != 0:
-                kept = [history[t], *kept]
-                conflict[first + t] = True
-    return answers, Reasons(
-        remaining, conflict, infeasible, suspects, infeasible, redundant, feasible, answers.ran_out
-    )
+    """The answers that `solve` gives, and as much of the reasons as each budget then allows."""
+    # Without a table, each turn would be one more puzzle to solve, or several.
+    table = TABLES.get(rules, len(histories) + len(histories.guesses))
+    # A kernel cannot be stopped midway through a puzzle, so it only gets those that are soon done.
+    if table is None or longest(histories) * len(table.floors) > VISITS_A_CALL:
+        return explain_by_solving(rules, histories, effort)
+    answers = sweep(table, histories, effort.examples)
+    return as_asked(answers, effort), find_reasons(table, histories, answers.counts)

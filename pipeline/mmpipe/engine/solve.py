@@ -1,41 +1,44 @@
-"""Count and list the codes that fit each history, by the method that suits the rules."""
+"""Count and list the codes that fit each history, by the method that suits the rules.
 
-from functools import lru_cache
+Unless a budget runs out, every method gives the same answers.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
-from mmpipe.engine.batch import Answers, Bytes, Effort, Histories, code_array, starts_of
-from mmpipe.engine.reference import all_codes
-from mmpipe.engine.rescore import score_all
+from mmpipe.engine.batch import Answers, Effort, Histories
+from mmpipe.engine.filters.scan import scan
+from mmpipe.engine.filters.sweep import sweep
+from mmpipe.engine.filters.tables import TABLES
 from mmpipe.game.rules import Rules
 
 
 def solve(rules: Rules, histories: Histories, effort: Effort) -> Answers:
-    if rules.words is None and rules.size > 10**6:
-        from mmpipe.engine.search import search
+    if (table := TABLES.get(rules, len(histories))) is not None:
+        return as_asked(sweep(table, histories, effort.examples), effort)
+    if rules.words is not None:
+        return as_asked(scan(rules, histories, effort), effort)
+    from mmpipe.engine.search import search  # most runs never pay for loading it
 
-        return search(rules, histories, effort)
-    counts = np.zeros(len(histories), np.int64)
-    examples = [code_array([], rules.length)]
-    for puzzle in range(len(histories)):
-        codes = _codes(rules)
-        for turn in range(histories.starts[puzzle], histories.starts[puzzle + 1]):
-            guesses = np.tile(histories.guesses[turn], (len(codes), 1))
-            scores = score_all(rules, codes, np.arange(len(codes) + 1), guesses)
-            codes = codes[(scores == histories.scores[turn]).all(axis=1)]
-        counts[puzzle] = len(codes)
-        examples.append(codes[: effort.examples])
-    starts = starts_of(np.minimum(counts, effort.examples))
-    exact = (counts < 2) | (effort.count == "exact")
-    counts = np.where(exact, counts, 2)
-    return Answers(counts, exact, np.zeros_like(exact), starts, np.concatenate(examples))
+    return search(rules, histories, effort)
+
+
+def as_asked(answers: Answers, effort: Effort) -> Answers:
+    """Under `count: unique` a count stops at 2, even if the method knows better."""
+    if effort.count == "exact":
+        return answers
+    counts = np.minimum(answers.counts, 2)
+    return replace(answers, counts=counts, exact=answers.exact & (counts < 2))
 
 
 def estimate_seconds(rules: Rules) -> float:
-    """Roughly what one typical puzzle costs."""
-    return min(2e-7 + rules.size * 1e-11, 0.01)
-
-
-@lru_cache(maxsize=16)
-def _codes(rules: Rules) -> Bytes:
-    return code_array(list(all_codes(rules)), rules.length)
+    """Roughly what one typical puzzle costs, in a large batch."""
+    planned = plan(rules)
+    if planned is not None:
+        return 1e-7 + planned.blocks * (1e-9 if rules.feedback in ("pegs", "common") else 1e-8)
+    if rules.words is not None:
+        return len(rules.words) * 1e-8
+    if rules.feedback == "positional":
+        return rules.length * rules.symbols * 3e-8
+    return min(1e-4 * 2 ** (rules.size.bit_length() / 8), 10.0)

@@ -1,0 +1,1 @@
+"""Filters: every code is a bit in a table, and a turn is a few operations on whole bitsets."""

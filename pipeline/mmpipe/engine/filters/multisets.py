@@ -1,0 +1,209 @@
+"""The layout for `pegs` and `common` feedback: a block is the arrangements of one multiset.
+
+Exact plus misplaced depends only on which symbols a code holds, so that count rules out whole
+blocks, and only a handful are left in which to count exact matches.
+
+Multisets such as AABC and BBEF are arranged in the same patterns, 0012, 0021, 0102 and so on,
+where a digit is a symbol's rank in the multiset. They share the bitsets "has rank r at position
+p", so that those for a million codes stay in the processor's nearest caches. A multiset with
+more than 256 arrangements takes several blocks.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import chain, combinations, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy import uint64
+from numpy.typing import NDArray
+
+from mmpipe.engine.batch import Bytes, Ints
+from mmpipe.engine.filters.arrays import NO_SYMBOL, arrangements, in_lanes, runs, shelves_of
+from mmpipe.engine.filters.bitsets import (
+    NARROW,
+    Bitset,
+    Bitsets,
+    empty,
+    load,
+    occupied,
+    pack,
+    uniform,
+)
+from mmpipe.engine.filters.counters import add, count_up_to, reached
+from mmpipe.engine.filters.layout import PATIENCE, SHELF, Size, codes, fitting
+from mmpipe.game.rules import Rules
+
+DIGITS = 4  # of the counters, at most
+LONGEST = 2**DIGITS - 1
+
+#: The usual lengths get kernels of their own, twice as fast for having no loop over positions.
+UNROLLED = (4, 5, 6)
+
+
+class Notes(NamedTuple):
+    guess: Bytes  # (turn * position,)
+    needs: NDArray[np.uint32]  # (turn * position,): the bitset of `holds` that earns it a peg
+    exact: Bytes  # (turn,)
+    common: Bytes  # (turn,): exact plus misplaced
+
+
+class Multisets(NamedTuple):
+    floors: Ints
+    shelves: Bitsets
+    holds: Bitsets  # (shelf, symbol, k): the blocks that hold the symbol more than k times
+    patterns: Bytes  # (page * lane * position,): ranks. A page is the patterns of one block
+    filled: Bitsets  # (page,): the lanes that have a pattern
+    has_rank: Bitsets  # an empty bitset for each position, then (page, rank, position)
+    page: NDArray[np.uint32]  # (block,)
+    has_symbol: NDArray[np.uint32]  # (block, symbol): where its positions begin in `has_rank`
+    symbol: Bytes  # (block, rank)
+    positions: tuple[int, ...] | Ints  # a tuple's length is known to the compiler
+    symbols: int
+    banned_first: int  # or `symbols`, which is in no code
+    symbol_bits: int  # a key is the code's symbols, this many bits each
+    pegs: bool
+    standard: bool
+
+    def blank_lanes(self, count: int) -> Bitsets:
+        return empty(count, NARROW)
+
+    def blank_notes(self, turns: int) -> Notes:
+        cells = turns * len(self.positions)
+        return Notes(
+            np.empty(cells, np.uint8), np.empty(cells, np.uint32), *np.empty((2, turns), np.uint8)
+        )
+
+    def note(self, notes: Notes, turn: int, guesses: Bytes, scores: Bytes, row: int) -> None:
+        # The guess's k-th copy of a symbol earns a peg if the secret has a k-th copy too,
+        # or under `anywhere` if it has any.
+        length, t, r = len(self.positions), uint64(turn), uint64(row)
+        for p in range(length):
+            symbol, earlier = guesses[r, p], 0
+            for q in range(p):
+                earlier += guesses[r, q] == symbol
+            notes.guess[uint64(turn * length + p)] = symbol
+            notes.needs[uint64(turn * length + p)] = symbol * length + earlier * self.standard
+        notes.exact[t] = scores[r, 0]
+        notes.common[t] = scores[r, 0] + (scores[r, 1] if self.pegs else 0)
+
+    def candidates(self, notes: Notes, turn: int, shelf: int) -> Bitset:
+        length = len(self.positions)
+
+        def peg(p: int) -> Bitset:
+            needs = notes.needs[uint64(turn * length + p)]
+            return load(self.holds, shelf * self.symbols * length + needs)
+
+        common = count_up_to(notes.common[uint64(turn)], DIGITS, self.positions)
+        for p in range(1, length, 2):
+            common = add(common, peg(p - 1), peg(p))
+        if length % 2:
+            common = add(common, peg(length - 1), uniform(False, self.holds))
+        return reached(common)
+
+    def codes(self, block: int) -> Bitset:
+        banned = load(self.has_rank, self.has_symbol[uint64(block), uint64(self.banned_first)])
+        return load(self.filled, self.page[uint64(block)]) & ~banned
+
+    def fitting(self, notes: Notes, turn: int, block: int) -> Bitset:
+        length = len(self.positions)
+
+        def match(p: int) -> Bitset:
+            symbol = notes.guess[uint64(turn * length + p)]
+            return load(self.has_rank, self.has_symbol[uint64(block), symbol] + p)
+
+        if not self.pegs:
+            return uniform(True, self.has_rank)
+        exact = count_up_to(notes.exact[uint64(turn)], DIGITS, self.positions)
+        for p in range(1, length, 2):
+            exact = add(exact, match(p - 1), match(p))
+        if length % 2:
+            exact = add(exact, match(length - 1), uniform(False, self.has_rank))
+        return reached(exact)
+
+    def survivors(self, notes: Notes, turns: int, block: int) -> Bitset:
+        lanes = codes(self, block)
+        for turn in range(turns if self.pegs else 0):
+            lanes &= fitting(self, notes, turn, block)
+            if turn >= PATIENCE and not occupied(lanes):
+                break
+        return lanes
+
+    def key(self, block: int, lane: int) -> int:
+        length, b, key = len(self.positions), uint64(block), 0
+        pattern = (self.page[b] * NARROW + lane) * length
+        for p in range(length):
+            key = key << self.symbol_bits | self.symbol[b, self.patterns[uint64(pattern + p)]]
+        return key
+
+    def spell(self, key: int, codes: Bytes, row: int) -> None:
+        length = len(self.positions)
+        for p in range(length):
+            codes[uint64(row), uint64(length - 1 - p)] = key & (1 << self.symbol_bits) - 1
+            key >>= self.symbol_bits
+
+
+def measure(rules: Rules) -> Size:
+    length, symbols, blocks, pages = rules.length, rules.symbols, 0, 0
+    for tallies in _tallies(rules):
+        patterns = math.factorial(length) // math.prod(map(math.factorial, tallies))
+        pages += runs(patterns, NARROW)
+        blocks += runs(patterns, NARROW) * math.comb(symbols, len(tallies))
+    shelved = runs(blocks, SHELF) * SHELF
+    bits = shelved * (symbols * length + 1) + pages * NARROW * (length + 1) ** 2
+    return Size(blocks, bits // 8 + blocks * (16 + 4 * symbols + length) + pages * NARROW * length)
+
+
+def build(rules: Rules) -> Multisets:
+    length, symbols, blocks = rules.length, rules.symbols, measure(rules).blocks
+    symbol_bits = (symbols - 1).bit_length()
+    floors, page = np.empty(blocks, np.int64), np.empty(blocks, np.uint32)
+    held = np.zeros((runs(blocks, SHELF) * SHELF, symbols), np.uint8)
+    has_symbol = np.zeros((blocks, symbols + 1), np.uint32)
+    symbol = np.zeros((blocks, length), np.uint8)
+    patterns: list[Bytes] = []
+    has_rank = [pack(np.zeros((length, NARROW), np.bool_))]
+    choices = {n: _choices(symbols, n) for n in set(map(len, _tallies(rules)))}
+    block, row = 0, length
+    for tallies in _tallies(rules):
+        chosen, ranks = choices[len(tallies)], np.arange(len(tallies), dtype=np.uint8)
+        for pattern in in_lanes(arrangements(tallies, length), NARROW):
+            these = slice(block, block + len(chosen))
+            places = np.arange(these.start, these.stop)[:, None], chosen
+            held[places], has_symbol[places] = tallies, row + np.arange(len(ranks)) * length
+            symbol[these, : len(ranks)], page[these] = chosen, len(patterns)
+            floors[these] = chosen[:, pattern[:, 0]] @ (1 << symbol_bits * np.arange(length)[::-1])
+            patterns.append(pattern.T)
+            has_rank.append(pack(pattern == ranks[:, None, None]))
+            block, row = these.stop, row + len(ranks) * length
+    stacked, copies = np.stack(patterns), np.arange(length, dtype=np.uint8)[:, None]
+    return Multisets(
+        floors=floors,
+        shelves=shelves_of(blocks),
+        holds=pack(in_lanes(held, SHELF)[:, :, None] > copies),
+        patterns=stacked.reshape(-1),
+        filled=pack(stacked[:, :, 0] != NO_SYMBOL),
+        has_rank=np.concatenate(has_rank, out=empty(row, NARROW)),
+        page=page,
+        has_symbol=has_symbol,
+        symbol=symbol,
+        positions=tuple(range(length)) if length in UNROLLED else np.arange(length),
+        symbols=symbols,
+        banned_first=rules.banned_first % (symbols + 1),
+        symbol_bits=symbol_bits,
+        pegs=rules.feedback == "pegs",
+        standard=rules.scoring == "standard",
+    )
+
+
+def _tallies(rules: Rules) -> Iterator[tuple[int, ...]]:
+    """Each way in which a code can hold its symbols, by rank: (2, 1, 1) for AABC and BBEF."""
+    length = rules.length
+    for distinct in range(1 if rules.repeats else length, min(length, rules.symbols) + 1):
+        for cuts in combinations(range(1, length), distinct - 1):
+            yield tuple(stop - start for start, stop in pairwise((0, *cuts, length)))
+
+
+def _choices(symbols: int, count: int) -> Bytes:
+    chosen = chain.from_iterable(combinations(range(symbols), count))
+    return np.fromiter(chosen, np.uint8).reshape(-1, count)

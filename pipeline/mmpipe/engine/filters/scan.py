@@ -1,0 +1,43 @@
+"""For a word list whose table would be too large: score the words that are left, turn by turn."""
+
+import time
+
+import numpy as np
+
+from mmpipe.engine.batch import Answers, Bytes, Effort, Histories, starts_of
+from mmpipe.engine.rescore import score_all
+from mmpipe.game.rules import Rules
+
+#: The clock is read after this many symbols have been scored, at most.
+SYMBOLS_AT_ONCE = 50_000_000
+MOST_WORDS_AT_ONCE = 2**16
+
+
+def scan(rules: Rules, histories: Histories, effort: Effort) -> Answers:
+    words = np.frombuffer(rules.words or b"", np.uint8).reshape(-1, rules.length)
+    counts, ran_out = np.zeros(len(histories), np.int64), np.zeros(len(histories), np.bool_)
+    examples = [words[:0]]
+    for puzzle in range(len(histories)):
+        turns = slice(*histories.starts[puzzle : puzzle + 2])
+        guesses, scores = histories.guesses[turns], histories.scores[turns]
+        step = min(MOST_WORDS_AT_ONCE, SYMBOLS_AT_ONCE // (guesses.size + 1) + 1)
+        deadline = np.inf
+        for start in range(0, len(words), step):
+            if time.monotonic() > deadline:
+                ran_out[puzzle] = True
+                break
+            left = _fitting(rules, words[start : start + step].copy(), guesses, scores)
+            examples.append(left[: max(0, effort.examples - counts[puzzle])].copy())
+            counts[puzzle] += len(left)
+            # The first step may have compiled the scorer, which is not the puzzle's doing.
+            deadline = min(deadline, time.monotonic() + effort.budget_seconds)
+    starts = starts_of(np.minimum(counts, effort.examples))
+    return Answers(counts, ~ran_out, ran_out, starts, np.concatenate(examples))
+
+
+def _fitting(rules: Rules, words: Bytes, guesses: Bytes, scores: Bytes) -> Bytes:
+    for guess, score in zip(guesses, scores, strict=True):
+        if len(words):
+            one_each = np.arange(len(words) + 1), np.tile(guess, (len(words), 1))
+            words = words[(score_all(rules, words, *one_each) == score).all(axis=1)]
+    return words
