@@ -14,7 +14,8 @@ FAMILIES = {
     "20x8": Rules(20, tuple("01234567")),
     "24x8": Rules(24, tuple("01234567")),
 }
-KINDS = ("unique", "a turn short", "a score changed")
+KINDS = ("unique", "a few codes", "a score changed")
+A_FEW = 5
 PLENTY_OF_TURNS = 60
 
 
@@ -40,24 +41,24 @@ def as_record(rules: Rules, history: list) -> dict:
 
 
 def _history(rules: Rules, kind: str, rng: random.Random) -> list:
+    """Random guesses, up to the first that leaves one code, or a few."""
     secret, *guesses = (
         bytes(rng.choices(range(rules.symbols), k=rules.length)) for _ in range(PLENTY_OF_TURNS)
     )
     history = [(guess, score(rules, secret, guess)) for guess in guesses]
-    while _is_unique(rules, history[:-1]):
+    most = 1 if kind == "unique" else A_FEW
+    while _leaves_at_most(most, rules, history[:-1]):
         history.pop()
-    if kind == "a turn short":
-        history.pop()
-    elif kind == "a score changed":
+    if kind == "a score changed":
         turn = rng.randrange(len(history))
         guess, logged = history[turn]
         history[turn] = guess, _changed(rules, logged, rng)
     return history
 
 
-def _is_unique(rules: Rules, history: list) -> bool:
-    answers = search(rules, Histories.of(rules, [history]), Effort(0, "unique", 600.0))
-    return answers.counts[0] == 1
+def _leaves_at_most(most: int, rules: Rules, history: list) -> bool:
+    answers = search(rules, Histories.of(rules, [history]), Effort(most + 1, "unique", 600.0))
+    return len(answers.examples) <= most
 
 
 def _changed(rules: Rules, logged: tuple, rng: random.Random) -> tuple:

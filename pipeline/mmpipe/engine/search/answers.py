@@ -1,6 +1,5 @@
 """Answer a batch of puzzles, and score every example again before it leaves."""
 
-
 import numpy as np
 
 from mmpipe.engine.batch import (

@@ -23,6 +23,7 @@ CONSTRAINT = np.dtype(
         ("need", np.int64),
         ("room", np.int64),
         ("binds", np.bool_),
+        ("tightness", np.float64),  # how little its number of cells is expected to vary
         ("cells", np.uint16, MAX_LENGTH),  # at each position: symbol * length + position
     ],
     align=True,

@@ -10,7 +10,6 @@ import numpy as np
 
 from mmpipe.engine.batch import Bytes, Ints
 from mmpipe.engine.jit import bare_kernel, inlined
-from mmpipe.engine.search import weights
 from mmpipe.engine.search.arithmetic import (
     ONE,
     Records,
@@ -23,6 +22,15 @@ from mmpipe.engine.search.arithmetic import (
 )
 from mmpipe.engine.search.constraints import CONSTRAINT, check_common, lay_out, propagate
 from mmpipe.engine.search.puzzle import Puzzle
+from mmpipe.engine.search.weights import (
+    CELL,
+    OPEN_CELL,
+    POSITION,
+    Scales,
+    list_open_cells,
+    most_telling,
+    weigh,
+)
 
 #: With fewer open positions than this, weights cost more than they save.
 WEIGH_FROM = 5
@@ -48,9 +56,8 @@ class Tree(NamedTuple):
     places: Words  # (depth, symbol)
     multipliers: Ints  # (depth, constraint)
     scores: Ints  # (depth, cell)
-    odds: Records  # (cell,)
-    live: Records  # (cell,)
-    positions: Records  # (position,)
+    open_cells: Records  # (cell,): room for a list of them
+    scales: Scales
     code: Bytes  # (position,)
 
     @staticmethod
@@ -65,9 +72,8 @@ class Tree(NamedTuple):
             np.empty((length + 1, symbols), np.uint64),
             np.empty((length + 1, constraints), np.int64),
             np.empty((length + 1, cells), np.int64),
-            np.empty(cells, np.float64),
-            np.empty(cells, weights.LIVE),
-            np.empty(length, weights.POSITION),
+            np.empty(cells, OPEN_CELL),
+            Scales(np.empty(cells, CELL), np.empty(length, POSITION)),
             np.empty(length, np.uint8),
         )
 
@@ -140,25 +146,21 @@ def place(
         if not all_fit and size(open_positions) >= WEIGH_FROM:
             work += 8 * size(open_positions) * len(constraints)
             multipliers, scores = tree.multipliers[depth], tree.scores[depth]
-            live = tree.live[: weights.list_open_cells(length, places, open_positions, tree.live)]
-            weights.read_odds(live, scores, tree.odds, tree.positions)
-            for _ in range(weights.SWEEPS):
-                weights.sweep(constraints, multipliers, scores, tree.odds, tree.positions)
-            margin = weights.margin(
-                constraints, multipliers, live, scores, tree.positions, open_positions
+            listed = list_open_cells(length, places, open_positions, tree.open_cells)
+            weighed = tree.open_cells[:listed]
+            alive, dropped = weigh(
+                constraints, multipliers, scores, places, open_positions, weighed, tree.scales
             )
-            if margin < 0:
-                continue
-            if weights.drop_hopeless(live, scores, tree.positions, margin, places):
+            if dropped:
                 alive, open_positions = propagate(length, constraints, tree.where, places)
-                if not alive:
-                    continue
-                if ordered or not open_positions:
-                    progress["depth"] += 1
-                    continue
+            if not alive:
+                continue
+            if dropped and (ordered or not open_positions):
+                progress["depth"] += 1
+                continue
             if not ordered:
-                symbol, position = weights.most_uncertain(
-                    live, tree.odds, tree.positions, places, open_positions
+                symbol, position = most_telling(
+                    constraints, weighed, places, open_positions, tree.scales
                 )
         _split(tree, depth, symbol, position)
         progress["depth"] += 2

@@ -1,0 +1,85 @@
+"""Uniqueness in spaces too large to list: `mmpipe.verify` against OR-Tools CP-SAT, on one core.
+
+    python -m benchmarks.search [--quick] [--seed N]
+
+The puzzles are new on each run, and any disagreement is an error. Each side solves each puzzle
+once. CP-SAT stops at two codes; mmpipe also parses the record and finds three examples.
+"""
+
+import argparse
+import secrets
+import time
+from statistics import geometric_mean
+
+import mmpipe
+from benchmarks import cpsat_peer
+from benchmarks.hard_puzzles import FAMILIES, as_record, hard_histories
+from benchmarks.table import Row, show
+
+#: For each family: puzzles in a full run, puzzles in a quick one, and the target.
+PLAN = {
+    "12x12": (150, 30, 20),
+    "16x10 exact-only": (150, 30, 50),
+    "20x8": (36, 6, 50),
+    "24x8": (12, 3, 50),
+}
+#: When CP-SAT is cut off, its time counts as this, which can only understate the ratio.
+PEER_SECONDS, QUICK_PEER_SECONDS = 20.0, 4.0
+
+
+def measure(quick: bool = False, seed: int | None = None) -> list[Row]:
+    seed = secrets.randbelow(10**9) if seed is None else seed
+    return [_compare(family, quick, seed) for family in FAMILIES]
+
+
+def _compare(family: str, quick: bool, seed: int) -> Row:
+    full, few, target = PLAN[family]
+    rules, limit = FAMILIES[family], QUICK_PEER_SECONDS if quick else PEER_SECONDS
+    puzzles = [as_record(rules, h) for h in hard_histories(rules, few if quick else full, seed)]
+
+    def verify(puzzle: dict) -> mmpipe.Result:
+        return mmpipe.verify(puzzle["history"], rules=puzzle["rules"], count="unique")
+
+    def solve(puzzle: dict) -> tuple[list[str], bool]:
+        return cpsat_peer.solve(puzzle, 2, limit)
+
+    results, ours = _timed(verify, puzzles)
+    answers, theirs = _timed(solve, puzzles)
+    for puzzle, result, (codes, complete) in zip(puzzles, results, answers, strict=True):
+        if not _agree(result, codes, complete):
+            raise AssertionError(f"seed {seed}: {result!r} but CP-SAT gave {codes} for {puzzle}")
+    cut_off = sum(len(codes) < 2 and not complete for codes, complete in answers)
+    return Row(
+        f"uniqueness, {family}, {len(puzzles)} puzzles of seed {seed}",
+        f"{ours * 1e3:.2f} ms",
+        f"CP-SAT, {theirs * 1e3:,.0f} ms" + (f", {cut_off} cut off" if cut_off else ""),
+        theirs / ours,
+        at_least=target,
+    )
+
+
+def _timed(solve, puzzles: list[dict]) -> tuple[list, float]:
+    """Each answer, and the geometric mean of CPU seconds, after a call that loads the code."""
+    solve({**puzzles[0], "history": puzzles[0]["history"][:1]})
+    answers, seconds = [], []
+    for puzzle in puzzles:
+        began = time.process_time()
+        answers.append(solve(puzzle))
+        seconds.append(time.process_time() - began)
+    return answers, geometric_mean(seconds)
+
+
+def _agree(result: mmpipe.Result, codes: list[str], complete: bool) -> bool:
+    if complete:
+        return (result.count, result.count_exact, result.examples) == (len(codes), True, codes)
+    if result.unique is None:
+        return False
+    listed_all = len(result.examples) < 3
+    return result.count >= len(codes) and (set(codes) <= set(result.examples) or not listed_all)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--seed", type=int)
+    show(measure(**vars(parser.parse_args())))
