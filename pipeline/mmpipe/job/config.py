@@ -70,7 +70,7 @@ class Input(Reading):
     """A file, folder, glob or fsspec URL, or a list of them."""
     generate: Generating | None = None
     """Make the input first, unless it is there, whole, from these settings."""
-    storage_options: dict[str, Any] = Field({}, repr=False)
+    storage_options: dict[str, Any] = Field(default={}, repr=False)
     """Passed to fsspec."""
 
 
@@ -84,7 +84,7 @@ class Output(Section):
     """Further input fields to carry along."""
     group_by: Names = ()
     """Input fields by which the summary also counts."""
-    storage_options: dict[str, Any] = Field({}, repr=False)
+    storage_options: dict[str, Any] = Field(default={}, repr=False)
     """Passed to fsspec."""
 
 
@@ -124,7 +124,7 @@ class Config(Section):
     verify: Verifying = Verifying()
     output: Output
     cluster: Cluster = Cluster()
-    fail_on: Gates = Field({"invalid": 0.0})
+    fail_on: Gates = Field(default={"invalid": 0.0})
     """What makes the run exit 1: a list, or a mapping to the share that is tolerated."""
 
     @model_validator(mode="before")

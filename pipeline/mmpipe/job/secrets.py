@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
+from pydantic import BaseModel
+
 HIDDEN = "***"
 
 #: Every other storage option is treated as a secret.
@@ -41,8 +43,8 @@ def public_config(value: Any, hide: bool = False) -> Any:
 
 def find_secrets(value: Any, hide: bool = False) -> Iterator[str]:
     """What `public_config` hides, in each form in which a library's message may quote it."""
-    if isinstance(value, Mapping):
-        for key, each in value.items():
+    if isinstance(value, Mapping | BaseModel):
+        for key, each in dict(value).items():
             yield from find_secrets(each, key == "storage_options" or (hide and _is_secret(key)))
     elif isinstance(value, list | tuple):
         for each in value:

@@ -11,6 +11,7 @@ from mmpipe.job.config import Config, Gate
 from mmpipe.job.secrets import public_config
 from mmpipe.job.tally import Tally
 from mmpipe.parsing.sections import describe
+from mmpipe.parsing.values import printable
 from mmpipe.version import __version__
 
 FORMAT_VERSION = 1
@@ -36,12 +37,18 @@ class Shards(_Model):
 
 
 class Failure(_Model):
-    """Work that was not done. Its records are in no count."""
+    """Work that was not done, or whose file has changed since."""
 
     source: str
     shard: int | None = None
     """From 0; null when the file as a whole could not be read."""
     error: str
+
+    def __str__(self) -> str:
+        source = printable(self.source)
+        if self.shard is None:
+            return self.error if source in self.error else f"{source}: {self.error}"
+        return f"{source}, shard {self.shard}: {self.error.removeprefix(f'{source}: ')}"
 
 
 class Diagnosis(_Model):

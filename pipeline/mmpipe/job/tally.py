@@ -38,6 +38,8 @@ class Counts(BaseModel):
     labels: int = 0
     """Records whose `expected` label was checked."""
     wrong_label: int = 0
+    faulty: int = 0
+    """Records that are invalid, have a wrong secret or label, or are infeasible with no label."""
 
     def add(self, other: Counts) -> None:
         for name, value in other:

@@ -54,7 +54,8 @@ class Part(Protocol):
     """One file of results. Nothing is read until it is asked for."""
 
     @property
-    def tally(self) -> Tally: ...
+    def tally(self) -> Tally:
+        """Its counts, without `groups`."""
 
     def tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """Its rows in order, a modest table at a time, with the same types in either format."""
@@ -63,6 +64,7 @@ class Part(Protocol):
 class Ending(NamedTuple):
     diagnosis: list[Diagnosis] | None
     report: str  # the text of `_report.html`
+    warnings: Sequence[str] = ()
 
 
 class Finish(Protocol):

@@ -1,0 +1,184 @@
+"""Running work on a Dask cluster, a bounded window of tasks at a time."""
+
+import asyncio
+import pickle
+import time
+import uuid
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from itertools import count
+from queue import Empty, SimpleQueue
+from typing import Any, Generic, NamedTuple
+
+from distributed import Client, Future, KilledWorker
+
+from mmpipe.errors import RunError
+from mmpipe.job.failures import Failed, sentence
+from mmpipe.job.plan import bundles
+from mmpipe.job.pool import BEAT_SECONDS, Item, Result, Work
+from mmpipe.job.remote import TOPIC, Parcel, pack, unpack
+
+_TASKS_A_THREAD = 4
+_KILLS_WORKERS = (
+    "it killed every worker that tried it, even alone; the usual cause is memory, "
+    "so raise cluster.memory_limit or lower cluster.shard_rows"
+)
+
+
+class DaskPool:
+    def __init__(
+        self,
+        client: Client,
+        wait_seconds: float,
+        notice: Callable[[str], None],
+        check: Callable[[], None] = lambda: None,
+        expected_threads: int = 0,
+    ) -> None:
+        """`check` is called now and then, and may raise if the cluster is lost."""
+        self.client = client
+        self.notice = notice
+        self._wait_seconds = wait_seconds
+        self._check = check
+        self._expected_threads = expected_threads
+        self._threads = 0
+        self._seen_a_worker = time.monotonic()
+        self._has_said_waiting = False
+
+    @property
+    def threads(self) -> int:
+        return max(self._threads, self._expected_threads, 1)
+
+    def run(self, work: Work[Item, Result]) -> None:
+        if work.items:
+            if not self._expected_threads:
+                self._count(self.client.nthreads())
+            self._seen_a_worker = time.monotonic()
+            _Stage(self, work).run()
+
+    def when_done(self, call: Callable[[], Awaitable[Any]], then: Callable[[Any], None]) -> None:
+        """Pass on a call's result or exception. Awaited here, it could block us for ever."""
+
+        async def wait() -> None:
+            try:
+                result = await call()
+            except (Exception, asyncio.CancelledError) as error:
+                result = error
+            then(result)
+
+        assert self.client.loop is not None
+        self.client.loop.add_callback(wait)
+
+    def watch_workers(self) -> None:
+        self._check()
+        if self.client.status in ("closing", "closed"):
+            raise RunError("lost the connection to the Dask scheduler")
+        alone = time.monotonic() - self._seen_a_worker
+        if alone > self._wait_seconds + BEAT_SECONDS * bool(self._threads) * 3:
+            raise RunError(
+                f"no worker for {self._wait_seconds:g} seconds, so giving up: "
+                "start workers, or raise cluster.wait_seconds"
+            )
+        if alone > 10 * BEAT_SECONDS and not self._has_said_waiting:
+            self.notice(f"waiting up to {self._wait_seconds:g} seconds for a worker")
+        self._has_said_waiting = alone > 10 * BEAT_SECONDS
+        self.when_done(self.client.nthreads, self._count)
+
+    def _count(self, threads: dict[str, int] | BaseException) -> None:
+        self._threads = 0 if isinstance(threads, BaseException) else sum(threads.values())
+        if self._threads:
+            self._seen_a_worker = time.monotonic()
+
+
+class _Task(NamedTuple, Generic[Item]):
+    future: Future[bytes]
+    items: list[Item]
+    is_alone: bool
+
+
+class _Stage(Generic[Item, Result]):
+    """Dask blames a worker's death on all its tasks, so each suspect gets a last try alone."""
+
+    def __init__(self, pool: DaskPool, work: Work[Item, Result]) -> None:
+        self.pool, self.work = pool, work
+        self.function = pack(work.function)
+        self.waiting = deque(list(work.items[run]) for run in bundles(work.fills, pool.threads))
+        self.suspects: deque[Item] = deque()
+        self.running: dict[str, _Task[Item]] = {}
+        self.finished: SimpleQueue[tuple[str, Any]] = SimpleQueue()
+        self.rows_under_way: dict[str, int] = {}
+        token = uuid.uuid4().hex
+        self.names = (f"mmpipe-{token}-{number}" for number in count())
+
+    def run(self) -> None:
+        next_beat = time.monotonic() + BEAT_SECONDS
+        with self._listening():
+            while self._submit():
+                with suppress(Empty):
+                    self._collect(*self.finished.get(timeout=BEAT_SECONDS / 4))
+                if time.monotonic() > next_beat:
+                    self.pool.watch_workers()
+                    self.work.beat(sum(self.rows_under_way.get(n, 0) for n in self.running))
+                    next_beat = time.monotonic() + BEAT_SECONDS
+
+    def _submit(self) -> bool:
+        """Fill the window. False when nothing is left."""
+        while self.waiting and len(self.running) < _TASKS_A_THREAD * self.pool.threads:
+            self._start(self.waiting.popleft(), is_alone=False)
+        if self.suspects and not self.running:
+            self._start([self.suspects.popleft()], is_alone=True)
+        return bool(self.running)
+
+    def _start(self, items: list[Item], is_alone: bool) -> None:
+        name = next(self.names)
+        parcel = pickle.dumps(Parcel(name, self.function, items))
+        future = self.pool.client.submit(pickle.loads, parcel, key=name)
+        self.running[name] = _Task(future, items, is_alone)
+        self.pool.when_done(lambda: future, lambda result: self.finished.put((name, result)))
+
+    def _collect(self, name: str, result: bytes | BaseException) -> None:
+        future, items, is_alone = self.running.pop(name)
+        future.release()  # or Dask would run it again if its worker died
+        self.rows_under_way.pop(name, None)
+        results = unpack(result) if isinstance(result, bytes) else result
+        if isinstance(results, list):
+            for item, each in zip(items, results, strict=True):
+                self.work.done(item, each)
+        elif not isinstance(results, KilledWorker):
+            raise _lost(results)
+        elif is_alone:
+            self.work.done(items[0], Failed(_KILLS_WORKERS))
+        elif len(items) > 1:
+            self.waiting.extend([item] for item in items)
+        else:
+            self.pool.notice("workers died under a task; it will be tried again, alone")
+            self.suspects += items
+
+    @contextmanager
+    def _listening(self) -> Iterator[None]:
+        def hear(event: tuple[float, tuple[str, int]]) -> None:
+            name, rows = event[1]
+            if name in self.running:
+                self.rows_under_way[name] = rows
+
+        self.pool.client.subscribe_topic(TOPIC, hear)
+        try:
+            yield
+        finally:
+            for task in self.running.values():
+                task.future.release()
+            with suppress(Exception):  # the connection may be gone
+                self.pool.client.unsubscribe_topic(TOPIC)
+
+
+def _lost(error: BaseException) -> RunError:
+    if isinstance(error, RunError):
+        return error
+    if isinstance(error, ImportError):
+        return RunError(
+            f"a worker cannot import mmpipe ({error}): install it, in this version, on every worker"
+        )
+    if isinstance(error, CancelledError | asyncio.CancelledError):
+        return RunError("lost the connection to the Dask scheduler, or it cancelled the tasks")
+    return RunError(f"the cluster could not run a task: {sentence(error)}")

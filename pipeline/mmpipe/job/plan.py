@@ -1,0 +1,112 @@
+"""Cutting a file into shards. They depend on its bytes and the config, and on nothing else."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from mmpipe.job.digests import fingerprint
+from mmpipe.job.inputs import InputFile
+from mmpipe.job.survey import BLOCK_BYTES, SHARD_SECONDS, Survey
+
+_SLACK = 1.25  # a shard may be this much too large, rather than leave a sliver
+
+# A shard in the middle of a row group must first decode the rows before it.
+_PIECES_OF_A_GROUP = 8
+_SKIP_SECONDS_A_ROW = 0.25e-6
+_LONGEST_UNCUT_SECONDS = 4 * SHARD_SECONDS
+
+_GUESSED_BYTES_A_ROW = 50
+
+
+class Piece(NamedTuple):
+    """Bytes or rows, by the file's layout."""
+
+    start: int
+    stop: int
+    rows: int
+    newlines_before: int = 0
+
+
+class Shard(NamedTuple):
+    file: InputFile
+    content: str  # the fingerprint of the file's bytes
+    number: int
+    piece: Piece | None  # None: the whole file
+    seconds: float  # estimated
+    fill: float  # its share of a full task
+
+
+def cut(file: InputFile, survey: Survey, by_cost: bool) -> list[Shard]:
+    """At least one shard, so that even an empty file leaves a part with the columns."""
+    content = fingerprint(*(block.digest for block in survey.blocks))
+
+    def shard(number: int, piece: Piece | None) -> Shard:
+        rows = max(piece.rows if piece else file.size // _GUESSED_BYTES_A_ROW, 1)
+        return Shard(file, content, number, piece, rows * survey.cost, rows / survey.shard_rows)
+
+    if survey.splits is None:
+        return [shard(0, None)]
+    pieces = _lines(survey, file.size) if survey.splits == "lines" else _rows(survey, by_cost)
+    joined = list(_joined(pieces, survey.shard_rows * _SLACK)) or [Piece(0, 0, 0)]
+    return [shard(number, piece) for number, piece in enumerate(joined)]
+
+
+def _lines(survey: Survey, size: int) -> Iterator[Piece]:
+    marks, newlines = [], 0  # each an offset and the newlines before it
+    for number, block in enumerate(survey.blocks):
+        for count, offset in enumerate([number * BLOCK_BYTES, *block.cuts]):
+            marks.append((offset, newlines + count * survey.shard_rows))
+        newlines += block.newlines
+    marks.append((size, newlines + (not survey.blocks[-1].ends_a_line)))
+    for (start, before), (stop, after) in pairwise(marks):
+        yield Piece(start, stop, after - before, before)
+
+
+def _rows(survey: Survey, by_cost: bool) -> Iterator[Piece]:
+    start = 0
+    for rows in filter(None, survey.row_groups):
+        count = min(-(-rows // survey.shard_rows), _most_pieces(rows, survey.cost))
+        if rows <= survey.shard_rows * _SLACK or (
+            by_cost and rows * survey.cost <= _LONGEST_UNCUT_SECONDS and rows > 1 << 16
+        ):
+            count = 1
+        for first, last in pairwise(start + rows * at // count for at in range(count + 1)):
+            yield Piece(first, last, last - first)
+        start += rows
+
+
+def _most_pieces(rows: int, cost: float) -> int:
+    """More than a few only if skipping is cheap: in itself, or beside solving."""
+    affordable = max(SHARD_SECONDS / rows, cost / 10) / _SKIP_SECONDS_A_ROW
+    return max(_PIECES_OF_A_GROUP, int(affordable))
+
+
+def _joined(pieces: Iterable[Piece], most_rows: float) -> Iterator[Piece]:
+    held = None
+    for piece in pieces:
+        if held is None:
+            held = piece
+        elif held.rows + piece.rows <= most_rows or not piece.rows:
+            held = held._replace(stop=piece.stop, rows=held.rows + piece.rows)
+        else:
+            yield held
+            held = piece
+    if held is not None:
+        yield held
+
+
+def bundles(fills: Sequence[float], workers: int) -> Iterator[slice]:
+    """Runs of small pieces of work that share a task, though not so many that a worker idles.
+
+    >>> [(run.start, run.stop) for run in bundles([0.1, 0.1, 0.1, 1, 0.1] + [1] * 7, workers=1)][:3]
+    [(0, 3), (3, 4), (4, 5)]
+    """
+    most = min(len(fills) // (4 * max(workers, 1)), 32)
+    start, fill = 0, 0.0
+    for at, more in enumerate(fills):
+        if at > start and (fill + more > 1 or at - start >= most):
+            yield slice(start, at)
+            start, fill = at, 0.0
+        fill += more
+    if fills:
+        yield slice(start, len(fills))
