@@ -10,7 +10,7 @@ from mmpipe.engine.filters import scan as scanning
 from mmpipe.engine.filters import sweep as sweeping
 from mmpipe.engine.filters.scan import scan
 from mmpipe.engine.filters.sweep import sweep
-from mmpipe.engine.filters.tables import plan
+from mmpipe.engine.filters.tables import layout_for
 from mmpipe.engine.reference import consistent
 from mmpipe.engine.rescore import score_all
 from mmpipe.engine.search import search
@@ -32,7 +32,7 @@ PUBLISHED = Path(__file__).parents[1] / "cases" / "published.jsonl"
 
 
 def by_table(rules, histories, effort):
-    return sweep(plan(rules).build(rules), histories, effort.examples)
+    return sweep(layout_for(rules).build(rules), histories, effort.examples)
 
 
 def plain(answers):

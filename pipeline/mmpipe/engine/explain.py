@@ -23,4 +23,4 @@ def explain(rules: Rules, histories: Histories, effort: Effort) -> tuple[Answers
     if table is None or longest(histories) * len(table.floors) > VISITS_A_CALL:
         return explain_by_solving(rules, histories, effort)
     answers = sweep(table, histories, effort.examples)
-    return as_asked(answers, effort), find_reasons(table, histories, answers.counts)
+    return as_asked(answers, effort), find_reasons(rules, table, histories, answers.counts)

@@ -3,8 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy import uint64
-from numpy.typing import NDArray
 
 from mmpipe.engine.batch import Bytes, Flags, Histories, Ints, Reasons
 from mmpipe.engine.filters.bitsets import (
@@ -27,35 +25,39 @@ from mmpipe.engine.filters.layout import (
     fitting,
     note,
 )
+from mmpipe.engine.filters.openings import are_worth_counting, count_openings
 from mmpipe.engine.filters.sweep import longest
 from mmpipe.engine.jit import bare_kernel, inlined
+from mmpipe.game.rules import Rules
 
 
 class Desk(NamedTuple):
     """Room to work on one puzzle."""
 
     candidates: Bitsets  # (turn, shelf): the blocks that the turn does not rule out
-    blocks: NDArray[np.uint32]  # a list of blocks
-    lanes: Bitsets  # (block,) or (turn,)
+    lanes: Bitsets  # for each block of a shelf, or for each turn
     turns: Ints  # a list of turns
 
 
-def find_reasons(table: Layout, histories: Histories, counts: Ints) -> Reasons:
+def find_reasons(rules: Rules, table: Layout, histories: Histories, counts: Ints) -> Reasons:
     """Every column, for puzzles whose exact counts are known."""
-    turns, blocks = longest(histories), len(table.floors)
+    turns = longest(histories)
     notes = table.blank_notes(turns)
     desk = Desk(
         empty(turns * len(table.shelves), SHELF),
-        np.empty(blocks, np.uint32),
-        table.blank_lanes(max(blocks, turns)),
+        table.blank_lanes(max(SHELF, turns)),
         np.empty(turns, np.int64),
     )
     batch = histories.starts, histories.guesses, histories.scores
     remaining = np.zeros(len(histories.guesses), np.int64)
     sole, conflict = np.zeros((2, len(remaining)), np.bool_)
+    if opened := are_worth_counting(rules, table, len(histories)):
+        firsts = histories.starts[:-1][np.diff(histories.starts) > 0]
+        openings = histories.guesses.take(firsts, axis=0), histories.scores.take(firsts, axis=0)
+        remaining[firsts] = count_openings(rules, table, *openings)
     done = 0
     while done < len(histories):
-        done = _explain(table, notes, desk, *batch, done, remaining, sole, conflict)
+        done = _explain(table, notes, desk, *batch, opened, done, remaining, sole, conflict)
     feasible = counts > 0
     in_feasible = feasible.repeat(np.diff(histories.starts))
     return Reasons(
@@ -78,6 +80,7 @@ def _explain(
     starts: Ints,
     guesses: Bytes,
     scores: Bytes,
+    opened: bool,
     puzzle: int,
     remaining: Ints,
     sole: Flags,
@@ -85,7 +88,8 @@ def _explain(
 ) -> int:
     """Explain puzzles from this one on, for a short while, and return the first that is left.
 
-    Fills `remaining`, `sole` and `conflict`, each (turn,) and all zeros until then.
+    Fills `remaining`, `sole` and `conflict`, each (turn,) and all zeros until then,
+    except that if `opened` each puzzle's first entry of `remaining` is already there.
     """
     visits, shelves = 0, len(table.shelves)
     while puzzle < len(starts) - 1 and visits < VISITS_A_CALL:
@@ -97,7 +101,7 @@ def _explain(
                 store(desk.candidates, turn * shelves + shelf, places)
         if last > first:
             left = remaining[first:last]
-            _count_remaining(table, notes, desk, left)
+            _count_remaining(table, notes, desk, opened, left)
             _find_sole_objectors(table, notes, desk, sole[first:last])
             if left[-1] == 0:
                 _find_conflict(table, notes, desk, left, sole[first:last], conflict[first:last])
@@ -117,35 +121,34 @@ def _is_candidate(table: Layout, desk: Desk, turn: int, block: int) -> bool:
 
 
 @inlined
-def _count_remaining(table: Layout, notes: Notes, desk: Desk, remaining: Ints) -> None:
-    """Apply one turn after another to a list of the blocks that still hold a code.
+def _count_remaining(
+    table: Layout, notes: Notes, desk: Desk, opened: bool, remaining: Ints
+) -> None:
+    """Apply one turn after another to each shelf, while it has a code left.
 
-    The list is thinned by writing every block back, and moving on only past those that stay.
+    If the first turn is `opened`, that is counted already, only blocks that pass two are visited.
     """
-    listed = total = 0
-    for shelf in range(len(table.shelves)):
-        for place in _candidates(table, desk, 0, shelf):
+    start = int(opened)
+    for shelf in range(len(table.shelves) if start < len(remaining) else 0):
+        places = _candidates(table, desk, 0, shelf) & _candidates(table, desk, start, shelf)
+        total = 0
+        for place in places:
             block = shelf * SHELF + place
             lanes = codes(table, block) & fitting(table, notes, 0, block)
+            if opened:
+                lanes &= fitting(table, notes, 1, block)
+            store(desk.lanes, place, lanes)
             total += population(lanes)
-            store(desk.lanes, block, lanes)
-            desk.blocks[uint64(listed)] = block
-            listed += occupied(lanes)
-    remaining[0] = total
-    for turn in range(1, len(remaining)):
-        staying = 0
-        for i in range(listed):
-            block = desk.blocks[uint64(staying)] = desk.blocks[uint64(i)]
-            staying += _is_candidate(table, desk, turn, block)
-        listed = total = 0
-        for i in range(staying):
-            block = desk.blocks[uint64(listed)] = desk.blocks[uint64(i)]
-            lanes = load(desk.lanes, block) & fitting(table, notes, turn, block)
-            store(desk.lanes, block, lanes)
-            count = population(lanes)
-            total += count
-            listed += count > 0
-        remaining[turn] = total
+        remaining[start] += total
+        for turn in range(start + 1, len(remaining)):
+            if not total:
+                break
+            places, total = places & _candidates(table, desk, turn, shelf), 0
+            for place in places:
+                lanes = load(desk.lanes, place) & fitting(table, notes, turn, shelf * SHELF + place)
+                store(desk.lanes, place, lanes)
+                total += population(lanes)
+            remaining[turn] += total
 
 
 @inlined

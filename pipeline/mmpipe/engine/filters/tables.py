@@ -12,15 +12,18 @@ from mmpipe.engine.filters.layout import Layout
 from mmpipe.game.rules import Rules
 
 MEMORY = 256 * 2**20  # bytes, for all tables together
-LARGEST = MEMORY // 2  # bytes, for one
+LARGEST_FOR_WORDS = MEMORY // 2
 
-#: Past this many blocks, search is the faster.
-MOST_BLOCKS = 2**19
+# Where search becomes the faster, as `python -m benchmarks.methods` shows.
+LARGEST = 32 * 2**20  # bytes
+MOST_HEADS = 50_000
+MOST_MULTISET_BLOCKS = 150_000
+MOST_VISITED_BLOCKS = 5_000
 
 #: A table of up to this many bytes takes less time to build than the search takes to load.
 SMALL = 4 * 2**20
 #: A larger one has to wait for a batch that repays it: a puzzle for every so many bytes.
-BYTES_A_PUZZLE = 2**17
+BYTES_A_PUZZLE = 2**15
 
 
 class Plan(NamedTuple):
@@ -30,9 +33,8 @@ class Plan(NamedTuple):
     key: Hashable  # equal for rules that can share a table
 
 
-@lru_cache(maxsize=1024)
-def plan(rules: Rules) -> Plan | None:
-    """The table that suits these rules, if any does."""
+def layout_for(rules: Rules) -> Plan | None:
+    """The table that could hold these rules' codes, whatever its size."""
     build: Callable[[Rules], Layout]
     if rules.words is not None:
         build, size = words.build, words.measure(rules)
@@ -44,10 +46,26 @@ def plan(rules: Rules) -> Plan | None:
         build, size = multisets.build, multisets.measure(rules)
     else:
         return None
-    if size.bytes > LARGEST or size.blocks > MOST_BLOCKS:
-        return None
     space = rules.length, rules.symbols, rules.repeats, rules.banned_first, rules.words
     return Plan(build, size.blocks, size.bytes, (space, rules.feedback, rules.scoring))
+
+
+@lru_cache(maxsize=1024)
+def plan(rules: Rules) -> Plan | None:
+    """The table for these rules, if there is one that fits in memory and beats the search."""
+    table = layout_for(rules)
+    if table is None or table.bytes > (LARGEST if rules.words is None else LARGEST_FOR_WORDS):
+        return None
+    return table if rules.words is not None or table.blocks <= _most_blocks(rules) else None
+
+
+def _most_blocks(rules: Rules) -> int:
+    if rules.feedback == "exact":
+        return MOST_HEADS
+    # Where two codes nearly always share no symbol, or all but one, few multisets are ruled out.
+    share_none = rules.symbols > 4 * rules.length**2
+    share_all = not rules.repeats and rules.symbols <= rules.length + 1
+    return MOST_VISITED_BLOCKS if share_none or share_all else MOST_MULTISET_BLOCKS
 
 
 class Tables:

@@ -1,0 +1,118 @@
+"""`verify_table` against a vectorised C filter, a NumPy filter and a plain Python loop.
+
+mmpipe validates the records, counts exactly, lists three examples and builds the result table.
+The others only count. All figures are CPU time, the best of several rounds taken in turn.
+"""
+
+import itertools
+import time
+from collections import Counter
+
+import numpy as np
+
+import mmpipe
+from benchmarks.table import Row, show
+from benchmarks.workloads import WORKLOADS, all_codes, as_table, baseline, make_puzzles
+
+#: For each workload: how many times as fast as the C baseline, and the puzzles in one table.
+TARGETS = {
+    "mastermind": (2, 256_000),
+    "bulls-and-cows": (6, 256_000),
+    "super-mastermind": (18, 128_000),
+    "six-digit": (10, 32_000),
+    "six-by-ten": (250, 64_000),
+}
+
+#: The slower the filter, the fewer puzzles it gets: as many as make up this many codes.
+CODES_FOR_C, CODES_FOR_NUMPY, CODES_FOR_PYTHON = 500_000_000, 10_000_000, 300_000
+
+
+def timed(function, *arguments, **options):
+    start = time.process_time()
+    result = function(*arguments, **options)
+    return result, time.process_time() - start
+
+
+def python_filter(work, puzzles):
+    def fits(code, guess, exact, common):
+        if sum(c == g for c, g in zip(code, guess, strict=True)) != exact:
+            return False
+        return work.feedback == "exact" or (Counter(code) & Counter(guess)).total() == common
+
+    def count(*columns):
+        symbols, history = range(len(work.alphabet)), list(zip(*columns, strict=True))
+        if work.repeats:
+            codes = itertools.product(symbols, repeat=work.length)
+        else:
+            codes = itertools.permutations(symbols, work.length)
+        return sum(all(fits(code, *turn) for turn in history) for code in codes)
+
+    columns = puzzles.guesses.tolist(), puzzles.exact.tolist(), puzzles.common.tolist()
+    return timed(lambda: list(map(count, *columns)))
+
+
+def numpy_filter(work, puzzles):
+    """Each turn scores only the codes that are left. Their tallies are worked out beforehand."""
+    codes, symbols = all_codes(work), len(work.alphabet)
+    tallies = np.stack([(codes == s).sum(1, dtype=np.uint8) for s in range(symbols)], axis=1)
+
+    def count(*columns):
+        left, held = codes, tallies
+        for guess, exact, common in zip(*columns, strict=True):
+            fitting = (left == guess).sum(1) == exact
+            if work.feedback == "pegs":
+                tally = np.bincount(guess, minlength=symbols).astype(np.uint8)
+                fitting &= np.minimum(held, tally).sum(1) == common
+                held = held[fitting]
+            left = left[fitting]
+        return len(left)
+
+    return timed(lambda: list(map(count, puzzles.guesses, puzzles.exact, puzzles.common)))
+
+
+def microseconds(seconds):
+    value = seconds * 1e6
+    return f"{value:,.0f} µs" if value >= 100 else f"{value:.3g} µs"
+
+
+def compare(name, quick):
+    work, (target, rows), shrink = WORKLOADS[name], TARGETS[name], 8 if quick else 1
+    puzzles = make_puzzles(work, rows // shrink)
+    table = as_table(work, puzzles)
+    counts = mmpipe.verify_table(table, rules=work.rules)["count"].to_numpy()
+
+    def seconds_for(other, codes):
+        some = puzzles.first(max(codes // shrink // len(all_codes(work)), 1))
+        theirs, seconds = other(work, some)
+        if not np.array_equal(theirs, counts[: len(theirs)]):
+            raise AssertionError(f"{name}: the counts differ from those of {other.__name__}")
+        return seconds / len(theirs)
+
+    ours, in_c = [], []
+    for _ in range(1 if quick else 5):
+        ours.append(timed(mmpipe.verify_table, table, rules=work.rules)[1] / len(table))
+        in_c.append(seconds_for(baseline, CODES_FOR_C))
+    others = [
+        ("vectorised C", min(in_c), target),
+        ("NumPy", seconds_for(numpy_filter, CODES_FOR_NUMPY), None),
+        ("a Python loop", seconds_for(python_filter, CODES_FOR_PYTHON), None),
+    ]
+    return [
+        Row(
+            f"`{name}`: times as fast as {other}",
+            microseconds(min(ours)),
+            microseconds(seconds),
+            seconds / min(ours),
+            at_least=at_least,
+        )
+        for other, seconds, at_least in others
+    ]
+
+
+def measure(quick: bool = False) -> list[Row]:
+    by_workload = [compare(name, quick) for name in WORKLOADS]
+    return [row for by_other in zip(*by_workload, strict=True) for row in by_other]
+
+
+if __name__ == "__main__":
+    show(measure())
