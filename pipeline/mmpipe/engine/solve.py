@@ -10,7 +10,7 @@ import numpy as np
 from mmpipe.engine.batch import Answers, Effort, Histories
 from mmpipe.engine.filters.scan import scan
 from mmpipe.engine.filters.sweep import sweep
-from mmpipe.engine.filters.tables import TABLES
+from mmpipe.engine.filters.tables import TABLES, plan
 from mmpipe.game.rules import Rules
 
 
