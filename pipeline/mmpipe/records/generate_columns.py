@@ -11,7 +11,7 @@ from mmpipe.engine.generate_dice import Dice
 from mmpipe.engine.generate_kinds import Games
 from mmpipe.game.rules import EXACT, MARK_LETTERS, SCORE_FIELDS, Rules
 from mmpipe.records.arrays import lists, strings, structs, to_arrow
-from mmpipe.records.columns import spelt
+from mmpipe.records.columns import history_column, spelt
 
 _FAULTS_FOR_EACH_MALFORMED = 50
 
@@ -58,22 +58,20 @@ def _changed(rules: Rules, scores: Bytes, dice: Dice) -> Bytes:
 def as_table(rules: Rules, games: Games, damage: Damage, first: int) -> pa.Table:
     """The records from number `first`. A record's id is its number, from 1."""
     histories, count = games.histories(), len(games.secrets)
-    guesses = spelt(histories.guesses, rules.alphabet, rules.separator)
-    extra_symbol = rules.separator + rules.alphabet[0]
-    turn = {"guess": _lengthen(guesses, histories.starts[:-1][damage.long_guess], extra_symbol)}
-    too_large = histories.starts[:-1][damage.large_score]
+    first_turns = histories.starts[:-1]
+    long_guess, large_score = first_turns[damage.long_guess], first_turns[damage.large_score]
+    if rules.feedback != "positional":
+        histories.scores[large_score, 0] = rules.length + 1
+    turns = history_column(rules, histories).values
+    turn = {name: turns.field(name) for name in ("guess", *SCORE_FIELDS[rules.feedback])}
+    turn["guess"] = _lengthen(turn["guess"], long_guess, rules.separator + rules.alphabet[0])
     if rules.feedback == "positional":
-        marks = spelt(histories.scores, tuple(MARK_LETTERS))
-        turn["marks"] = _lengthen(marks, too_large, MARK_LETTERS[EXACT])
-    else:
-        histories.scores[too_large, 0] = rules.length + 1
-        for place, name in enumerate(SCORE_FIELDS[rules.feedback]):
-            turn[name] = to_arrow(histories.scores[:, place].astype(np.int16))
+        turn["marks"] = _lengthen(turn["marks"], large_score, MARK_LETTERS[EXACT])
     return pa.table(
         {
             "id": to_arrow(np.arange(first + 1, first + count + 1)).cast(pa.string()),
             "history": lists(structs(turn), histories.starts, ~damage.no_history),
-            "secret": spelt(games.secrets, rules.alphabet, rules.separator),
+            "secret": spelt(games.secrets, rules),
             "rules": pa.repeat(strings([rules.json])[0], count),
         }
     )

@@ -16,12 +16,6 @@ from mmpipe.report.words import clipped, counted, joined
 _MOST_TURNS = 12
 _MOST_PEGS = 8
 _MARK_NAMES = ("absent", "misplaced", "exact")
-_FEEDBACK = {
-    "pegs": "exact and misplaced counts",
-    "exact": "exact counts",
-    "common": "counts in common",
-    "positional": "a mark for each place",
-}
 
 
 class Tile(NamedTuple):
@@ -109,7 +103,8 @@ def _note(row: Mapping[str, Any], faults: Mapping[int, str]) -> str:
         if row["verdict"] == "feasible":
             notes.append("Another code fits them all, so only the secret shows the fault.")
     elif faults:
-        notes.append(f"{turns} cannot {'all ' * (len(faults) > 1)}be right.")
+        together = {1: "", 2: "both "}.get(len(faults), "all ")
+        notes.append(f"{turns} cannot {together}be right.")
     elif row["verdict"] == "infeasible":
         hint = " Set verify.explain=true to find the turns in conflict." * ("conflict" not in row)
         notes.append(f"No code fits every turn.{hint}")
@@ -125,7 +120,7 @@ def _lay_out(
     made: Board, rules: Rules, history: History, secret: Code | None, faults: Mapping[int, str]
 ) -> None:
     """Of a long history, show the turns at fault first, and then the earliest."""
-    made.game = f"{rules.length} of {counted(rules.symbols, 'symbol')}, {_FEEDBACK[rules.feedback]}"
+    made.game = f"{rules.length} of {counted(rules.symbols, 'symbol')}, {rules.feedback}"
     made.wide = rules.length * max(map(len, rules.alphabet)) > 12
     made.secret = _tiles(rules, secret or b"", None)
     numbers = sorted(range(1, len(history) + 1), key=lambda number: number not in faults)

@@ -27,7 +27,11 @@ def headline(summary: Summary) -> Headline:
 def _answer(summary: Summary) -> tuple[Tone, str, str]:
     records, unknown = counted(summary.rows, "record"), summary.verdicts["unknown"]
     if not summary.complete:
-        return "open", "Unfinished", f"part of the input failed, and only {records} got a result."
+        return (
+            "open",
+            "Unfinished",
+            f"the run did not complete, and has results for only {records}.",
+        )
     if not summary.rows:
         return "open", "Empty", "the input holds no records."
     if summary.faulty:

@@ -32,7 +32,7 @@ def solution_bars(histogram: Mapping[int, int]) -> list[Bar]:
     doublings = {least.bit_length(): count for least, count in histogram.items() if least > 1}
     bars = [(str(least), histogram[least]) for least in (0, 1) if least in histogram]
     for first, last, count in _bins(doublings, _MOST_BARS - 2):
-        bars.append((f"{compact(2 ** (first - 1))} to {compact(2**last - 1)}", count))
+        bars.append((f"{_brief(2 ** (first - 1))} to {_brief(2**last - 1)}", count))
     return _scaled(bars)
 
 
@@ -50,6 +50,10 @@ def group_table(field: str, groups: Mapping[str, Counts]) -> GroupTable:
     if rest := [groups[value] for value in values[_MOST_GROUPS:]]:
         rows.append(("(the rest)", sum(rest, Counts())))
     return GroupTable(clipped(field, 60), rows, len(rest))
+
+
+def _brief(number: int) -> str:
+    return f"{number:,}" if number < 10_000 else compact(number)
 
 
 def _numbers_first(value: str) -> tuple[bool, int, str]:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from mmpipe.job.summary import Summary
@@ -42,8 +41,8 @@ def show_summary(summary: Summary, *, quiet: bool = False, report: str | None = 
             console.say(clipped(detail, 600))
         if summary.rows:
             console.say()
-            with suppress(OSError):
-                console.print(_table(summary))
+            for line in _table(summary):
+                console.say(line)
         console.say()
         for line in _diagnosis(summary):
             console.say(line)
@@ -60,26 +59,21 @@ def show_summary(summary: Summary, *, quiet: bool = False, report: str | None = 
             console.say(f"Report: {clipped(report, 2000)}")
 
 
-def _table(summary: Summary) -> Table:
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    table.add_column("verdict", no_wrap=True)
-    table.add_column("records", justify="right", no_wrap=True)
-    table.add_column("share", justify="right", no_wrap=True)
-    table.add_column(style="dim", overflow="fold")
+def _table(summary: Summary) -> Iterator[Text]:
+    """Plain columns, which neither wrap nor trail spaces in a log."""
+    width = len(f"{summary.rows:,}")
 
-    def add(figure: figures.Figure, indent: str = "") -> None:
-        cells = indent + figure.name, f"{figure.number:,}", figure.share, figure.meaning
-        table.add_row(*map(Text, cells), style=None if figure.number else "dim")
+    def row(figure: figures.Figure, indent: str = "") -> Text:
+        numbers = f"{indent + figure.name:<16} {figure.number:>{width},}  {figure.share:>6}  "
+        return Text.assemble((numbers, "" if figure.number else "dim"), (figure.meaning, "dim"))
 
     for figure in figures.verdicts(summary):
-        add(figure)
-        for error in figures.errors(summary) if figure.name == "invalid" else ():
-            add(error, indent="  ")
+        yield row(figure)
+        if figure.name == "invalid":
+            yield from (row(error, indent="  ") for error in figures.errors(summary))
     if checks := figures.checks(summary):
-        table.add_row()
-    for figure in checks:
-        add(figure)
-    return table
+        yield Text()
+    yield from map(row, checks)
 
 
 def _diagnosis(summary: Summary) -> Iterator[Text]:

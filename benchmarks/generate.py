@@ -1,0 +1,47 @@
+"""How many mastermind puzzles of each kind one core makes in a second."""
+
+import time
+from typing import get_args
+
+from benchmarks.table import Row, show
+from mmpipe.engine.reference import consistent
+from mmpipe.game.record import read_record
+from mmpipe.game.rulebook import PRESETS
+from mmpipe.records.generate import Generating, Kind, generate_table
+
+RULES = PRESETS["mastermind"]
+TARGETS = {"minimal": 10_000}
+
+
+def confirm(kind, table):
+    """Hold a few of the timed puzzles to their kind, by the plain reference."""
+    for record in map(read_record, table.slice(0, 10).to_pylist()):
+        history, codes = record.history, consistent(RULES, record.history)
+        right = not codes if kind == "infeasible" else record.secret in codes
+        if kind in ("unique", "minimal"):
+            right &= len(codes) == 1
+        if kind == "minimal":
+            shorter = (history[:turn] + history[turn + 1 :] for turn in range(len(history)))
+            right &= all(len(consistent(RULES, turns)) > 1 for turns in shorter)
+        if not right:
+            raise AssertionError(f"puzzle {record.id} is not {kind}")
+
+
+def measure(quick: bool = False) -> list[Row]:
+    rows = []
+    for kind in get_args(Kind):
+        count = (1_000_000 if kind == "random" else 100_000) // (10 if quick else 1)
+        generating = Generating(count=count, seed=1, kind=kind)
+        generate_table(RULES, generating, 0, 100)  # compiles
+        began = time.process_time()
+        table = generate_table(RULES, generating, 0, count)
+        seconds = time.process_time() - began
+        confirm(kind, table)
+        name = f"generate `{kind}` mastermind puzzles, a second on a core"
+        each = f"{seconds / count * 1e6:.2f} µs each"
+        rows.append(Row(name, each, "", count / seconds, at_least=TARGETS.get(kind)))
+    return rows
+
+
+if __name__ == "__main__":
+    show(measure())
