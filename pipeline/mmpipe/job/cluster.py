@@ -33,14 +33,14 @@ class DaskPool:
         client: Client,
         wait_seconds: float,
         notice: Callable[[str], None],
-        check: Callable[[], None] = lambda: None,
+        check: Callable[[float], None] = lambda seconds: None,
         expected_threads: int = 0,
     ) -> None:
-        """`check` is called now and then, and may raise if the cluster is lost."""
+        """`check` may wait the given seconds for news of the cluster, and raises if it is lost."""
         self.client = client
         self.notice = notice
         self._wait_seconds = wait_seconds
-        self._check = check
+        self.check = check
         self._expected_threads = expected_threads
         self._threads = 0
         self._seen_a_worker = time.monotonic()
@@ -71,7 +71,6 @@ class DaskPool:
         self.client.loop.add_callback(wait)
 
     def watch_workers(self) -> None:
-        self._check()
         if self.client.status in ("closing", "closed"):
             raise RunError("lost the connection to the Dask scheduler")
         alone = time.monotonic() - self._seen_a_worker
@@ -117,6 +116,7 @@ class _Stage(Generic[Item, Result]):
             while self._submit():
                 with suppress(Empty):
                     self._collect(*self.finished.get(timeout=BEAT_SECONDS / 4))
+                self.pool.check(0)
                 if time.monotonic() > next_beat:
                     self.pool.watch_workers()
                     self.work.beat(sum(self.rows_under_way.get(n, 0) for n in self.running))
@@ -146,6 +146,7 @@ class _Stage(Generic[Item, Result]):
             for item, each in zip(items, results, strict=True):
                 self.work.done(item, each)
         elif not isinstance(results, KilledWorker):
+            self.pool.check(BEAT_SECONDS / 2)  # it may know a better reason
             raise _lost(results)
         elif is_alone:
             self.work.done(items[0], Failed(_KILLS_WORKERS))

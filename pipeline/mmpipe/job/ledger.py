@@ -30,25 +30,26 @@ class Ledger:
         self._total_rows = sum(rows) if len(rows) == len(plan) else None
 
     def done(self, shard: Shard, outcome: Outcome | Failed) -> None:
-        name, output = self._job.part(shard), self._job.output
-        if isinstance(outcome, Outcome):
-            try:  # here, so that no worker waits for the disk
-                output.store.sync(output.path(name))
-            except OSError as error:
-                outcome = Failed(sentence(error))
-        if isinstance(outcome, Failed):
-            self.fail(shard.file.name, shard.number, outcome.error)
-        else:
-            tally, source = outcome.contents.tally, shard.file.name
-            self.tally.add(tally)
-            self._notices.update(f"{source} {notice}" for notice in outcome.contents.notices)
-            self.shards.reused += outcome.reused
-            self._reused_rows += tally.rows * outcome.reused
-            counts = tally.model_dump_json(exclude={"groups"})
-            part = StoredPart(output, name, self._job.recipe, counts)
-            self._parts[source, shard.number] = part
+        try:
+            if isinstance(outcome, Failed):
+                self.fail(shard.file.name, shard.number, outcome.error)
+            else:
+                self._accept(shard, outcome)
+        except OSError as error:
+            self.fail(shard.file.name, shard.number, sentence(error))
         self._seconds_done += shard.seconds
         self.beat(0)
+
+    def _accept(self, shard: Shard, outcome: Outcome) -> None:
+        job, source, tally = self._job, shard.file.name, outcome.contents.tally
+        if job.leaves_a_part(outcome.contents):
+            name, counts = job.part(shard), tally.model_dump_json(exclude={"groups"})
+            job.output.store.sync(job.output.path(name))  # here, so that no worker waits for it
+            self._parts[source, shard.number] = StoredPart(job.output, name, job.recipe, counts)
+        self.tally.add(tally)
+        self._notices.update(f"{source} {notice}" for notice in outcome.contents.notices)
+        self.shards.reused += outcome.reused
+        self._reused_rows += tally.rows * outcome.reused
 
     def beat(self, rows_under_way: int) -> None:
         rows, share = self.tally.rows + rows_under_way, self._seconds_done / self._seconds_in_all

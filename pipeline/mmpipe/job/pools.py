@@ -50,7 +50,11 @@ def open_pool(
             wait = cluster.wait_seconds
             if local:
                 address, workers = local.wait_until_ready()
-                ours = stack.enter_context(_client(wait, address=address))
+                try:
+                    ours = stack.enter_context(_client(wait, address=address))
+                except RunError:
+                    local.check(0)  # it may know a better reason
+                    raise
                 return DaskPool(ours, wait, notice, local.check, workers)
             return DaskPool(client or stack.enter_context(_existing(cluster)), wait, notice)
 
@@ -127,9 +131,9 @@ class _LocalCluster:
         address, workers = ready.split()
         return address, int(workers)
 
-    def check(self) -> None:
+    def check(self, seconds: float) -> None:
         """Pass on the supervisor's notices. Raises RunError if the cluster is no more."""
-        self._hear(timeout=0)
+        self._hear(timeout=seconds)
 
     def _hear(self, timeout: float) -> str | None:
         with suppress(Empty):

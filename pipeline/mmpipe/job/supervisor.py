@@ -17,7 +17,6 @@ import signal
 import sys
 import tempfile
 import threading
-import traceback
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from importlib import import_module
@@ -99,8 +98,8 @@ class Supervisor:
             threading.Thread(target=_end_with_the_run, daemon=True).start()
             gc.enable()
             asyncio.run(serve())
-        except BaseException:
-            traceback.print_exc()
+        except Exception as error:
+            _say(f"fatal {error.__cause__ or error!r}")
         finally:
             os._exit(1)
 
@@ -129,9 +128,10 @@ class Supervisor:
 
 
 async def _schedule(told: int, workers: int) -> None:
-    from distributed import Scheduler
+    from distributed import Scheduler, Security
 
-    async with Scheduler(dashboard=False, **_LOOPBACK) as scheduler:
+    protocol = "tls" if Security().require_encryption else "tcp"
+    async with Scheduler(protocol=protocol, dashboard=False, **_LOOPBACK) as scheduler:
         os.write(told, scheduler.address.encode())
         _say(f"ready {scheduler.address} {workers}")
         await scheduler.finished()
@@ -171,8 +171,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, supervisor.stop)
     try:
         supervisor.supervise(*sys.argv[1:])
-    except Exception:
-        traceback.print_exc()
+    except Exception as error:
+        _say(f"fatal {error!r}")
     supervisor.stop()
 
 

@@ -36,9 +36,17 @@ class Job:
         name = self.part(shard)
         key = fingerprint(self._settings, name, shard.content, shard.piece)
         receipt = self.output.receipt(name)
-        if receipt and self._serves(receipt, key) and self.output.is_intact(name, receipt):
-            return Outcome(receipt.contents, reused=True)
-        return Outcome(self.output.make(name, key, partial(self._verify, shard)), reused=False)
+        if receipt and self._serves(receipt, key, name):
+            outcome = Outcome(receipt.contents, reused=True)
+        else:
+            outcome = Outcome(self.output.make(name, key, partial(self._verify, shard)), False)
+        if not self.leaves_a_part(outcome.contents):
+            self.output.remove([name])
+        return outcome
+
+    def leaves_a_part(self, contents: Contents) -> bool:
+        """An empty Parquet part shows readers the columns, but an empty JSONL part stops them."""
+        return self.format == "parquet" or contents.tally.rows > 0
 
     def part(self, shard: Shard) -> str:
         return part_name(shard.file.name, shard.number, self.format)
@@ -61,9 +69,12 @@ class Job:
         budget = self.recipe.verifying.budget_seconds
         return Contents(tally=tally, notices=sorted(notices), budget_seconds=budget)
 
-    def _serves(self, receipt: Receipt, key: str) -> bool:
-        has_more_time = self.recipe.verifying.budget_seconds > receipt.contents.budget_seconds
-        return receipt.key == key and not (receipt.contents.tally.ran_out and has_more_time)
+    def _serves(self, receipt: Receipt, key: str, name: str) -> bool:
+        contents = receipt.contents
+        has_more_time = self.recipe.verifying.budget_seconds > contents.budget_seconds
+        if receipt.key != key or (contents.tally.ran_out and has_more_time):
+            return False
+        return not self.leaves_a_part(contents) or self.output.is_intact(name, receipt)
 
     @cached_property
     def _settings(self) -> str:

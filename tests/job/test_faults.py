@@ -1,0 +1,234 @@
+"""`mmpipe run` as real processes, killed, signalled and starved."""
+
+import gzip
+import os
+import re
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from mmpipe.errors import LockedError
+from tests.job.runs import (
+    Command,
+    command,
+    gate,
+    importing_from,
+    kill,
+    parts,
+    puzzles,
+    rows,
+    run,
+    save,
+    stored_summary,
+    undisturbed,
+    wait_for,
+)
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks at processes in /proc")
+
+SHARDS = "cluster.shard_rows=20"
+ONE, TWO = "cluster.workers=1", "cluster.workers=2"
+
+
+def assert_a_rerun_mends(folder, reused=None):
+    assert not (folder / "out" / "_SUCCESS").exists()
+    summary = run(folder, SHARDS)
+    assert rows(folder / "out") == undisturbed(folder)
+    assert reused in (None, summary.shards.reused)
+    assert sorted(os.listdir(folder / "out" / "_mmpipe")) == ["lock", "receipts"]
+
+
+def assert_all_end(started):
+    wait_for(lambda: not started.family())
+
+
+def test_a_killed_client_takes_its_workers_and_frees_its_lock(folder):
+    with gate(folder / "out", "b.parquet", 2) as held, command(folder, SHARDS, TWO) as started:
+        held.caught(started)
+        wait_for(lambda: parts(folder / "out"))
+        with pytest.raises(LockedError, match=f"process {started.pid} on "):
+            run(folder, SHARDS)
+        with command(folder, name="second") as second:
+            assert second.exit_code() == 4
+            assert f"process {started.pid} on " in second.said()
+        assert len(started.family()) == 5
+        started.kill()
+        assert_all_end(started)
+    assert_a_rerun_mends(folder)
+
+
+def test_a_killed_worker_costs_only_a_retry(folder):
+    with gate(folder / "out", "a.jsonl", 1) as held, command(folder, SHARDS, TWO) as started:
+        kill(held.caught(started))
+        held.open()
+        assert started.exit_code() == 0, started.said()
+        assert not started.family()
+    assert rows(folder / "out") == undisturbed(folder)
+    assert stored_summary(folder)["rows"] == 120
+
+
+def test_a_shard_that_keeps_killing_workers_fails_alone(folder):
+    with gate(folder / "out", "a.jsonl", 1) as held, command(folder, SHARDS, ONE) as started:
+
+        def has_ended():
+            if worker := held.holds(started.family()):
+                kill(worker)
+            return started.poll() is not None
+
+        wait_for(has_ended)
+        assert started.returncode == 3
+    [failure] = stored_summary(folder)["failures"]
+    assert (failure["source"], failure["shard"]) == ("a.jsonl", 1)
+    assert "killed every worker" in failure["error"]
+    assert_a_rerun_mends(folder, reused=5)
+
+
+def test_a_worker_past_its_memory_limit_is_replaced(folder):
+    with gzip.open(folder / "in" / "huge.json.gz", "wb", compresslevel=1) as file:
+        file.writelines([b'[{"history": [], "pad": "', *[b"x" * (1 << 20)] * 600, b'"}]'])
+    run(folder, SHARDS, f"input.path={folder}/in/*.jsonl")  # compiling takes memory too
+    with command(folder, SHARDS, ONE, "cluster.memory_limit=450MiB") as started:
+        assert started.exit_code() == 3
+        assert "went over cluster.memory_limit (450 MiB)" in started.said()
+    assert [each["source"] for each in stored_summary(folder)["failures"]] == ["huge.json.gz"]
+    (folder / "in" / "huge.json.gz").unlink()
+    assert_a_rerun_mends(folder, reused=6)
+
+
+@pytest.mark.parametrize("victim", ["supervisor", "scheduler"])
+def test_the_loss_of_the_local_cluster_ends_the_run(folder, victim):
+    with gate(folder / "out", "a.jsonl", 0) as held, command(folder, SHARDS, ONE) as started:
+        worker = held.caught(started)
+        [scheduler] = set(worker.parent().children()) - {worker}
+        kill(scheduler if victim == "scheduler" else worker.parent())
+        assert started.exit_code() == 3
+        assert re.search("cluster stopped|lost the connection", started.said())
+        assert_all_end(started)
+    assert_a_rerun_mends(folder)
+
+
+@pytest.mark.parametrize(
+    ("number", "workers"), [(signal.SIGTERM, 1), (signal.SIGINT, 1), (signal.SIGTERM, 0)]
+)
+def test_a_signal_stops_the_run_and_leaves_no_process(folder, number, workers):
+    overrides = SHARDS, f"cluster.workers={workers}"
+    with gate(folder / "out", "b.parquet", 0) as held, command(folder, *overrides) as started:
+        held.caught(started)
+        os.killpg(started.pid, number)  # as a terminal does
+        assert started.exit_code() == 128 + number
+        assert not started.family()
+        assert "Traceback" not in started.said()
+    assert_a_rerun_mends(folder)
+
+
+DEAF = """
+import sys, time
+from mmpipe.job import signals
+signals.GRACE_SECONDS = float(sys.argv[1])
+with signals.stop_on_signals():
+    while True:
+        try:
+            print("ready", flush=True)
+            time.sleep(1000)
+        except signals.Stopped:
+            print("ignored", flush=True)
+"""
+
+
+@pytest.mark.parametrize(("grace", "signals"), [(1000, 2), (0.5, 1)])
+def test_a_second_signal_or_the_lapse_of_time_forces_the_stop(tmp_path, grace, signals):
+    with Command(tmp_path / "log", "-c", DEAF, grace) as started:
+        wait_for(lambda: "ready" in started.said())
+        started.terminate()
+        if signals == 2:
+            wait_for(lambda: "ignored" in started.said())
+            time.sleep(0.5)
+            assert started.poll() is None
+            started.terminate()
+        assert started.exit_code() == 128 + signal.SIGTERM
+
+
+def add_a_large_file(folder):
+    records = [{"history": [], "id": os.urandom(1000).hex()} for _ in range(3000)]
+    (folder / "in" / "0.jsonl.gz").write_bytes(
+        gzip.compress(save(folder / "0", records).read_bytes(), 1)
+    )
+
+
+def test_a_part_that_cannot_be_written_is_named_and_the_rest_finishes(folder):
+    undisturbed(folder)  # so that nothing is left to compile and cache
+    add_a_large_file(folder)
+
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+
+    with command(folder, SHARDS, ONE, preexec_fn=limit_files) as started:
+        assert started.exit_code() == 3
+    [failure] = stored_summary(folder)["failures"]
+    assert (failure["source"], failure["error"]) == ("0.jsonl.gz", "File too large")
+    assert_a_rerun_mends(folder, reused=6)
+
+
+def test_a_full_disk_still_gets_its_summary(folder):
+    (folder / "small").mkdir()
+    mount = f"mount -t tmpfs -o size=600k tmpfs {folder}/small"
+    private = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
+    if (
+        not shutil.which("unshare")
+        or subprocess.run([*private, mount], capture_output=True).returncode
+    ):
+        pytest.skip("cannot make a small file system here")
+    save(folder / "in" / "c.jsonl", puzzles(1200))
+    (folder / "run.yaml").write_text(
+        "{input: {path: in}, output: {path: small/out}, rules: mastermind}"
+    )
+    mmpipe = f"{sys.executable} -m mmpipe run run.yaml --set {SHARDS} --set cluster.workers=0"
+    script = f"{mount}; {mmpipe}; code=$?; cp -r small/out out; exit $code"
+    assert subprocess.run([*private, script], cwd=folder, capture_output=True).returncode == 3
+    summary = stored_summary(folder)
+    assert summary["shards"]["failed"] > 0
+    assert all("the disk is full" in failure["error"] for failure in summary["failures"])
+    assert_a_rerun_mends(folder, reused=66 - summary["shards"]["failed"])
+
+
+WATCH_THE_NETWORK = """
+import os, sys
+
+def watch(event, arguments):
+    if event in ("socket.connect", "socket.bind", "socket.sendto"):
+        host = arguments[1][0] if isinstance(arguments[1], tuple) else "127.0.0.1"
+    elif event in ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"):
+        host = arguments[0]
+    else:
+        return
+    with open(os.environ["HOSTS_SEEN"], "a") as seen:
+        print(host, file=seen)
+    if host not in ("127.0.0.1", "::1"):
+        raise OSError("not loopback")
+
+sys.addaudithook(watch)
+"""
+
+
+def test_two_runs_work_side_by_side_on_loopback_alone(folder):
+    (folder / "site").mkdir()
+    (folder / "site" / "sitecustomize.py").write_text(WATCH_THE_NETWORK)
+    env = importing_from(folder / "site") | {"HOSTS_SEEN": str(folder / "hosts")}
+    with gate(folder / "out", "a.jsonl", 0) as held, command(folder, env=env) as first:
+        held.caught(first)
+        sockets = [each for process in first.family() for each in process.net_connections()]
+        listening = [each.laddr for each in sockets if each.status == psutil.CONN_LISTEN]
+        assert {address.ip for address in listening} == {"127.0.0.1"}
+        assert not {8786, 8787} & {address.port for address in listening}
+        with command(folder, ONE, f"output.path={folder}/other", name="second") as second:
+            assert second.exit_code() == 0, second.said()
+        held.open()
+        assert first.exit_code() == 0, first.said()
+    assert rows(folder / "out") == rows(folder / "other") == undisturbed(folder)
+    assert set((folder / "hosts").read_text().split()) - {"::1"} == {"127.0.0.1"}

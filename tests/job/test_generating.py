@@ -1,0 +1,88 @@
+import threading
+
+import pyarrow.parquet as pq
+import pytest
+
+from mmpipe.errors import ConfigError
+from mmpipe.game.rulebook import PRESETS
+from mmpipe.job.folder import Folder
+from mmpipe.job.preview import plan_job
+from mmpipe.job.storage import Store
+from mmpipe.records.generate import Generating, generate_table
+from tests.job.runs import Recorder, configured, puzzles, rows, run, save, snapshot, wait_for
+
+GENERATE = "input.generate={count: 2500, seed: 4}"
+
+
+def made(folder):
+    return {path.name: path.stat().st_ctime_ns for path in folder.glob("in/generated-*")}
+
+
+def test_the_input_is_made_once_and_mended(tmp_path):
+    assert run(tmp_path, GENERATE).rows == 2500
+    whole = generate_table(PRESETS["mastermind"], Generating(count=2500, seed=4), 0, 2500)
+    assert pq.read_table(tmp_path / "in").to_pylist() == whole.to_pylist()
+    expected, before = rows(tmp_path / "out"), made(tmp_path)
+    first, second, third = sorted(before)
+    (tmp_path / "in" / first).unlink()
+    (tmp_path / "in" / second).write_bytes(b"PAR1")
+    assert run(tmp_path, GENERATE).shards.reused == 3
+    assert made(tmp_path)[third] == before[third]
+    assert rows(tmp_path / "out") == expected
+
+
+@pytest.mark.parametrize(
+    "change", ["input.generate.seed=5", "rules.alphabet=UVWXYZ", "input.format=jsonl"]
+)
+def test_other_settings_make_it_anew(tmp_path, change):
+    run(tmp_path, GENERATE)
+    summary = run(tmp_path, GENERATE, change)
+    assert (summary.rows, summary.wrong_secret, summary.shards.reused) == (2500, 0, 0)
+    assert run(tmp_path, GENERATE, change, "input.generate.count=0").rows == 0
+
+
+def test_foreign_files_are_never_overwritten(folder):
+    before = snapshot(folder)
+    for path in ("in", "in/a.jsonl", "new.csv", "out/in"):
+        with pytest.raises(ConfigError, match=r"input\.generate"):
+            run(folder, GENERATE, f"input.path={folder}/{path}")
+    assert snapshot(folder) == before
+
+
+def test_one_file_is_mended_if_cut_and_spared_if_replaced(folder):
+    path = folder / "in" / "made.jsonl"
+    run(folder, GENERATE, f"input.path={path}")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:5000])
+    assert run(folder, GENERATE, f"input.path={path}").rows == 2500
+    assert path.read_bytes() == whole
+    save(path, puzzles(3))
+    with pytest.raises(ConfigError, match="will not overwrite"):
+        run(folder, GENERATE, f"input.path={path}")
+
+
+def test_an_impossible_request_and_a_dry_run_change_nothing(tmp_path):
+    with pytest.raises(ConfigError, match=r"input\.generate"):
+        run(tmp_path, "input.generate={count: 5, kind: unique, turns: 0}")
+    planned = plan_job(configured(tmp_path, GENERATE))
+    assert [(file.size, file.rows) for file in planned.files] == [
+        (None, 1000),
+        (None, 1000),
+        (None, 500),
+    ]
+    with planned.files[1].open() as file:
+        assert pq.read_table(file)["id"][0].as_py() == "1001"
+    assert snapshot(tmp_path) == {}
+
+
+def test_a_run_waits_while_another_generates(tmp_path):
+    watcher, summaries = Recorder(), []
+    second = threading.Thread(
+        target=lambda: summaries.append(run(tmp_path, GENERATE, watcher=watcher))
+    )
+    with Folder(Store(), str(tmp_path / "in"), "_mmpipe-generated").held():
+        second.start()
+        assert "waiting for the input" in wait_for(lambda: watcher.notices)[0]
+        assert not made(tmp_path)
+    second.join()
+    assert summaries[0].rows == 2500
