@@ -1,12 +1,14 @@
 """Histories as people write them: turns as objects or lists, or a map from guess to score."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from mmpipe.game.codes import read_guess
 from mmpipe.game.faults import ErrorCode, Invalid
-from mmpipe.game.rules import MAX_TURNS, SCORE_FIELDS, Code, Feedback, Rules, Score
+from mmpipe.game.rules import MAX_TURNS, NO_SYMBOL, SCORE_FIELDS, Code, Feedback, Rules, Score
 from mmpipe.game.turns import present, read_score, score_names
 from mmpipe.parsing.json_text import pairs_of
 from mmpipe.parsing.values import absent, shown, whole
@@ -24,6 +26,8 @@ def read_history(written: object, rules: Rules, pad_zeros: bool) -> list[tuple[C
     if rules.max_turns is not None and len(written) > rules.max_turns:
         cause = f"{len(written)} turns, but the rules have max_turns: {rules.max_turns}"
         raise Invalid(ErrorCode.BAD_HISTORY, f"history: {cause}")
+    if (plain := _plain_history(written, rules)) is not None:
+        return plain
     history: list[tuple[Code, Score]] = []
     try:
         for turn in written:
@@ -34,10 +38,6 @@ def read_history(written: object, rules: Rules, pad_zeros: bool) -> list[tuple[C
 
 
 def _read_turn(turn: object, rules: Rules, pad_zeros: bool) -> tuple[Code, Score]:
-    if type(turn) is dict and (keys := _plain_keys(tuple(turn), rules.feedback)):
-        score: Any = tuple([whole(turn[key]) for key in keys])
-        if None not in score and not absent(turn["guess"]):
-            return read_guess(turn["guess"], rules, pad_zeros), score
     if isinstance(turn, list | tuple) and len(turn) >= 2:
         turn = {"guess": turn[0], "feedback": turn[1] if len(turn) == 2 else turn[1:]}
     if not isinstance(turn, dict | Mapping):
@@ -50,6 +50,25 @@ def _read_turn(turn: object, rules: Rules, pad_zeros: bool) -> tuple[Code, Score
         raise Invalid(ErrorCode.BAD_GUESS, "more than one guess")
     guess = read_guess(guesses[0], rules, pad_zeros)
     return guess, read_score(turn, guess, rules)
+
+
+def _plain_history(turns: Sequence[Any], rules: Rules) -> list[tuple[Code, Score]] | None:
+    """The usual history, read a field at a time: like objects of a bare guess and its numbers."""
+    if set(map(type, turns)) != {dict} or rules.strict_guesses:
+        return None
+    keys = _plain_keys(tuple(turns[0]), rules.feedback)
+    if keys is None or set(map(len, turns)) != {len(keys) + 1}:
+        return None
+    try:
+        guesses, *scores = zip(*map(itemgetter("guess", *keys), turns), strict=True)
+        codes = "".join(guesses).encode("ascii").translate(rules.from_ascii)
+    except (KeyError, TypeError, UnicodeError):
+        return None
+    length, numbers = rules.length, [list(map(whole, column)) for column in scores]
+    if NO_SYMBOL in codes or set(map(len, guesses)) != {length} or None in chain(*numbers):
+        return None
+    each = [codes[at : at + length] for at in range(0, len(codes), length)]
+    return list(zip(each, zip(*numbers, strict=True), strict=True))
 
 
 @lru_cache(maxsize=256)

@@ -111,7 +111,7 @@ class Record(BaseModel):
     id: Annotated[str | None, _read_by(read_id, str | int | None)] = None
     rules: Annotated[Rules, _read_by(_rules, RulesSpec | str | None)] = Field(
         None, validate_default=True
-    )  # type: ignore[assignment]
+    )
     history: Annotated[list[tuple[Code, Score]], _read_by(_history, WrittenHistory)]
     secret: Annotated[Code | None, _read_by(_secret, WrittenCode | None)] = None
     expected: Annotated[bool | None, _read_by(read_label, WrittenLabel)] = None

@@ -11,6 +11,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    GetJsonSchemaHandler,
     ValidationError,
     model_validator,
 )
@@ -79,7 +80,9 @@ def _preset(name: str) -> str:
 
 
 Token = Annotated[str, BeforeValidator(_name, json_schema_input_type=str | int)]
-Tokens = Annotated[tuple[Token, ...], BeforeValidator(listed)]
+Tokens = Annotated[
+    tuple[Token, ...], BeforeValidator(listed, json_schema_input_type=list[Token] | Token)
+]
 Alphabet = Annotated[
     tuple[str, ...], BeforeValidator(_alphabet, json_schema_input_type=str | list[str | int])
 ]
@@ -131,6 +134,13 @@ class RulesSpec(Section):
     @classmethod
     def _name_alone(cls, given: Any) -> Any:
         return {"preset": given} if isinstance(given, str) else given
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: GetJsonSchemaHandler) -> Any:
+        schema = handler.resolve_ref_schema(handler(core))
+        if "properties" in schema:  # these apply to a mapping, and the pattern to a name
+            schema |= {"type": ["object", "string"], "pattern": f"^({'|'.join(PRESETS)})$"}
+        return schema
 
     def resolve(self, base: Rules | None = None) -> Rules:
         """These keys over the preset's, or else over `base`. Raises ValueError. Reads no file."""

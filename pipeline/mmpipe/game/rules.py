@@ -10,6 +10,7 @@ from typing import Literal
 MAX_LENGTH = 64
 MAX_SYMBOLS = 255
 MAX_TURNS = 1000
+NO_SYMBOL = MAX_SYMBOLS
 
 Feedback = Literal["pegs", "exact", "common", "positional"]
 Scoring = Literal["standard", "anywhere"]
@@ -95,7 +96,22 @@ class Rules:
         """What stands between the symbols of a written code."""
         return "" if all(len(symbol) == 1 for symbol in self.alphabet) else " "
 
+    @cached_property
+    def from_ascii(self) -> bytes:
+        """A `bytes.translate` table from a letter to its symbol's number, or to NO_SYMBOL."""
+        letters = map(chr, range(0 if self.separator else 128))
+        numbers = bytes(self.numbers.get(letter, NO_SYMBOL) for letter in letters)
+        return numbers.ljust(256, bytes([NO_SYMBOL]))
+
+    @cached_property
+    def to_ascii(self) -> bytes | None:
+        """The table for the way back, if every symbol is one ASCII character."""
+        letters = "".join(self.alphabet).encode()
+        return letters.ljust(256) if len(letters) == self.symbols else None
+
     def spell(self, code: Code) -> str:
+        if self.to_ascii:
+            return code.translate(self.to_ascii).decode()
         return self.separator.join([self.alphabet[symbol] for symbol in code])
 
     def objection(self, code: Code) -> str | None:

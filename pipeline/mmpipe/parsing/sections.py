@@ -42,7 +42,7 @@ def listed(value: object) -> object:
 WHOLE = BeforeValidator(_whole)
 NUMBER = BeforeValidator(_number)
 Flag = Annotated[bool, BeforeValidator(_flag)]
-Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
+Names = Annotated[tuple[str, ...], BeforeValidator(listed, json_schema_input_type=list[str] | str)]
 
 
 def suggestion(name: object, known: Iterable[str]) -> str:

@@ -90,3 +90,11 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def some(count: int, thing: str) -> str:
+    """
+    >>> some(1, "code"), some(1296, "code")
+    ('1 code', '1,296 codes')
+    """
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from mmpipe.engine.batch import Bytes, Flags, Ints, starts_of
+from mmpipe.engine.batch import Bytes, Flags, starts_of
 
 _SHARED_ROWS = 1 << 19
 
@@ -73,7 +73,7 @@ def strings(texts: Sequence[str | None]) -> pa.Array:
     return strings_from(b"".join(encoded), starts, valid)
 
 
-def lists(values: pa.Array, starts: Ints, valid: Flags | None = None) -> pa.Array:
+def lists(values: pa.Array, starts: NDArray[Any], valid: Flags | None = None) -> pa.Array:
     buffers = [_validity(valid), _offset_buffer(starts)]
     return pa.Array.from_buffers(pa.list_(values.type), len(starts) - 1, buffers, children=[values])
 

@@ -1,7 +1,5 @@
 """Findings as the Arrow columns of their results."""
 
-from functools import lru_cache
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,29 +10,22 @@ from mmpipe.records.arrays import lists, nulls, strings, strings_from, structs, 
 from mmpipe.records.findings import Findings
 from mmpipe.records.schema import TURN
 
-
-@lru_cache(maxsize=256)
-def _translation(symbols: tuple[str, ...]) -> bytes | None:
-    """Each symbol's one byte, if it has but one."""
-    letters = "".join(symbols).encode()
-    return letters.ljust(256) if len(letters) == len(symbols) else None
+_MARKS = Rules(1, tuple(MARK_LETTERS))  # marks are spelt like codes of this alphabet
 
 
-def spelt(
-    codes: Bytes, symbols: tuple[str, ...], separator: str = "", valid: Flags | None = None
-) -> pa.Array:
+def spelt(codes: Bytes, rules: Rules, valid: Flags | None = None) -> pa.Array:
     """(code, position) as strings."""
     starts = np.arange(0, codes.size + 1, codes.shape[1], dtype=np.int32)
-    if (translation := _translation(symbols)) is not None:
-        return strings_from(codes.tobytes().translate(translation), starts, valid)
-    each = lists(strings(symbols).take(to_arrow(codes.reshape(-1))), starts, valid)
-    return pc.binary_join(each, strings([separator])[0])
+    if rules.to_ascii:
+        return strings_from(codes.tobytes().translate(rules.to_ascii), starts, valid)
+    symbols = strings(rules.alphabet).take(to_arrow(codes.reshape(-1)))
+    return pc.binary_join(lists(symbols, starts, valid), strings([rules.separator])[0])
 
 
 def history_column(rules: Rules, histories: Histories) -> pa.Array:
-    given = {"guess": spelt(histories.guesses, rules.alphabet, rules.separator)}
+    given = {"guess": spelt(histories.guesses, rules)}
     if rules.feedback == "positional":
-        given["marks"] = spelt(histories.scores, tuple(MARK_LETTERS))
+        given["marks"] = spelt(histories.scores, _MARKS)
     else:
         for at, name in enumerate(SCORE_FIELDS[rules.feedback]):
             given[name] = to_arrow(histories.scores[:, at].astype(np.int16))
@@ -46,7 +37,7 @@ def history_column(rules: Rules, histories: Histories) -> pa.Array:
 def answer_columns(findings: Findings) -> dict[str, pa.Array]:
     """All but `verdict` and `rules`, which are few words and are joined as numbers."""
     puzzles, answers, rules = findings.puzzles, findings.answers, findings.puzzles.rules
-    examples = spelt(answers.examples, rules.alphabet, rules.separator)
+    examples = spelt(answers.examples, rules)
     columns = {
         "count": to_arrow(answers.counts, findings.decided),
         "count_exact": to_arrow(answers.exact, findings.decided),
@@ -57,8 +48,7 @@ def answer_columns(findings: Findings) -> dict[str, pa.Array]:
         "history": history_column(rules, puzzles.histories),
     }
     if puzzles.has_secret.any():
-        secrets = spelt(puzzles.secrets, rules.alphabet, rules.separator, puzzles.has_secret)
-        columns["secret"] = secrets
+        columns["secret"] = spelt(puzzles.secrets, rules, puzzles.has_secret)
     return columns
 
 

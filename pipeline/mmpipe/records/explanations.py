@@ -1,7 +1,7 @@
 """A sentence for each puzzle with a fault: the turn, its logged feedback, and what would fit."""
 
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -35,14 +35,10 @@ class Explanations:
         self.sentences.update(self._secrets(wrong_secret))
 
     def _codes(self, codes: Bytes) -> list[str]:
-        rules = self._rules
-        if rules.separator:
-            return [rules.spell(code) for code in map(bytes, codes)]
-        text = codes.tobytes().decode("latin-1").translate(dict(enumerate(rules.alphabet)))
-        return [text[at : at + rules.length] for at in range(0, len(text), rules.length)]
+        return list(map(self._rules.spell, _rows(codes)))
 
     def _scores(self, scores: Bytes) -> list[str]:
-        return list(map(_describer(self._rules), scores.view(f"V{scores.shape[1]}")[:, 0].tolist()))
+        return list(map(_describer(self._rules), _rows(scores)))
 
     def _logged(self, puzzles: Ints, turns: Ints) -> list[str]:
         numbers = (turns - self._histories.starts[puzzles] + 1).tolist()
@@ -70,44 +66,42 @@ class Explanations:
         """Blame the last suspect, or failing one the conflict's last turn, against the rest."""
         reasons, starts = self._reasons, self._histories.starts
         lengths = np.diff(starts)
+        for puzzle in np.flatnonzero(chosen & ~reasons.conflict_known).tolist():
+            yield puzzle, "No code fits every turn; the budget ran out before a turn was blamed."
+        chosen = chosen & reasons.conflict_known
+        if not len(puzzles := np.flatnonzero(chosen)):
+            return
+        conflict = reasons.conflict & np.repeat(chosen, lengths)
         suspects = reasons.suspects & np.repeat(chosen & reasons.suspects_known, lengths)
         has_suspect = per_puzzle(suspects, starts) > 0
-        by_conflict = chosen & ~has_suspect & reasons.conflict_known
-        conflict = reasons.conflict & np.repeat(by_conflict, lengths)
-        for puzzle in np.flatnonzero(chosen & ~has_suspect & ~by_conflict).tolist():
-            yield puzzle, "No code fits every turn; the budget ran out before a turn was blamed."
-        puzzles = np.flatnonzero(has_suspect | by_conflict)
-        if not len(puzzles):
-            return
-        blamable = np.flatnonzero(suspects | conflict)
+        mendable = np.repeat(has_suspect, lengths)
+        blamable = np.flatnonzero(suspects | (conflict & ~mendable))
         blamed = blamable[np.searchsorted(blamable, starts[puzzles + 1]) - 1]
-        rest = np.repeat(has_suspect, lengths) | conflict
-        rest[blamed] = False
-        sizes = np.diff(starts_of(rest.astype(np.int64))[starts])[puzzles]
-        codes, found = self._witnesses(puzzles, rest, sizes)
-        guesses = self._histories.guesses[blamed]
+        conflict[blamed] = mendable[blamed] = False
+        codes, found = self._witnesses(puzzles, mendable | conflict)
+        guesses, flags = self._histories.guesses[blamed], conflict.tobytes()
         scores = score_all(self._rules, codes, np.arange(len(puzzles) + 1), guesses)
-        for puzzle, logged, size, code, score, has_code, is_suspect in zip(
+        for puzzle, start, stop, logged, code, score, has_code, is_suspect in zip(
             puzzles.tolist(),
+            starts[puzzles].tolist(),
+            starts[puzzles + 1].tolist(),
             self._logged(puzzles, blamed),
-            sizes.tolist(),
             self._codes(codes),
             self._scores(scores),
             found.tolist(),
             has_suspect[puzzles].tolist(),
             strict=True,
         ):
-            if size == 0:
+            if not (others := _named(flags[start:stop])):
                 yield puzzle, f"{logged}, which no code gives."
                 continue
-            against = "the other turns" if size > 1 else "the other turn"
-            if not is_suspect:
-                against = _named(np.flatnonzero(rest[starts[puzzle] : starts[puzzle + 1]]).tolist())
-            would = f"; {code} fits {'those' if size > 1 else 'that'} and gives {score}" * has_code
-            yield puzzle, f"{logged}, which contradicts {against}{would}."
+            fits = "every other turn" if is_suspect else others
+            instead = f"; {code} fits {fits} and gives {score}" if has_code else ""
+            yield puzzle, f"{logged}, which contradicts {others}{instead}."
 
-    def _witnesses(self, puzzles: Ints, turns: Flags, sizes: Ints) -> tuple[Bytes, Flags]:
+    def _witnesses(self, puzzles: Ints, turns: Flags) -> tuple[Bytes, Flags]:
         """For each puzzle a code that fits these turns, if one is found in time."""
+        sizes = np.diff(starts_of(turns.astype(np.int64))[self._histories.starts])[puzzles]
         answers = solve(self._rules, only_turns(self._histories, turns, sizes), self._effort)
         found = np.diff(answers.example_starts) > 0
         self.ran_out[puzzles] = ~found
@@ -123,14 +117,21 @@ class Explanations:
             yield puzzle, f"It is labelled infeasible, but {code} fits every turn."
 
 
+def _rows(array: Bytes) -> list[bytes]:
+    return list(array.view(f"V{array.shape[1]}")[:, 0].tolist())
+
+
 def _describer(rules: Rules) -> Callable[[bytes], str]:
     return cache(lambda score: describe_score(rules, tuple(score)))
 
 
-def _named(turns: list[int]) -> str:
+@lru_cache(maxsize=4096)
+def _named(flags: bytes) -> str:
     """
-    >>> _named([0, 2, 3])
+    >>> _named(bytes([1, 0, 1, 1]))
     'turns 1, 3 and 4'
     """
-    *most, last = (str(turn + 1) for turn in turns)
-    return f"turns {', '.join(most)} and {last}" if most else f"turn {last}"
+    turns = [str(number) for number, flag in enumerate(flags, 1) if flag]
+    if len(turns) < 2:
+        return f"turn {turns[0]}" if turns else ""
+    return f"turns {', '.join(turns[:-1])} and {turns[-1]}"

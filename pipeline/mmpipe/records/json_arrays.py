@@ -2,6 +2,7 @@
 
 import json
 import re
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +22,7 @@ from mmpipe.records.arrays import (
 )
 
 #: Text that every row shares, or an array of each row's own, with no nulls.
-Fragment = str | pa.Array
+Fragment: TypeAlias = str | pa.Array
 
 # Beyond what JSON demands: whatever steers a terminal, or ends a line for some reader.
 _ESCAPED_ANYWAY = re.compile("[\x7f-\x9f\u2028\u2029]")

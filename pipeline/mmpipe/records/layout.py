@@ -8,16 +8,10 @@ import pyarrow as pa
 
 from mmpipe.records.batch import Unreadable
 from mmpipe.records.encoding import marked_encoding
+from mmpipe.records.formats.names import format_by_name
 from mmpipe.records.settings import InputFormat, Reading
 from mmpipe.records.streams import unpacked
 
-_EXTENSIONS: dict[str, InputFormat] = {
-    **dict.fromkeys(("parquet", "parq", "pq", "pqt"), "parquet"),
-    **dict.fromkeys(("jsonl", "ndjson", "jsonlines", "ldjson", "jl"), "jsonl"),
-    **dict.fromkeys(("csv", "tsv", "tab"), "csv"),
-    "json": "json",
-}
-_COMPRESSED_EXTENSION = re.compile(r"\.(gz|gzip|zst|zstd)$")
 _CODECS = {"gzip": rb"\x1f\x8b", "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"}
 _UNSUPPORTED = {
     rb"PK\x03\x04": "a zip archive or an Excel workbook; unpack it, or save it as CSV",
@@ -43,15 +37,6 @@ class Layout:
         return "lines" if plain else None
 
 
-def _format_by_name(name: str) -> InputFormat | None:
-    stem, _, extension = _COMPRESSED_EXTENSION.sub("", name.lower()).rpartition(".")
-    return _EXTENSIONS.get(extension) if stem else None
-
-
-def known_extension(name: str) -> bool:
-    return _format_by_name(name) is not None
-
-
 def sniff(file: IO[bytes], name: str, reading: Reading) -> Layout:
     """Raises Unreadable. A declared format is taken at its word."""
     file.seek(0)
@@ -66,7 +51,7 @@ def sniff(file: IO[bytes], name: str, reading: Reading) -> Layout:
     for magic, what in _UNSUPPORTED.items():
         if re.match(magic, head):
             raise Unreadable(f"it is {what}")
-    named = _format_by_name(name)
+    named = format_by_name(name)
     if (reading.format or ("parquet" if head.startswith(b"PAR1") else named)) == "parquet":
         if compression:
             raise Unreadable(f"Parquet cannot be read inside {compression}; unpack it")

@@ -25,7 +25,7 @@ class NotColumnar(Exception):
 class Query:
     def __init__(self, expression: str) -> None:
         self._expression = expression
-        self._tree: Node = jmespath.compile(expression).parsed  # type: ignore[assignment]
+        self._tree: Any = jmespath.compile(expression).parsed
         nodes = list(_walk(self._tree))
         #: Every field that it names, at any depth.
         self.names = {node["value"] for node in nodes if node["type"] == "field"}

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from mmpipe.game.faults import ErrorCode
-from mmpipe.game.rules import SCORE_FIELDS, Code, Rules, Score
+from mmpipe.game.rules import Code, Rules, Score
 from mmpipe.game.scoring import spell_marks
 
 Verdict = Literal["feasible", "infeasible", "invalid", "unknown"]
@@ -29,9 +29,12 @@ class Turn(BaseModel):
 
 def plain_turn(rules: Rules, guess: Code, score: Score) -> dict[str, object]:
     """The fields of a `Turn` that this game gives."""
+    spelt = rules.spell(guess)
+    if rules.feedback == "pegs":
+        return {"guess": spelt, "exact": score[0], "misplaced": score[1]}
     if rules.feedback == "positional":
-        return {"guess": rules.spell(guess), "marks": spell_marks(score)}
-    return dict(zip(SCORE_FIELDS[rules.feedback], score, strict=True), guess=rules.spell(guess))
+        return {"guess": spelt, "marks": spell_marks(score)}
+    return {"guess": spelt, rules.feedback: score[0]}
 
 
 class Result(BaseModel):

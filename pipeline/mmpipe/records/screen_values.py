@@ -5,7 +5,6 @@ is called once for each distinct value. Each function also says which rows it co
 """
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,12 +14,10 @@ from mmpipe.engine.batch import Bytes, Flags, Ints
 from mmpipe.game.codes import read_code
 from mmpipe.game.faults import Invalid
 from mmpipe.game.record import read_label
-from mmpipe.game.rules import SCORE_FIELDS, Rules, Score
+from mmpipe.game.rules import NO_SYMBOL, SCORE_FIELDS, Rules, Score
 from mmpipe.game.turns import read_score, score_names
 from mmpipe.records.arrays import bytes_of, is_valid, offsets_of, structs, to_arrow, to_numpy
 from mmpipe.records.json_arrays import json_text
-
-_NO_SYMBOL = 255
 
 
 def distinct(column: pa.Array) -> tuple[list[Any], Ints]:
@@ -54,24 +51,18 @@ def _read_each(
     return table.take(choices, axis=0), ok.take(choices)
 
 
-@lru_cache(maxsize=256)
-def _translation(rules: Rules) -> bytes:
-    ascii_numbers = (rules.numbers.get(chr(byte), _NO_SYMBOL) for byte in range(128))
-    return bytes(ascii_numbers).ljust(256, bytes([_NO_SYMBOL]))
-
-
 def codes(column: pa.Array, rules: Rules, pad_zeros: bool) -> tuple[Bytes, Flags]:
     """(row, position), and which rows hold a code."""
     rows, length, valid = len(column), rules.length, is_valid(column)
     if column.type == pa.string() and not rules.separator:
         ok = valid & (np.diff(offsets_of(column)) == length)
         sized = column if ok.all() else column.filter(to_arrow(ok))
-        text = bytearray(bytes_of(sized)).translate(_translation(rules))
+        text = bytearray(bytes_of(sized)).translate(rules.from_ascii)
         found = np.frombuffer(text, np.uint8).reshape(-1, length)
         if len(found) < rows:
             found = _spread(found, ok)
-        if _NO_SYMBOL in text:
-            ok[np.flatnonzero(found == _NO_SYMBOL) // length] = False
+        if NO_SYMBOL in text:
+            ok[np.flatnonzero(found == NO_SYMBOL) // length] = False
     else:
         found, ok = np.zeros((rows, length), np.uint8), np.zeros(rows, bool)
     if (rest := valid & ~ok).any():

@@ -2,12 +2,14 @@
 
 import io
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from mmpipe.errors import ConfigError
 from mmpipe.game.codes import read_code
-from mmpipe.game.rulebook import PRESETS, RulesSpec, with_words
+from mmpipe.game.faults import Invalid
+from mmpipe.game.rulebook import RulesSpec, record_rules, with_words
 from mmpipe.game.rules import Rules
 from mmpipe.parsing.sections import checked
 from mmpipe.parsing.values import shown
@@ -17,18 +19,19 @@ from mmpipe.records.encoding import marked_encoding
 WrittenRules = RulesSpec | str | Mapping[str, Any]
 
 
-def rules_spec(written: WrittenRules) -> RulesSpec:
-    """A preset's name, a mapping, or the YAML or JSON text of one."""
-    if isinstance(written, str) and (":" in written or "{" in written):
-        written = load_yaml(written, "rules")
-    return checked(RulesSpec, written, "rules")
+def written_rules(text: str) -> Any:
+    """A preset's name as it is, and a YAML or JSON mapping decoded."""
+    return load_yaml(text, "rules") if ":" in text or "{" in text else text
 
 
 def load_rules(written: WrittenRules, folder: Path = Path()) -> Rules:
     """Raises ConfigError. A relative `codes` path starts at `folder`."""
-    if isinstance(written, str) and written in PRESETS:
-        return PRESETS[written]
-    spec = rules_spec(written)
+    if isinstance(written, str):
+        written = written_rules(written)
+    if isinstance(written, str | dict):
+        with suppress(Invalid):  # cached; but it reads no word list
+            return record_rules(written, None)
+    spec = checked(RulesSpec, written, "rules")
     try:
         rules = spec.resolve()
         if spec.codes is None:

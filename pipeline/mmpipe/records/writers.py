@@ -58,4 +58,6 @@ def _write_lines(table: pa.Table, sink: IO[bytes]) -> None:
     for batch in table.to_batches(rows):
         if batch.num_rows:
             records = structs(dict(zip(batch.column_names, batch.columns, strict=True)))
-            sink.write(bytes_of(json_text(records, end="\n")).data)
+            text = bytes_of(json_text(records, end="\n")).data
+            while text:  # unbuffered standard output may take only a part
+                text = text[sink.write(text) :]

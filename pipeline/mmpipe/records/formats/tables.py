@@ -15,6 +15,7 @@ from mmpipe.records.batch import BATCH_BYTES, BATCH_ROWS, Batch, too_large
 from mmpipe.records.settings import MAX_RECORD_BYTES
 
 _SMALL_DICTIONARY = 1 << 20
+_WHOLE_BELOW = {pa.float16(): 2**11, pa.float32(): 2**24}
 _TEXT = (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
 
 
@@ -29,8 +30,6 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
         return plain_type(kind.value_type)
     if kind in _TEXT or types.is_timestamp(kind) or types.is_date(kind) or types.is_time(kind):
         return pa.string()
-    if types.is_float16(kind):
-        return pa.float64()
     if types.is_struct(kind):
         return pa.struct([(field.name, plain_type(field.type)) for field in kind])
     if types.is_map(kind):
@@ -72,7 +71,10 @@ class TableBatch(Batch):
 
     def tables(self, names: Collection[str]) -> Iterator[tuple[Ints, pa.Table]]:
         present = [name for name in self._table.column_names if name in names]
-        if present and not self._oversize and len(set(present)) == len(present):
+        narrow = any(
+            _whole_below(field.type) for field in self._table.schema if field.name in names
+        )
+        if present and not narrow and not self._oversize and len(set(present)) == len(present):
             yield np.arange(len(self)), self._table.select(present)
 
     def load(self, positions: Ints) -> Sequence[Any]:
@@ -100,8 +102,28 @@ class TableBatch(Batch):
 
 def _records(table: pa.Table) -> list[Any]:
     names = table.column_names
-    rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
+    rows = zip(*map(_values, table.columns), strict=True)
     return [from_pairs(list(zip(names, row, strict=True))) for row in rows]
+
+
+def _whole_below(kind: pa.DataType) -> int | None:
+    """If a type holds narrow floats, the size from which they skip whole numbers."""
+    inner = (_whole_below(kind.field(at).type) for at in range(kind.num_fields))
+    return _WHOLE_BELOW.get(kind) or min(filter(None, inner), default=None)
+
+
+def _values(column: pa.ChunkedArray) -> Any:
+    """A float that may have lost digits becomes text, so that it cannot pass for a code."""
+
+    def guarded(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: guarded(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(guarded, value))
+        return f"about {value:g}" if isinstance(value, float) and abs(value) >= limit else value
+
+    limit = _whole_below(column.type) or 0
+    return guarded(column.to_pylist()) if limit else column.to_pylist()
 
 
 def _salvage(cell: pa.Scalar) -> Any:

@@ -1,0 +1,96 @@
+import pytest
+
+from mmpipe.game.faults import Invalid
+from mmpipe.game.record import Context, read_record
+from mmpipe.parsing.json_text import load_json
+from mmpipe.records.wordlist import load_rules
+
+MASTERMIND = load_rules("mastermind")
+
+
+@pytest.mark.parametrize(
+    "history",
+    [
+        '[{"guess": "AABB", "exact": 1, "misplaced": 2, "note": "x", "score": 0.5}]',
+        '[{"Guess": "AABB", "Bulls": 1, "COWS": 2}]',
+        '[{"guess": "AABB", "exact": 1, "misplaced": 2, "common": 3, "marks": null}]',
+        '[{"guess": "AABB", "exact": 1, "black": 1, "feedback": "oxx"}]',
+        '[{"guess": "AABB", "feedback": {"strikes": 1, "balls": 2}}]',
+        '[{"guess": "AABB", "feedback": [1, 2], "exact": NaN}]',
+        '[["AABB", 1, 2]]',
+        '[["AABB", [1, 2]]]',
+        '[["AABB", {"black": 1, "white": 2}]]',
+        '{"AABB": "oxx", "CCCC": null}',
+        '{"AABB": [1, 2]}',
+    ],
+)
+def test_turns_as_written(history):
+    record = read_record({"history": load_json(history)}, MASTERMIND)
+    assert record.history == [(bytes([0, 0, 1, 1]), (1, 2))]
+
+
+@pytest.mark.parametrize(
+    ("turn", "code", "message"),
+    [
+        ('{"word": "AABB", "exact": 1}', "missing_field", "no guess; it has 'word', 'exact'"),
+        ('{"guess": "AABB", "hits": 1}', "bad_feedback", "no score .* it has 'guess', 'hits'"),
+        ('{"guess": "AABB", "exact": 1, "black": 2, "white": 0}', "bad_feedback", "disagrees"),
+        ('{"guess": "AABB", "exact": 1, "exact": 2, "white": 0}', "bad_feedback", "disagrees"),
+        ('{"guess": "AABB", "exact": 1, "feedback": "oo"}', "bad_feedback", "disagrees"),
+        ('{"guess": "AABB", "exact": 1, "white": 1, "common": 3}', "bad_feedback", "not the sum"),
+        ('{"guess": "AABB", "marks": "GY--"}', "bad_feedback", "gives marks"),
+        ('{"guess": "AABB", "guess": "AAAA", "feedback": ""}', "bad_guess", "more than one"),
+        ('["AABB", 1, "1_0"]', "bad_feedback", "whole numbers"),
+        ('["AABB", 1, 2, 3]', "bad_feedback", "gives 3 numbers"),
+        ('["AABB", null]', "bad_feedback", "no score"),
+        ('["AABB", -1, 2]', "score_range", "below zero"),
+        ('{"guess": "AABB", "exact": 2, "common": 1}', "score_range", "below zero"),
+        ('"AABB"', "bad_history", "not a guess with a score"),
+        ("null", "bad_history", "not a guess with a score"),
+    ],
+)
+def test_a_fault_names_its_turn_and_cause(turn, code, message):
+    with pytest.raises(Invalid, match=f"^turn 2: .*{message}") as raised:
+        read_record({"history": load_json(f'[["ABCD", 0, 0], {turn}]')}, MASTERMIND)
+    assert raised.value.code == code
+
+
+@pytest.mark.parametrize(
+    ("rules", "turns", "code"),
+    [("{preset: mastermind, max_turns: 2}", 2, "bad_history"), ("mastermind", 1000, "too_large")],
+)
+def test_the_longest_history(rules, turns, code):
+    game = load_rules(rules)
+    assert len(read_record({"history": [["ABCD", 0, 0]] * turns}, game).history) == turns
+    with pytest.raises(Invalid) as raised:
+        read_record({"history": [["ABCD", 0, 0]] * (turns + 1)}, game)
+    assert raised.value.code == code
+
+
+@pytest.mark.parametrize(
+    ("rules", "history", "kept"),
+    [
+        ("mastermind", [["ABCD", 4, 0], ["ABCE", 3, 0]], 2),
+        ("mastermind", [["ABCD", 4, 0], ["ABCD", 4, 0]], 1),
+        ("wordle", [["crane", "GGGGG"]], 0),
+        ("six-digit", [["123456", 6]], 0),
+        ("{preset: mastermind, feedback: common}", [["ABCD", 4]], 1),
+    ],
+)
+def test_only_a_last_winning_turn_is_dropped(rules, history, kept):
+    context = Context(load_rules(rules), drop_winning_turn=True)
+    assert len(read_record({"history": history}, context=context).history) == kept
+
+
+@pytest.mark.parametrize(
+    ("written", "label"), [(True, True), ("FALSE", False), ("feasible", True), (None, None)]
+)
+def test_labels(written, label):
+    assert read_record({"history": [], "expected": written}, MASTERMIND).expected is label
+
+
+@pytest.mark.parametrize("fields", [{"expected": 1}, {"expected": "ABCD"}, {"id": [1]}])
+def test_other_fields_of_the_wrong_kind(fields):
+    with pytest.raises(Invalid) as raised:
+        read_record({"history": [], **fields}, MASTERMIND)
+    assert raised.value.code == "bad_field"
