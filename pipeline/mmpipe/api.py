@@ -1,7 +1,8 @@
 """The public functions. Each imports what it needs, so that `import mmpipe` stays quick."""
 
 from collections.abc import Mapping, Sequence
-from os import PathLike
+from contextlib import suppress
+from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from mmpipe.errors import ConfigError
@@ -9,6 +10,7 @@ from mmpipe.game import scoring
 from mmpipe.game.codes import read_guess, read_secret
 from mmpipe.game.faults import Invalid
 from mmpipe.game.record import read_record
+from mmpipe.game.rules import Code, Rules, Score
 from mmpipe.parsing.json_text import dump_json
 from mmpipe.parsing.sections import checked
 from mmpipe.parsing.values import plain
@@ -45,16 +47,14 @@ def verify(
     """
     from mmpipe.records.single import verify_record
 
-    game, verifying, fields = (
-        load_rules(rules),
-        checked(Verifying, keys),
-        {"history": plain(history)},
-    )
+    game, verifying = load_rules(rules), checked(Verifying, keys)
+    with suppress(Invalid):
+        return verify_record(read_record({"history": history}, game), verifying)
+    fields = {"history": plain(history)}  # it may only have held NumPy arrays or Turns
     try:
-        record = read_record(fields, game)
+        return verify_record(read_record(fields, game), verifying)
     except Invalid as fault:
         return Result(**Rejected(0, fault, dump_json(fields)).columns())
-    return verify_record(record, verifying)
 
 
 def verify_table(
@@ -73,12 +73,16 @@ def score(secret: WrittenCode, guess: WrittenCode, rules: WrittenRules) -> Turn:
     >>> score("AFDE", "ADFE", rules="mastermind")
     Turn(guess='ADFE', marks=None, exact=2, misplaced=2, common=None)
     """
+    return Turn.model_validate(plain_turn(*scored(secret, guess, rules)))
+
+
+def scored(secret: object, guess: object, rules: WrittenRules) -> tuple[Rules, Code, Score]:
     game = load_rules(rules)
     try:
         hidden, tried = read_secret(plain(secret), game), read_guess(plain(guess), game)
     except Invalid as fault:
         raise ConfigError(fault.message) from None
-    return Turn.model_validate(plain_turn(game, tried, scoring.score(game, hidden, tried)))
+    return game, tried, scoring.score(game, hidden, tried)
 
 
 def run(config: str | PathLike[str], client: "Client | None" = None) -> "Summary":
@@ -90,4 +94,4 @@ def run(config: str | PathLike[str], client: "Client | None" = None) -> "Summary
     from mmpipe.job.run import run_job
     from mmpipe.report.finish import finish
 
-    return run_job(load_config(config, ()), client=client, finish=finish)
+    return run_job(load_config(fspath(config)), client=client, finish=finish)

@@ -1,0 +1,84 @@
+"""`mmpipe check`: one puzzle from the command line."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.cells import cell_len
+
+from mmpipe.cli.exits import complain
+from mmpipe.errors import ConfigError
+from mmpipe.game.faults import Invalid
+from mmpipe.game.notation import describe_score
+from mmpipe.game.record import Record, read_record
+from mmpipe.game.rules import Rules
+from mmpipe.parsing.json_text import dump_json
+from mmpipe.parsing.values import printable, shown, some
+from mmpipe.records.rejected import Rejected
+from mmpipe.records.result import Result
+from mmpipe.records.settings import Verifying
+from mmpipe.records.wordlist import load_rules
+
+_EXITS = {"feasible": 0, "infeasible": 1, "invalid": 2, "unknown": 3}
+
+
+def check_puzzle(written_rules: str, turns: Sequence[str], as_json: bool) -> int:
+    rules = load_rules(written_rules)
+    fields = {"history": [_turn(text, rules) for text in turns]}
+    try:
+        record = read_record(fields, rules)
+    except Invalid as fault:
+        result = Result(**Rejected(0, fault, dump_json(fields)).columns())
+        if not as_json:
+            complain(f"invalid ({fault.code}): {fault}")
+    else:
+        from mmpipe.records.single import verify_record  # only a valid puzzle waits for numba
+
+        result = verify_record(record, Verifying(explain=True))
+        if not as_json:
+            print(*map(printable, _account(record, result)), sep="\n")
+    if as_json:
+        print(result.model_dump_json(exclude={"extra"}))
+    return _EXITS[result.verdict]
+
+
+def _turn(text: str, rules: Rules) -> tuple[str, str]:
+    guess, equals, feedback = text.rpartition("=") if "=" in rules.numbers else text.partition("=")
+    if not equals:
+        raise ConfigError(f"{shown(text)} is not GUESS=FEEDBACK, such as ADFE=ooxx or ADFE=2,2")
+    return guess, feedback
+
+
+def codes_that_fit(result: Result) -> str:
+    fit = f"{some(result.count or 0, 'code')} fit{'s' * (result.count == 1)}"
+    return fit if result.count_exact else f"at least {fit}"
+
+
+def _account(record: Record, result: Result) -> Iterator[str]:
+    if result.verdict == "unknown":
+        yield "unknown: the budget ran out with no code found and no proof that none fits"
+    elif result.verdict == "infeasible":
+        yield "infeasible: no code fits"
+    else:
+        yield f"feasible: {codes_that_fit(result)}"
+        more = ", ..." * (result.count != len(result.examples or ()) or not result.count_exact)
+        yield f"examples: {', '.join(result.examples or ())}{more}"
+    if result.conflict:
+        yield f"turns in conflict: {', '.join(map(str, result.conflict))}"
+    if record.history:
+        yield from ("", *_board(record, result))
+    if result.explanation:
+        yield from ("", result.explanation)
+
+
+def _board(record: Record, result: Result) -> Iterator[str]:
+    rules = record.rules
+    rows = [("turn", "guess", "feedback", "codes left", "")]
+    turns = zip(record.history, result.remaining or (), strict=True)
+    for number, ((guess, score), left) in enumerate(turns, 1):
+        note = "in conflict" * (number in (result.conflict or ()))
+        count = "?" if left is None else f"{left:,}"
+        rows.append((str(number), rules.spell(guess), describe_score(rules, score), count, note))
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = zip(row, widths, (True, False, False, True, False), strict=True)
+        padded = ((" " * (width - cell_len(cell)), cell, right) for cell, width, right in cells)
+        yield "  ".join(pad + cell if right else cell + pad for pad, cell, right in padded).rstrip()

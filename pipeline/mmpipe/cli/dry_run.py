@@ -1,0 +1,66 @@
+"""`mmpipe run --dry-run`: the files, their shards, and how the first records are understood."""
+
+from collections.abc import Iterator
+
+from mmpipe.cli.exits import Exit, complain
+from mmpipe.game.faults import Invalid
+from mmpipe.game.notation import describe_score
+from mmpipe.game.record import Record
+from mmpipe.job.config import Config
+from mmpipe.job.failures import public, sentence
+from mmpipe.job.preview import PlannedFile, plan_job
+from mmpipe.parsing.values import printable, some
+from mmpipe.records.settings import Recipe
+from mmpipe.records.source import preview
+
+_FILES_LISTED, _FILES_OPENED, _RECORDS, _TURNS = 20, 3, 3, 8
+
+
+def show_plan(config: Config) -> Exit:
+    plan = plan_job(config)
+    lines = [f"{some(len(plan.files), 'file')} in {some(plan.shards, 'shard')}"]
+    lines += [f"  {file.name}: {_about(file)}" for file in plan.files[:_FILES_LISTED]]
+    if len(plan.files) > _FILES_LISTED:
+        lines.append(f"  and {len(plan.files) - _FILES_LISTED:,} more")
+    problems = [f"{file.name}: {file.error}" for file in plan.files if file.error]
+    for file in [file for file in plan.files if not file.error][:_FILES_OPENED]:
+        try:
+            lines += _first_records(file, plan.recipe)
+        except Exception as error:
+            problems.append(f"{file.name}: {public(sentence(error), config)}")
+    print(*map(printable, lines), sep="\n")
+    for message in (*plan.warnings, *problems):
+        complain(message)
+    return Exit.UNFINISHED if problems else Exit.FINISHED
+
+
+def _about(file: PlannedFile) -> str:
+    if file.error:
+        return "cannot be read"
+    size = "to be generated" if file.size is None else some(file.size, "byte")
+    rows = [] if file.rows is None else [some(file.rows, "row")]
+    return ", ".join([str(file.format), size, *rows, some(file.shards, "shard")])
+
+
+def _first_records(file: PlannedFile, recipe: Recipe) -> Iterator[str]:
+    with file.open() as content:
+        records = preview(content, file.name, recipe, _RECORDS)
+    for row, record in records:
+        yield from ("", f"{file.name}, row {row}")
+        if isinstance(record, Invalid):
+            yield f"  invalid ({record.code}): {record}"
+        else:
+            yield from (f"  {name:9}{value}" for name, value in _fields(record))
+
+
+def _fields(record: Record) -> Iterator[tuple[str, str]]:
+    rules, history = record.rules, record.history
+    yield "id", "(none)" if record.id is None else record.id[:200]
+    yield "rules", rules.json
+    for number, (guess, score) in enumerate(history[:_TURNS], 1):
+        yield f"turn {number}", f"{rules.spell(guess)}: {describe_score(rules, score)}"
+    if not 0 < len(history) <= _TURNS:
+        yield "turns", f"{len(history)} in all"
+    yield "secret", "(none)" if record.secret is None else rules.spell(record.secret)
+    if record.expected is not None:
+        yield "expected", "feasible" if record.expected else "infeasible"

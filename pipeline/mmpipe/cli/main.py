@@ -1,0 +1,199 @@
+"""The commands and their help. Each imports its work only when it runs, so help is instant."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from mmpipe.cli.exits import exiting
+from mmpipe.version import __version__
+
+app = typer.Typer(
+    name="mmpipe",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
+)
+
+_RULES = Option(
+    "--rules",
+    metavar="R",
+    help="A preset (mastermind, super-mastermind, six-digit, bulls-and-cows, number-mind, wordle)"
+    " or a YAML mapping such as '{length: 4, alphabet: 012345}'.",
+)
+Sets = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Set a config key, such as verify.examples=10."),
+]
+
+
+def _examples(*lines: str) -> str:
+    return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)  # \b: do not rewrap
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"mmpipe {__version__}")
+        raise typer.Exit
+
+
+@app.callback(epilog=_examples("mmpipe verify games.jsonl --rules mastermind"))
+def _mmpipe(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Verify datasets of Mastermind, Bulls and Cows, Wordle and other guess-history puzzles."""
+
+
+@app.command(epilog=_examples("mmpipe run configs/big.yaml --set cluster.workers=4"))
+def run(
+    config: Annotated[Path, Argument(metavar="CONFIG", help="A YAML file.")],
+    sets: Sets = None,
+    fresh: Annotated[bool, Option("--fresh", help="Redo every shard.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show the files, the shards and the first records.")
+    ] = False,
+    quiet: Annotated[bool, Option("--quiet", help="Print only warnings and errors.")] = False,
+) -> None:
+    """Verify the dataset that a config describes.
+
+    Running it again resumes. Exits 0 when finished, 1 if fail_on tripped, 2 for a wrong config,
+    3 if it did not finish, and 4 if another run holds the output.
+    """
+    with exiting() as end:
+        from mmpipe.job.config import load_config
+
+        if dry_run:
+            from mmpipe.cli.dry_run import show_plan
+
+            end(show_plan(load_config(config, sets or ())))
+        from mmpipe.cli.run import run_config
+
+        end(run_config(load_config(config, sets or ()), fresh=fresh, quiet=quiet))
+
+
+@app.command(
+    epilog=_examples(
+        "mmpipe verify games.jsonl --rules mastermind --explain",
+        "mmpipe verify logs/ --rules wordle --set input.fields.secret=answer -o results",
+    )
+)
+def verify(
+    files: Annotated[
+        list[str], Argument(metavar="FILE...", help="Files, folders or globs; - is standard input.")
+    ],
+    rules: Annotated[str | None, _RULES] = None,
+    sets: Sets = None,
+    explain: Annotated[bool, Option("--explain", help="Say which turns are at fault.")] = False,
+    output: Annotated[
+        str | None, Option("-o", "--output", metavar="DIR", help="Write a folder, as run does.")
+    ] = None,
+) -> None:
+    """Verify files without a config.
+
+    Prints one JSON line for each record, in input order. Exits as run does.
+    """
+    with exiting() as end:
+        from mmpipe.cli.verify import verify_files
+
+        end(verify_files(files, rules, sets or (), explain, output))
+
+
+@app.command(
+    epilog=_examples(
+        "mmpipe check --rules six-digit 175286=2 293416=3 654321=0",
+        "mmpipe check --rules mastermind ADFE=ooxx AABB=1,0",
+    )
+)
+def check(
+    rules: Annotated[str, _RULES],
+    turns: Annotated[
+        list[str] | None,
+        Argument(metavar="GUESS=FEEDBACK", help="A turn: 175286=2, ADFE=ooxx or ADFE=2,2."),
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the result record.")] = False,
+) -> None:
+    """Check one puzzle, turn by turn.
+
+    Exits 0 if it is feasible, 1 if infeasible, 2 if invalid and 3 if unknown.
+    """
+    with exiting() as end:
+        from mmpipe.cli.check import check_puzzle
+
+        end(check_puzzle(rules, turns or (), as_json))
+
+
+@app.command(epilog=_examples("mmpipe score --rules mastermind AFDE ADFE"))
+def score(
+    rules: Annotated[str, _RULES],
+    secret: Annotated[str, Argument(metavar="SECRET", help="The hidden code.")],
+    guess: Annotated[str, Argument(metavar="GUESS", help="The code that is tried.")],
+) -> None:
+    """Print the feedback that a guess gets."""
+    with exiting():
+        from mmpipe.api import scored
+        from mmpipe.game.notation import spell_score
+
+        game, _, feedback = scored(secret, guess, rules)
+        print(spell_score(game, feedback))
+
+
+@app.command(
+    epilog=_examples(
+        "mmpipe generate --rules mastermind --count 1000 --seed 1 --kind minimal -o book.jsonl"
+    )
+)
+def generate(
+    rules: Annotated[str, _RULES],
+    count: Annotated[int, Option(metavar="N", help="How many puzzles.")],
+    seed: Annotated[int, Option(metavar="S", help="The same seed gives the same puzzles.")],
+    output: Annotated[
+        Path, Option("-o", "--output", metavar="FILE", help="A .parquet or .jsonl file, or -.")
+    ],
+    kind: Annotated[
+        str, Option(metavar="K", help="random, played, unique, minimal or infeasible.")
+    ] = "random",
+    turns: Annotated[
+        str | None, Option(metavar="RANGE", help="Turns in a history, such as 5 or 4-6.")
+    ] = None,
+    faults: Annotated[float, Option(metavar="SHARE", help="The share of records to spoil.")] = 0.0,
+) -> None:
+    """Make seeded puzzles, with their secrets."""
+    with exiting():
+        from mmpipe.cli.generate import write_puzzles
+
+        keys = {"count": count, "seed": seed, "kind": kind, "turns": turns, "faults": faults}
+        write_puzzles(rules, keys, output)
+
+
+@app.command(epilog=_examples("mmpipe play --rules bulls-and-cows --save games.jsonl"))
+def play(
+    rules: Annotated[str, _RULES] = "mastermind",
+    seed: Annotated[int | None, Option(metavar="S", help="Fixes the secret.")] = None,
+    save: Annotated[
+        Path | None, Option(metavar="FILE", help="Append the game to a .jsonl file.")
+    ] = None,
+) -> None:
+    """Guess the computer's secret in ten tries."""
+    with exiting(stoppable=False):
+        from mmpipe.cli.play import play_game
+
+        play_game(rules, seed, save)
+
+
+@app.command(epilog=_examples("mmpipe report out/big"))
+def report(
+    folder: Annotated[str, Argument(metavar="DIR", help="The output of a finished run.")],
+) -> None:
+    """Write a run's _report.html again, and print its path."""
+    with exiting():
+        from mmpipe.cli.run import rewrite_report
+
+        rewrite_report(folder)
+
+
+def main() -> None:
+    app(prog_name="mmpipe")

@@ -1,0 +1,153 @@
+"""`mmpipe play`: the computer picks a secret, and answers each guess."""
+
+import io
+import json
+import os
+import random
+import sys
+import uuid
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import IO
+
+from mmpipe.cli.check import codes_that_fit
+from mmpipe.errors import ConfigError
+from mmpipe.game.codes import read_guess
+from mmpipe.game.faults import Invalid
+from mmpipe.game.notation import describe_score, spell_score
+from mmpipe.game.record import read_record
+from mmpipe.game.rules import ABSENT, EXACT, MISPLACED, Code, Rules, Score
+from mmpipe.game.scoring import score
+from mmpipe.records.formats.names import writable_format
+from mmpipe.records.result import plain_turn
+from mmpipe.records.settings import Verifying
+from mmpipe.records.wordlist import load_rules
+
+_TRIES = 10
+
+
+class Game:
+    def __init__(self, rules: Rules, seed: int | None) -> None:
+        self.rules = rules
+        self.secret = _pick(rules, random.Random(seed))
+        self.tries = _TRIES if rules.max_turns is None else rules.max_turns
+        self.history: list[tuple[Code, Score]] = []
+
+    @property
+    def won(self) -> bool:
+        return bool(self.history) and self.history[-1][0] == self.secret
+
+    def turns(self) -> list[dict[str, object]]:
+        return [plain_turn(self.rules, guess, told) for guess, told in self.history]
+
+    def answer(self, typed: str) -> str | None:
+        """The reply to a line, or None if the player quits. A code is a guess before a command."""
+        try:
+            guess = read_guess(typed, self.rules)
+        except Invalid as fault:
+            if typed.lower() in ("quit", "exit", "/quit"):
+                return None
+            return (
+                self._hint() if typed.lower() in ("hint", "/hint") else f"The {fault}. Try again."
+            )
+        self.history.append((guess, told := score(self.rules, self.secret, guess)))
+        return spell_score(self.rules, told) or "(no match)"
+
+    def _hint(self) -> str:
+        from mmpipe.records.single import verify_record  # only a hint waits for numba
+
+        record = read_record({"history": self.turns()}, self.rules)
+        result = verify_record(record, Verifying(examples=1))
+        if not result.examples:
+            return "No hint: no code was found in time."
+        return f"{codes_that_fit(result).capitalize()}, such as {result.examples[0]}."
+
+
+def play_game(written_rules: str, seed: int | None, save: Path | None) -> None:
+    game = Game(load_rules(written_rules), seed)
+    with _open_log(save) if save else nullcontext() as log:
+        print(_instructions(game))
+        try:
+            _take_turns(game)
+        finally:
+            if log and game.history:
+                _append(log, game)
+            ending = f"You won on try {len(game.history)}!" if game.won else "Game over."
+            print(f"{ending} The secret was {game.rules.spell(game.secret)}.")
+
+
+def _take_turns(game: Game) -> None:
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(errors="replace")
+    if sys.stdin.isatty():
+        with suppress(ImportError):
+            import readline  # noqa: F401  (gives `input` line editing)
+    while len(game.history) < game.tries and not game.won:
+        try:
+            typed = input(f"Try {len(game.history) + 1} of {game.tries}: ").strip()
+        except EOFError:
+            print()
+            return
+        if typed:
+            if (reply := game.answer(typed)) is None:
+                return
+            print(reply)
+
+
+def _pick(rules: Rules, dice: random.Random) -> Code:
+    if rules.words is not None:
+        return rules.word(dice.randrange(rules.size))
+    draw = dice.choices if rules.repeats else dice.sample
+    while rules.objection(code := bytes(draw(range(rules.symbols), k=rules.length))):
+        pass
+    return code
+
+
+def _instructions(game: Game) -> str:
+    rules = game.rules
+    limits = ["with repeats" if rules.repeats else "all different"]
+    limits += ["not starting with 0"] * (rules.banned_first >= 0)
+    limits += ["from a list"] * (rules.words is not None)
+    slash = "/" * (rules.length == 4 and all(letter in rules.numbers for letter in "hint"))
+    return (
+        f"I picked {rules.length} of {rules.separator.join(rules.alphabet)}, {', '.join(limits)}."
+        f" You have {game.tries} tries.\n{_legend(rules)}\n"
+        f"Type a guess, {slash}hint or {slash}quit."
+    )
+
+
+def _legend(rules: Rules) -> str:
+    if rules.feedback == "positional":
+        exact, misplaced, absent = (spell_score(rules, (m,)) for m in (EXACT, MISPLACED, ABSENT))
+        return (
+            f"Each symbol is marked {exact} in its place, {misplaced} elsewhere, {absent} absent."
+        )
+    if rules.feedback != "pegs":
+        where = "in the right place" if rules.feedback == "exact" else "in the secret, anywhere"
+        return f"I answer with how many of your symbols are {where}."
+    return (
+        f"An answer of {spell_score(rules, (1, 2))} means {describe_score(rules, (1, 2))}:"
+        " one symbol in the right place, and two that belong elsewhere."
+    )
+
+
+def _open_log(path: Path) -> IO[bytes]:
+    """Opened first, so that nobody plays a game that cannot be saved."""
+    if writable_format(path.name) != "jsonl":
+        raise ConfigError(f"--save: {path} must end in .jsonl")
+    try:
+        return path.open("a+b")
+    except OSError as error:
+        raise ConfigError(f"--save: cannot write {path}: {error.strerror}") from None
+
+
+def _append(log: IO[bytes], game: Game) -> None:
+    record = {
+        "id": str(uuid.uuid4()),
+        "history": game.turns(),
+        "secret": game.rules.spell(game.secret),
+        "rules": json.loads(game.rules.json),
+    }
+    log.seek(max(0, log.seek(0, os.SEEK_END) - 1))
+    newline = "" if log.read(1) in (b"", b"\n") else "\n"
+    log.write(f"{newline}{json.dumps(record, ensure_ascii=False)}\n".encode())

@@ -1,0 +1,35 @@
+"""`mmpipe run` and `mmpipe report`."""
+
+from mmpipe.cli.exits import Exit
+from mmpipe.job.config import Config
+from mmpipe.job.output import REPORT
+from mmpipe.job.results import read_finished, write_report
+from mmpipe.job.run import run_job
+from mmpipe.job.secrets import public_url
+from mmpipe.job.summary import Summary, Unfinished
+from mmpipe.parsing.values import printable
+from mmpipe.report.finish import finish
+from mmpipe.report.page import render_page
+from mmpipe.report.progress import watching
+from mmpipe.report.terminal import show_summary
+
+
+def run_config(config: Config, fresh: bool = False, quiet: bool = False) -> Exit:
+    try:
+        with watching(quiet) as watcher:
+            summary = run_job(config, fresh=fresh, watcher=watcher, finish=finish)
+    except Unfinished as unfinished:
+        summary = unfinished.summary
+    page = f"{public_url(config.output.path).rstrip('/')}/{REPORT}"
+    return conclude(summary, quiet, page if summary.complete else None)
+
+
+def conclude(summary: Summary, quiet: bool = False, report: str | None = None) -> Exit:
+    show_summary(summary, quiet=quiet, report=report)
+    if not summary.complete:
+        return Exit.UNFINISHED
+    return Exit.FINISHED if summary.passed else Exit.TRIPPED
+
+
+def rewrite_report(folder: str) -> None:
+    print(printable(write_report(folder, render_page(*read_finished(folder)))))
