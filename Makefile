@@ -1,0 +1,42 @@
+# Each target makes its own virtual environment under .venv/, from the pins in requirements/.
+PYTHON ?= python3
+
+.PHONY: run test lint bench schemas pins clean
+
+run: .venv/run/.ready
+	.venv/run/bin/mmpipe run configs/big.yaml
+
+test: .venv/test/.ready
+	.venv/test/bin/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+lint: .venv/test/.ready
+	.venv/test/bin/ruff check .
+	.venv/test/bin/ruff format --check .
+	.venv/test/bin/mypy
+	.venv/test/bin/lint-imports
+
+bench: .venv/bench/.ready
+	.venv/bench/bin/python -m benchmarks $(ARGS)
+
+schemas: .venv/run/.ready
+	.venv/run/bin/python -m mmpipe.schemas schemas
+
+# Needs uv. ARGS=--upgrade moves every pin to its newest version.
+COMPILE = uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+	pyproject.toml --group build $(ARGS)
+pins:
+	$(COMPILE) --extra s3 --group test --group lint -o requirements/test.txt
+	$(COMPILE) -c requirements/test.txt -o requirements/run.txt
+	$(COMPILE) -c requirements/test.txt --group bench -o requirements/bench.txt
+
+clean:
+	rm -rf .venv data/big out
+
+.venv/%/.ready: requirements/%.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"mmpipe needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps -r $<
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps \
+		--no-build-isolation -e .
+	touch $@
