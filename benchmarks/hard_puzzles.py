@@ -14,14 +14,15 @@ FAMILIES = {
     "20x8": Rules(20, tuple("01234567")),
     "24x8": Rules(24, tuple("01234567")),
 }
-KINDS = ("unique", "a few codes", "a score changed")
-A_FEW = 5
+#: How many codes are left; whether a turn may have no exact match, which makes a puzzle easier;
+#: and whether one score is then changed. These are the kinds in tests/cases/large.jsonl.
+KINDS = [(1, True, False), (5, True, False), (1, True, True), (5, False, False), (5, False, True)]
 PLENTY_OF_TURNS = 60
 
 
 def hard_histories(rules: Rules, count: int, seed: int) -> list:
     rng = random.Random(f"{seed} {rules.json}")
-    return [_history(rules, kind, rng) for kind in islice(cycle(KINDS), count)]
+    return [_history(rules, rng, *kind) for kind in islice(cycle(KINDS), count)]
 
 
 def as_record(rules: Rules, history: list) -> dict:
@@ -40,16 +41,18 @@ def as_record(rules: Rules, history: list) -> dict:
     }
 
 
-def _history(rules: Rules, kind: str, rng: random.Random) -> list:
-    """Random guesses, up to the first that leaves one code, or a few."""
-    secret, *guesses = (
-        bytes(rng.choices(range(rules.symbols), k=rules.length)) for _ in range(PLENTY_OF_TURNS)
-    )
-    history = [(guess, score(rules, secret, guess)) for guess in guesses]
-    most = 1 if kind == "unique" else A_FEW
+def _history(rules: Rules, rng: random.Random, most: int, zeros: bool, changed: bool) -> list:
+    """Random guesses, up to the first that leaves at most `most` codes."""
+
+    def any_code() -> bytes:
+        return bytes(rng.choices(range(rules.symbols), k=rules.length))
+
+    secret = any_code()
+    turns = ((guess, score(rules, secret, guess)) for guess in iter(any_code, None))
+    history = list(islice((turn for turn in turns if zeros or turn[1][0]), PLENTY_OF_TURNS))
     while _leaves_at_most(most, rules, history[:-1]):
         history.pop()
-    if kind == "a score changed":
+    if changed:
         turn = rng.randrange(len(history))
         guess, logged = history[turn]
         history[turn] = guess, _changed(rules, logged, rng)

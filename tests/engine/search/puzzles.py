@@ -84,3 +84,12 @@ def small_puzzles(feedback, count):
 def restated(rules, history):
     histories = Histories.of(rules, [history])
     return restate(rules, histories.guesses, histories.scores)
+
+
+def finish(slices):
+    """Run a method to its end, and return what it returns."""
+    while True:
+        try:
+            next(slices)
+        except StopIteration as end:
+            return end.value

@@ -1,6 +1,7 @@
 """Each method, forced onto small spaces, agrees with the reference."""
 
 from functools import cache
+from typing import get_args
 
 import pytest
 
@@ -9,11 +10,11 @@ from mmpipe.engine.reference import all_codes, consistent
 from mmpipe.engine.search import counting, search, searches
 from mmpipe.engine.search.arithmetic import TOO_MANY
 from mmpipe.engine.search.marks import solve_marks
-from mmpipe.engine.search.searches import Search
-from tests.engine.search.puzzles import FEEDBACKS, restated, small_puzzles
+from mmpipe.engine.search.searches import Order, Search
+from tests.engine.search.puzzles import FEEDBACKS, finish, restated, small_puzzles
 
 every_feedback = pytest.mark.parametrize("feedback", FEEDBACKS)
-both_orders = pytest.mark.parametrize("by_profile", [False, True])
+every_order = pytest.mark.parametrize("order", get_args(Order))
 
 
 @cache
@@ -24,17 +25,8 @@ def solved(feedback):
 
 def searched(rules, history, **how):
     walk = Search(restated(rules, history), **how)
-    for _ in walk.run(TOO_MANY):
-        pass
+    finish(walk.run(TOO_MANY))
     return walk.count, [code.tobytes() for code in walk.examples]
-
-
-def result(slices):
-    while True:
-        try:
-            next(slices)
-        except StopIteration as finish:
-            return finish.value
 
 
 @every_feedback
@@ -44,27 +36,27 @@ def test_the_puzzles_have_every_kind_of_answer(feedback):
 
 
 @every_feedback
-@both_orders
-def test_search_lists_every_code_once(feedback, by_profile):
+@every_order
+def test_search_lists_every_code_once(feedback, order):
     for rules, history, codes in solved(feedback):
-        count, found = searched(rules, history, by_profile=by_profile, examples=2000, ordered=False)
+        count, found = searched(rules, history, order=order, examples=2000, ordered=False)
         assert (count, sorted(found)) == (len(codes), codes), (rules, history)
 
 
 @every_feedback
-@both_orders
-def test_search_counts_one_node_at_a_time(feedback, by_profile, monkeypatch):
+@every_order
+def test_search_counts_one_node_at_a_time(feedback, order, monkeypatch):
     monkeypatch.setattr(searches, "QUOTA", 1)
     for rules, history, codes in solved(feedback):
-        count, _ = searched(rules, history, by_profile=by_profile, examples=1, ordered=False)
+        count, _ = searched(rules, history, order=order, examples=1, ordered=False)
         assert count == len(codes), (rules, history)
 
 
 @every_feedback
-@both_orders
-def test_ordered_search_finds_the_first_codes(feedback, by_profile):
+@every_order
+def test_ordered_search_finds_the_first_codes(feedback, order):
     for rules, history, codes in solved(feedback):
-        _, found = searched(rules, history, by_profile=by_profile, examples=5, ordered=True)
+        _, found = searched(rules, history, order=order, examples=5, ordered=True)
         assert found == codes[:5], (rules, history)
 
 
@@ -78,13 +70,13 @@ def test_dynamic_programming_counts(feedback, quota, monkeypatch):
         if counting.least_work(puzzle) > 10**6:
             declined += 1
         else:
-            assert result(counting.count_codes(puzzle)) == len(codes), (rules, history)
+            assert finish(counting.count_codes(puzzle)) == len(codes), (rules, history)
     assert declined < 15
 
 
 def test_dynamic_programming_gives_up_rather_than_pass_its_memory(monkeypatch):
     monkeypatch.setattr(counting, "MOST_ENTRIES", 40)
-    counts = [(result(counting.count_codes(restated(r, h))), len(c)) for r, h, c in solved("pegs")]
+    counts = [(finish(counting.count_codes(restated(r, h))), len(c)) for r, h, c in solved("pegs")]
     assert all(count in (None, right) for count, right in counts)
     assert 50 < sum(count is None for count, _ in counts) < 250
 

@@ -1,53 +1,68 @@
-"""Answer a batch of puzzles, and score every example again before it leaves."""
+"""Answer a batch of puzzles, each by the method that suits it."""
+
+from itertools import accumulate
 
 import numpy as np
 
-from mmpipe.engine.batch import (
-    ORDERED_UP_TO,
-    Answers,
-    Effort,
-    Histories,
-    starts_of,
-)
+from mmpipe.engine.batch import ORDERED_UP_TO, Answers, Bytes, Effort, Histories
 from mmpipe.engine.search.arithmetic import TOO_MANY
 from mmpipe.engine.search.audit import audit
 from mmpipe.engine.search.marks import solve_marks
 from mmpipe.engine.search.puzzle import restate
-from mmpipe.engine.search.race import Race
+from mmpipe.engine.search.race import Finding, Race
 from mmpipe.game.rules import Rules
 
 
 def search(rules: Rules, histories: Histories, effort: Effort) -> Answers:
     """Answer each puzzle, under any rules without a word list."""
-    puzzles = len(histories)
-    counts, listed = np.empty(puzzles, np.int64), np.empty(puzzles, np.int64)
-    exact, ran_out = np.ones(puzzles, np.bool_), np.zeros(puzzles, np.bool_)
-    examples = [np.empty((0, rules.length), np.uint8)]
-    puzzle = 0
-    while puzzle < puzzles:
+    sheet, puzzles = _Sheet(rules, effort), len(histories)
+    while (puzzle := len(sheet.counts)) < puzzles:
         if rules.feedback == "positional":
-            counted, codes = solve_marks(rules, histories, puzzle, effort.examples)
-            if len(counted):
-                solved = slice(puzzle, puzzle + len(counted))
-                counts[solved], listed[solved] = counted, np.minimum(counted, effort.examples)
-                examples.append(codes)
-                puzzle = solved.stop
+            counts, examples = solve_marks(rules, histories, puzzle, effort.examples)
+            if len(counts):
+                sheet.add_counted(counts.tolist(), examples)
                 continue
-        turns = slice(histories.starts[puzzle], histories.starts[puzzle + 1])
-        restated = restate(rules, histories.guesses[turns], histories.scores[turns])
-        race = Race(restated, effort, ordered=rules.size <= ORDERED_UP_TO)
-        counts[puzzle], exact[puzzle], ran_out[puzzle], codes = race.settle()
-        listed[puzzle] = len(codes)
-        examples.append(codes)
-        puzzle += 1
-
-    ceiling = 2 if effort.count == "unique" else TOO_MANY
-    answers = Answers(
-        np.minimum(counts, ceiling),
-        exact & (counts < ceiling),
-        ran_out,
-        starts_of(listed),
-        np.concatenate(examples),
-    )
+        first, last = histories.starts[puzzle : puzzle + 2].tolist()
+        restated = restate(rules, histories.guesses[first:last], histories.scores[first:last])
+        sheet.add(Race(restated, effort, ordered=rules.size <= ORDERED_UP_TO).settle())
+    answers = sheet.answers()
     audit(rules, histories, answers)
     return answers
+
+
+class _Sheet:
+    """Answers so far, in lists: for one puzzle, numpy's overhead would rival the search."""
+
+    def __init__(self, rules: Rules, effort: Effort) -> None:
+        self.counts: list[int] = []
+        self._exact: list[bool] = []
+        self._ran_out: list[bool] = []
+        self._listed: list[int] = []
+        self._examples: list[Bytes] = []
+        self._length, self._effort = rules.length, effort
+
+    def add(self, finding: Finding) -> None:
+        self.counts.append(finding.codes)
+        self._exact.append(finding.exact)
+        self._ran_out.append(finding.ran_out)
+        self._listed.append(len(finding.examples))
+        self._examples.append(finding.examples)
+
+    def add_counted(self, counts: list[int], examples: Bytes) -> None:
+        wanted = self._effort.examples
+        self.counts += counts
+        self._exact += [True] * len(counts)
+        self._ran_out += [False] * len(counts)
+        self._listed += [count if count < wanted else wanted for count in counts]
+        self._examples.append(examples)
+
+    def answers(self) -> Answers:
+        top = 2 if self._effort.count == "unique" else TOO_MANY
+        exact = [known and n < top for known, n in zip(self._exact, self.counts, strict=True)]
+        return Answers(
+            np.array([count if count < top else top for count in self.counts], np.int64),
+            np.array(exact, np.bool_),
+            np.array(self._ran_out, np.bool_),
+            np.array([0, *accumulate(self._listed)], np.int64),
+            np.concatenate(self._examples or [np.empty((0, self._length), np.uint8)]),
+        )

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from mmpipe.engine.jit import inlined
 
 Words = NDArray[np.uint64]
-#: An array of records. Kernels read a record's fields as attributes.
 Records = NDArray[Any]
+Record = Any
 
 TOO_MANY = 2**63 - 1
 NOWHERE, ONE = np.uint64(0), np.uint64(1)

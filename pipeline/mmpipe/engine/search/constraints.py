@@ -7,7 +7,6 @@ each symbol's `places`, and a position is open while more than one symbol may st
 
 import numpy as np
 
-from mmpipe.engine.batch import Bytes
 from mmpipe.engine.jit import inlined
 from mmpipe.engine.search.arithmetic import NOWHERE, Records, Words, everywhere, only, size
 from mmpipe.engine.search.puzzle import Puzzle
@@ -87,10 +86,9 @@ def propagate(
 
 
 @inlined
-def check_common(
-    held: Bytes, common: Bytes, reach: int, places: Words, open_positions: np.uint64
-) -> tuple[bool, bool]:
+def check_common(puzzle: Puzzle, places: Words, open_positions: np.uint64) -> tuple[bool, bool]:
     """Whether the common scores may still be met, and whether they are sure to be."""
+    held, common, reach = puzzle.held, puzzle.common, puzzle.reach
     sure = True
     for turn in range(len(common)):
         low = high = 0

@@ -17,9 +17,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mmpipe.engine.batch import Ints
+from mmpipe.engine.batch import Flags, Ints
 from mmpipe.engine.jit import bare_kernel, inlined
-from mmpipe.engine.search.arithmetic import TOO_MANY, Records, capped_sum
+from mmpipe.engine.search.arithmetic import TOO_MANY, Record, Records, capped_sum
 from mmpipe.engine.search.profiles import Profiles, caps_of
 from mmpipe.engine.search.puzzle import Puzzle
 
@@ -101,7 +101,7 @@ def _merge_twins(puzzle: Puzzle) -> tuple[Puzzle, int]:
 
 
 def _fields(
-    puzzle: Puzzle, caps: Ints, widths: list[int], limited: Records
+    puzzle: Puzzle, caps: Ints, widths: list[int], limited: Flags
 ) -> tuple[Records, list[int]]:
     """The fields of a packed profile, and each symbol's. Symbols with no tally to keep share."""
     numbers: dict[tuple[int, int, int, bool], int] = {}
@@ -222,7 +222,7 @@ def _row_of(profile: int, profiles: Ints, slots: Int32s, rows: int) -> int:
     slot = np.int64(np.uint64(profile) * SCRAMBLE >> np.uint64(40)) & (len(slots) - 1)
     while slots[slot]:
         if profiles[slots[slot] - 1] == profile:
-            return np.int64(slots[slot] - 1)
+            return int(slots[slot] - 1)
         slot = (slot + 1) & (len(slots) - 1)
     if rows == len(profiles):
         return -1
@@ -231,7 +231,7 @@ def _row_of(profile: int, profiles: Ints, slots: Int32s, rows: int) -> int:
 
 
 @inlined
-def _add(ways: Ints, target: Ints, full: Int32s, move: Records) -> None:
+def _add(ways: Ints, target: Ints, full: Int32s, move: Record) -> None:
     """Add ways, with one more match in each of the move's turns, where they all have room."""
     turns, symbols = move["turns"], move["symbols"]
     shifted, safe = target[move["offset"] :], TOO_MANY // symbols

@@ -12,6 +12,7 @@ import numpy as np
 from mmpipe.engine.batch import Bytes, Histories, Ints
 from mmpipe.engine.jit import bare_kernel, inlined
 from mmpipe.engine.search.arithmetic import (
+    Record,
     Records,
     Words,
     capped_product,
@@ -193,13 +194,13 @@ def _list_codes(length: int, table: Table, codes: Bytes) -> None:
 
 
 @inlined
-def _tally(field: Records, state: int) -> int:
-    return state >> field["shift"] & field["mask"]
+def _tally(field: Record, state: int) -> int:
+    return int(state >> field["shift"] & field["mask"])
 
 
 @inlined
-def _advance(field: Records, state: int) -> int:
+def _advance(field: Record, state: int) -> int:
     """The state after one more copy, or -1 if there may be no more."""
     if _tally(field, state) < field["cap"]:
-        return state + (1 << field["shift"])
+        return state + (1 << int(field["shift"]))
     return state if field["open"] else -1

@@ -101,8 +101,9 @@ def _read_counts(
     _read_rules(game, places, least, most)
     exacts = commons = 0
     for turn in range(len(guesses)):
-        hits = scores[turn, 0]
-        shared = np.uint8(hits + scores[turn, 1]) if game.tells_exact & game.tells_common else hits
+        hits = shared = scores[turn, 0]
+        if game.tells_exact and game.tells_common:
+            shared += scores[turn, 1]
         for p in range(game.length):
             symbol = kept[exacts, p] = guesses[turn, p]
             held[commons, symbol] += game.tells_common and shared > 0

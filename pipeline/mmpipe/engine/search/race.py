@@ -5,23 +5,21 @@ answers. Turns go by work done, which kernels count in rough nanoseconds. The cl
 the race, so an answer that comes within the budget never depends on it.
 """
 
-import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from functools import cache
+from operator import attrgetter
+from time import monotonic
 from typing import NamedTuple
-
-import numpy as np
 
 from mmpipe.engine.batch import Bytes, Effort
 from mmpipe.engine.search.arithmetic import TOO_MANY
+from mmpipe.engine.search.compiling import compile_counting, compile_search
 from mmpipe.engine.search.counting import count_codes, least_work
-from mmpipe.engine.search.puzzle import Puzzle, restate
-from mmpipe.engine.search.searches import Search
-from mmpipe.game.rules import Rules
+from mmpipe.engine.search.puzzle import Puzzle
+from mmpipe.engine.search.searches import Order, Search
 
-#: A long shot waits until the favourite has done this much work, then gets a small share.
-HEAD_START = 10_000_000
+#: The others wait until the favourite has done this much work. Long shots then get a small share.
+HEAD_START = 3_000_000
 LONG_ODDS = 4
 
 #: Yields the work of each slice, then returns whether it has settled the question.
@@ -29,7 +27,7 @@ Method = Generator[int, None, bool]
 
 
 class Finding(NamedTuple):
-    count: int
+    codes: int
     exact: bool
     ran_out: bool
     examples: Bytes  # (example, position)
@@ -44,77 +42,84 @@ class Runner:
 
 class Race:
     def __init__(self, puzzle: Puzzle, effort: Effort, *, ordered: bool) -> None:
-        _compile_search()
-        self._deadline = time.monotonic() + effort.budget_seconds
+        self._deadline = monotonic() + effort.budget_seconds
         self._puzzle, self._effort = puzzle, effort
         self._ordered = ordered and effort.examples > 0
-        self._searches: dict[bool, Search] = {}  # by `by_profile`
-        self._winner: Search | None = None
+        self._searches: dict[Order, Search] = {}
+        self._winner: Order | None = None
         self._counted: int | None = None
 
     def settle(self) -> Finding:
         """Find the verdict and the examples, in the same way whatever the count; then count."""
         wanted, enough = self._effort.examples, max(self._effort.examples, 2)
         counter = self._count()
-        patience = least_work(self._puzzle)
-        in_time = self._race(
-            *self._searchers(enough, enough if self._ordered else wanted),
-            Runner(self._decide(counter), LONG_ODDS, HEAD_START + LONG_ODDS * patience),
-        )
-        leader = self._winner or max(self._searches.values(), key=lambda search: search.count)
+        searchers = self._searchers(enough, enough if self._ordered else wanted)
+        in_time = self._race([*searchers, Runner(self._decide(counter), LONG_ODDS, 4 * HEAD_START)])
+        leader = self._searches[self._winner] if self._winner else self._furthest()
         count, examples = leader.count, leader.examples[:wanted]
         exact = in_time and count < enough
 
         if in_time and not exact and self._counted is None and self._effort.count == "exact":
             if self._ordered:  # those searches skipped codes
                 self._ordered, self._searches = False, {}
-            searchers = self._searchers(TOO_MANY, examples=0)
-            exact = in_time = self._race(*searchers, Runner(counter, work=patience))
-            count = max([count, *(search.count for search in self._searches.values())])
+            exact = in_time = self._race([*self._searchers(TOO_MANY, 0), Runner(counter)])
+            count = max(count, self._furthest().count)
         if self._counted is not None:
             count, exact = self._counted, True
         return Finding(count, exact, not in_time, examples)
 
-    def _race(self, *entrants: Runner) -> bool:
+    def _race(self, runners: list[Runner]) -> bool:
         """Give the next slice to whoever has worked least. Return whether one finished in time."""
-        runners = list(entrants)
+        runner = runners[0]
         while True:
-            runner = min(runners, key=lambda runner: runner.work)
             try:
                 runner.work += runner.odds * next(runner.method)
             except StopIteration as finish:
                 if finish.value:
                     return True
                 runners.remove(runner)
-            if time.monotonic() > self._deadline:
+            if monotonic() > self._deadline:
                 return False
+            runner = min(runners, key=attrgetter("work"))
 
     def _searchers(self, goal: int, examples: int) -> list[Runner]:
-        if not len(self._puzzle.common):
-            return [Runner(self._search(goal, examples, by_profile=False))]
-        return [
-            Runner(self._search(goal, examples, by_profile=True)),
-            Runner(self._search(goal, examples, by_profile=False), LONG_ODDS, HEAD_START),
-        ]
+        """The favourite comes first. Once an order has won, the others are long shots."""
+        odds: dict[Order, int] = {"places": 1}
+        if len(self._puzzle.common):
+            odds = {"profiles": 1, "weighed profiles": 1, "places": LONG_ODDS}
+        favourite = self._winner or next(iter(odds))
+        runners = [Runner(self._search(favourite, goal, examples))]
+        for order in odds:
+            if order != favourite:
+                handicap = 2 * LONG_ODDS if self._winner else odds[order]
+                runners.append(Runner(self._search(order, goal, examples), handicap, HEAD_START))
+        return runners
 
-    def _search(self, goal: int, examples: int, *, by_profile: bool) -> Method:
-        if by_profile not in self._searches:
-            self._searches[by_profile] = Search(
-                self._puzzle, by_profile=by_profile, examples=examples, ordered=self._ordered
-            )
-        search = self._searches[by_profile]
-        rival = None if by_profile else self._searches.get(True)
+    def _search(self, order: Order, goal: int, examples: int) -> Method:
+        if order not in self._searches:
+            if self._is_outrun(None):
+                return False
+            self._off_the_clock(compile_search, order)
+            search = Search(self._puzzle, order, examples=examples, ordered=self._ordered)
+            self._searches[order] = search
+        search = self._searches[order]
         for work in search.run(goal):
-            if rival and rival.has_every_profile:  # with few left, that order is the better one
+            if self._is_outrun(search):
                 return False
             yield work
-        self._winner = search
+        self._winner = order
         return True
 
+    def _is_outrun(self, search: Search | None) -> bool:
+        """Once a search has every profile, the orders that do not have nothing to offer."""
+        return not (search and search.walked) and any(s.walked for s in self._searches.values())
+
+    def _furthest(self) -> Search:
+        return max(self._searches.values(), key=attrgetter("count"))
+
     def _count(self) -> Method:
-        began = time.monotonic()
-        _compile_counting()
-        self._deadline += time.monotonic() - began
+        yield least_work(self._puzzle)  # a search may well finish before counting would
+        self._off_the_clock(compile_counting)
         self._counted = yield from count_codes(self._puzzle)
         return self._counted is not None
 
@@ -123,23 +128,7 @@ class Race:
         counted = yield from counter
         return counted and not (self._counted and self._effort.examples)
 
-
-@cache
-def _compile_search() -> None:
-    """Compile or load the kernels, which no puzzle's budget should pay for."""
-    _exhaust(Search(_tiny_puzzle(), by_profile=True, examples=1, ordered=False).run(1))
-
-
-@cache
-def _compile_counting() -> None:
-    _exhaust(count_codes(_tiny_puzzle()))
-
-
-def _tiny_puzzle() -> Puzzle:
-    guesses, scores = np.array([[0]], np.uint8), np.array([[1, 0]], np.uint8)
-    return restate(Rules(length=1, alphabet=("a", "b")), guesses, scores)
-
-
-def _exhaust(slices: Iterator[int]) -> None:
-    for _ in slices:
-        pass
+    def _off_the_clock(self, compile_kernels: Callable[..., None], *which: Order) -> None:
+        began = monotonic()
+        compile_kernels(*which)
+        self._deadline += monotonic() - began

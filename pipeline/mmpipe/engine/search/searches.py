@@ -1,6 +1,7 @@
-"""The two orders in which to search, each of which can be taken a slice of work at a time."""
+"""The orders in which to search. Each can be taken a slice of work at a time."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
@@ -8,60 +9,64 @@ from mmpipe.engine.batch import Bytes
 from mmpipe.engine.search.placing import Tree, place
 from mmpipe.engine.search.profiles import Profiles, caps_of
 from mmpipe.engine.search.puzzle import Puzzle
+from mmpipe.engine.search.weighed_profiles import WeighedProfiles
 
 QUOTA = 500_000
 PROFILES_AT_ONCE = 64
 
+#: Either meet the common scores first, by one of two walks, and then the exact ones; or place
+#: symbols to meet the exact scores, and check the common ones on the way.
+Order = Literal["profiles", "weighed profiles", "places"]
+
 
 class Search:
-    """With `by_profile`, meet the common scores first and the exact ones second; else the reverse.
+    """When `ordered`, the examples are the first in alphabet order, and later codes are skipped."""
 
-    When `ordered`, the examples are the first in alphabet order, and codes after them are skipped.
-    """
-
-    def __init__(self, puzzle: Puzzle, *, by_profile: bool, examples: int, ordered: bool) -> None:
-        symbols = len(puzzle.places)
+    def __init__(self, puzzle: Puzzle, order: Order, *, examples: int, ordered: bool) -> None:
+        self.count = self._kept = self._depth = 0
         self._puzzle, self._ordered = puzzle, ordered
         self._tree = Tree.of(puzzle, examples)
-        self._progress = self._tree.progress[0]
-        # With every cap at 0, there is one profile, and every code has it.
-        self._caps = caps_of(puzzle) if by_profile else np.zeros(symbols, np.int64)
-        self._walk = Profiles(puzzle, self._caps) if by_profile else None
-        self._profiles = np.zeros((0 if by_profile else 1, symbols), np.uint8)
-
-    @property
-    def count(self) -> int:
-        return int(self._progress["count"])
+        self._walk: Profiles | WeighedProfiles | None = None
+        symbols = len(puzzle.places)
+        if order == "places":  # with every cap at 0, all codes have the same profile
+            self._caps = np.zeros(symbols, np.int64)
+            self._profiles = np.zeros((1, symbols), np.uint8)
+        else:
+            self._caps = caps_of(puzzle)
+            self._profiles = np.empty((0, symbols), np.uint8)
+            self._walk = (Profiles if order == "profiles" else WeighedProfiles)(puzzle, self._caps)
 
     @property
     def examples(self) -> Bytes:
-        return self._tree.examples[: self._progress["kept"]]
+        return self._tree.examples[: self._kept]
 
     @property
-    def has_every_profile(self) -> bool:
-        return self._walk is None or self._walk.finished
-
-    @property
-    def _idle(self) -> bool:
-        return not len(self._profiles) and not self._progress["depth"]
+    def walked(self) -> bool:
+        """Whether it has found every profile, and has only the last few left to place."""
+        return self._walk is not None and self._walk.finished
 
     def run(self, goal: int) -> Iterator[int]:
         """Go on until `goal` codes are counted or none is left, yielding the work of each slice."""
+        watch_common = self._walk is None and len(self._puzzle.common) > 0
         while True:
-            walked = 0
-            if self._walk and self._idle:
-                self._profiles, walked = self._walk.take(PROFILES_AT_ONCE, QUOTA)
-            begun, work, reached = place(
+            walking = 0
+            if self._walk and self._is_idle():
+                self._profiles, walking = self._walk.take(PROFILES_AT_ONCE, QUOTA)
+            begun, reached = place(
                 self._puzzle,
                 self._tree,
                 self._caps,
                 self._profiles,
-                self._walk is None and len(self._puzzle.common) > 0,
+                watch_common,
                 self._ordered,
                 goal,
                 QUOTA,
             )
             self._profiles = self._profiles[begun:]
-            if reached or (self._idle and self.has_every_profile):
+            self.count, self._kept, self._depth, placing = self._tree.progress.item()
+            if reached or (self._is_idle() and (self._walk is None or self.walked)):
                 return
-            yield walked + work + 10_000
+            yield walking + placing + 10_000
+
+    def _is_idle(self) -> bool:
+        return not self._depth and not len(self._profiles)

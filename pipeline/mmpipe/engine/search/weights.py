@@ -15,13 +15,11 @@ Good multipliers come from reading exp(score) as each position's odds, and stepp
 so that the expected number of its constraint's cells is in range.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from mmpipe.engine.batch import Ints
 from mmpipe.engine.jit import inlined
-from mmpipe.engine.search.arithmetic import NOWHERE, ONE, Records, Words, first, only
+from mmpipe.engine.search.arithmetic import NOWHERE, ONE, Record, Records, Words, first, only
 
 UNIT = 64  # a score of this much multiplies the odds by e
 LONGEST_STEP = 4 * UNIT
@@ -35,13 +33,6 @@ POSITION = np.dtype([("best", np.int64), ("odds", np.float64)])
 OPEN_CELL = np.dtype([("cell", np.uint16), ("symbol", np.uint8), ("position", np.uint8)])
 
 
-class Scales(NamedTuple):
-    """Scratch space for weighing one node."""
-
-    cells: Records  # (cell,)
-    positions: Records  # (position,)
-
-
 @inlined
 def weigh(
     constraints: Records,
@@ -50,13 +41,13 @@ def weigh(
     places: Words,
     open_positions: np.uint64,
     weighed: Records,
-    scales: Scales,
+    cells: Records,
+    positions: Records,
 ) -> tuple[bool, bool]:
     """Improve the multipliers, and take away the places that they rule out.
 
     `weighed` lists the open cells. Return whether a code may still fit, and whether a place went.
     """
-    cells, positions = scales.cells, scales.positions
     _read_odds(weighed, scores, cells, positions)
     for _ in range(SWEEPS):
         for c in range(len(constraints)):
@@ -78,10 +69,14 @@ def weigh(
 
 @inlined
 def most_telling(
-    constraints: Records, weighed: Records, places: Words, open_positions: np.uint64, scales: Scales
+    constraints: Records,
+    places: Words,
+    open_positions: np.uint64,
+    weighed: Records,
+    cells: Records,
+    positions: Records,
 ) -> tuple[int, int]:
     """The open (symbol, position) to branch on: the most in doubt, in the tightest constraints."""
-    cells, positions = scales.cells, scales.positions
     for c in range(len(constraints)):
         constraint = constraints[c]
         rest = constraint["open"] if constraint["binds"] else NOWHERE
@@ -117,7 +112,7 @@ def _margin(
 
 @inlined
 def _step(
-    constraint: Records, multiplier: int, scores: Ints, cells: Records, positions: Records
+    constraint: Record, multiplier: int, scores: Ints, cells: Records, positions: Records
 ) -> int:
     """Choose a change to one multiplier, add it to the scores of the open cells, and return it."""
     mean = squares = 0.0
@@ -130,9 +125,9 @@ def _step(
     variance = mean - squares
     constraint["tightness"] = 1.0 / (variance + 0.3)
 
-    step = _towards(constraint["need"], mean, variance)
+    step = step_towards(constraint["need"], mean, variance)
     if constraint["need"] < constraint["room"]:  # inside a range, the best multiplier is 0
-        step = max(step, min(-multiplier, _towards(constraint["room"], mean, variance)))
+        step = max(step, min(-multiplier, step_towards(constraint["room"], mean, variance)))
     if abs(step) < SHORTEST_STEP:
         return 0
     growth = EXP[np.uint64(FAINTEST + step)] - 1.0
@@ -148,7 +143,7 @@ def _step(
 
 
 @inlined
-def _towards(goal: int, mean: float, variance: float) -> int:
+def step_towards(goal: int, mean: float, variance: float) -> int:
     """1.6 times Newton's step, which converges faster, and never more than `LONGEST_STEP`."""
     gap = goal - mean
     step = LONGEST_STEP * gap / (2.5 * variance + abs(gap) + 1e-9)
@@ -156,7 +151,7 @@ def _towards(goal: int, mean: float, variance: float) -> int:
 
 
 @inlined
-def list_open_cells(length: int, places: Words, open_positions: np.uint64, room: Records) -> int:
+def list_open_cells(places: Words, open_positions: np.uint64, length: int, room: Records) -> int:
     count = 0
     for symbol in range(len(places)):
         rest = places[symbol] & open_positions

@@ -1,0 +1,195 @@
+"""Spaces that the reference cannot list: known counts, planted secrets, budgets and batches."""
+
+import json
+import math
+import random
+import time
+from dataclasses import replace
+from itertools import count as count_up
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mmpipe
+from mmpipe.engine.batch import Effort, Histories
+from mmpipe.engine.reference import fits
+from mmpipe.engine.search import answers as answering
+from mmpipe.engine.search import race, search
+from mmpipe.engine.search.arithmetic import TOO_MANY
+from mmpipe.engine.search.counting import count_codes
+from mmpipe.engine.search.searches import Search
+from mmpipe.errors import RunError
+from mmpipe.game.rules import ABSENT, MISPLACED
+from tests.engine.search.puzzles import (
+    FEEDBACKS,
+    any_history,
+    finish,
+    make_rules,
+    planted,
+    restated,
+)
+
+CASES = [
+    json.loads(line)
+    for name in ("large", "published")
+    for line in (Path(__file__).parents[2] / "cases" / f"{name}.jsonl").read_text().splitlines()
+]
+SLOW = "20x8-mid1"  # benchmarks/large_cases.py counts this one too
+NO_HURRY = Effort(budget_seconds=600)
+
+
+def solve(rules, history, effort=NO_HURRY):
+    """(count, exact, ran_out, examples)"""
+    answers = search(rules, Histories.of(rules, [history]), effort)
+    return answers.counts[0], answers.exact[0], answers.ran_out[0], answers.codes(0)
+
+
+@pytest.fixture
+def ticking(monkeypatch):
+    """A clock that moves a second whenever it is read, so a budget is a number of slices."""
+    ticks = count_up()
+    monkeypatch.setattr(race, "monotonic", lambda: next(ticks))
+
+
+@pytest.mark.parametrize("case", [c for c in CASES if c["id"] != SLOW], ids=lambda case: case["id"])
+def test_known_counts(case):
+    result = mmpipe.verify(case["history"], rules=case["rules"], budget_seconds=600)
+    assert (result.count, result.count_exact) == (case["expect"]["count"], True)
+    if case["expect"].get("first"):
+        assert result.examples[0] == case["expect"]["first"]
+
+
+@pytest.mark.parametrize("feedback", FEEDBACKS)
+@pytest.mark.parametrize("repeats", [True, False])
+@pytest.mark.parametrize(("length", "symbols", "turns"), [(7, 8, 5), (9, 9, 9), (4, 40, 6)])
+def test_searching_and_counting_agree(length, symbols, turns, repeats, feedback):
+    rules = make_rules(length, symbols, repeats=repeats, leading_zero=False, feedback=feedback)
+    rng = random.Random(rules.json)
+    for _ in range(5):
+        puzzle = restated(rules, planted(rng, rules, turns)[1])
+        walk = Search(puzzle, "profiles", examples=0, ordered=False)
+        finish(walk.run(TOO_MANY))
+        assert walk.count == finish(count_codes(puzzle)) > 0
+
+
+@pytest.mark.parametrize("scoring", ["standard", "anywhere"])
+@pytest.mark.parametrize("feedback", ["pegs", "exact", "positional"])
+@pytest.mark.parametrize(
+    ("length", "symbols", "turns", "repeats"),
+    [(64, 255, 1000, True), (64, 255, 1000, False), (64, 2, 70, True), (60, 20, 400, True)],
+)
+def test_a_planted_secret_is_found(length, symbols, turns, repeats, feedback, scoring):
+    rules = make_rules(length, symbols, repeats=repeats, feedback=feedback, scoring=scoring)
+    secret, history = planted(random.Random(rules.json), rules, turns)
+    count, exact, ran_out, codes = solve(rules, history, replace(NO_HURRY, examples=10_000))
+    assert (exact, ran_out, len(set(codes))) == (True, False, min(count, 10_000))
+    assert secret in codes or count > 10_000
+
+
+@pytest.mark.parametrize("feedback", FEEDBACKS)
+@pytest.mark.parametrize(
+    ("length", "symbols", "repeats"),
+    [
+        (62, 2, True),
+        (63, 2, True),
+        (64, 2, True),
+        (20, 20, False),
+        (21, 21, False),
+        (8, 255, False),
+    ],
+)
+def test_a_count_past_int64_stops_there(length, symbols, repeats, feedback):
+    rules = make_rules(length, symbols, repeats=repeats, feedback=feedback)
+    expected = min(rules.size, TOO_MANY)
+    assert solve(rules, [])[:3] == (expected, rules.size < TOO_MANY, False)
+    assert finish(count_codes(restated(rules, []))) == expected
+
+
+@pytest.mark.parametrize("exact", [1, 20, 32, 55, 60, 64])
+def test_counts_near_the_top_of_int64_are_exact(exact):
+    for symbols in (2, 3, 255):
+        rules = make_rules(64, symbols, feedback="exact")
+        codes = math.comb(64, exact) * (symbols - 1) ** (64 - exact)
+        assert finish(count_codes(restated(rules, [(bytes(64), (exact,))]))) == min(codes, TOO_MANY)
+
+
+def test_marks_too_wide_for_the_table_keep_their_place_in_a_batch():
+    rules = make_rules(14, 15, feedback="positional")
+    guess = bytes(range(14))
+    none_there, all_astray = [(guess, (ABSENT,) * 14)], [(guess, (MISPLACED,) * 14)]
+    answers = search(rules, Histories.of(rules, [none_there, all_astray, none_there]), NO_HURRY)
+    derangements = round(math.factorial(14) / math.e)
+    assert answers.counts.tolist() == [1, derangements, 1]
+    assert answers.codes(0) == answers.codes(2) == [bytes([14] * 14)]
+
+
+@pytest.mark.parametrize("feedback", FEEDBACKS)
+def test_answers_depend_on_neither_the_batch_nor_the_budget_nor_the_count(feedback):
+    rules, rng = make_rules(9, 9, feedback=feedback), random.Random(feedback)
+    histories = [any_history(rng, rules) for _ in range(30)]
+    together = search(rules, Histories.of(rules, histories), NO_HURRY)
+    for puzzle, history in enumerate(histories):
+        alone = solve(rules, history, Effort(budget_seconds=900))
+        assert alone == (together.counts[puzzle], True, False, together.codes(puzzle))
+        assert solve(rules, history, replace(NO_HURRY, count="unique"))[3] == alone[3]
+
+
+def test_an_empty_batch():
+    rules = make_rules(20, 8)
+    answers = search(rules, Histories.of(rules, []), NO_HURRY)
+    assert (answers.counts.shape, answers.examples.shape) == ((0,), (0, 20))
+
+
+@pytest.mark.usefixtures("ticking")
+def test_a_growing_budget_gives_unknown_then_a_lower_bound_then_the_count():
+    rules = make_rules(22, 8)
+    _, history = planted(random.Random(7), rules, 18)
+    truth, *_ = solve(rules, history, Effort(budget_seconds=math.inf))
+    seen = []
+    for slices in [0, *(2**power for power in range(13))]:
+        count, exact, ran_out, codes = solve(rules, history, Effort(budget_seconds=slices))
+        assert count == truth if exact else (ran_out and len(codes) <= count <= truth)
+        assert all(fits(rules, code, history) for code in codes)
+        seen.append("count" if exact else "bound" if count else "unknown")
+    assert list(dict.fromkeys(seen)) == ["unknown", "bound", "count"]
+
+
+@pytest.mark.parametrize(
+    ("length", "symbols", "turns", "feedback"),
+    [(60, 20, 40, "pegs"), (60, 20, 4, "pegs"), (64, 255, 100, "pegs"), (64, 255, 200, "common")],
+)
+def test_work_comes_in_slices_so_that_a_budget_holds(length, symbols, turns, feedback, monkeypatch):
+    rules = make_rules(length, symbols, feedback=feedback)
+    _, history = planted(random.Random(1), rules, turns)
+    solve(rules, history, Effort(budget_seconds=0.3))  # whatever this needs is now compiled
+    monkeypatch.setattr(race, "monotonic", time.process_time)
+    began = time.process_time()
+    _, exact, ran_out, _ = solve(rules, history, Effort(budget_seconds=0.2))
+    assert (exact, ran_out) == (False, True)
+    assert time.process_time() - began < 1.0
+
+
+def test_compiling_is_not_charged_to_the_budget(monkeypatch):
+    now = [0.0]
+
+    def an_hour(*_):
+        now[0] += 3600
+
+    monkeypatch.setattr(race, "monotonic", lambda: now[0])
+    monkeypatch.setattr(race, "compile_search", an_hour)
+    monkeypatch.setattr(race, "compile_counting", an_hour)
+    rules = make_rules(12, 12)
+    assert solve(rules, planted(random.Random(1), rules, 2)[1], Effort())[1:3] == (True, False)
+    assert now[0] >= 7200
+
+
+@pytest.mark.parametrize(
+    ("code", "why"), [(b"\1\2\3", "a wrong score"), (b"\1\4\4", "a repeat"), (b"\0\2\4", "a zero")]
+)
+def test_an_example_that_does_not_fit_is_an_error(code, why, monkeypatch):
+    rules = make_rules(3, 10, repeats=False, leading_zero=False, feedback="exact")
+    examples = np.frombuffer(bytearray(b"\1\5\6" + code), np.uint8).reshape(2, 3)
+    monkeypatch.setattr(answering.Race, "settle", lambda _: race.Finding(2, True, False, examples))
+    with pytest.raises(RunError, match="does not fit"):
+        solve(rules, [(b"\1\2\3", (1,))])
