@@ -39,4 +39,5 @@ clean:
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps -r $<
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps \
 		--no-build-isolation -e .
+	$(@D)/bin/python -m compileall -q pipeline
 	touch $@

@@ -53,22 +53,35 @@ def _read_turn(turn: object, rules: Rules, pad_zeros: bool) -> tuple[Code, Score
 
 
 def _plain_history(turns: Sequence[Any], rules: Rules) -> list[tuple[Code, Score]] | None:
-    """The usual history, read a field at a time: like objects of a bare guess and its numbers."""
-    if set(map(type, turns)) != {dict} or rules.strict_guesses:
-        return None
-    keys = _plain_keys(tuple(turns[0]), rules.feedback)
-    if keys is None or set(map(len, turns)) != {len(keys) + 1}:
+    """The usual history, read a field at a time: turns alike, of a bare guess and its numbers."""
+    if rules.strict_guesses or rules.feedback == "positional":
         return None
     try:
-        guesses, *scores = zip(*map(itemgetter("guess", *keys), turns), strict=True)
+        guesses, *scores = _columns(turns, rules.feedback)
         codes = "".join(guesses).encode("ascii").translate(rules.from_ascii)
-    except (KeyError, TypeError, UnicodeError):
+    except (KeyError, TypeError, ValueError):
         return None
     length, numbers = rules.length, [list(map(whole, column)) for column in scores]
+    if len(numbers) != rules.score_width or any(map(str.isdigit, rules.notation.exact)):
+        return None
     if NO_SYMBOL in codes or set(map(len, guesses)) != {length} or None in chain(*numbers):
         return None
     each = [codes[at : at + length] for at in range(0, len(codes), length)]
     return list(zip(each, zip(*numbers, strict=True), strict=True))
+
+
+def _columns(turns: Sequence[Any], feedback: Feedback) -> Sequence[Sequence[Any]]:
+    """The guesses, then each number of the scores; nothing if the turns are not alike."""
+    kinds = set(map(type, turns))
+    if kinds <= {list, tuple}:
+        columns = list(zip(*turns, strict=True))
+        if len(columns) == 2 and set(map(type, columns[1])) <= {list, tuple}:
+            columns[1:] = zip(*columns[1], strict=True)
+        return columns
+    if kinds != {dict} or (keys := _plain_keys(tuple(turns[0]), feedback)) is None:
+        return ()
+    alike = set(map(len, turns)) == {len(keys) + 1}
+    return list(zip(*map(itemgetter("guess", *keys), turns), strict=True)) if alike else ()
 
 
 @lru_cache(maxsize=256)
@@ -77,4 +90,4 @@ def _plain_keys(keys: tuple[object, ...], feedback: Feedback) -> tuple[str, ...]
     by_field = {score_names(feedback).get(str(key)): str(key) for key in keys if key != "guess"}
     fields = SCORE_FIELDS[feedback]
     plain = "guess" in keys and len(keys) == len(fields) + 1 and set(by_field) == set(fields)
-    return tuple(map(by_field.__getitem__, fields)) if plain and "marks" not in fields else None
+    return tuple(map(by_field.__getitem__, fields)) if plain else None

@@ -109,6 +109,13 @@ class Rules:
         letters = "".join(self.alphabet).encode()
         return letters.ljust(256) if len(letters) == self.symbols else None
 
+    @cached_property
+    def ascii_start(self) -> int | None:
+        """If the symbols are a run of ASCII, such as A to F, where it starts."""
+        letters = (self.to_ascii or b"")[: self.symbols]
+        is_run = letters and letters == bytes(range(letters[0], 128))[: self.symbols]
+        return letters[0] if is_run else None
+
     def spell(self, code: Code) -> str:
         if self.to_ascii:
             return code.translate(self.to_ascii).decode()

@@ -7,6 +7,7 @@ from itertools import islice
 from numbers import Integral, Real
 
 _WHOLE = re.compile(r"\s*([+-]?[0-9]{1,30})(?:\.0*)?\s*")
+_SMALL = {str(number): number for number in range(100)}
 _TRUTH = {"true": True, "false": False}
 _EXACT_IN_A_FLOAT = 2**53
 _SHOWN = 60
@@ -27,6 +28,8 @@ def whole(value: object) -> int | None:
     if type(value) is int:
         return value
     if isinstance(value, str):
+        if value in _SMALL:
+            return _SMALL[value]
         match = _WHOLE.fullmatch(value)
         return int(match[1]) if match else None
     if isinstance(value, bool):

@@ -16,6 +16,8 @@ _MARKS = Rules(1, tuple(MARK_LETTERS))  # marks are spelt like codes of this alp
 def spelt(codes: Bytes, rules: Rules, valid: Flags | None = None) -> pa.Array:
     """(code, position) as strings."""
     starts = np.arange(0, codes.size + 1, codes.shape[1], dtype=np.int32)
+    if rules.ascii_start is not None:  # adding is ten times as quick as translating
+        return strings_from(codes.reshape(-1) + np.uint8(rules.ascii_start), starts, valid)
     if rules.to_ascii:
         return strings_from(codes.tobytes().translate(rules.to_ascii), starts, valid)
     symbols = strings(rules.alphabet).take(to_arrow(codes.reshape(-1)))

@@ -1,12 +1,10 @@
 """Valid records of one game, as the arrays that the engine reads."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
-from mmpipe.engine.batch import Bytes, Flags, Histories, Ints, code_array, starts_of
+from mmpipe.engine.batch import Bytes, Flags, Histories, Ints, starts_of
 from mmpipe.game.record import Record
 from mmpipe.game.rules import Rules
 
@@ -24,16 +22,38 @@ class Puzzles:
     def __len__(self) -> int:
         return len(self.positions)
 
-    @classmethod
-    def of(cls, rules: Rules, positions: Sequence[int], records: Sequence[Record]) -> Self:
-        return cls(
+
+class Collector:
+    """Gathers the model's records of one game, as bytes that the garbage collector can ignore."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._positions: list[int] = []
+        self._starts = [0]
+        self._guesses, self._scores, self._secrets, self._flags = (bytearray() for _ in range(4))
+
+    def add(self, position: int, record: Record) -> None:
+        history, secret, label = record.history, record.secret, record.expected
+        self._positions.append(position)
+        self._starts.append(self._starts[-1] + len(history))
+        for guess, score in history:
+            self._guesses += guess
+            self._scores.extend(score)
+        self._secrets += secret or bytes(self._rules.length)
+        self._flags.extend((secret is not None, label is True, label is not None))
+
+    def puzzles(self) -> Puzzles:
+        def rows(data: bytearray, width: int) -> Bytes:
+            return np.frombuffer(data, np.uint8).reshape(-1, width)
+
+        rules, starts = self._rules, np.array(self._starts, np.int64)
+        guesses, scores = rows(self._guesses, rules.length), rows(self._scores, rules.score_width)
+        return Puzzles(
             rules,
-            np.array(positions, np.int64),
-            Histories.of(rules, [record.history for record in records]),
-            code_array([record.secret or bytes(rules.length) for record in records], rules.length),
-            np.array([record.secret is not None for record in records]),
-            np.array([record.expected is True for record in records]),
-            np.array([record.expected is not None for record in records]),
+            np.array(self._positions, np.int64),
+            Histories(starts, guesses, scores),
+            rows(self._secrets, rules.length),
+            *rows(self._flags, 3).T.astype(bool, order="C"),
         )
 
 

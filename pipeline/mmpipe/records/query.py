@@ -6,16 +6,12 @@ from typing import Any, Self
 import jmespath
 import pyarrow as pa
 from jmespath.exceptions import JMESPathError
-from jmespath.visitor import TreeInterpreter
 
 from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.parsing.json_text import RepeatedKey, dump_json, load_cell
 from mmpipe.parsing.values import printable, shown
 from mmpipe.records.arrays import is_valid, lists, offsets_of, repeated, structs
-
-Node = dict[str, Any]
-
-_INTERPRETER = TreeInterpreter()
+from mmpipe.records.query_steps import Node, compiled
 
 
 class NotColumnar(Exception):
@@ -26,6 +22,7 @@ class Query:
     def __init__(self, expression: str) -> None:
         self._expression = expression
         self._tree: Any = jmespath.compile(expression).parsed
+        self._step = compiled(self._tree)
         nodes = list(_walk(self._tree))
         #: Every field that it names, at any depth.
         self.names = {node["value"] for node in nodes if node["type"] == "field"}
@@ -41,11 +38,9 @@ class Query:
     def find(self, record: Any) -> Any:
         """Raises Invalid."""
         try:
-            if self._name is not None and isinstance(record, dict):
-                return record.get(self._name)
-            found = _INTERPRETER.visit(self._tree, record)
-            if found is None and isinstance(record, dict) and (cells := self._opened(record)):
-                return _INTERPRETER.visit(self._tree, record | cells)
+            found = self._step(record)
+            if found is None and self._name is None and (cells := self._opened(record)):
+                return self._step(record | cells)
             return found
         except RepeatedKey as error:
             cause = f"the field {shown(error.args[0])} is given twice, with different values"
@@ -54,9 +49,9 @@ class Query:
             cause = f"{self} fails on this record: {printable(str(error)[:200])}"
             raise Invalid(ErrorCode.BAD_FIELD, cause) from None
 
-    def _opened(self, record: dict[str, Any]) -> dict[str, Any]:
+    def _opened(self, record: Any) -> dict[str, Any]:
         """The cells that hold JSON as text, decoded, so that a path can lead into them."""
-        cells = {name: record.get(name) for name in self.names}
+        cells = {name: record.get(name) for name in self.names if isinstance(record, dict)}
         texts = {name: cell for name, cell in cells.items() if isinstance(cell, str)}
         return {name: load_cell(text) for name, text in texts.items() if text[:1] in ("[", "{")}
 

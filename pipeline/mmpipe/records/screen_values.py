@@ -57,11 +57,10 @@ def codes(column: pa.Array, rules: Rules, pad_zeros: bool) -> tuple[Bytes, Flags
     if column.type == pa.string() and not rules.separator:
         ok = valid & (np.diff(offsets_of(column)) == length)
         sized = column if ok.all() else column.filter(to_arrow(ok))
-        text = bytearray(bytes_of(sized)).translate(rules.from_ascii)
-        found = np.frombuffer(text, np.uint8).reshape(-1, length)
+        found = _numbers(bytes_of(sized), rules).reshape(-1, length)
         if len(found) < rows:
             found = _spread(found, ok)
-        if NO_SYMBOL in text:
+        if found.max(initial=0) == NO_SYMBOL:
             ok[np.flatnonzero(found == NO_SYMBOL) // length] = False
     else:
         found, ok = np.zeros((rows, length), np.uint8), np.zeros(rows, bool)
@@ -69,6 +68,14 @@ def codes(column: pa.Array, rules: Rules, pad_zeros: bool) -> tuple[Bytes, Flags
         others = column.filter(to_arrow(rest))
         found[rest], ok[rest] = _read_each(others, lambda v: read_code(v, rules, pad_zeros), length)
     return found, ok
+
+
+def _numbers(letters: Bytes, rules: Rules) -> Bytes:
+    if rules.ascii_start is not None:  # subtracting is ten times as quick as translating
+        numbers = letters - np.uint8(rules.ascii_start)  # what is too low wraps to too high
+        if numbers.max(initial=0) < rules.symbols:
+            return numbers
+    return np.frombuffer(bytearray(letters).translate(rules.from_ascii), np.uint8)
 
 
 def _spread(found: Bytes, where: Flags) -> Bytes:

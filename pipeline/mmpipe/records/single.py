@@ -8,14 +8,16 @@ from mmpipe.engine.batch import Flags
 from mmpipe.game.record import Record
 from mmpipe.records.explanations import Explanations
 from mmpipe.records.findings import VERDICTS, Maybe, investigate
-from mmpipe.records.puzzles import Puzzles
+from mmpipe.records.puzzles import Collector
 from mmpipe.records.result import Result, plain_turn
 from mmpipe.records.settings import Verifying
 
 
 def verify_record(record: Record, verifying: Verifying) -> Result:
     rules = record.rules
-    findings = investigate(Puzzles.of(rules, [0], [record]), verifying)
+    collector = Collector(rules)
+    collector.add(0, record)
+    findings = investigate(collector.puzzles(), verifying)
     answers, decided = findings.answers, findings.decided[0]
     columns: dict[str, Any] = {
         "id": record.id,

@@ -1,6 +1,5 @@
 """Sort a batch into valid puzzles and rejected records: by the screen, then by the model."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +14,7 @@ from mmpipe.game.rules import Rules
 from mmpipe.records.arrays import strings, to_arrow
 from mmpipe.records.batch import Batch
 from mmpipe.records.mapping import Mapper
-from mmpipe.records.puzzles import Puzzles
+from mmpipe.records.puzzles import Collector, Puzzles
 from mmpipe.records.query import NotColumnar
 from mmpipe.records.rejected import Rejected
 from mmpipe.records.screen import screen, text_column
@@ -72,22 +71,23 @@ def _read(raw: Any, mapper: Mapper) -> tuple[Record | Invalid, list[str | None]]
 
 
 def _by_model(batch: Batch, positions: Ints, mapper: Mapper, checked: Checked) -> Texts:
-    rows: list[list[str | None]] = []
-    games: dict[Rules, tuple[list[int], list[Record]]] = defaultdict(lambda: ([], []))
+    cells: list[str | None] = []
+    games: dict[Rules, Collector] = {}
     # A few at a time, as decoded records are bulky and keep the garbage collector busy.
     for at in range(0, len(positions), 256):
         some = positions[at : at + 256]
         for position, raw in zip(some.tolist(), batch.load(some), strict=True):
             record, texts = _read(raw, mapper)
-            rows.append(texts)
+            cells += texts
             if isinstance(record, Invalid):
                 checked.rejected.append(Rejected(position, record, batch.text(position, raw)))
             else:
-                places, records = games[record.rules]
-                places.append(position)
-                records.append(record)
-    checked.puzzles += [Puzzles.of(rules, *found) for rules, found in games.items()]
-    return [strings([row[at] for row in rows]) for at in range(1 + len(mapper.carried_names))]
+                if (game := games.get(record.rules)) is None:
+                    game = games[record.rules] = Collector(record.rules)
+                game.add(position, record)
+    checked.puzzles += [game.puzzles() for game in games.values()]
+    width = 1 + len(mapper.carried_names)
+    return [strings(cells[at::width]) for at in range(width)]
 
 
 def _in_batch_order(pieces: list[tuple[Ints, Texts]], rows: int) -> Texts:

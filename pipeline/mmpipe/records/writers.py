@@ -9,13 +9,15 @@ import pyarrow.parquet as pq
 
 from mmpipe.records.arrays import bytes_of, structs
 from mmpipe.records.json_arrays import json_text
-from mmpipe.records.schema import result_schema
+from mmpipe.records.schema import TURN, result_schema
 from mmpipe.records.settings import OutputFormat, Recipe
 
 Write = Callable[[pa.Table], None]
 
 _TEXT_BYTES = 1 << 20  # of Arrow data turned into text at once: it stays in the cache
-_FEW_VALUES = ["source", "verdict", "error_code", "rules"]
+_FILTERED_ON = ["source", "row", "verdict", "count", "error_code"]  # statistics cost time
+_FEW_VALUES = ["source", "verdict", "count", "error_code", "rules", "examples.list.element"]
+_FEW_VALUES += [f"history.list.element.{field}" for field in TURN.names]
 
 
 def result_writer(
@@ -33,17 +35,15 @@ def table_writer(format: OutputFormat, sink: IO[bytes], schema: pa.Schema) -> It
     coded = pa.dictionary(pa.int32(), pa.string())
     for name in {"source", "rules"}.intersection(schema.names):
         schema = schema.set(schema.get_field_index(name), pa.field(name, coded))
-    with (
-        pq.ParquetWriter(
-            sink,
-            schema,
-            compression="zstd",
-            store_schema=False,  # so that readers see strings, not dictionaries
-            use_dictionary=_FEW_VALUES,
-            write_statistics=["row", "count", *_FEW_VALUES[:3]],
-            write_batch_size=1 << 14,
-        ) as writer
-    ):
+    with pq.ParquetWriter(
+        sink,
+        schema,
+        compression="zstd",
+        store_schema=False,  # so that readers see strings, not dictionaries
+        use_dictionary=_FEW_VALUES,
+        write_statistics=_FILTERED_ON,
+        write_batch_size=1 << 14,
+    ) as writer:
         yield lambda table: writer.write_table(_conformed(table, schema))
 
 

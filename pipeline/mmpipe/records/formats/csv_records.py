@@ -7,7 +7,7 @@ from typing import IO, Any
 from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.rules import MAX_TURNS
 from mmpipe.game.turns import TURN_NAMES
-from mmpipe.parsing.json_text import from_pairs
+from mmpipe.parsing.json_text import Repeats, from_pairs
 from mmpipe.parsing.values import listing, shown
 from mmpipe.records.batch import (
     BATCH_BYTES,
@@ -128,6 +128,7 @@ class _Puzzles:
             raise Unreadable(f"{cause} to one of {listing(sheet.names)}")
         whole_puzzle = (mapper.queries[field].names for field in ("secret", "expected", "rules"))
         self._shared = set().union(*whole_puzzle)
+        self._whole_rows = mapper.reading.fields.history is not None
         self._first_lines: dict[str, int] = {}
 
     def gather(self, rows: Iterator[Row]) -> Iterator[Entry]:
@@ -166,8 +167,18 @@ class _Puzzles:
                     fault = fault or Invalid(ErrorCode.BAD_FIELD, f"line {row.line}: {cause}")
         if (key := self._key(turns[0])) is not None:
             self._first_lines.setdefault(key, run[0].line)
-        record = Spoilt(record, fault) if fault else record | {"history": turns}
+        record = (
+            Spoilt(record, fault)
+            if fault
+            else record | {"history": [self._turn(turn) for turn in turns]}
+        )
         return record, "\n".join(row.text for row in run)
+
+    def _turn(self, row: dict[str, Any]) -> dict[str, Any]:
+        """A row less the columns that are no part of a turn, unless a mapping may read them."""
+        if self._whole_rows or isinstance(row, Repeats):
+            return row
+        return {name: cell for name, cell in row.items() if name.lower() in TURN_NAMES}
 
     def _id_fault(self, row: Row, turn: dict[str, Any], line: int) -> Invalid | None:
         if (key := self._key(turn)) is None:

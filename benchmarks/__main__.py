@@ -1,0 +1,33 @@
+"""Every comparison in one run: `python -m benchmarks [--quick] [NAME ...]`."""
+
+import argparse
+from importlib import import_module
+
+from benchmarks.table import show
+
+TITLES = {
+    "filters": "Filters",
+    "explain": "Explanations",
+    "search": "Search",
+    "large_cases": "Counting",
+    "reading": "Reading",
+    "generate": "Generating",
+    "throughput": "Whole runs",
+    "scaling": "Scaling",
+    "soak": "Faults",
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(TITLES))
+    parser.add_argument("--quick", action="store_true", help="small sizes; the figures are rough")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(TITLES):
+        parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
+    for name in arguments.names or TITLES:
+        print(f"## {TITLES[name]}\n", flush=True)
+        show(import_module(f"benchmarks.{name}").measure(arguments.quick))
+
+
+main()

@@ -1,0 +1,115 @@
+"""What untidy and mapped input costs: CPU time on one core, from a file's bytes to a part's."""
+
+import csv
+import io
+import json
+import time
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from benchmarks.table import Row, show
+from benchmarks.workloads import WORKLOADS, as_table, make_puzzles
+from mmpipe.game.rulebook import PRESETS
+from mmpipe.records.generate import Generating, generate_table
+from mmpipe.records.settings import Reading, Recipe
+from mmpipe.records.source import verify_file
+from mmpipe.records.wordlist import load_rules
+from mmpipe.records.writers import result_writer, table_writer
+
+MASTERMIND = WORKLOADS["mastermind"]
+RENAMED = "hints[].{guess: try, exact: hit, misplaced: near}"
+FILTERED = "hints[?ok].{guess: try, exact: hit, misplaced: near}"
+PATTERN = r"(?P<guess>\w+): (?P<exact>\d)S (?P<misplaced>\d)B"
+
+
+def saved(table, format):
+    sink = io.BytesIO()
+    with table_writer(format, sink, table.schema) as write:
+        write(table)
+    return sink.getvalue()
+
+
+def lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records).encode()
+
+
+def verified(data, name, rounds=3, **reading):
+    """The least CPU seconds of a few rounds, and the counts."""
+    recipe, best = Recipe(PRESETS["mastermind"], Reading(**reading)), float("inf")
+    for _ in range(rounds):
+        sink, start = io.BytesIO(), time.process_time()
+        with result_writer("parquet", sink, recipe) as write:
+            for each in verify_file(io.BytesIO(data), name, recipe):
+                write(each.table)
+        best = min(best, time.process_time() - start)
+    return best, pq.read_table(sink, columns=["count"])["count"].to_pylist()
+
+
+def ratio_row(measure, ours, other, rows, at_most):
+    each = [f"{seconds / rows * 1e6:.2f} µs" for seconds in (ours, other)]
+    return Row(measure, *each, ours / other, at_most=at_most)
+
+
+def malformed(rows):
+    clean = saved(as_table(MASTERMIND, make_puzzles(MASTERMIND, rows)), "jsonl")
+    spoilers = [
+        lambda line: line[:-9] + b"\n",
+        lambda line: line.replace(b'"exact":', b'"exact":true,"was":'),
+        lambda line: line.replace(b'"guess":"', b'"guess":"?'),
+        lambda line: line.rstrip() + line,
+    ]
+    spoilt = clean.splitlines(keepends=True)
+    for at in range(500, rows, 1000):
+        spoilt[at] = spoilers[at // 1000 % len(spoilers)](spoilt[at])
+    other, expected = verified(clean, "a.jsonl")
+    ours, counts = verified(b"".join(spoilt), "a.jsonl")
+    assert counts == [None if at % 1000 == 500 else n for at, n in enumerate(expected)]
+    return ratio_row("JSONL with a malformed line in 1,000, to clean", ours, other, rows, 1.5)
+
+
+def mixed_rules(rows):
+    alphabets = [first + "ABCDEFGH"[:more] for first in "0123456789" for more in range(3, 8)]
+    games = [load_rules({"length": n, "alphabet": a}) for n in (3, 4) for a in alphabets]
+    generating = Generating(count=rows // len(games), seed=1)
+    table = pa.concat_tables(generate_table(g, generating, 0, generating.count) for g in games)
+    order = np.random.default_rng(0).permutation(len(table))
+    other, expected = verified(saved(table, "parquet"), "a.parquet")
+    ours, counts = verified(saved(table.take(order), "parquet"), "a.parquet")
+    assert counts == [expected[at] for at in order]
+    return ratio_row("100 rule sets mixed in one file, to sorted", ours, other, len(table), 2)
+
+
+def shapes(rows):
+    table = as_table(MASTERMIND, make_puzzles(MASTERMIND, rows))
+    _, expected = verified(saved(table, "parquet"), "a.parquet", rounds=1)
+    games = [[tuple(turn.values()) for turn in turns] for turns in table["history"].to_pylist()]
+    keys = ("try", "hit", "near", "ok")
+    hints = lines(
+        {"hints": [dict(zip(keys, (*turn, True), strict=True)) for turn in game]} for game in games
+    )
+    text = lines({"history": ", ".join("{}: {}S {}B".format(*t) for t in game)} for game in games)
+    sheet = io.StringIO()
+    turns = ((number, *turn) for number, game in enumerate(games) for turn in game)
+    csv.writer(sheet).writerows([("id", "guess", "black", "white"), *turns])
+    for what, data, name, reading, at_least in [
+        ("`fields` that rename", hints, "a.jsonl", {"fields": {"history": RENAMED}}, 20_000),
+        ("`fields` that filter", hints, "a.jsonl", {"fields": {"history": FILTERED}}, 20_000),
+        ("`pattern`", text, "a.jsonl", {"pattern": PATTERN}, 20_000),
+        ("turns as lists", lines({"history": game} for game in games), "a.jsonl", {}, None),
+        ("CSV, a turn a row", sheet.getvalue().encode(), "a.csv", {}, None),
+    ]:
+        seconds, counts = verified(data, name, **reading)
+        assert counts == expected, what
+        each = f"{seconds / rows * 1e6:.1f} µs"
+        yield Row(f"records a second through {what}", each, "", rows / seconds, at_least=at_least)
+
+
+def measure(quick: bool = False) -> list[Row]:
+    rows = 200_000 if quick else 1_000_000
+    return [malformed(rows // 2), mixed_rules(rows), *shapes(rows // 25)]
+
+
+if __name__ == "__main__":
+    show(measure())
