@@ -111,7 +111,7 @@ def test_the_scheduler_holds_only_a_window_of_tasks(tmp_path, cluster):
         summary = run(tmp_path, "cluster.shard_rows=1", client=cluster.client, watcher=watcher)
         wait_for(lambda: cluster.tasks() == 0)
     assert summary.shards.total == 60
-    assert 0 < max(held) < 20
+    assert 0 < max(held) < 30
 
 
 def test_workers_join_and_leave_in_mid_run(folder, cluster):

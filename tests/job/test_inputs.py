@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -94,6 +95,16 @@ def test_the_output_is_never_input(find, tmp_path):
 def test_a_name_that_is_not_utf8_still_makes_a_source(find, tmp_path):
     (tmp_path / "in" / os.fsdecode(b"caf\xe9.tsv")).touch()
     assert names(find("input.path=in/*.tsv")) == r"caf\xe9.tsv"
+
+
+def test_one_path_in_two_archives_is_not_taken_for_one_file(find, tmp_path):
+    for name in ("one", "two"):
+        shutil.make_archive(tmp_path / name, "zip", tmp_path / "in")
+    with pytest.raises(ConfigError, match="2 files would be called"):
+        find("input.path=['zip://a.jsonl::one.zip', 'zip://a.jsonl::two.zip']")
+    assert names(find("input.path=['zip://a.jsonl::one.zip', in/a.jsonl]")) == (
+        f"zip://a.jsonl {tmp_path}/in/a.jsonl"
+    )
 
 
 def test_what_cannot_be_input_is_refused(find, tmp_path):

@@ -21,7 +21,7 @@ SECRET = "hunter22"
         f"output.storage_options={{client_kwargs: {{headers: [{SECRET}]}}}}",
         f"output.storage_options.endpoint_url=https://ann:{SECRET}@host",
         f"input.path=sftp://ann:{SECRET}@host/in",
-        f"input.path=sftp://ann:a/b@{SECRET}@host/in",
+        f"input.path=sftp://ann:a/b c@{SECRET}@host/in",
         f"input.path=zip://a.csv::https://{SECRET}@host/a.zip",
         f"input.path=https://host/a.csv?expires=1&signature={SECRET}",
         f"cluster.address=wss://ann:{SECRET}@host",

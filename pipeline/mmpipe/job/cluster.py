@@ -20,7 +20,8 @@ from mmpipe.job.plan import bundles
 from mmpipe.job.pool import BEAT_SECONDS, Item, Result, Work
 from mmpipe.job.remote import TOPIC, Parcel, pack, unpack
 
-_TASKS_A_THREAD = 4
+_TASKS_A_THREAD = 8
+_BEATS_FOR_AN_ANSWER, _BEATS_BEFORE_A_NOTICE = 2, 15
 _KILLS_WORKERS = (
     "it killed every worker that tried it, even alone; the usual cause is memory, "
     "so raise cluster.memory_limit or lower cluster.shard_rows"
@@ -43,8 +44,7 @@ class DaskPool:
         self.check = check
         self._expected_threads = expected_threads
         self._threads = 0
-        self._seen_a_worker = time.monotonic()
-        self._has_said_waiting = False
+        self._beats_alone = 0  # not a time, which would run on while this process is suspended
 
     @property
     def threads(self) -> int:
@@ -54,7 +54,6 @@ class DaskPool:
         if work.items:
             if not self._expected_threads:
                 self._count(self.client.nthreads())
-            self._seen_a_worker = time.monotonic()
             _Stage(self, work).run()
 
     def when_done(self, call: Callable[[], Awaitable[Any]], then: Callable[[Any], None]) -> None:
@@ -73,21 +72,20 @@ class DaskPool:
     def watch_workers(self) -> None:
         if self.client.status in ("closing", "closed"):
             raise RunError("lost the connection to the Dask scheduler")
-        alone = time.monotonic() - self._seen_a_worker
-        if alone > self._wait_seconds + BEAT_SECONDS * bool(self._threads) * 3:
+        self._beats_alone += 1
+        if (self._beats_alone - _BEATS_FOR_AN_ANSWER) * BEAT_SECONDS > self._wait_seconds:
             raise RunError(
                 f"no worker for {self._wait_seconds:g} seconds, so giving up: "
                 "start workers, or raise cluster.wait_seconds"
             )
-        if alone > 10 * BEAT_SECONDS and not self._has_said_waiting:
+        if self._beats_alone == _BEATS_BEFORE_A_NOTICE:
             self.notice(f"waiting up to {self._wait_seconds:g} seconds for a worker")
-        self._has_said_waiting = alone > 10 * BEAT_SECONDS
         self.when_done(self.client.nthreads, self._count)
 
     def _count(self, threads: dict[str, int] | BaseException) -> None:
         self._threads = 0 if isinstance(threads, BaseException) else sum(threads.values())
         if self._threads:
-            self._seen_a_worker = time.monotonic()
+            self._beats_alone = 0
 
 
 class _Task(NamedTuple, Generic[Item]):

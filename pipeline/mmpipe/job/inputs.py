@@ -93,29 +93,29 @@ def _find(config: Config) -> Found:
     )
     output = output_store.identity(output_path) + "/"
     roots: list[tuple[Store, str]] = []
-    taken: dict[str, tuple[Store, Entry]] = {}
-    skipped: dict[str, str] = {}
+    taken: dict[tuple[object, str], tuple[Store, Entry]] = {}
+    skipped: dict[tuple[object, str], str] = {}
     for location in config.input.path:
         store, path = locate(location, config.input.storage_options, "input.path")
         if f"{store.identity(path)}/".startswith(output):
             raise ConfigError(f"input.path: {location} lies in output.path; keep the two apart")
         root, matches = _expand(store, path, output)
-        readable, unknown = 0, {}
+        system, readable, unknown = store.fs, 0, {}
         for entry, by_name in matches:
             identity = store.identity(entry.path)
             if identity.startswith(output):
                 continue
             if by_name or config.input.format or known_extension(entry.name):
-                taken.setdefault(identity, (store, entry))
+                taken.setdefault((system, identity), (store, entry))
                 readable += 1
             else:
-                unknown[identity] = _relative(entry.path, root)
+                unknown[system, identity] = _relative(entry.path, root)
         if not readable:
             cause = f"; {_unknown(list(unknown.values()))}" if unknown else ""
             raise ConfigError(printable(f"input.path: no file matches {location}{cause}"))
         roots.append((store, root))
         skipped |= unknown
-    unread = [name for identity, name in skipped.items() if identity not in taken]
+    unread = [name for place, name in skipped.items() if place not in taken]
     return Found(_named(list(taken.values()), roots), [_unknown(unread)] if unread else [])
 
 

@@ -72,8 +72,7 @@ def _flock(path: str, what: str) -> Iterator[bool]:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             file.seek(0)
-            holder = _parse(file.read()) or "one that is just starting"
-            raise LockedError(f"another run holds {what}: {holder}") from None
+            raise _refusal(what, _parse(file.read())) from None
         except OSError as error:
             if error.errno not in _NO_FLOCK:
                 raise
@@ -93,14 +92,10 @@ def _lease(store: Store, state: str, what: str) -> Iterator[None]:
     earlier = [f"{state}/lease-{number}" for number in numbers]
     if earlier and (holder := _parse(store.read(earlier[-1]))) and not holder.is_gone():
         lapse = f"if that run is dead, its lock lapses within {LEASE_SECONDS} seconds"
-        raise LockedError(f"another run holds {what}: {holder}; {lapse}")
+        raise _refusal(what, f"{holder}; {lapse}")
     path, me = f"{state}/lease-{max(numbers, default=0) + 1}", Holder.me()
-    try:
-        store.fs.pipe_file(path, me.model_dump_json().encode(), mode="create")
-    except OSError:
-        if store.entry(path) is None:
-            raise
-        raise LockedError(f"another run holds {what}: {_parse(store.read(path))}") from None
+    if not store.create(path, me.model_dump_json().encode()):
+        raise _refusal(what, _parse(store.read(path)))
     released = threading.Event()
 
     def renew() -> None:
@@ -122,6 +117,10 @@ def _lease(store: Store, state: str, what: str) -> Iterator[None]:
         with suppress(Exception):  # then it lapses
             if (last := _parse(store.read(path))) and last.since == me.since:
                 store.remove([path])
+
+
+def _refusal(what: str, holder: object) -> LockedError:
+    return LockedError(f"another run holds {what}: {holder or 'one that is just starting'}")
 
 
 def _parse(stored: bytes | None) -> Holder | None:

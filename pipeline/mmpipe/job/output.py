@@ -21,6 +21,8 @@ _NAMES_SHOWN = 3
 
 
 def output_folder(output: Output) -> Folder:
+    if output.path == "-":
+        raise ConfigError("output.path must be a folder; mmpipe verify prints to standard output")
     return Folder(*locate(output.path, output.storage_options, "output.path"), STATE)
 
 
@@ -99,12 +101,10 @@ def remove_stale(folder: Folder, planned: Collection[str], spared: Collection[st
     folder.forget(is_stale)
 
 
-def end(folder: Folder, summary: str, report: str | None, is_complete: bool) -> None:
+def end(folder: Folder, summary: str, is_complete: bool) -> None:
     if folder.store.is_local:
         folder.store.remove([f"{folder.staging}/reserve"])
     folder.publish(SUMMARY, summary.encode())
-    if report is not None:
-        folder.publish(REPORT, report.encode())
     if is_complete:
         folder.store.sync(folder.root)
         folder.publish(SUCCESS, b"")

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from mmpipe.job import output
 from mmpipe.job.config import Config
+from mmpipe.job.connecting import open_pool
 from mmpipe.job.failures import Failed, explained, public, sentence
 from mmpipe.job.generating import check_possible, generate, generator_of
 from mmpipe.job.inputs import InputFile, changed_files, find_input
 from mmpipe.job.ledger import Ledger
 from mmpipe.job.plan import Shard, cut
 from mmpipe.job.pool import Pool, Work
-from mmpipe.job.pools import open_pool
 from mmpipe.job.summary import Failure, Summary, Unfinished, summarise
 from mmpipe.job.survey import Survey, Surveyor
 from mmpipe.job.surveying import forget_surveys, survey_or_recall
@@ -101,17 +101,17 @@ def _end(
         summary.complete = summary.passed = False
         summary.failures.append(Failure(source=name, error=public(sentence(error), config)))
 
-    report = None
     summary.seconds = round(time.monotonic() - started, 3)
     if finish:
         try:
             summary.diagnosis, report, warnings = finish(summary, ledger.parts(), job.recipe)
             summary.warnings += warnings
+            job.output.publish(output.REPORT, report.encode())
         except Exception as error:
             fail(output.REPORT, error)
     summary.seconds = round(time.monotonic() - started, 3)
     try:
-        output.end(job.output, summary.model_dump_json(indent=2) + "\n", report, summary.complete)
+        output.end(job.output, summary.model_dump_json(indent=2) + "\n", summary.complete)
     except OSError as error:
         fail(str(job.output), error)
     if not summary.complete:

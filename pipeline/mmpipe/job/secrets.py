@@ -13,7 +13,7 @@ HIDDEN = "***"
 _HARMLESS_OPTIONS = frozenset({"endpoint_url", "region_name", "host", "profile", "project"})
 _SHORTEST_SECRET = 4  # hiding less would garble a message
 
-_LOGIN = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:]*:(?!\d+/)\S*)@")
+_LOGIN = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:]*:(?!\d+/).*)@")
 _QUERY = re.compile(r"(://[^\s?]*\?)([^\s=]*=\S*)")
 
 

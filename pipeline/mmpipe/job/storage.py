@@ -98,6 +98,20 @@ class Store:
         else:
             self.fs.pipe_file(path, data)
 
+    def create(self, path: str, data: bytes) -> bool:
+        """Write a file unless it exists. Not every store can do that in one step."""
+        try:
+            if self.is_local:
+                with open(path, "xb") as file:
+                    file.write(data)
+            else:
+                self.fs.pipe_file(path, data, mode="create")
+        except OSError:
+            if self.entry(path):
+                return False
+            self.write(path, data)
+        return True
+
     def make_folder(self, path: str) -> None:
         if self.is_local:
             os.makedirs(path, exist_ok=True)

@@ -45,12 +45,6 @@ _DASK_SETTINGS = {
 }
 # Without a dashboard address, Dask's HTTP server would take port 8787 on every interface.
 _LOOPBACK: dict[str, Any] = {"host": "127.0.0.1", "port": 0, "dashboard_address": "127.0.0.1:0"}
-_WORKERS_NEED = (
-    "mmpipe.job.task",
-    "mmpipe.job.counting",
-    "mmpipe.records.source",
-    "mmpipe.records.writers",
-)
 
 
 class Supervisor:
@@ -72,9 +66,8 @@ class Supervisor:
         heard, told = os.pipe()
         scheduler = self.fork(lambda: _schedule(told, count))
         os.close(told)
-        for module in _WORKERS_NEED:
-            import_module(module)
-        if 0 < limit < (idle := psutil.Process().memory_info().rss):
+        _prepare_for_tasks()
+        if 0 < limit < (idle := _memory(os.getpid())):
             _say(
                 f"fatal cluster.memory_limit leaves no room: an idle worker takes {idle >> 20} MiB"
             )
@@ -108,7 +101,7 @@ class Supervisor:
         code = os.waitstatus_to_exitcode(status)
         cause = f"died of signal {-code}" if code < 0 else "ended"
         if not ended:
-            if not is_worker or not 0 < limit < psutil.Process(pid).memory_info().rss:
+            if not is_worker or not 0 < limit < _memory(pid):
                 return
             _kill(pid)
             cause = f"went over cluster.memory_limit ({limit >> 20:,} MiB)"
@@ -125,6 +118,13 @@ class Supervisor:
                 _kill(pid)
         shutil.rmtree(self.scratch, ignore_errors=True)
         os._exit(0)
+
+
+def _prepare_for_tasks() -> None:
+    """Once here, or else each worker would do it before its first task."""
+    for module in ("job.task", "job.counting", "records.source", "records.writers"):
+        import_module(f"mmpipe.{module}")
+    import_module("numba.core.registry").cpu_target.target_context.refresh()
 
 
 async def _schedule(told: int, workers: int) -> None:
@@ -153,6 +153,12 @@ def _end_with_the_run() -> None:
     os._exit(0)
 
 
+def _memory(pid: int) -> int:
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).memory_info().rss
+    return 0
+
+
 def _kill(pid: int) -> None:
     os.kill(pid, signal.SIGKILL)
     os.waitpid(pid, 0)
@@ -165,8 +171,6 @@ def _say(line: str) -> None:
 
 def main() -> None:
     gc.disable()
-    # Arrow imports pandas wherever it is installed, and no task uses it.
-    sys.modules["pandas"] = None  # type: ignore[assignment]
     supervisor = Supervisor()
     signal.signal(signal.SIGTERM, supervisor.stop)
     try:

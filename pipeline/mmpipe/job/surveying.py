@@ -78,7 +78,8 @@ def survey_or_recall(
     surveys |= survey_files([f for f in files if f.name not in surveys], surveyor, pool, watcher)
     kept = {key: s for name, key in keys.items() if isinstance(s := surveys[name], Survey)}
     if kept.keys() != stored.keys():
-        output.store.write(_path(output), sealed(_STORED.dump_json(kept)))
+        with suppress(OSError):  # only a cache
+            output.store.write(_path(output), sealed(_STORED.dump_json(kept)))
     return surveys
 
 

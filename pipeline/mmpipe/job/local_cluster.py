@@ -1,6 +1,4 @@
-"""Choosing and opening the pool that a config asks for."""
-
-from __future__ import annotations
+"""Starting and stopping a local cluster: the run's end of `supervisor`."""
 
 import os
 import signal
@@ -9,94 +7,24 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import Self
 
-from mmpipe.errors import ConfigError, RunError
+from mmpipe.errors import RunError
 from mmpipe.job.config import Cluster
-from mmpipe.job.pool import Pool, ThisProcess
 
-if TYPE_CHECKING:
-    from distributed import Client
-
-Notice = Callable[[str], None]
-
-_LONGEST_CONNECT_SECONDS = 30
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
-@contextmanager
-def open_pool(
-    cluster: Cluster, client: Client | None, notice: Notice
-) -> Iterator[Callable[[], Pool]]:
-    """A way to get the pool. A local cluster starts at once, while the run does other things."""
-    if client is not None and client.asynchronous:
-        raise ConfigError("client must be a blocking Dask client, not an asynchronous one")
-    with ExitStack() as stack:
-        is_local = client is None and not (cluster.address or cluster.scheduler_file)
-        if is_local and cluster.workers == 0:
-            yield ThisProcess
-            return
-        local = stack.enter_context(_LocalCluster(cluster, notice)) if is_local else None
-
-        @cache
-        def connect() -> Pool:
-            from mmpipe.job.cluster import DaskPool
-
-            wait = cluster.wait_seconds
-            if local:
-                address, workers = local.wait_until_ready()
-                try:
-                    ours = stack.enter_context(_client(wait, address=address))
-                except RunError:
-                    local.check(0)  # it may know a better reason
-                    raise
-                return DaskPool(ours, wait, notice, local.check, workers)
-            return DaskPool(client or stack.enter_context(_existing(cluster)), wait, notice)
-
-        yield connect
-
-
-def _existing(cluster: Cluster) -> Any:
-    if cluster.scheduler_file is None:
-        return _client(cluster.wait_seconds, address=cluster.address)
-    give_up = time.monotonic() + cluster.wait_seconds
-    while not os.path.exists(cluster.scheduler_file):  # Dask would wait for ever
-        if time.monotonic() > give_up:
-            raise RunError(f"cluster.scheduler_file: {cluster.scheduler_file} did not appear")
-        time.sleep(0.1)
-    return _client(cluster.wait_seconds, scheduler_file=cluster.scheduler_file)
-
-
-@contextmanager
-def _client(wait_seconds: float, **where: str | None) -> Iterator[Client]:
-    from distributed import Client
-
-    timeout = min(wait_seconds, _LONGEST_CONNECT_SECONDS)
-    try:
-        client = Client(**where, timeout=timeout, set_as_default=False, name="mmpipe")
-    except Exception as error:
-        place = "".join(map(str, where.values()))
-        raise RunError(f"cannot reach the Dask scheduler at {place}: {error}") from None
-    try:
-        yield client
-    finally:
-        with suppress(Exception):  # the scheduler may be gone
-            client.close(timeout=2)
-
-
-class _LocalCluster:
-    """The run's end of `supervisor`."""
-
-    def __init__(self, cluster: Cluster, notice: Notice) -> None:
+class LocalCluster:
+    def __init__(self, cluster: Cluster, notice: Callable[[str], None]) -> None:
         self._cluster, self._notice = cluster, notice
         self._lines: SimpleQueue[str] = SimpleQueue()
 
-    def __enter__(self) -> _LocalCluster:
+    def __enter__(self) -> Self:
         self._log = tempfile.TemporaryFile()
         arguments = [str(self._cluster.workers), str(self._cluster.memory_limit)]
         self._process = subprocess.Popen(
