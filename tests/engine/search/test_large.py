@@ -15,7 +15,7 @@ import mmpipe
 from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.reference import fits
 from mmpipe.engine.search import answers as answering
-from mmpipe.engine.search import race, search
+from mmpipe.engine.search import race, search, searches
 from mmpipe.engine.search.arithmetic import TOO_MANY
 from mmpipe.engine.search.counting import count_codes
 from mmpipe.engine.search.searches import Search
@@ -153,6 +153,15 @@ def test_a_growing_budget_gives_unknown_then_a_lower_bound_then_the_count():
         assert all(fits(rules, code, history) for code in codes)
         seen.append("count" if exact else "bound" if count else "unknown")
     assert list(dict.fromkeys(seen)) == ["unknown", "bound", "count"]
+
+
+@pytest.mark.usefixtures("ticking")
+def test_counting_that_began_in_the_first_race_goes_on_in_the_second(monkeypatch):
+    monkeypatch.setattr(race, "HEAD_START", 0)
+    monkeypatch.setattr(searches, "QUOTA", 1)
+    rules = make_rules(16, 10, feedback="exact")
+    _, history = planted(random.Random(1), rules, 6)
+    assert solve(rules, history, Effort(budget_seconds=5000))[1:3] == (True, False)
 
 
 @pytest.mark.parametrize(

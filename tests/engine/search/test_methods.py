@@ -7,7 +7,7 @@ import pytest
 
 from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.reference import all_codes, consistent
-from mmpipe.engine.search import counting, search, searches
+from mmpipe.engine.search import counting, race, search, searches
 from mmpipe.engine.search.arithmetic import TOO_MANY
 from mmpipe.engine.search.marks import solve_marks
 from mmpipe.engine.search.searches import Order, Search
@@ -111,3 +111,15 @@ def test_the_whole_search(feedback, count, examples):
         assert answers.counts.tolist() == [2 if cut else len(codes)], (rules, history)
         assert (answers.exact[0], answers.ran_out[0]) == (not cut, False), (rules, history)
         assert answers.codes(0) == codes[:examples], (rules, history)
+
+
+@every_feedback
+@pytest.mark.parametrize("examples", [0, 3])
+def test_a_close_race(feedback, examples, monkeypatch):
+    """With no head start and the shortest slices, any method may win, in either race."""
+    monkeypatch.setattr(race, "HEAD_START", 0)
+    monkeypatch.setattr(searches, "QUOTA", 1)
+    for rules, history, codes in solved(feedback):
+        finding = race.Race(restated(rules, history), Effort(examples), ordered=True).settle()
+        assert finding[:3] == (len(codes), True, False), (rules, history)
+        assert [code.tobytes() for code in finding.examples] == codes[:examples], (rules, history)

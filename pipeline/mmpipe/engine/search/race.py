@@ -125,8 +125,9 @@ class Race:
 
     def _decide(self, counter: Method) -> Method:
         """A count gives the verdict too, but no examples."""
-        counted = yield from counter
-        return counted and not (self._counted and self._effort.examples)
+        for work in counter:  # noqa: UP028 - `yield from` would close it when this race ends
+            yield work
+        return self._counted == 0 or (self._counted is not None and not self._effort.examples)
 
     def _off_the_clock(self, compile_kernels: Callable[..., None], *which: Order) -> None:
         began = monotonic()
