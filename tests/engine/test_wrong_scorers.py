@@ -81,7 +81,7 @@ def test_zeros_stripped_is_what_integers_do():
     secrets, guesses = zip(*product(codes, codes), strict=True)
 
     def through_integers(*pair):
-        secret, guess = (str(int(rules.spell(code))) for code in pair)
+        secret, guess = (str(int(rules.spell(bytes(code)))) for code in pair)
         exact = sum(s == g for s, g in zip(secret, guess, strict=False))
         return [exact, (Counter(secret) & Counter(guess)).total() - exact]
 

@@ -27,11 +27,12 @@ _EFFORT = Effort(count="unique")
 
 
 class Turns(NamedTuple):
-    """A history has `least` to `most` turns. A try aims for `least` to `aim`."""
+    """A history has `least` to `most` turns."""
 
     least: int
-    aim: int
     most: int
+    aim: int  # a try begins with `least` to this many
+    room: int  # and may grow to this many before it is trimmed
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,8 @@ Tries = tuple[Games, Flags]  # and which of them succeeded
 def random(rules: Rules, dice: Dice, turns: Turns) -> Tries:
     """Guesses drawn blindly, and scored truly."""
     secrets = dice.to("secret").codes(rules, 1)[:, 0]
-    guesses = dice.to("guess").codes(rules, turns.most, other_than=secrets)
-    used = np.empty((len(dice), turns.most), np.bool_)
+    guesses = dice.to("guess").codes(rules, turns.room, other_than=secrets)
+    used = np.empty((len(dice), turns.room), np.bool_)
     games = Games(secrets, guesses, _score(rules, secrets, guesses), used)
     games.use_first(turns.least + dice.to("turns").below(turns.aim - turns.least + 1))
     return games, np.ones(len(dice), np.bool_)
@@ -92,32 +93,13 @@ def played(rules: Rules, dice: Dice, turns: Turns) -> Tries:
 
 
 def unique(rules: Rules, dice: Dice, turns: Turns) -> Tries:
-    """Random turns, and more of them while another code fits too."""
-    games, _ = random(rules, dice, turns)
-    low, high = games.used.sum(axis=1), np.full(len(dice), turns.most + 1)
-    while len(open_ := np.flatnonzero(low < high)):  # bisect for the fewest that are enough
-        middle = (low[open_] + high[open_]) // 2
-        trial = games[open_]
-        trial.use_first(middle)
-        enough = _solve(rules, trial).counts == 1
-        high[open_[enough]] = middle[enough]
-        low[open_[~enough]] = middle[~enough] + 1
-    games.use_first(high)
-    return games, high <= turns.most
+    """Exactly one code fits."""
+    return _pinned_down(rules, dice, turns, trim_to=turns.most)
 
 
 def minimal(rules: Rules, dice: Dice, turns: Turns) -> Tries:
-    """A unique puzzle, less each turn that it can do without.
-
-    One pass is enough: a turn that was needed is still needed once others have gone.
-    """
-    games, made = unique(rules, dice, turns)
-    for turn in range(turns.most):
-        if len(having := np.flatnonzero(made & games.used[:, turn])):
-            trial = games[having]
-            trial.used[:, turn] = False
-            games.used[having, turn] = _solve(rules, trial).counts > 1
-    return games, made & (games.used.sum(axis=1) >= turns.least)
+    """Exactly one code fits, and there is no turn to spare."""
+    return _pinned_down(rules, dice, turns, trim_to=0)
 
 
 def infeasible(rules: Rules, dice: Dice, turns: Turns) -> Tries:
@@ -133,6 +115,32 @@ Try = Callable[[Rules, Dice, Turns], Tries]
 KINDS: dict[str, Try] = {
     kind.__name__: kind for kind in (random, played, unique, minimal, infeasible)
 }
+
+
+def _pinned_down(rules: Rules, dice: Dice, turns: Turns, trim_to: int) -> Tries:
+    """Add random turns while another code fits, then drop spare ones until `trim_to` are left.
+
+    One pass is enough: a turn that was needed is still needed once others have gone.
+    """
+    games, _ = random(rules, dice, turns)
+    low, high = games.used.sum(axis=1), np.full(len(dice), turns.room + 1)
+    while len(open_ := np.flatnonzero(low < high)):  # bisect for the fewest that are enough
+        middle = (low[open_] + high[open_]) // 2
+        trial = games[open_]
+        trial.use_first(middle)
+        enough = _solve(rules, trial).counts == 1
+        high[open_[enough]] = middle[enough]
+        low[open_[~enough]] = middle[~enough] + 1
+    games.use_first(high)
+    made, lengths = high <= turns.room, high.copy()
+    for turn in range(turns.room):
+        if len(long := np.flatnonzero(made & games.used[:, turn] & (lengths > trim_to))):
+            trial = games[long]
+            trial.used[:, turn] = False
+            spare = long[_solve(rules, trial).counts == 1]
+            games.used[spare, turn] = False
+            lengths[spare] -= 1
+    return games, made & (turns.least <= lengths) & (lengths <= turns.most)
 
 
 def _fitting_guesses(rules: Rules, dice: Dice, games: Games, turns: int) -> tuple[Bytes, Flags]:

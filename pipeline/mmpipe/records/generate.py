@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-import pyarrow as pa
 from pydantic import BeforeValidator, Field
 
 from mmpipe.game.rules import MAX_TURNS, Rules
 from mmpipe.parsing.sections import NUMBER, WHOLE, Section
 from mmpipe.parsing.values import shown
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Kind = Literal["random", "played", "unique", "minimal", "infeasible"]
 
@@ -47,9 +49,9 @@ class Generating(Section):
 
 def generate_tables(
     rules: Rules, generating: Generating, start: int = 0, stop: int | None = None
-) -> Iterator[pa.Table]:
+) -> Iterator["pa.Table"]:
     """Records `start:stop`, in one or more tables of modest size. Raises ConfigError."""
-    # Imported here, so that reading a config does not load numba.
+    # Imported here, so that reading a config loads neither numba nor Arrow.
     from mmpipe.engine.generate import batch_size, generate, plan_turns
     from mmpipe.engine.generate_dice import Dice
     from mmpipe.records.generate_columns import as_table, spoil
@@ -65,6 +67,8 @@ def generate_tables(
         yield as_table(rules, games, damage, first)
 
 
-def generate_table(rules: Rules, generating: Generating, start: int, stop: int) -> pa.Table:
+def generate_table(rules: Rules, generating: Generating, start: int, stop: int) -> "pa.Table":
     """Records `start:stop` of the dataset, which are the same however it is sliced."""
+    import pyarrow as pa
+
     return pa.concat_tables(generate_tables(rules, generating, start, stop))

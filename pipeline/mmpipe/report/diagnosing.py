@@ -15,7 +15,7 @@ from mmpipe.report.words import joined
 
 #: Up to this many rows and parts, all are read, so the shards have no bearing on the diagnosis.
 MOST_ROWS, MOST_PARTS = 250_000, 300
-_FAULTY_PICKS, _SOUND_PICKS = 8, 4
+_LEAST_PICKS = 8
 
 
 def diagnose_run(summary: Summary, parts: Sequence[Part], rules: Rules | None) -> Summary:
@@ -49,16 +49,16 @@ def with_diagnosis(
 
 def _read_some(summary: Summary, parts: Sequence[Part], evidence: Evidence) -> None:
     """Read the beginnings of parts spread over the faulty records, and over the sound ones."""
-    more = max(MOST_ROWS * len(parts) // (4 * summary.rows * _FAULTY_PICKS), 1)  # if parts are tiny
-    more = min(more, MOST_PARTS // (_FAULTY_PICKS + _SOUND_PICKS))
-    faulty = _spread([_faulty(part.tally) for part in parts], more * _FAULTY_PICKS)
-    sound = _spread([_sound(part.tally) for part in parts], more * _SOUND_PICKS)
+    # The smaller the parts, the more of them it takes to fill the sample.
+    picks = min(max(MOST_ROWS // 4 * len(parts) // summary.rows, _LEAST_PICKS), MOST_PARTS // 2)
+    tallies = (part.tally for part in parts)
+    faults, sounds = zip(*((_faulty(tally), _sound(tally)) for tally in tallies), strict=True)
+    faulty, sound = _spread(faults, picks), _spread(sounds, picks // 2)
     rows_left = 2 * MOST_ROWS
     for place in sorted(faulty | sound):
-        part = parts[place]
-        share = min(_faulty(part.tally), MOST_RECORDS // len(faulty)) if place in faulty else 0
+        share = min(faults[place], MOST_RECORDS // len(faulty)) if place in faulty else 0
         enough = evidence.seen(faulty=True) + share
-        for table in part.tables(COLUMNS):
+        for table in parts[place].tables(COLUMNS):
             evidence.add(table)
             rows_left -= len(table)
             if evidence.seen(faulty=True) >= enough or rows_left <= 0:

@@ -11,7 +11,7 @@ _VERDICTS = {
     "feasible": "some code fits every turn",
     "infeasible": "no code fits",
     "invalid": "not a well-formed puzzle",
-    "unknown": "out of time, with no code and no proof",
+    "unknown": "the budget ran out first",
 }
 _CAUSES: dict[str, str] = {
     ErrorCode.MALFORMED: "cannot be parsed",
