@@ -7,9 +7,11 @@ turn where the history first went wrong, and it is the same by every method.
 
 from mmpipe.engine.batch import Answers, Effort, Histories, Reasons
 from mmpipe.engine.explain_by_solving import explain_by_solving
+from mmpipe.engine.filters.arrays import longest
 from mmpipe.engine.filters.layout import VISITS_A_CALL
-from mmpipe.engine.filters.reasons import find_reasons
-from mmpipe.engine.filters.sweep import longest, sweep
+from mmpipe.engine.filters.openings import count_openings
+from mmpipe.engine.filters.reasons import clear_desk, read_desk
+from mmpipe.engine.filters.sweep import sweep
 from mmpipe.engine.filters.tables import TABLES
 from mmpipe.engine.solve import as_asked
 from mmpipe.game.rules import Rules
@@ -22,5 +24,6 @@ def explain(rules: Rules, histories: Histories, effort: Effort) -> tuple[Answers
     # A kernel cannot be stopped midway through a puzzle, so it only gets those that are soon done.
     if table is None or longest(histories) * len(table.floors) > VISITS_A_CALL:
         return explain_by_solving(rules, histories, effort)
-    answers = sweep(table, histories, effort.examples)
-    return as_asked(answers, effort), find_reasons(rules, table, histories, answers.counts)
+    desk = clear_desk(table, histories, count_openings(rules, table, histories))
+    answers = sweep(table, histories, effort.examples, desk)
+    return as_asked(answers, effort), read_desk(desk, histories, answers.counts > 0)

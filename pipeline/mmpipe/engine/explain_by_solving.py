@@ -9,7 +9,7 @@ import numpy as np
 from numba.core import event
 
 from mmpipe.engine.batch import Answers, Effort, Flags, Histories, Ints, Reasons, starts_of
-from mmpipe.engine.filters.sweep import longest
+from mmpipe.engine.filters.arrays import longest
 from mmpipe.engine.solve import solve
 from mmpipe.game.rules import Rules
 

@@ -20,13 +20,15 @@ from typing import Any
 
 import numba
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 
 def keep_on_disk(dispatcher: Any) -> Any:
     """Give a numba function a cache, unless there is nowhere to write one."""
     if not numba.config.DISABLE_JIT:
-        with suppress(RuntimeError):
-            dispatcher._cache = _Cache(dispatcher.py_func)
+        with suppress(RuntimeError, OSError):
+            bare = dispatcher.targetoptions.get("_nrt") is False
+            dispatcher._cache = (_BareCache if bare else _Cache)(dispatcher.py_func)
     return dispatcher
 
 
@@ -109,3 +111,10 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
     def save_overload(self, signature: object, compiled: object) -> None:
         with suppress(OSError):
             super().save_overload(signature, compiled)
+
+
+class _BareCache(_Cache):
+    def load_overload(self, signature: object, context: object) -> object:
+        """Skip readying the whole compiler: it takes far longer than loading a bare kernel."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)

@@ -1,12 +1,24 @@
-"""NumPy steps that the layouts' builders share."""
+"""NumPy steps that the filters share."""
 
 import numpy as np
 
-from mmpipe.engine.batch import Bytes
+from mmpipe.engine.batch import Bytes, Histories, Ints
 from mmpipe.engine.filters.bitsets import Bitsets, pack
 from mmpipe.engine.filters.layout import SHELF
 
 NO_SYMBOL = 255
+
+
+def longest(histories: Histories) -> int:
+    """The most turns that a puzzle has."""
+    if len(histories) <= 1:
+        return len(histories.guesses)
+    return int(np.diff(histories.starts).max())
+
+
+def first_turns(histories: Histories) -> Ints:
+    """The first turn of each puzzle that has one."""
+    return histories.starts[:-1][np.diff(histories.starts) > 0]
 
 
 def runs(count: int, size: int) -> int:

@@ -12,9 +12,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from mmpipe.engine.filters.bitsets import NARROW, WORD, BitsetType, broadcast, instruction
-
-Counters = Any  # they exist only in compiled code
+from mmpipe.engine.filters.bitset_type import WORD, BitsetType, broadcast, instruction
+from mmpipe.engine.filters.bitsets import NARROW
 
 
 @instruction
@@ -44,7 +43,8 @@ def add(_: Any, counters: Any, first: Any, second: Any) -> Any:
     """Add two bitsets: a full adder for the ones, whose carry ripples through the other digits."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        (ones, *higher), a, b = cgutils.unpack_tuple(builder, arguments[0]), *arguments[1:]
+        ones, *higher = cgutils.unpack_tuple(builder, arguments[0])
+        a, b = arguments[1:]
         either = builder.xor(a, b)
         digits = [builder.xor(ones, either)]
         carry = builder.or_(builder.and_(a, b), builder.and_(ones, either))

@@ -48,7 +48,7 @@ class Halves(NamedTuple):
     tails: Bytes  # (lane, position)
     head_has: Bitsets  # (shelf, position, symbol): the blocks with that symbol there
     tail_has: Bitsets  # (position, symbol): the lanes with that symbol there
-    may_follow: Bitsets  # (symbol,): the tails that are legal after a head that holds it
+    legal: Bitsets  # (block,): the tails that may follow the head; with repeats, one for all
     length: int
     head_length: int
     symbols: int
@@ -60,9 +60,9 @@ class Halves(NamedTuple):
         return Notes(
             np.zeros((turns, LONGEST_HEAD), np.uint8),
             np.empty(turns, np.uint8),
-            empty(turns * (self.length + 1), WIDE),
+            self.blank_lanes(turns * (self.length + 1)),
             np.zeros(turns + 1, np.int64),
-            empty(1, WIDE),
+            self.blank_lanes(1),
             empty(self.head_length + 1, SHELF),
         )
 
@@ -97,10 +97,7 @@ class Halves(NamedTuple):
         return load(notes.heads, 0)
 
     def codes(self, block: int) -> Bitset:
-        tails = uniform(True, self.may_follow)
-        for p in range(uint64(self.head_length)):
-            tails &= load(self.may_follow, self.heads[uint64(block), p])
-        return tails
+        return load(self.legal, min(block, len(self.legal) - 1))
 
     def fitting(self, notes: Notes, turn: int, block: int) -> Bitset:
         matches = equal_bytes(self.heads, block, notes.head, turn)
@@ -152,6 +149,7 @@ def measure(rules: Rules) -> Size:
     cut, symbols = head_length(rules), rules.symbols
     blocks = _strings(rules, cut)
     bits = runs(blocks, SHELF) * SHELF * (cut * symbols + 1) + WIDE * rules.length * (symbols + 8)
+    bits += 0 if rules.repeats else blocks * WIDE
     return Size(blocks, bits // 8 + blocks * (8 + LONGEST_HEAD))
 
 
@@ -163,7 +161,12 @@ def build(rules: Rules) -> Halves:
     padded[:, :cut] = heads
     symbols = np.arange(rules.symbols, dtype=np.uint8)[:, None]
     tail_has = in_lanes(tails, WIDE)[0, :, None] == symbols
-    may_follow = (np.arange(WIDE) < len(tails)) & (rules.repeats | ~tail_has.any(axis=0))
+    legal = pack(np.arange(WIDE) < len(tails))
+    if not rules.repeats:
+        lacking = pack((np.arange(WIDE) < len(tails)) & ~tail_has.any(axis=0))
+        words = lacking["words"][heads]  # (block, position, word)
+        legal = empty(len(heads), WIDE)
+        legal["words"] = np.bitwise_and.reduce(words, axis=1)
     return Halves(
         floors=np.arange(len(heads)) * WIDE,
         shelves=shelves_of(len(heads)),
@@ -171,7 +174,7 @@ def build(rules: Rules) -> Halves:
         tails=tails,
         head_has=pack(in_lanes(heads, SHELF)[:, :, None] == symbols),
         tail_has=pack(tail_has),
-        may_follow=pack(may_follow),
+        legal=legal,
         length=rules.length,
         head_length=cut,
         symbols=rules.symbols,

@@ -26,22 +26,27 @@ from mmpipe.engine.filters.bitsets import (
     Bitsets,
     empty,
     load,
+    load_past,
     occupied,
     pack,
     uniform,
 )
 from mmpipe.engine.filters.counters import add, count_up_to, reached
 from mmpipe.engine.filters.layout import PATIENCE, SHELF, Size, codes, fitting
+from mmpipe.engine.jit import inlined
 from mmpipe.game.rules import Rules
 
 DIGITS = 4  # of the counters, at most
 LONGEST = 2**DIGITS - 1
+WORDS = NARROW // 64  # in a bitset
 
 #: The usual lengths get kernels of their own, twice as fast for having no loop over positions.
 UNROLLED = (4, 5, 6)
 
 
 class Notes(NamedTuple):
+    """Without pegs, the guess is noted as a symbol that no code has, and as having no match."""
+
     guess: Bytes  # (turn * position,)
     needs: NDArray[np.uint32]  # (turn * position,): the bitset of `holds` that earns it a peg
     exact: Bytes  # (turn,)
@@ -54,9 +59,9 @@ class Multisets(NamedTuple):
     holds: Bitsets  # (shelf, symbol, k): the blocks that hold the symbol more than k times
     patterns: Bytes  # (page * lane * position,): ranks. A page is the patterns of one block
     filled: Bitsets  # (page,): the lanes that have a pattern
-    has_rank: Bitsets  # an empty bitset for each position, then (page, rank, position)
+    has_rank: Bitsets  # (page, position, rank); the last rank is for symbols that are absent
     page: NDArray[np.uint32]  # (block,)
-    has_symbol: NDArray[np.uint32]  # (block, symbol): where its positions begin in `has_rank`
+    rank: Bytes  # (block, symbol), times the words in a bitset
     symbol: Bytes  # (block, rank)
     positions: tuple[int, ...] | Ints  # a tuple's length is known to the compiler
     symbols: int
@@ -82,9 +87,9 @@ class Multisets(NamedTuple):
             symbol, earlier = guesses[r, p], 0
             for q in range(p):
                 earlier += guesses[r, q] == symbol
-            notes.guess[uint64(turn * length + p)] = symbol
+            notes.guess[uint64(turn * length + p)] = symbol if self.pegs else self.symbols
             notes.needs[uint64(turn * length + p)] = symbol * length + earlier * self.standard
-        notes.exact[t] = scores[r, 0]
+        notes.exact[t] = scores[r, 0] if self.pegs else 0
         notes.common[t] = scores[r, 0] + (scores[r, 1] if self.pegs else 0)
 
     def candidates(self, notes: Notes, turn: int, shelf: int) -> Bitset:
@@ -102,18 +107,15 @@ class Multisets(NamedTuple):
         return reached(common)
 
     def codes(self, block: int) -> Bitset:
-        banned = load(self.has_rank, self.has_symbol[uint64(block), uint64(self.banned_first)])
+        banned = _has_symbol(self, block, 0, self.banned_first)
         return load(self.filled, self.page[uint64(block)]) & ~banned
 
     def fitting(self, notes: Notes, turn: int, block: int) -> Bitset:
         length = len(self.positions)
 
         def match(p: int) -> Bitset:
-            symbol = notes.guess[uint64(turn * length + p)]
-            return load(self.has_rank, self.has_symbol[uint64(block), symbol] + p)
+            return _has_symbol(self, block, p, notes.guess[uint64(turn * length + p)])
 
-        if not self.pegs:
-            return uniform(True, self.has_rank)
         exact = count_up_to(notes.exact[uint64(turn)], DIGITS, self.positions)
         for p in range(1, length, 2):
             exact = add(exact, match(p - 1), match(p))
@@ -143,6 +145,14 @@ class Multisets(NamedTuple):
             key >>= self.symbol_bits
 
 
+@inlined
+def _has_symbol(table: Multisets, block: int, position: int, symbol: int) -> Bitset:
+    length, b = len(table.positions), uint64(block)
+    first = table.page[b] * length * (length + 1)
+    words = table.rank[b, uint64(symbol)] + position * (length + 1) * WORDS
+    return load_past(table.has_rank, first, words)
+
+
 def measure(rules: Rules) -> Size:
     length, symbols, blocks, pages = rules.length, rules.symbols, 0, 0
     for tallies in _tallies(rules):
@@ -151,7 +161,7 @@ def measure(rules: Rules) -> Size:
         blocks += runs(patterns, NARROW) * math.comb(symbols, len(tallies))
     shelved = runs(blocks, SHELF) * SHELF
     bits = shelved * (symbols * length + 1) + pages * NARROW * (length + 1) ** 2
-    return Size(blocks, bits // 8 + blocks * (16 + 4 * symbols + length) + pages * NARROW * length)
+    return Size(blocks, bits // 8 + blocks * (13 + symbols + length) + pages * NARROW * length)
 
 
 def build(rules: Rules) -> Multisets:
@@ -159,33 +169,32 @@ def build(rules: Rules) -> Multisets:
     symbol_bits = (symbols - 1).bit_length()
     floors, page = np.empty(blocks, np.int64), np.empty(blocks, np.uint32)
     held = np.zeros((runs(blocks, SHELF) * SHELF, symbols), np.uint8)
-    has_symbol = np.zeros((blocks, symbols + 1), np.uint32)
+    rank = np.full((blocks, symbols + 1), length * WORDS, np.uint8)
     symbol = np.zeros((blocks, length), np.uint8)
     patterns: list[Bytes] = []
-    has_rank = [pack(np.zeros((length, NARROW), np.bool_))]
     choices = {n: _choices(symbols, n) for n in set(map(len, _tallies(rules)))}
-    block, row = 0, length
+    block = 0
     for tallies in _tallies(rules):
-        chosen, ranks = choices[len(tallies)], np.arange(len(tallies), dtype=np.uint8)
+        chosen, ranks = choices[len(tallies)], np.arange(len(tallies))
         for pattern in in_lanes(arrangements(tallies, length), NARROW):
             these = slice(block, block + len(chosen))
             places = np.arange(these.start, these.stop)[:, None], chosen
-            held[places], has_symbol[places] = tallies, row + np.arange(len(ranks)) * length
+            held[places], rank[places] = tallies, ranks * WORDS
             symbol[these, : len(ranks)], page[these] = chosen, len(patterns)
             floors[these] = chosen[:, pattern[:, 0]] @ (1 << symbol_bits * np.arange(length)[::-1])
-            patterns.append(pattern.T)
-            has_rank.append(pack(pattern == ranks[:, None, None]))
-            block, row = these.stop, row + len(ranks) * length
-    stacked, copies = np.stack(patterns), np.arange(length, dtype=np.uint8)[:, None]
+            patterns.append(pattern)
+            block = these.stop
+    pages, numbers = np.stack(patterns), np.arange(length + 1, dtype=np.uint8)[:, None]
+    has_rank = [pack(pattern[:, None] == numbers) for pattern in pages]
     return Multisets(
         floors=floors,
         shelves=shelves_of(blocks),
-        holds=pack(in_lanes(held, SHELF)[:, :, None] > copies),
-        patterns=stacked.reshape(-1),
-        filled=pack(stacked[:, :, 0] != NO_SYMBOL),
-        has_rank=np.concatenate(has_rank, out=empty(row, NARROW)),
+        holds=pack(in_lanes(held, SHELF)[:, :, None] > numbers[:-1]),
+        patterns=pages.transpose(0, 2, 1).flatten(),
+        filled=pack(pages[:, 0] != NO_SYMBOL),
+        has_rank=np.concatenate(has_rank, out=empty(len(pages) * len(has_rank[0]), NARROW)),
         page=page,
-        has_symbol=has_symbol,
+        rank=rank,
         symbol=symbol,
         positions=tuple(range(length)) if length in UNROLLED else np.arange(length),
         symbols=symbols,

@@ -8,6 +8,7 @@ as ABBC and FDFA have. A game has few such kinds of turn, and one of each is cou
 import numpy as np
 
 from mmpipe.engine.batch import Bytes, Flags, Histories, Ints
+from mmpipe.engine.filters.arrays import first_turns
 from mmpipe.engine.filters.layout import Layout
 from mmpipe.engine.filters.sweep import sweep
 from mmpipe.game.rules import Rules
@@ -17,13 +18,13 @@ WORTHWHILE = 100_000
 LONGEST = 31  # a kind is a bit for each position and five numbers up to this, in an int64
 
 
-def are_worth_counting(rules: Rules, table: Layout, puzzles: int) -> bool:
+def count_openings(rules: Rules, table: Layout, histories: Histories) -> Ints | None:
+    """A count for each puzzle that has a turn, unless this is not the quicker way to them."""
     symmetric = rules.words is None and rules.length <= LONGEST
-    return symmetric and puzzles > 1 and puzzles * len(table.floors) >= WORTHWHILE
-
-
-def count_openings(rules: Rules, table: Layout, guesses: Bytes, scores: Bytes) -> Ints:
-    """How many codes fit each of these turns alone."""
+    if not symmetric or (len(histories) - 1) * len(table.floors) < WORTHWHILE:
+        return None
+    turns = first_turns(histories)
+    guesses, scores = histories.guesses.take(turns, axis=0), histories.scores.take(turns, axis=0)
     kinds, kind_of_turn = np.unique(_kinds(rules, guesses, scores), return_inverse=True)
     samples = np.empty(len(kinds), np.int64)
     samples[kind_of_turn] = np.arange(len(guesses))

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmpipe.engine.batch import Bytes, Flags, Histories, Ints, Reasons
+from mmpipe.engine.batch import Flags, Histories, Ints, Reasons
+from mmpipe.engine.filters.arrays import first_turns, longest
 from mmpipe.engine.filters.bitsets import (
     Bitset,
     Bitsets,
@@ -15,99 +16,61 @@ from mmpipe.engine.filters.bitsets import (
     population,
     store,
 )
-from mmpipe.engine.filters.layout import (
-    SHELF,
-    VISITS_A_CALL,
-    Layout,
-    Notes,
-    candidates,
-    codes,
-    fitting,
-    note,
-)
-from mmpipe.engine.filters.openings import are_worth_counting, count_openings
-from mmpipe.engine.filters.sweep import longest
-from mmpipe.engine.jit import bare_kernel, inlined
-from mmpipe.game.rules import Rules
+from mmpipe.engine.filters.layout import SHELF, Layout, Notes, codes, fitting
+from mmpipe.engine.jit import inlined
 
 
 class Desk(NamedTuple):
-    """Room to work on one puzzle."""
+    """The columns of a batch, all zeros at first, and room to work on one puzzle."""
 
+    remaining: Ints  # (turn,)
+    sole: Flags  # (turn,): the only turn to rule out some code
+    conflict: Flags  # (turn,)
+    opened: bool  # each puzzle's first entry of `remaining` is there already
     candidates: Bitsets  # (turn, shelf): the blocks that the turn does not rule out
     lanes: Bitsets  # for each block of a shelf, or for each turn
     turns: Ints  # a list of turns
 
 
-def find_reasons(rules: Rules, table: Layout, histories: Histories, counts: Ints) -> Reasons:
-    """Every column, for puzzles whose exact counts are known."""
-    turns = longest(histories)
-    notes = table.blank_notes(turns)
-    desk = Desk(
-        empty(turns * len(table.shelves), SHELF),
-        table.blank_lanes(max(SHELF, turns)),
-        np.empty(turns, np.int64),
+def clear_desk(table: Layout, histories: Histories, openings: Ints | None) -> Desk:
+    """`openings` is how many codes fit the first turn, for each puzzle that has one, if known."""
+    remaining, turns = np.zeros(len(histories.guesses), np.int64), longest(histories)
+    if openings is not None:
+        remaining[first_turns(histories)] = openings
+    return Desk(
+        remaining=remaining,
+        sole=np.zeros(len(remaining), np.bool_),
+        conflict=np.zeros(len(remaining), np.bool_),
+        opened=openings is not None,
+        candidates=empty(turns * len(table.shelves), SHELF),
+        lanes=table.blank_lanes(max(SHELF, turns)),
+        turns=np.empty(turns, np.int64),
     )
-    batch = histories.starts, histories.guesses, histories.scores
-    remaining = np.zeros(len(histories.guesses), np.int64)
-    sole, conflict = np.zeros((2, len(remaining)), np.bool_)
-    if opened := are_worth_counting(rules, table, len(histories)):
-        firsts = histories.starts[:-1][np.diff(histories.starts) > 0]
-        openings = histories.guesses.take(firsts, axis=0), histories.scores.take(firsts, axis=0)
-        remaining[firsts] = count_openings(rules, table, *openings)
-    done = 0
-    while done < len(histories):
-        done = _explain(table, notes, desk, *batch, opened, done, remaining, sole, conflict)
-    feasible = counts > 0
+
+
+def read_desk(desk: Desk, histories: Histories, feasible: Flags) -> Reasons:
     in_feasible = feasible.repeat(np.diff(histories.starts))
     return Reasons(
-        remaining=remaining,
-        conflict=conflict,
+        remaining=desk.remaining,
+        conflict=desk.conflict,
         conflict_known=~feasible,
-        suspects=sole & ~in_feasible,
+        suspects=desk.sole & ~in_feasible,
         suspects_known=~feasible,
-        redundant=~sole & in_feasible,
+        redundant=~desk.sole & in_feasible,
         redundant_known=feasible,
         ran_out=np.zeros(len(histories), np.bool_),
     )
 
 
-@bare_kernel
-def _explain(
-    table: Layout,
-    notes: Notes,
-    desk: Desk,
-    starts: Ints,
-    guesses: Bytes,
-    scores: Bytes,
-    opened: bool,
-    puzzle: int,
-    remaining: Ints,
-    sole: Flags,
-    conflict: Flags,
-) -> int:
-    """Explain puzzles from this one on, for a short while, and return the first that is left.
-
-    Fills `remaining`, `sole` and `conflict`, each (turn,) and all zeros until then,
-    except that if `opened` each puzzle's first entry of `remaining` is already there.
-    """
-    visits, shelves = 0, len(table.shelves)
-    while puzzle < len(starts) - 1 and visits < VISITS_A_CALL:
-        first, last = starts[puzzle], starts[puzzle + 1]
-        for turn in range(last - first):
-            note(table, notes, turn, guesses, scores, first + turn)
-            for shelf in range(shelves):
-                places = load(table.shelves, shelf) & candidates(table, notes, turn, shelf)
-                store(desk.candidates, turn * shelves + shelf, places)
-        if last > first:
-            left = remaining[first:last]
-            _count_remaining(table, notes, desk, opened, left)
-            _find_sole_objectors(table, notes, desk, sole[first:last])
-            if left[-1] == 0:
-                _find_conflict(table, notes, desk, left, sole[first:last], conflict[first:last])
-        visits += (last - first + 1) * len(table.floors)
-        puzzle += 1
-    return puzzle
+@inlined
+def find_reasons(table: Layout, notes: Notes, desk: Desk, first: int, last: int) -> None:
+    """Fill the columns for the turns `first:last`, whose notes and candidates are at hand."""
+    if first < last:
+        remaining, sole = desk.remaining[first:last], desk.sole[first:last]
+        _count_remaining(table, notes, desk, remaining)
+        _find_sole_objectors(table, notes, desk, sole)
+        if remaining[-1] == 0:
+            _find_conflict(table, notes, desk, remaining, sole, desk.conflict[first:last])
 
 
 @inlined
@@ -121,21 +84,19 @@ def _is_candidate(table: Layout, desk: Desk, turn: int, block: int) -> bool:
 
 
 @inlined
-def _count_remaining(
-    table: Layout, notes: Notes, desk: Desk, opened: bool, remaining: Ints
-) -> None:
+def _count_remaining(table: Layout, notes: Notes, desk: Desk, remaining: Ints) -> None:
     """Apply one turn after another to each shelf, while it has a code left.
 
-    If the first turn is `opened`, that is counted already, only blocks that pass two are visited.
+    If the first turn is counted already, only the blocks that pass two turns are visited.
     """
-    start = int(opened)
+    start = int(desk.opened)
     for shelf in range(len(table.shelves) if start < len(remaining) else 0):
         places = _candidates(table, desk, 0, shelf) & _candidates(table, desk, start, shelf)
         total = 0
         for place in places:
             block = shelf * SHELF + place
             lanes = codes(table, block) & fitting(table, notes, 0, block)
-            if opened:
+            if desk.opened:
                 lanes &= fitting(table, notes, 1, block)
             store(desk.lanes, place, lanes)
             total += population(lanes)

@@ -4,7 +4,8 @@ import numpy as np
 from numpy import uint64
 
 from mmpipe.engine.batch import Answers, Bytes, Histories, Ints
-from mmpipe.engine.filters.bitsets import load, occupied, population
+from mmpipe.engine.filters.arrays import longest
+from mmpipe.engine.filters.bitsets import load, occupied, population, store
 from mmpipe.engine.filters.layout import (
     PATIENCE,
     SHELF,
@@ -18,14 +19,15 @@ from mmpipe.engine.filters.layout import (
     survivors,
 )
 from mmpipe.engine.filters.lowest import NO_KEY, admit, sort
+from mmpipe.engine.filters.reasons import Desk, find_reasons
 from mmpipe.engine.jit import bare_kernel
 
 #: Room for the examples of one call, in codes.
 ROOM = 2**17
 
 
-def sweep(table: Layout, histories: Histories, examples: int) -> Answers:
-    """Exact counts, and up to this many examples for each puzzle."""
+def sweep(table: Layout, histories: Histories, examples: int, desk: Desk | None = None) -> Answers:
+    """Exact counts and up to this many examples for each puzzle; and its reasons, onto a desk."""
     puzzles, length = len(histories), histories.guesses.shape[1]
     batch = histories.starts, histories.guesses, histories.scores
     notes, lowest = table.blank_notes(longest(histories)), np.full(examples, NO_KEY)
@@ -35,24 +37,18 @@ def sweep(table: Layout, histories: Histories, examples: int) -> Answers:
     while not found or done < puzzles:
         room = np.empty((min(puzzles * examples, max(ROOM, examples)), length), np.uint8)
         before = example_starts[done]
-        done = _sweep(table, notes, *batch, done, lowest, counts, example_starts, room)
+        done = _sweep(table, notes, desk, *batch, done, lowest, counts, example_starts, room)
         found.append(room[: example_starts[done] - before].copy())
     listed = found[0] if len(found) == 1 else np.concatenate(found)
     never = np.zeros(puzzles, np.bool_)
     return Answers(counts, ~never, never, example_starts, listed)
 
 
-def longest(histories: Histories) -> int:
-    """The most turns that a puzzle has."""
-    if len(histories) <= 1:
-        return len(histories.guesses)
-    return int((histories.starts[1:] - histories.starts[:-1]).max())
-
-
 @bare_kernel
 def _sweep(
     table: Layout,
     notes: Notes,
+    desk: Desk | None,
     starts: Ints,
     guesses: Bytes,
     scores: Bytes,
@@ -65,7 +61,8 @@ def _sweep(
     """Solve puzzles from this one on, for a short while, and return the first that is left.
 
     Fills `counts` (puzzle,), `example_starts` (puzzles + 1,) and `room` (example, position).
-    `lowest` (example,) holds the keys of the current puzzle's first codes.
+    `lowest` (example,) holds the keys of the current puzzle's first codes. Without a desk, the
+    kernel is compiled without the code that fills one.
     """
     visits = used = 0
     while puzzle < len(counts) and visits < VISITS_A_CALL and used + len(lowest) <= len(room):
@@ -75,10 +72,13 @@ def _sweep(
         count = admitted = 0
         bar = NO_KEY if len(lowest) else -1
         for shelf in range(len(table.shelves)):
-            places = load(table.shelves, shelf)
+            places = every = load(table.shelves, shelf)
             for turn in range(turns):
-                places &= candidates(table, notes, turn, shelf)
-                if turn >= PATIENCE and not occupied(places):
+                passing = candidates(table, notes, turn, shelf)
+                places &= passing
+                if desk is not None:
+                    store(desk.candidates, turn * len(table.shelves) + shelf, passing & every)
+                elif turn >= PATIENCE and not occupied(places):
                     break
             for place in places:
                 block = shelf * SHELF + place
@@ -91,6 +91,8 @@ def _sweep(
                             break
                         bar = admit(lowest, admitted, code)
                         admitted += 1
+        if desk is not None:
+            find_reasons(table, notes, desk, first, first + turns)
         kept = min(count, len(lowest))
         sort(lowest, kept)
         for example in range(kept):

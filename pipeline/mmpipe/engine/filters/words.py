@@ -32,7 +32,7 @@ from mmpipe.game.rules import ABSENT, EXACT, MAX_LENGTH, Rules
 DIGITS = MAX_LENGTH.bit_length()  # of the counters
 AT, HOLDS = 0, 1  # the two facts
 FILLED, EMPTY, FIRST_FACT = 0, 1, 2  # places among a block's bitsets
-BLOCKS_AT_ONCE = 16  # while building, where a bit takes a byte
+BITSETS_AT_ONCE = 2**14  # while building, where a bit takes a byte
 
 
 class Notes(NamedTuple):
@@ -145,9 +145,9 @@ def build(rules: Rules) -> Words:
     blocks, each = measure(rules).blocks, _stride(rules)
     symbols = np.arange(rules.symbols, dtype=np.uint8)[:, None, None]
     copies = np.arange(rules.length, dtype=np.uint8)[:, None]
-    bitsets = empty(blocks * each, NARROW)
-    for block in range(0, blocks, BLOCKS_AT_ONCE):
-        some = in_lanes(words[block * NARROW : (block + BLOCKS_AT_ONCE) * NARROW], NARROW)
+    bitsets, step = empty(blocks * each, NARROW), runs(BITSETS_AT_ONCE, each)
+    for block in range(0, blocks, step):
+        some = in_lanes(words[block * NARROW : (block + step) * NARROW], NARROW)
         filled, at = some[:, :1] != NO_SYMBOL, some[:, None] == symbols
         holds = at.sum(axis=2, dtype=np.uint8, keepdims=True) > copies
         parts = [

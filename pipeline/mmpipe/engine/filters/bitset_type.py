@@ -1,0 +1,95 @@
+"""Teaches numba a type for bitsets: an LLVM vector of words, with `&`, `|`, `^`, `~` and `for`.
+
+LLVM's vectors are portable: AVX2 or NEON where there is such a thing, plain words elsewhere.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, cast
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.imputils import RefType, iternext_impl
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WORD = ir.IntType(64)
+
+
+class BitsetType(types.IterableType):  # type: ignore[misc]
+    def __init__(self, words: int) -> None:
+        self.vector = ir.VectorType(WORD, words)
+        super().__init__(f"Bitset{64 * words}")
+
+    @property
+    def iterator_type(self) -> Any:
+        return _MembersType(f"members of {self}", types.int64)
+
+
+class _MembersType(types.SimpleIteratorType):  # type: ignore[misc]
+    """Points to a word that says which words of a bitset are not yet empty, and then to those."""
+
+
+register_model(BitsetType)(lambda known, of: models.PrimitiveModel(known, of, of.vector))
+register_model(_MembersType)(lambda known, of: models.PrimitiveModel(known, of, WORD.as_pointer()))
+
+
+def instruction(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """Define an operation by a function from its argument types to (result type, LLVM emitter)."""
+    return cast(Callable[..., Any], intrinsic(typer))
+
+
+def broadcast(builder: Any, word: Any, bitset: BitsetType) -> Any:
+    """Emit the bitset each of whose words is this one."""
+    first = builder.insert_element(ir.Constant(bitset.vector, None), word, WORD(0))
+    from_first = ir.Constant(ir.VectorType(ir.IntType(32), bitset.vector.count), None)
+    return builder.shuffle_vector(first, first, from_first)
+
+
+@lower_builtin("getiter", BitsetType)  # type: ignore[untyped-decorator]
+def _members(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    vector = signature.args[0].vector
+    state = cgutils.alloca_once(builder, WORD, size=1 + vector.count)
+    flags = builder.icmp_unsigned("!=", arguments[0], ir.Constant(vector, None))
+    builder.store(builder.zext(builder.bitcast(flags, ir.IntType(vector.count)), WORD), state)
+    words = builder.bitcast(builder.gep(state, [WORD(1)]), vector.as_pointer())
+    builder.store(arguments[0], words, align=8)
+    return state
+
+
+@lower_builtin("iternext", _MembersType)  # type: ignore[untyped-decorator]
+@iternext_impl(RefType.UNTRACKED)  # type: ignore[untyped-decorator]
+def _next_member(_: Any, builder: Any, __: Any, arguments: Any, result: Any) -> None:
+    """Take the lowest bit off the lowest word that has one. The only branch is for the end."""
+    (state,) = arguments
+    unfinished = builder.load(state)
+    more = builder.icmp_unsigned("!=", unfinished, WORD(0))
+    result.set_valid(more)
+    with builder.if_then(more):
+        place = builder.cttz(unfinished, cgutils.true_bit)
+        cell = builder.gep(state, [builder.add(place, WORD(1))])
+        word = builder.load(cell)
+        rest = builder.and_(word, builder.sub(word, WORD(1)))
+        builder.store(rest, cell)
+        finished = builder.zext(builder.icmp_unsigned("==", rest, WORD(0)), WORD)
+        builder.store(builder.and_(unfinished, builder.sub(unfinished, finished)), state)
+        bit = builder.cttz(word, cgutils.true_bit)
+        result.yield_(builder.or_(builder.mul(place, WORD(64)), bit))
+
+
+def _same_type(_: Any) -> Any:
+    return lambda a, b: a if isinstance(a, BitsetType) and a == b else None
+
+
+for _operators, _name in [
+    ((operator.and_, operator.iand), "and_"),
+    ((operator.or_, operator.ior), "or_"),
+    ((operator.xor, operator.ixor), "xor"),
+]:
+    for _operator in _operators:
+        type_callable(_operator)(_same_type)
+        lower_builtin(_operator, BitsetType, BitsetType)(
+            lambda _, builder, __, pair, name=_name: getattr(builder, name)(*pair)
+        )
+type_callable(operator.invert)(lambda _: lambda a: a if isinstance(a, BitsetType) else None)
+lower_builtin(operator.invert, BitsetType)(lambda _, builder, __, one: builder.not_(*one))
