@@ -24,10 +24,10 @@ class Stderr(Console):
     def on_broken_pipe(self) -> None:
         self.quiet = True
 
-    def say(self, text: Text | str = "") -> None:
-        """One line in a log, however long."""
+    def say(self, text: Text | str = "", *, prose: bool = False) -> None:
+        """One line, however long; but on a terminal, prose is broken between words."""
         with suppress(OSError):
-            self.print(text, soft_wrap=True)
+            self.print(text, soft_wrap=not (prose and self.is_terminal))
 
 
 def show_summary(summary: Summary, *, quiet: bool = False, report: str | None = None) -> None:
@@ -36,16 +36,16 @@ def show_summary(summary: Summary, *, quiet: bool = False, report: str | None = 
     if not quiet:
         answer = headline(summary)
         console.say()
-        console.say(Text(str(answer), _STYLES[answer.tone]))
+        console.say(Text(str(answer), _STYLES[answer.tone]), prose=True)
         for detail in answer.details:
-            console.say(clipped(detail, 600))
+            console.say(clipped(detail, 600), prose=True)
         if summary.rows:
             console.say()
             for line in _table(summary):
                 console.say(line)
         console.say()
         for line in _diagnosis(summary):
-            console.say(line)
+            console.say(line, prose=True)
     for label, style, lines in (
         ("warning", "yellow", figures.warnings(summary, _MOST_LINES)),
         ("failed", "red", figures.failures(summary, _MOST_LINES)),
