@@ -1,0 +1,106 @@
+"""The manual's examples run, its links lead somewhere, and it names the whole contract."""
+
+import doctest
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+import mmpipe
+from mmpipe.cli.main import app
+from mmpipe.game.faults import ErrorCode
+from mmpipe.game.rulebook import PRESETS, RulesSpec
+from mmpipe.job.config import Cluster, Input, Output
+from mmpipe.records.settings import Verifying
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+LOOSE = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def pages_with(language):
+    pages = [page for page in PAGES if blocks(page, language)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    for folder in ("configs", "data/shapes"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+
+
+@pages_with("console")
+@pytest.mark.usefixtures("clone")
+def test_commands(page):
+    for example in re.split(r"^\$ ", "".join(blocks(page, "console")), flags=re.MULTILINE)[1:]:
+        command, _, shown = example.partition("\n")
+        done = subprocess.run(command, shell=True, capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stderr
+        assert doctest.OutputChecker().check_output(shown or "...", done.stdout, LOOSE), (
+            done.stdout[:999]
+        )
+
+
+@pages_with("pycon")
+@pytest.mark.usefixtures("clone")
+def test_python(page):
+    text = "\n".join(blocks(page, "pycon"))
+    examples = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
+    outcome = doctest.DocTestRunner(optionflags=LOOSE).run(examples)
+    assert outcome.attempted
+    assert not outcome.failed
+
+
+def test_the_readmes_record_gives_its_result():
+    record, shown = map(json.loads, blocks(ROOT / "README.md", "json")[0].splitlines())
+    assert mmpipe.verify_table([record]).select(list(shown)).to_pylist() == [shown]
+
+
+def test_the_recipes_page_quotes_the_configs():
+    configs = "".join(path.read_text() for path in (ROOT / "configs/recipes").iterdir())
+    *quoted, _ = blocks(ROOT / "docs/recipes.md", "yaml")
+    assert [block in configs for block in quoted] == [True] * 4
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w-]", "", title.replace(" ", "-")) for title in headings]
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("rules", [*RulesSpec.model_fields, *PRESETS]),
+        ("config", [key for m in (Input, Verifying, Output, Cluster) for key in m.model_fields]),
+        ("results", [*mmpipe.Result.model_fields, *mmpipe.Summary.model_fields, *ErrorCode]),
+    ],
+)
+def test_every_name_is_documented(page, names):
+    text = (ROOT / "docs" / f"{page}.md").read_text()
+    assert [name for name in names if f"`{name}`" not in text] == []
+
+
+def test_the_commands_and_flags_are_those_of_the_synopsis():
+    lines = blocks(ROOT / "docs/commands.md", "text")[0].splitlines()
+    promised = {line.split()[1]: set(re.findall(r"(?<=[ \[])--?[a-z-]+", line)) for line in lines}
+    assert promised == {
+        name: {option.opts[0] for option in command.params if option.opts[0].startswith("-")}
+        for name, command in get_command(app).commands.items()
+    }
