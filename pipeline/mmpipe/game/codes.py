@@ -11,6 +11,7 @@ from mmpipe.parsing.values import shown, some, whole
 
 _PUNCTUATION = ",;[]()'\""
 _LONGEST_TEXT = 1 << 16
+_SAVED_FLOAT = re.compile(r"([0-9]{1,15})\.0+")  # a data frame's column with a gap in it
 
 
 def read_guess(written: object, rules: Rules, pad_zeros: bool = False) -> Code:
@@ -95,7 +96,9 @@ def _split(text: str, rules: Rules, pad_zeros: bool) -> Sequence[object]:
     if len(text) > _LONGEST_TEXT:
         raise ValueError(f"is far longer than {rules.length} symbols")
     text = unicodedata.normalize("NFC", text.strip())
-    if not rules.separator and _lost_zeros(text, rules):
+    if "." not in rules.numbers and (number := _SAVED_FLOAT.fullmatch(text)):
+        return _digits(number[1], rules, pad_zeros=True)
+    if _lost_zeros(text, rules):
         return _digits(text, rules, pad_zeros)
     symbols: list[str] = _symbol_pattern(rules.alphabet).findall(text)
     # With no separator and a character for each place, no longer symbol can be meant.

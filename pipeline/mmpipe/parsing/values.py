@@ -6,7 +6,7 @@ from decimal import Decimal
 from itertools import islice
 from numbers import Integral, Real
 
-_WHOLE = re.compile(r"\s*([+-]?[0-9]{1,30})(?:\.0*)?\s*")
+_NUMBER = re.compile(r"\s*[+-]?[0-9]{1,30}(\.[0-9]{0,30})?([eE][+-]?[0-9]{1,2})?\s*")
 _SMALL = {str(number): number for number in range(100)}
 _TRUTH = {"true": True, "false": False}
 _EXACT_IN_A_FLOAT = 2**53
@@ -22,7 +22,7 @@ def absent(value: object) -> bool:
 def whole(value: object) -> int | None:
     """The whole number that a value stands for, if it stands for one beyond doubt.
 
-    >>> [whole(value) for value in (2, 2.0, "2", 2.5, True, "1_0", 1e17)]
+    >>> [whole(value) for value in (2, 2.0, "2E+00", 2.5, True, "1_0", 1e17)]
     [2, 2, 2, None, None, None, None]
     """
     if type(value) is int:
@@ -30,8 +30,7 @@ def whole(value: object) -> int | None:
     if isinstance(value, str):
         if value in _SMALL:
             return _SMALL[value]
-        match = _WHOLE.fullmatch(value)
-        return int(match[1]) if match else None
+        return whole(Decimal(value)) if _NUMBER.fullmatch(value) else None
     if isinstance(value, bool):
         return None
     if isinstance(value, Integral):

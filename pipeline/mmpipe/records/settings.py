@@ -22,8 +22,8 @@ def _query(expression: str) -> str:
     try:
         jmespath.compile(expression)
     except jmespath.exceptions.JMESPathError as error:
-        cause = str(error).splitlines()[0].rstrip(":")
-        raise ValueError(f'{cause}; a name with spaces or dashes needs "quotes"') from None
+        cause = str(error).splitlines()[0].rstrip(":").removesuffix(", for expression")
+        raise ValueError(f'{cause}; a name beyond a-z, 0-9 and _ needs "quotes"') from None
     return expression
 
 
