@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mmpipe.engine.batch import Flags, Ints, code_array
-from mmpipe.engine.diagnosis import Sample
-from mmpipe.engine.diagnosis_trial import Case
+from mmpipe.engine.diagnosis.naming import Sample
+from mmpipe.engine.diagnosis.trial import Case
 from mmpipe.game.codes import read_code
 from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.rulebook import record_rules

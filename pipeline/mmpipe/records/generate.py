@@ -52,8 +52,8 @@ def generate_tables(
 ) -> Iterator["pa.Table"]:
     """Records `start:stop`, in one or more tables of modest size. Raises ConfigError."""
     # Imported here, so that reading a config loads neither numba nor Arrow.
-    from mmpipe.engine.generate import batch_size, generate, plan_turns
-    from mmpipe.engine.generate_dice import Dice
+    from mmpipe.engine.generator.dice import Dice
+    from mmpipe.engine.generator.tries import batch_size, generate, plan_turns
     from mmpipe.records.generate_columns import as_table, spoil
 
     least, _, most = (generating.turns or "").partition("-")

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mmpipe.engine.batch import Bytes, Flags, Ints
-from mmpipe.engine.generate_dice import Dice
-from mmpipe.engine.generate_kinds import Games
+from mmpipe.engine.generator.dice import Dice
+from mmpipe.engine.generator.kinds import Games
 from mmpipe.game.rules import EXACT, MARK_LETTERS, SCORE_FIELDS, Rules
 from mmpipe.records.arrays import lists, strings, structs, to_arrow
 from mmpipe.records.columns import history_column, spelt

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from mmpipe.engine.batch import History
-from mmpipe.engine.diagnosis_conflict import quick_conflict
+from mmpipe.engine.diagnosis.conflict import quick_conflict
 from mmpipe.game.codes import read_code
 from mmpipe.game.notation import describe_score
 from mmpipe.game.rules import Code, Rules, Score

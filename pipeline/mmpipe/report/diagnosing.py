@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
-from mmpipe.engine.diagnosis import LEAST_EXPLAINED, diagnose
+from mmpipe.engine.diagnosis.naming import LEAST_EXPLAINED, diagnose
 from mmpipe.game.faults import ErrorCode
 from mmpipe.game.rules import Rules
 from mmpipe.job.summary import Diagnosis, Summary

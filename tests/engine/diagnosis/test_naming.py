@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
+from tests.engine.test_wrong_scorers import BY_NAME, game, scored
 
-from mmpipe.engine import diagnosis
 from mmpipe.engine.batch import code_array
-from mmpipe.engine.diagnosis import Sample, diagnose
-from mmpipe.engine.diagnosis_trial import Case, Trial
+from mmpipe.engine.diagnosis import naming
+from mmpipe.engine.diagnosis.naming import Sample, diagnose
+from mmpipe.engine.diagnosis.pairs import standard
+from mmpipe.engine.diagnosis.scorers import SCORERS
+from mmpipe.engine.diagnosis.trial import Case, Trial
 from mmpipe.engine.reference import all_codes
-from mmpipe.engine.wrong_scorers import SCORERS
-from mmpipe.engine.wrong_scorers_pairs import standard
 from mmpipe.game.rulebook import PRESETS, with_words
 from mmpipe.game.rules import Rules
-from tests.engine.test_wrong_scorers import BY_NAME, game, scored
 
 DIGITS = tuple("0123456789")
 
@@ -134,7 +134,7 @@ def test_a_space_too_large_to_try_is_said_to_be():
 
 def test_work_stops_at_its_bound(monkeypatch):
     cases = faulty_games(game("pegs"), "swapped", 300, secrets=False)
-    monkeypatch.setattr(diagnosis, "_WORK", 50_000_000)
+    monkeypatch.setattr(naming, "_WORK", 50_000_000)
     best = diagnose([sample(cases)]).findings[0]
     assert best.scorer == "swapped"
     assert 10 <= best.explains == best.of < 300

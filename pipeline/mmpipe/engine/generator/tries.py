@@ -6,8 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from mmpipe.engine.generate_dice import Dice
-from mmpipe.engine.generate_kinds import KINDS, Games, Turns, random
+from mmpipe.engine.generator.dice import Dice
+from mmpipe.engine.generator.kinds import KINDS, Games, Turns, random
 from mmpipe.engine.solve import estimate_seconds
 from mmpipe.errors import ConfigError
 from mmpipe.game.rules import MAX_TURNS, Rules

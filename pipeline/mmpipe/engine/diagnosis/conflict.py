@@ -3,8 +3,8 @@
 import numpy as np
 
 from mmpipe.engine.batch import History, code_array
-from mmpipe.engine.diagnosis_candidates import every_code
-from mmpipe.engine.wrong_scorers_pairs import Pairs, as_scores, standard
+from mmpipe.engine.diagnosis.candidates import every_code
+from mmpipe.engine.diagnosis.pairs import Pairs, as_scores, standard
 from mmpipe.game.rules import Rules
 
 _MOST_SYMBOLS = 8_000_000

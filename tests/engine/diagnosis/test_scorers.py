@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from mmpipe.engine.wrong_scorers import SCORERS
-from mmpipe.engine.wrong_scorers_pairs import Pairs, as_scores, standard
+from mmpipe.engine.diagnosis.pairs import Pairs, as_scores, standard
+from mmpipe.engine.diagnosis.scorers import SCORERS
 from mmpipe.game.rules import Rules
 from mmpipe.game.scoring import pegs, score, spell_marks
 

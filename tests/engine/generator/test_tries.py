@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from mmpipe.engine import generate_kinds
 from mmpipe.engine.batch import Effort
-from mmpipe.engine.generate import generate, plan_turns
-from mmpipe.engine.generate_dice import Dice
+from mmpipe.engine.generator import kinds
+from mmpipe.engine.generator.dice import Dice
+from mmpipe.engine.generator.tries import generate, plan_turns
 from mmpipe.engine.reference import all_codes, consistent, fits
 from mmpipe.errors import ConfigError
 from mmpipe.game.rulebook import PRESETS, with_words
@@ -87,7 +87,7 @@ def test_infeasible(rules):
         assert all(consistent(rules, [turn]) for turn in history)
 
 
-@pytest.mark.parametrize("kind", generate_kinds.KINDS)
+@pytest.mark.parametrize("kind", kinds.KINDS)
 def test_turns_are_as_asked(kind):
     assert {len(history) for _, history in puzzles(SMALL, kind, 200, (3, 4))} == {3, 4}
 
@@ -121,7 +121,7 @@ def test_a_long_history_is_trimmed_to_max_turns(kind):
 
 
 def test_a_slow_pilot_gives_up_by_the_clock(monkeypatch):
-    monkeypatch.setattr("mmpipe.engine.generate._PILOT_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("mmpipe.engine.generator.tries._PILOT_PATIENCE_SECONDS", 0)
     with pytest.raises(ConfigError, match="no minimal puzzle of 20 turns by try 1;"):
         plan_turns(SMALL, "minimal", (20, 20))
 
@@ -150,6 +150,6 @@ def test_a_request_that_cannot_be_met(rules, kind, turns, cause):
 
 
 def test_running_out_of_time_is_an_error_and_never_another_puzzle(monkeypatch):
-    monkeypatch.setattr(generate_kinds, "_EFFORT", Effort(0, "unique", budget_seconds=0.01))
+    monkeypatch.setattr(kinds, "_EFFORT", Effort(0, "unique", budget_seconds=0.01))
     with pytest.raises(ConfigError, match="took over"):
         plan_turns(Rules(64, tuple("0123456789")), "unique", (60, 60))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mmpipe.engine.batch import Bytes, Flags
-from mmpipe.engine.wrong_scorers_pairs import Scores, strip_zeros
+from mmpipe.engine.diagnosis.pairs import Scores, strip_zeros
 from mmpipe.game.rules import ABSENT, EXACT, Rules
 
 #: A listing is given up when a step would compare more symbols than this.

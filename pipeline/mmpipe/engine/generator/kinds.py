@@ -16,7 +16,7 @@ from mmpipe.engine.batch import (
     Ints,
     starts_of,
 )
-from mmpipe.engine.generate_dice import Dice
+from mmpipe.engine.generator.dice import Dice
 from mmpipe.engine.rescore import score_all
 from mmpipe.engine.solve import solve
 from mmpipe.errors import ConfigError

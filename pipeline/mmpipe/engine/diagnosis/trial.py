@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmpipe.engine.batch import Bytes, Effort, Flags, Histories, Ints, starts_of
-from mmpipe.engine.diagnosis_candidates import candidates
-from mmpipe.engine.wrong_scorers import Scorer
-from mmpipe.engine.wrong_scorers_pairs import Pairs, Scores, as_scores
+from mmpipe.engine.diagnosis.candidates import candidates
+from mmpipe.engine.diagnosis.pairs import Pairs, Scores, as_scores
+from mmpipe.engine.diagnosis.scorers import Scorer
 from mmpipe.game.rules import Code, Rules
 
 _CALL = 100_000  # what a round of NumPy calls costs, however small its arrays

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmpipe.engine.diagnosis_trial import Case, Trial
-from mmpipe.engine.wrong_scorers import SCORERS, Scorer
+from mmpipe.engine.diagnosis.scorers import SCORERS, Scorer
+from mmpipe.engine.diagnosis.trial import Case, Trial
 from mmpipe.game.rules import Rules
 
 LEAST_EXPLAINED = 3

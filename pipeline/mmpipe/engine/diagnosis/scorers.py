@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmpipe.engine.wrong_scorers_pairs import Marks, Pairs, Scores, standard
+from mmpipe.engine.diagnosis.pairs import Marks, Pairs, Scores, standard
 from mmpipe.game.rules import Feedback, Rules
 
 _PEGS: tuple[Feedback, ...] = ("pegs",)

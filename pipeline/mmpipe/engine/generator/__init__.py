@@ -1,0 +1,1 @@
+"""Seeded puzzles of each kind, as arrays."""
