@@ -1,5 +1,6 @@
 import json
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -60,7 +61,7 @@ def test_a_table_of_all_codes_equals_the_reference(seed, feedback):
 @pytest.mark.parametrize("method", [by_table, scan])
 def test_a_word_list_equals_the_reference(method, seed, feedback, monkeypatch):
     monkeypatch.setattr(scanning, "MOST_WORDS_AT_ONCE", 200)
-    rules = random_rules(f"{seed}{feedback}", feedback, most_codes=1000, listed=True)
+    rules = random_rules(f"{seed}{feedback}", feedback, most_codes=1500, listed=True)
     assert_as_reference(method, rules, random_histories(seed, rules), examples=(0, 3, 300))
 
 
@@ -69,10 +70,18 @@ def test_a_word_list_equals_the_reference(method, seed, feedback, monkeypatch):
 def test_words_may_be_as_long_and_wide_as_the_rules_allow(length, symbols, feedback):
     rng, rules = random.Random(1), Rules(length, alphabet(symbols), feedback=feedback)
     same = [bytes([symbol] * length) for symbol in (0, symbols - 1)]
-    rules = with_words(rules, same + [random_string(rng, rules) for _ in range(260)])
+    rules = with_words(rules, same + [random_string(rng, rules) for _ in range(1030)])
     won = {"positional": (2,) * length, "pegs": (length, 0)}.get(feedback, (length,))
-    histories = [[(same[1], won)], *random_histories(0, rules, turns=(1, 1, 2))]
+    histories = [[(same[1], won)], *random_histories(0, rules, turns=(1, 2))]
     assert_as_reference(by_table, rules, histories, examples=[3])
+
+
+@pytest.mark.parametrize("feedback", ["pegs", "exact", "common"])
+def test_a_list_of_every_code_is_as_good_as_no_list(feedback):
+    rules = Rules(6, alphabet(9), feedback=feedback)  # enough words for three shelves
+    listed = replace(rules, words=np.indices([9] * 6, np.uint8).reshape(6, -1).T.tobytes())
+    batch, effort = Histories.of(rules, random_histories(0, rules)), Effort(examples=20)
+    assert plain(solve(listed, batch, effort)) == plain(solve(rules, batch, effort))
 
 
 @pytest.mark.parametrize(

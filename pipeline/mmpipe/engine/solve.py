@@ -35,10 +35,11 @@ def as_asked(answers: Answers, effort: Effort) -> Answers:
 def estimate_seconds(rules: Rules) -> float:
     """Roughly what one typical puzzle costs, in a large batch."""
     planned = plan(rules)
-    if planned is not None:
-        return 1e-7 + planned.blocks * (1e-9 if rules.feedback in ("pegs", "common") else 1e-8)
     if rules.words is not None:
-        return len(rules.words) * 1e-8
+        return 2e-7 + (planned.blocks * 1e-7 if planned else len(rules.words) * 1e-8)
+    if planned is not None:
+        return 1e-7 + planned.blocks * (6e-9 if rules.feedback == "exact" else 5e-10)
     if rules.feedback == "positional":
         return rules.length * rules.symbols * 3e-8
-    return min(1e-4 * 2 ** (rules.size.bit_length() / 8), 10.0)
+    # A search takes about twice as long for every 256 times as many codes.
+    return min(1e-4 + 3e-5 * 2 ** (rules.size.bit_length() / 8), 10.0)

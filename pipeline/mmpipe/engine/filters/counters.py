@@ -13,16 +13,18 @@ from numba import types
 from numba.core import cgutils
 
 from mmpipe.engine.filters.bitset_type import WORD, BitsetType, broadcast, instruction
-from mmpipe.engine.filters.bitsets import NARROW
 
 
 @instruction
-def count_up_to(_: Any, wanted: Any, digits: Any, positions: Any) -> Any:
-    """Counters of a constant number of digits, or fewer if `positions` is a short tuple."""
+def count_up_to(_: Any, wanted: Any, digits: Any, positions: Any, like: Any) -> Any:
+    """Counters of a constant number of digits, or fewer if `positions` is a short tuple.
+
+    They are as wide as the bitsets in the array `like`.
+    """
     if not isinstance(digits, types.IntegerLiteral):
         return None
     most = len(positions) if isinstance(positions, types.BaseTuple) else 2**digits.literal_value - 1
-    bitset, places = BitsetType(NARROW // 64), range(most.bit_length())
+    bitset, places = BitsetType(like.dtype.size // 8), range(most.bit_length())
     result = types.UniTuple(bitset, len(places))
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
@@ -35,7 +37,7 @@ def count_up_to(_: Any, wanted: Any, digits: Any, positions: Any) -> Any:
         digits = [broadcast(builder, builder.load(cell), bitset) for cell in cells]
         return context.make_tuple(builder, result, digits)
 
-    return result(types.int64, digits, positions), emit
+    return result(types.int64, digits, positions, like), emit
 
 
 @instruction

@@ -99,7 +99,7 @@ class Multisets(NamedTuple):
             needs = notes.needs[uint64(turn * length + p)]
             return load(self.holds, shelf * self.symbols * length + needs)
 
-        common = count_up_to(notes.common[uint64(turn)], DIGITS, self.positions)
+        common = count_up_to(notes.common[uint64(turn)], DIGITS, self.positions, self.holds)
         for p in range(1, length, 2):
             common = add(common, peg(p - 1), peg(p))
         if length % 2:
@@ -116,7 +116,7 @@ class Multisets(NamedTuple):
         def match(p: int) -> Bitset:
             return _has_symbol(self, block, p, notes.guess[uint64(turn * length + p)])
 
-        exact = count_up_to(notes.exact[uint64(turn)], DIGITS, self.positions)
+        exact = count_up_to(notes.exact[uint64(turn)], DIGITS, self.positions, self.holds)
         for p in range(1, length, 2):
             exact = add(exact, match(p - 1), match(p))
         if length % 2:

@@ -1,4 +1,4 @@
-"""The layout for a word list, under any feedback: a block is the next 256 words.
+"""The layout for a word list, under any feedback: a block is the next 1,024 words.
 
 Two facts about a secret settle what a position of the guess earns. It is exact if the secret has
 that symbol there. It earns a mark or a peg of some kind if the secret holds more than k copies of
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from mmpipe.engine.batch import Bytes, Flags, Ints
 from mmpipe.engine.filters.arrays import NO_SYMBOL, in_lanes, runs, shelves_of
 from mmpipe.engine.filters.bitsets import (
-    NARROW,
+    WIDE,
     Bitset,
     Bitsets,
     empty,
@@ -32,7 +32,7 @@ from mmpipe.game.rules import ABSENT, EXACT, MAX_LENGTH, Rules
 DIGITS = MAX_LENGTH.bit_length()  # of the counters
 AT, HOLDS = 0, 1  # the two facts
 FILLED, EMPTY, FIRST_FACT = 0, 1, 2  # places among a block's bitsets
-BITSETS_AT_ONCE = 2**14  # while building, where a bit takes a byte
+BITSETS_AT_ONCE = 2**12  # while building, where a bit takes a byte
 
 
 class Notes(NamedTuple):
@@ -56,7 +56,7 @@ class Words(NamedTuple):
     anywhere: bool
 
     def blank_lanes(self, count: int) -> Bitsets:
-        return empty(count, NARROW)
+        return empty(count, WIDE)
 
     def blank_notes(self, turns: int) -> Notes:
         return Notes(
@@ -112,7 +112,7 @@ class Words(NamedTuple):
         return lanes
 
     def key(self, block: int, lane: int) -> int:
-        return block * NARROW + lane
+        return block * WIDE + lane
 
     def spell(self, key: int, codes: Bytes, row: int) -> None:
         for p in range(self.length):
@@ -122,7 +122,7 @@ class Words(NamedTuple):
 @inlined
 def _adding_up(table: Words, notes: Notes, turn: uint64, fact: int, first: int) -> Bitset:
     """The lanes in which this fact is true of the wanted number of positions."""
-    counters = count_up_to(notes.wanted[turn, fact], DIGITS, None)
+    counters = count_up_to(notes.wanted[turn, fact], DIGITS, None, table.bitsets)
     for p in range(0, table.length, 2):
         one = load(table.bitsets, first + notes.facts[turn, fact, uint64(p)])
         other = load(table.bitsets, first + notes.facts[turn, fact, uint64(p + 1)])
@@ -135,8 +135,8 @@ def _stride(rules: Rules) -> int:
 
 
 def measure(rules: Rules) -> Size:
-    blocks = runs(rules.size, NARROW)
-    bits = blocks * NARROW * _stride(rules) + runs(blocks, SHELF) * SHELF
+    blocks = runs(rules.size, WIDE)
+    bits = blocks * WIDE * _stride(rules) + runs(blocks, SHELF) * SHELF
     return Size(blocks, bits // 8 + blocks * 8 + rules.size * rules.length)
 
 
@@ -145,17 +145,15 @@ def build(rules: Rules) -> Words:
     blocks, each = measure(rules).blocks, _stride(rules)
     symbols = np.arange(rules.symbols, dtype=np.uint8)[:, None, None]
     copies = np.arange(rules.length, dtype=np.uint8)[:, None]
-    bitsets, step = empty(blocks * each, NARROW), runs(BITSETS_AT_ONCE, each)
+    bitsets, step = empty(blocks * each, WIDE), runs(BITSETS_AT_ONCE, each)
     for block in range(0, blocks, step):
-        some = in_lanes(words[block * NARROW : (block + step) * NARROW], NARROW)
+        some = in_lanes(words[block * WIDE : (block + step) * WIDE], WIDE)
         filled, at = some[:, :1] != NO_SYMBOL, some[:, None] == symbols
         holds = at.sum(axis=2, dtype=np.uint8, keepdims=True) > copies
-        parts = [
-            part.reshape(len(some), -1, NARROW) for part in (filled, filled & False, at, holds)
-        ]
+        parts = [part.reshape(len(some), -1, WIDE) for part in (filled, filled & False, at, holds)]
         bitsets[block * each : (block + len(some)) * each] = pack(np.concatenate(parts, axis=1))
     return Words(
-        floors=np.arange(blocks) * NARROW,
+        floors=np.arange(blocks) * WIDE,
         shelves=shelves_of(blocks),
         words=words,
         bitsets=bitsets,
