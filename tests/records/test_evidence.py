@@ -5,7 +5,6 @@ from itertools import product
 import numpy as np
 import pyarrow as pa
 import pytest
-from tests.engine.test_wrong_scorers import BY_NAME, CATALOGUE, game, scored
 
 import mmpipe
 from mmpipe.engine.diagnosis.naming import diagnose
@@ -14,6 +13,7 @@ from mmpipe.game.rulebook import PRESETS, with_words
 from mmpipe.records.evidence import MOST_RECORDS, Evidence
 from mmpipe.records.generate import Generating, generate_table
 from mmpipe.records.result import plain_turn
+from tests.engine.diagnosis.test_scorers import BY_NAME, CATALOGUE, game, scored
 
 with_and_without_secrets = pytest.mark.parametrize("secrets", [True, False])
 

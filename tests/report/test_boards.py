@@ -1,5 +1,4 @@
 import pytest
-from tests.engine.test_generate import GAMES
 
 from mmpipe.engine.diagnosis.conflict import quick_conflict
 from mmpipe.engine.reference import consistent
@@ -9,6 +8,7 @@ from mmpipe.job.results import read_finished
 from mmpipe.records.generate import Generating, generate_table
 from mmpipe.report.boards import board
 from mmpipe.report.samples import sample_rows
+from tests.engine.generator.test_tries import GAMES
 from tests.report.runs import CONTRADICTORY, MALFORMED, ONE_FITS, OUT_OF_RANGE, WRONG_SECRET, run
 
 

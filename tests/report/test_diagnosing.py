@@ -2,13 +2,13 @@ import json
 from dataclasses import dataclass
 
 import pytest
-from tests.engine.test_wrong_scorers import BY_NAME, game
 
 from mmpipe.engine.diagnosis.pairs import standard
 from mmpipe.job.results import read_finished
 from mmpipe.report import diagnosing
 from mmpipe.report.samples import sample_rows
 from mmpipe.report.terminal import show_summary
+from tests.engine.diagnosis.test_scorers import BY_NAME, game
 from tests.records.test_evidence import logged_games
 from tests.report.runs import ONE_FITS, page_of, run
 

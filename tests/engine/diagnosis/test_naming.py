@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from tests.engine.test_wrong_scorers import BY_NAME, game, scored
 
 from mmpipe.engine.batch import code_array
 from mmpipe.engine.diagnosis import naming
@@ -11,6 +10,7 @@ from mmpipe.engine.diagnosis.trial import Case, Trial
 from mmpipe.engine.reference import all_codes
 from mmpipe.game.rulebook import PRESETS, with_words
 from mmpipe.game.rules import Rules
+from tests.engine.diagnosis.test_scorers import BY_NAME, game, scored
 
 DIGITS = tuple("0123456789")
 

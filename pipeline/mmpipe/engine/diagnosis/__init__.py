@@ -1,1 +1,1 @@
-"""Which wrong scorer made a dataset? In NumPy alone, so that a report need not load numba."""
+"""Which wrong scorer made a dataset? Mostly in NumPy, so that a report seldom loads numba."""
