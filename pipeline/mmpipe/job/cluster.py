@@ -5,9 +5,10 @@ import pickle
 import time
 import uuid
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import count
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, NamedTuple
@@ -56,8 +57,8 @@ class DaskPool:
                 self._count(self.client.nthreads())
             _Stage(self, work).run()
 
-    def when_done(self, call: Callable[[], Awaitable[Any]], then: Callable[[Any], None]) -> None:
-        """Pass on a call's result or exception. Awaited here, it could block us for ever."""
+    def when_done(self, call: Callable[[], Any], then: Callable[[Any], None]) -> None:
+        """Make a call in the client's own thread, where it is awaitable and cannot block us."""
 
         async def wait() -> None:
             try:
@@ -121,19 +122,25 @@ class _Stage(Generic[Item, Result]):
                     next_beat = time.monotonic() + BEAT_SECONDS
 
     def _submit(self) -> bool:
-        """Fill the window. False when nothing is left."""
-        while self.waiting and len(self.running) < _TASKS_A_THREAD * self.pool.threads:
-            self._start(self.waiting.popleft(), is_alone=False)
-        if self.suspects and not self.running:
-            self._start([self.suspects.popleft()], is_alone=True)
+        """Refill the window when it is half empty: each call costs the scheduler. False if done."""
+        window = _TASKS_A_THREAD * self.pool.threads
+        if self.waiting and len(self.running) <= window // 2:
+            room = min(window - len(self.running), len(self.waiting))
+            self._start([self.waiting.popleft() for _ in range(room)], is_alone=False)
+        elif self.suspects and not self.running:
+            self._start([[self.suspects.popleft()]], is_alone=True)
         return bool(self.running)
 
-    def _start(self, items: list[Item], is_alone: bool) -> None:
-        name = next(self.names)
-        parcel = pickle.dumps(Parcel(name, self.function, items))
-        future = self.pool.client.submit(pickle.loads, parcel, key=name)
-        self.running[name] = _Task(future, items, is_alone)
-        self.pool.when_done(lambda: future, lambda result: self.finished.put((name, result)))
+    def _start(self, tasks: list[list[Item]], is_alone: bool) -> None:
+        named = {next(self.names): items for items in tasks}
+        parcels = [pickle.dumps(Parcel(name, self.function, named[name])) for name in named]
+        futures = self.pool.client.map(pickle.loads, parcels, key=list(named))
+        for name, future in zip(named, futures, strict=True):
+            self.running[name] = _Task(future, named[name], is_alone)
+            self.pool.when_done(future.result, partial(self._finish, name))
+
+    def _finish(self, name: str, result: object) -> None:
+        self.finished.put((name, result))
 
     def _collect(self, name: str, result: bytes | BaseException) -> None:
         future, items, is_alone = self.running.pop(name)
