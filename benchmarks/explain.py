@@ -30,7 +30,7 @@ def compare(name, quick):
     table = as_table(work, puzzles)
     check_remaining(name, puzzles, mmpipe.verify_table(table, rules=work.rules, explain=True))
     seconds = {False: [], True: []}
-    for _ in range(1 if quick else 5):
+    for _ in range(1 if quick else 9):
         for explain, rounds in seconds.items():
             _, taken = timed(mmpipe.verify_table, table, rules=work.rules, explain=explain)
             rounds.append(taken / len(table))

@@ -51,7 +51,7 @@ class Layout(Protocol):
         """Room for a puzzle of this many turns."""
 
     def note(self, notes: Notes, turn: int, guesses: Bytes, scores: Bytes, row: int) -> None:
-        """Take a row of a batch as this turn of the puzzle."""
+        """Take a row of a batch as this turn of the puzzle. Turns come in order, from 0."""
 
     def candidates(self, notes: Notes, turn: int, shelf: int) -> Bitset:
         """The shelf's blocks that the turn does not rule out whole."""
