@@ -19,12 +19,12 @@ from benchmarks.table import Row, show
 #: For each family: puzzles in a full run, puzzles in a quick one, and the target.
 PLAN = {
     "12x12": (150, 30, 20),
-    "16x10 exact-only": (150, 30, 50),
-    "20x8": (36, 6, 50),
-    "24x8": (12, 3, 50),
+    "16x10 exact-only": (60, 15, 50),
+    "20x8": (20, 3, 50),
+    "24x8": (5, 3, 50),
 }
 #: When CP-SAT is cut off, its time counts as this, which can only understate the ratio.
-PEER_SECONDS, QUICK_PEER_SECONDS = 20.0, 4.0
+PEER_SECONDS, QUICK_PEER_SECONDS = 15.0, 3.0
 
 
 def measure(quick: bool = False, seed: int | None = None) -> list[Row]:

@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import mmpipe
 from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.reference import fits
 from mmpipe.engine.search import answers as answering
@@ -20,7 +19,9 @@ from mmpipe.engine.search.arithmetic import TOO_MANY
 from mmpipe.engine.search.counting import count_codes
 from mmpipe.engine.search.searches import Search
 from mmpipe.errors import RunError
+from mmpipe.game.record import read_record
 from mmpipe.game.rules import ABSENT, MISPLACED
+from mmpipe.records.wordlist import load_rules
 from tests.engine.search.puzzles import (
     FEEDBACKS,
     any_history,
@@ -54,10 +55,11 @@ def ticking(monkeypatch):
 
 @pytest.mark.parametrize("case", [c for c in CASES if c["id"] != SLOW], ids=lambda case: case["id"])
 def test_known_counts(case):
-    result = mmpipe.verify(case["history"], rules=case["rules"], budget_seconds=600)
-    assert (result.count, result.count_exact) == (case["expect"]["count"], True)
+    rules = load_rules(case["rules"])
+    count, exact, _, codes = solve(rules, read_record({"history": case["history"]}, rules).history)
+    assert (count, exact) == (case["expect"]["count"], True)
     if case["expect"].get("first"):
-        assert result.examples[0] == case["expect"]["first"]
+        assert rules.spell(codes[0]) == case["expect"]["first"]
 
 
 @pytest.mark.parametrize("feedback", FEEDBACKS)
@@ -194,9 +196,9 @@ def test_compiling_is_not_charged_to_the_budget(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("code", "why"), [(b"\1\2\3", "a wrong score"), (b"\1\4\4", "a repeat"), (b"\0\2\4", "a zero")]
+    "code", [b"\1\2\3", b"\1\4\4", b"\0\2\4"], ids=["wrong score", "repeat", "leading zero"]
 )
-def test_an_example_that_does_not_fit_is_an_error(code, why, monkeypatch):
+def test_an_example_that_does_not_fit_is_an_error(code, monkeypatch):
     rules = make_rules(3, 10, repeats=False, leading_zero=False, feedback="exact")
     examples = np.frombuffer(bytearray(b"\1\5\6" + code), np.uint8).reshape(2, 3)
     monkeypatch.setattr(answering.Race, "settle", lambda _: race.Finding(2, True, False, examples))

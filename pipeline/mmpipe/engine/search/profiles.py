@@ -15,14 +15,14 @@ its top bit set: overspending clears that bit and never borrows from the next by
 import numpy as np
 
 from mmpipe.engine.batch import Bytes, Ints
-from mmpipe.engine.jit import bare_kernel
-from mmpipe.engine.search.arithmetic import Words
+from mmpipe.engine.jit import bare_kernel, inlined
+from mmpipe.engine.search.arithmetic import Records, Words
 from mmpipe.engine.search.puzzle import Puzzle
 
 SOLVENT = 0x80
 ALL_SOLVENT = np.uint64(0x8080808080808080)
 #: A tally that a symbol may have, and the most copies that it can stand for.
-OPTION = np.dtype([("tally", np.int64), ("room", np.int64)])
+OPTION = np.dtype([("symbol", np.uint64), ("tally", np.int64), ("room", np.int64)])
 
 
 def caps_of(puzzle: Puzzle) -> Ints:
@@ -46,7 +46,9 @@ class Profiles:
         self._budgets = np.zeros((symbols + 1, words), np.uint64)
         self._cursors = np.zeros(symbols + 1, np.int64)
         costs, budgets = self._costs.view(np.uint8), self._budgets[0].view(np.uint8)
-        _price(puzzle, caps, self._options, self._starts, costs, budgets)
+        _price(
+            puzzle, caps, np.zeros(symbols, np.int64), self._options, self._starts, costs, budgets
+        )
 
     def take(self, most: int, quota: int) -> tuple[Bytes, int]:
         """The next profiles, as (profile, symbol), and the work that they took."""
@@ -77,11 +79,18 @@ def _find_caps(held: Bytes, reach: int, least: Ints, most: Ints, caps: Ints) -> 
 
 @bare_kernel
 def _price(
-    puzzle: Puzzle, caps: Ints, options: Ints, starts: Ints, costs: Bytes, budgets: Bytes
+    puzzle: Puzzle,
+    caps: Ints,
+    guessed: Ints,
+    options: Records,
+    starts: Ints,
+    costs: Bytes,
+    budgets: Bytes,
 ) -> None:
-    """List symbol s's options at `starts[s]:starts[s + 1]`, with their costs (option, budget).
+    """List the options at depth d in `starts[d]:starts[d + 1]`, with their costs (option, budget).
 
-    Tallies near the average come first, because most codes have them.
+    Each depth has one symbol. The most guessed come first, because they spend budgets soonest; and
+    tallies near the average come first, because most codes have them. `guessed` starts as zeros.
     """
     length, turns = puzzle.length, len(puzzle.common)
     for budget in range(len(budgets)):
@@ -90,17 +99,20 @@ def _price(
         budgets[3 * turn] += puzzle.common[turn]
         budgets[3 * turn + 1] += length - puzzle.common[turn]
         budgets[3 * turn + 2] += length - puzzle.common[turn]
+        for symbol in range(len(caps)):
+            guessed[symbol] += puzzle.held[turn, symbol]
     budgets[3 * turns] += length
 
     option = starts[0] = 0
-    for symbol in range(len(caps)):
+    for depth in range(len(caps)):
+        symbol = _take_largest(guessed)
         cap = caps[symbol]
         average = min(length // len(caps), cap)
         for step in range(2 * cap + 1):
             tally = average + (step + 1) // 2 if step % 2 else average - step // 2
             if not puzzle.least[symbol] <= tally <= cap:
                 continue
-            options[option]["tally"] = tally
+            options[option]["symbol"], options[option]["tally"] = symbol, tally
             options[option]["room"] = puzzle.most[symbol] if tally == cap else tally
             for turn in range(turns):
                 held = puzzle.held[turn, symbol]
@@ -110,13 +122,22 @@ def _price(
                 costs[option, 3 * turn + 2] = tally - shared if puzzle.reach == 1 else 0
             costs[option, 3 * turns] = tally
             option += 1
-        starts[symbol + 1] = option
+        starts[depth + 1] = option
+
+
+@inlined
+def _take_largest(counts: Ints) -> int:
+    largest = 0
+    for i in range(len(counts)):
+        largest = i if counts[i] > counts[largest] else largest
+    counts[largest] = -1
+    return largest
 
 
 @bare_kernel
 def _walk(
     length: int,
-    options: Ints,
+    options: Records,
     starts: Ints,
     costs: Words,
     budgets: Words,
@@ -127,17 +148,18 @@ def _walk(
 ) -> tuple[int, int, int]:
     """Go depth first until `found` is full or the quota is spent; return (depth, found, work).
 
-    `cursors[s]` is symbol s's next option and `budgets[s]` what is left before it, for each s up
-    to `depth`. The walk is over at a depth of -1.
+    `cursors[d]` is the next option at depth d and `budgets[d]` what is left before it, for each d
+    up to `depth`. The walk is over at a depth of -1.
     """
     symbols, words = len(starts) - 1, costs.shape[1]
     count = work = 0
     while depth >= 0 and count < len(found) and work < quota:
         if depth == symbols:
             room = 0
-            for symbol in range(symbols):
-                found[count, symbol] = options[cursors[symbol] - 1]["tally"]
-                room += options[cursors[symbol] - 1]["room"]
+            for d in range(symbols):
+                chosen = options[cursors[d] - 1]
+                found[count, chosen["symbol"]] = chosen["tally"]
+                room += chosen["room"]
             count += room >= length
             work += symbols
             depth -= 1
