@@ -54,14 +54,14 @@ def run(folder, *sets):
 
 
 def generated(folder, count, *sets):
-    """The settings of a dataset that is now there."""
-    sets = (f"input.path={tempfile.mkdtemp(dir=folder)}", *sets)
-    assert run(folder, *sets, f"input.generate.count={count}").summary["rows"] == count
-    return sets
+    """The setting that names a new dataset. Its first run, which may compile, is not measured."""
+    path = f"input.path={tempfile.mkdtemp(dir=folder)}"
+    assert run(folder, path, *sets, f"input.generate.count={count}").summary["rows"] == count
+    return path
 
 
 def memory(folder, rows):
-    small, large = (run(folder, *generated(folder, n)).memory / MIB for n in (rows // 10, rows))
+    small, large = (run(folder, generated(folder, n)).memory / MIB for n in (rows // 10, rows))
     ours, other = f"{large:,.0f} MiB", f"{small:,.0f} MiB at {rows // 10:,}"
     return [
         Row(
@@ -76,8 +76,8 @@ def memory(folder, rows):
 
 
 def speed_up(folder, rows):
-    game = "rules={length: 10, alphabet: ABCDEFGH}", "input.generate.turns=9"
-    sets = generated(folder, rows, *game)[:2]
+    rules = "rules={length: 10, alphabet: ABCDEFGH}"
+    sets = rules, generated(folder, rows, rules, "input.generate.turns=9")
     one, two = (run(folder, *sets, f"cluster.workers={workers}") for workers in (1, 2))
     assert one.summary["solution_counts"] == two.summary["solution_counts"]
     title = f"two workers against one, on {rows:,} puzzles of 10 by 8"

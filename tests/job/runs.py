@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from mmpipe.job.config import config_from
 from mmpipe.job.output import part_name
+from mmpipe.job.pool import report_rows
 from mmpipe.job.run import run_job
 
 PATIENCE = 120  # seconds; reached only when a test is about to fail
@@ -213,3 +214,8 @@ class Recorder:
 
     def notice(self, message):
         self.notices.append(message)
+
+
+def report_until_there(path):
+    """A piece of work that is seven rows in, and stays so until the path exists."""
+    wait_for(lambda: report_rows(7) and path.exists())

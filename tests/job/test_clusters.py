@@ -15,6 +15,8 @@ from distributed import Client, Security
 
 import mmpipe
 from mmpipe.errors import RunError
+from mmpipe.job.cluster import DaskPool
+from mmpipe.job.pool import Work
 from tests.job.runs import (
     PATIENCE,
     Command,
@@ -25,6 +27,7 @@ from tests.job.runs import (
     kill,
     parts,
     puzzles,
+    report_until_there,
     rows,
     run,
     save,
@@ -114,6 +117,19 @@ def test_the_scheduler_holds_only_a_window_of_tasks(tmp_path, cluster):
     assert 0 < max(held) < 30
 
 
+def test_a_long_task_reports_its_rows_as_it_goes(tmp_path, cluster):
+    heard, results = tmp_path / "heard", []
+
+    def beat(rows):
+        if rows == 7:
+            heard.touch()
+
+    work = Work(report_until_there, [heard], [1], lambda _, result: results.append(result), beat)
+    with cluster.worker(env=importing_from(Path(__file__).parents[2])):
+        DaskPool(cluster.client, PATIENCE, print).run(work)
+    assert results == [None]
+
+
 def test_workers_join_and_leave_in_mid_run(folder, cluster):
     with ThreadPoolExecutor(1) as thread, gate(folder / "out", "b.parquet", 1) as held:
         running = thread.submit(run, folder, SHARDS, client=cluster.client)
@@ -183,8 +199,11 @@ def test_a_run_gives_up_when_there_is_no_scheduler(folder):
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         address = f"cluster.address=tcp://127.0.0.1:{unanswered.getsockname()[1]}"
-        with pytest.raises(RunError, match="cannot reach the Dask scheduler"):
-            run(folder, address, "cluster.wait_seconds=0.3")
+        for wrong in (address, "cluster.address=nonsense://127.0.0.1"):
+            with command(folder, wrong, "cluster.wait_seconds=0.3") as started:
+                assert started.exit_code() == 3
+                assert "cannot reach the Dask scheduler" in started.said()
+                assert "Traceback" not in started.said()
     with pytest.raises(RunError, match="did not appear"):
         run(folder, f"cluster.scheduler_file={folder}/absent.json", "cluster.wait_seconds=0.1")
 

@@ -109,6 +109,7 @@ def test_the_loss_of_the_local_cluster_ends_the_run(folder, victim):
         kill(scheduler if victim == "scheduler" else worker.parent())
         assert started.exit_code() == 3
         assert re.search("cluster stopped|lost the connection", started.said())
+        assert "Traceback" not in started.said()
         assert_all_end(started)
     assert_a_rerun_mends(folder)
 

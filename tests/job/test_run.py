@@ -125,6 +125,8 @@ def test_a_field_that_no_record_has_is_a_warning(folder):
     assert run(folder, "input.fields.secret=secret").warnings == []
     warnings = run(folder, "input.fields.secret=answr", "input.fields.expected=labl").warnings
     assert ["answr" in warnings[0], "labl" in warnings[1]] == [True, True]
+    [warning] = run(folder, "output.group_by=[level, levl]").warnings
+    assert "levl" in warning
 
 
 def test_what_a_reader_assumed_is_a_warning_even_when_reused(folder):

@@ -18,6 +18,7 @@ from mmpipe.version import __version__
 Gate = Literal["invalid", "infeasible", "unknown", "ambiguous", "wrong_secret", "wrong_label"]
 
 CONFIG_VERSION = 1
+_MOST_WORKERS = 4096
 
 
 def _gates(given: object) -> object:
@@ -33,9 +34,13 @@ def _gates(given: object) -> object:
 
 
 def _workers(given: object) -> object:
-    if given != "auto" and not 0 <= (-1 if (count := whole(given)) is None else count) <= 4096:
-        raise ValueError(f"must be auto or a whole number from 0 to 4096, not {shown(given)}")
-    return given if given == "auto" else whole(given)
+    if given == "auto":
+        return given
+    if (count := whole(given)) is None or not 0 <= count <= _MOST_WORKERS:
+        raise ValueError(
+            f"must be auto or a whole number up to {_MOST_WORKERS}, not {shown(given)}"
+        )
+    return count
 
 
 def _memory(given: object) -> object:

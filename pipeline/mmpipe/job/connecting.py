@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import logging
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -68,13 +70,28 @@ def _client(wait_seconds: float, **where: str | None) -> Iterator[Client]:
     from distributed import Client
 
     timeout = min(wait_seconds, _LONGEST_CONNECT_SECONDS)
+    # In two steps, so that one that fails to connect can be closed too. Left to its finaliser,
+    # it would print a traceback as Python exits.
+    client = Client.__new__(Client)
     try:
-        client = Client(**where, timeout=timeout, set_as_default=False, name="mmpipe")
-    except Exception as error:
-        place = "".join(map(str, where.values()))
-        raise RunError(f"cannot reach the Dask scheduler at {place}: {error}") from None
-    try:
+        try:
+            Client.__init__(client, **where, timeout=timeout, set_as_default=False, name="mmpipe")
+        except Exception as error:
+            place = "".join(map(str, where.values()))
+            raise RunError(f"cannot reach the Dask scheduler at {place}: {error}") from None
         yield client
     finally:
-        with suppress(Exception):  # the scheduler may be gone
-            client.close(timeout=2)
+        _close(client)
+
+
+def _close(client: Client) -> None:
+    """If the scheduler is gone, closing cancels a reconnection, which Dask logs as an error."""
+
+    def is_news(record: logging.LogRecord) -> bool:
+        return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
+
+    log = logging.getLogger("distributed.client")
+    log.addFilter(is_news)
+    with suppress(Exception):
+        client.close(timeout=2)
+    log.removeFilter(is_news)

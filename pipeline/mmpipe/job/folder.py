@@ -10,6 +10,7 @@ from typing import BinaryIO, cast
 
 from pydantic import BaseModel, ValidationError
 
+from mmpipe.errors import RunError
 from mmpipe.job.digests import HashingSink, digest_of, sealed, unsealed
 from mmpipe.job.failures import Fatal
 from mmpipe.job.lock import locked
@@ -64,7 +65,10 @@ class Folder:
     @contextmanager
     def held(self) -> Iterator[None]:
         """Raises LockedError."""
-        self.store.make_folder(self.state)
+        try:
+            self.store.make_folder(self.state)
+        except OSError as error:
+            raise RunError(f"cannot write to {self}: {error.strerror or error}") from None
         with locked(self.store, self.state, str(self)):
             for entry in self.store.children(self.state):
                 if entry.name.startswith(_STAGING):

@@ -114,11 +114,10 @@ def _whole_path(path: str, folder: Path) -> str:
         return path
     if "\0" in path:
         raise ConfigError("a path cannot hold a null character")
-    whole = folder.absolute() / os.path.expanduser(path)
+    parts = (folder.absolute() / os.path.expanduser(path)).parts
     # After a link, `..` means the parent of the link's target, so it cannot simply be cancelled.
-    ups = [at for at, part in enumerate(whole.parts) if part == ".."]
-    head, tail = whole.parts[: ups[-1] + 1 if ups else 1], whole.parts[ups[-1] + 1 if ups else 1 :]
-    return os.path.join(os.path.realpath(Path(*head)), *tail)
+    last_up = max((at for at, part in enumerate(parts) if part == ".."), default=0)
+    return os.path.join(os.path.realpath(Path(*parts[: last_up + 1])), *parts[last_up + 1 :])
 
 
 def _typed_option(key: str, text: str) -> object:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from mmpipe.errors import ConfigError, RunError
 from mmpipe.job.config import Config, Gate
 from mmpipe.job.secrets import public_config
-from mmpipe.job.tally import Tally
+from mmpipe.job.tally import NO_VALUE, Tally
 from mmpipe.parsing.sections import describe
 from mmpipe.parsing.values import printable
 from mmpipe.version import __version__
@@ -159,3 +159,6 @@ def _never_found(tally: Tally, config: Config) -> Iterator[str]:
     ):
         if query is not None and not found:
             yield f"input.fields.{name} is {query!r}, but no record had one, so none was checked"
+    for field, groups in tally.groups.items():
+        if set(groups) == {NO_VALUE}:
+            yield f"output.group_by has {field!r}, but no record had that field"
