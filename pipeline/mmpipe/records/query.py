@@ -1,7 +1,7 @@
 """A JMESPath expression, run on one record or, where it only picks and renames, on a table."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import jmespath
 import pyarrow as pa
@@ -21,7 +21,7 @@ class NotColumnar(Exception):
 class Query:
     def __init__(self, expression: str) -> None:
         self._expression = expression
-        self._tree: Any = jmespath.compile(expression).parsed
+        self._tree = cast(Node, jmespath.compile(expression).parsed)
         self._step = compiled(self._tree)
         nodes = list(_walk(self._tree))
         #: Every field that it names, at any depth.
