@@ -68,3 +68,11 @@ def test_json_text_reads_back(values, skipped):
     kind = pa.list_(pa.struct({"a": pa.string(), 'b"': pa.int16(), "c": pa.bool_()}))
     texts = json_text(pa.array(values, kind)[skipped:]).to_pylist()
     assert list(map(json.loads, texts)) == values[skipped:]
+
+
+@given(st.integers(0, 3), st.integers(0, 2), st.data())
+def test_json_text_of_rows_with_one_layout(width, skipped, data):
+    row = {"a": st.text("xy", min_size=width, max_size=width), "é": st.integers(0, 9)}
+    values = data.draw(st.lists(st.fixed_dictionaries(row), max_size=6))
+    texts = json_text(pa.array(values, pa.struct({"a": pa.string(), "é": pa.int16()}))[skipped:])
+    assert list(map(json.loads, texts.to_pylist())) == values[skipped:]

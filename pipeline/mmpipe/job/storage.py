@@ -138,6 +138,8 @@ class Store:
             descriptor = os.open(path, os.O_RDONLY)
             try:
                 os.fsync(descriptor)
+                if hasattr(os, "posix_fadvise"):  # the next part reuses its pages, which is quicker
+                    os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
             except OSError:
                 if not os.path.isdir(path):  # some network file systems cannot sync a folder
                     raise

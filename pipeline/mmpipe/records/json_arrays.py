@@ -53,8 +53,31 @@ def _join(fragments: list[Fragment], rows: int) -> pa.Array:
     if len(merged) == 1:
         only = merged[0]
         return repeated(only, rows).dictionary_decode() if isinstance(only, str) else only
+    if rows and all(isinstance(piece, str) or _has_one_width(piece) for piece in merged):
+        return _filled_in(merged, rows)
     pieces = [_scalar(piece) if isinstance(piece, str) else piece for piece in merged]
     return pc.binary_join_element_wise(*pieces, _scalar(""))
+
+
+def _has_one_width(texts: pa.Array) -> bool:
+    widths = np.diff(offsets_of(texts))
+    return bool(0 < widths.min() == widths.max())
+
+
+def _filled_in(fragments: list[Fragment], rows: int) -> pa.Array:
+    """Rows of one layout, as turns mostly are: copies of a form, with its blanks filled in."""
+    form, blanks = b"", []
+    for fragment in fragments:
+        if isinstance(fragment, str):
+            form += fragment.encode()
+        else:
+            width = len(data := bytes_of(fragment)) // rows
+            blanks.append((len(form), data.view(f"V{width}")))
+            form += bytes(width)
+    text = bytearray(form) * rows
+    for start, values in blanks:
+        np.ndarray(rows, values.dtype, text, start, (len(form),))[:] = values
+    return strings_from(text, np.arange(rows + 1) * len(form))
 
 
 def _fragments(array: pa.Array) -> list[Fragment]:
