@@ -21,6 +21,7 @@ from mmpipe.records.writers import result_writer, table_writer
 MASTERMIND = WORKLOADS["mastermind"]
 RENAMED = "hints[].{guess: try, exact: hit, misplaced: near}"
 FILTERED = "hints[?ok].{guess: try, exact: hit, misplaced: near}"
+COMPUTED = "hints[?hit >= `0`].{guess: try, exact: hit, misplaced: near}"
 PATTERN = r"(?P<guess>\w+): (?P<exact>\d)S (?P<misplaced>\d)B"
 
 
@@ -96,6 +97,7 @@ def shapes(rows):
     for what, data, name, reading, at_least in [
         ("`fields` that rename", hints, "a.jsonl", {"fields": {"history": RENAMED}}, 20_000),
         ("`fields` that filter", hints, "a.jsonl", {"fields": {"history": FILTERED}}, 20_000),
+        ("`fields` that compute", hints, "a.jsonl", {"fields": {"history": COMPUTED}}, 20_000),
         ("`pattern`", text, "a.jsonl", {"pattern": PATTERN}, 20_000),
         ("turns as lists", lines({"history": game} for game in games), "a.jsonl", {}, None),
         ("CSV, a turn a row", sheet.getvalue().encode(), "a.csv", {}, None),

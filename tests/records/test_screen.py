@@ -119,6 +119,22 @@ def test_the_screen_passes_every_valid_row_of_such_tables(seed, monkeypatch):
     assert by_model == [rejected.position for rejected in checked.rejected]
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_the_screen_equals_the_model_on_turns_found_in_text(seed):
+    dice = random.Random(seed)
+    pattern = [
+        r"(?P<guess>\w+): (?P<exact>\d+)S( (?P<misplaced>\d)B)?",
+        r"(?P<guess>\w*): (?P<black>\S*)S (?P<white>\S)",
+    ][seed % 2]
+    turns = ["AABB: 1S 0B", "cdef: 0S 2B", "ABCD: 4S 0B"] * 5 + ["AB: 1S 1B", "FFFF: 9S", "é", " "]
+    texts = [", ".join(dice.choices(turns, k=dice.randrange(4))) for _ in range(300)]
+    data = lines({"history": dice.choice([text] * 20 + [None])} for text in texts)
+    settings = {"pattern": pattern, "empty_ok": seed % 3 == 0, "drop_winning_turn": seed > 5}
+    slow = results(data, verify={"validation": "every-row"}, **settings)
+    assert results(data, **settings) == slow
+    assert {"feasible", "invalid"} <= {row["verdict"] for row in slow}
+
+
 def test_a_disagreement_stops_the_run(monkeypatch):
     real = screen_values.scores
     monkeypatch.setattr(screen_values, "scores", lambda *a: (real(*a)[0] * 0, real(*a)[1]))

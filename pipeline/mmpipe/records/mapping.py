@@ -6,15 +6,17 @@ from itertools import islice
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 from jmespath.exceptions import JMESPathError
 
+from mmpipe.engine.batch import starts_of
 from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.record import FIELDS, Context, Record, read_record
 from mmpipe.game.rules import MAX_TURNS
 from mmpipe.parsing.json_text import TooLarge, as_text, from_pairs, load_cell, pairs_of
 from mmpipe.parsing.values import absent, listing, shown
-from mmpipe.records.arrays import repeated, structs
+from mmpipe.records.arrays import decoded, lists, repeated, strings, structs
 from mmpipe.records.batch import Spoilt
 from mmpipe.records.query import NotColumnar, Query
 from mmpipe.records.settings import Recipe
@@ -39,6 +41,22 @@ def _readings(name: str) -> list[Query]:
     except JMESPathError:
         as_path = []
     return [Query.of_name(name), *as_path]
+
+
+def _turns_in(texts: pa.Array, pattern: re.Pattern[str]) -> pa.Array:
+    """Each text's matches as turns. Null where there is none, as the model must judge that."""
+    if texts.type != pa.string():
+        raise NotColumnar
+    turns: list[tuple[str | None, ...]] = []
+    lengths = np.zeros(len(texts), np.int64)
+    for row, text in enumerate(texts.to_pylist()):
+        if not absent(text):
+            found = [match.groups() for match in islice(pattern.finditer(text), MAX_TURNS + 1)]
+            lengths[row] = len(found)
+            turns += found
+    groups = pattern.groupindex.items()
+    fields = {name: strings([turn[number - 1] for turn in turns]) for name, number in groups}
+    return lists(structs(fields), starts_of(lengths), lengths > 0)
 
 
 class Mapper:
@@ -113,13 +131,13 @@ class Mapper:
 
     def columns(self, table: pa.Table) -> tuple[dict[str, pa.Array], dict[str, pa.Array]]:
         """The five fields and the carried ones, for a whole table. Raises NotColumnar."""
-        if self._pattern is not None:
-            raise NotColumnar
         given = {key: repeated(value, table.num_rows) for key, value in self._constants.items()}
         for name, chunks in zip(table.column_names, table.columns, strict=True):
             given[name] = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
         records = structs(given)
         fields = {field: query.column(records) for field, query in self.queries.items()}
+        if self._pattern is not None:
+            fields["history"] = _turns_in(decoded(fields["history"]), self._pattern)
         return fields, {
             name: queries[0 if name in given else -1].column(records)
             for name, queries in self._carried.items()

@@ -1,16 +1,28 @@
-"""A JMESPath expression, run on one record or, where it only picks and renames, on a table."""
+"""A JMESPath expression, run on one record or, where it only picks and filters, on a table."""
 
 from collections.abc import Iterator
 from typing import Any, Self, cast
 
 import jmespath
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from jmespath.exceptions import JMESPathError
 
+from mmpipe.engine.batch import Flags, starts_of
 from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.parsing.json_text import RepeatedKey, dump_json, load_cell
 from mmpipe.parsing.values import printable, shown
-from mmpipe.records.arrays import is_valid, lists, offsets_of, repeated, structs
+from mmpipe.records.arrays import (
+    decoded,
+    is_valid,
+    lists,
+    offsets_of,
+    repeated,
+    structs,
+    to_arrow,
+    to_numpy,
+)
 from mmpipe.records.query_steps import Node, compiled
 
 
@@ -86,12 +98,42 @@ def _evaluate(node: Node, values: pa.Array) -> pa.Array:
     elif kind == "multi_select_dict":
         fields = {pair["value"]: _evaluate(pair["children"][0], values) for pair in children}
         return structs(fields, is_valid(values))
-    elif kind == "projection" and children[1]["type"] == "multi_select_dict":
-        source = children[0]["children"][0] if children[0]["type"] == "flatten" else children[0]
-        outer = _evaluate(source, values)
-        if pa.types.is_list(outer.type) and pa.types.is_struct(outer.type.value_type):
-            starts = offsets_of(outer)
-            items = outer.values[starts[0] : starts[-1]]
-            if not items.null_count:  # a projection drops them
-                return lists(_evaluate(children[1], items), starts - starts[0], is_valid(outer))
+    elif kind == "identity":
+        return values
+    elif kind in ("projection", "filter_projection"):
+        return _projected(values, *children)
     raise NotColumnar
+
+
+def _projected(
+    values: pa.Array, source: Node, each: Node, condition: Node | None = None
+) -> pa.Array:
+    outer = _evaluate(source["children"][0] if source["type"] == "flatten" else source, values)
+    if not (pa.types.is_list(outer.type) and pa.types.is_struct(outer.type.value_type)):
+        raise NotColumnar
+    starts = offsets_of(outer)
+    items, starts = outer.values[starts[0] : starts[-1]], starts - starts[0]
+    found = _evaluate(each, items)
+    kept = is_valid(found)  # a projection drops nulls
+    if condition is not None:
+        kept = kept & _holds(condition, items)
+    if kept.all():
+        return lists(found, starts, is_valid(outer))
+    bounds = starts_of(kept.astype(np.int64))[starts]
+    return lists(found.filter(to_arrow(kept)), bounds, is_valid(outer))
+
+
+def _holds(condition: Node, items: pa.Array) -> Flags:
+    """Where a flag is set, or where two texts are equal, or differ."""
+    if condition["type"] == "comparator" and condition["value"] in ("eq", "ne"):
+        left, right = (decoded(_evaluate(side, items)) for side in condition["children"])
+        if left.type == right.type == pa.string():
+            equal = _is_set(pc.equal(left, right)) | ~(is_valid(left) | is_valid(right))
+            return equal if condition["value"] == "eq" else ~equal
+    elif (flags := _evaluate(condition, items)).type == pa.bool_():
+        return _is_set(flags)
+    raise NotColumnar
+
+
+def _is_set(flags: pa.Array) -> Flags:
+    return np.where(is_valid(flags), to_numpy(flags), False)
