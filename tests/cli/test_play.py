@@ -1,4 +1,5 @@
 import json
+import signal
 import sys
 
 import pexpect
@@ -16,7 +17,14 @@ def secret_of(rules, seed):
 
 def terminal(*arguments):
     command = ["-m", "mmpipe", "play", *map(str, arguments)]
-    return pexpect.spawn(sys.executable, command, encoding="utf-8", timeout=200)
+    return pexpect.spawn(
+        sys.executable,
+        command,
+        encoding="utf-8",
+        timeout=200,
+        # Tests that a shell starts in the background inherit an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
 
 
 def say(player, prompt, line, reply):
