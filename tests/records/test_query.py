@@ -16,7 +16,10 @@ VALUES = st.recursive(
 
 @pytest.mark.parametrize(
     "expression",
-    ["a", "a.b", "a[]", "a[*].b", "a[].{x: a, y: b.a}", "a[?b]", "a[?b == `1`].a | [0]", "a[][].b"],
+    [
+        *("a", "a.b", "a[]", "a[*].b", "a[].{x: a, y: b.a}", "a[][].b"),
+        *("a[?b]", "a[?b == `1`].a | [0]", "a[?a != b]", "a[?b >= b]"),
+    ],
 )
 @given(st.fixed_dictionaries({"a": VALUES | st.lists(st.dictionaries(KEYS, VALUES))}))
 def test_compiled_steps_equal_the_library(expression, record):

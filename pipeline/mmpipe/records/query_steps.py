@@ -60,12 +60,26 @@ def _project(_: Node, source: Step, each: Step, condition: Step | None = None) -
     return projected
 
 
+def _compare(node: Node, left: Step, right: Step) -> Step:
+    holds = _INTERPRETER.COMPARATOR_FUNC[node["value"]]
+
+    def compared(value: Any) -> Any:
+        one, other = left(value), right(value)
+        if type(one) is type(other) and type(one) in (int, str):
+            return holds(one, other)
+        return _INTERPRETER.visit(node, value)  # mixed types have rules of their own
+
+    return compared
+
+
 def _is_true(value: Any) -> bool:
     """In JMESPath, zero is true."""
     return value is True or not (value is None or value is False or value in ("", [], {}))
 
 
 _BUILDERS: dict[str, Callable[..., Step]] = {
+    "comparator": _compare,
+    "literal": lambda node: lambda _: node["value"],
     "field": _field,
     "identity": _chain,
     "key_val_pair": lambda _, step: step,
