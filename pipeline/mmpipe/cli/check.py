@@ -11,7 +11,7 @@ from mmpipe.game.notation import describe_score
 from mmpipe.game.record import Record, read_record
 from mmpipe.game.rules import Rules
 from mmpipe.parsing.json_text import dump_json
-from mmpipe.parsing.values import printable, shown, some
+from mmpipe.parsing.values import counted, printable, shown
 from mmpipe.records.rejected import Rejected
 from mmpipe.records.result import Result
 from mmpipe.records.settings import Verifying
@@ -48,7 +48,7 @@ def _turn(text: str, rules: Rules) -> tuple[str, str]:
 
 
 def codes_that_fit(result: Result) -> str:
-    fit = f"{some(result.count or 0, 'code')} fit{'s' * (result.count == 1)}"
+    fit = f"{counted(result.count or 0, 'code')} fit{'s' * (result.count == 1)}"
     return fit if result.count_exact else f"at least {fit}"
 
 

@@ -9,7 +9,7 @@ from mmpipe.game.record import Record
 from mmpipe.job.config import Config
 from mmpipe.job.failures import public, sentence
 from mmpipe.job.preview import PlannedFile, plan_job
-from mmpipe.parsing.values import printable, some
+from mmpipe.parsing.values import counted, printable
 from mmpipe.records.settings import Recipe
 from mmpipe.records.source import preview
 
@@ -18,7 +18,7 @@ _FILES_LISTED, _FILES_OPENED, _RECORDS, _TURNS = 20, 3, 3, 8
 
 def show_plan(config: Config) -> Exit:
     plan = plan_job(config)
-    lines = [f"{some(len(plan.files), 'file')} in {some(plan.shards, 'shard')}"]
+    lines = [f"{counted(len(plan.files), 'file')} in {counted(plan.shards, 'shard')}"]
     lines += [f"  {file.name}: {_about(file)}" for file in plan.files[:_FILES_LISTED]]
     if len(plan.files) > _FILES_LISTED:
         lines.append(f"  and {len(plan.files) - _FILES_LISTED:,} more")
@@ -37,9 +37,9 @@ def show_plan(config: Config) -> Exit:
 def _about(file: PlannedFile) -> str:
     if file.error:
         return "cannot be read"
-    size = "to be generated" if file.size is None else some(file.size, "byte")
-    rows = [] if file.rows is None else [some(file.rows, "row")]
-    return ", ".join([str(file.format), size, *rows, some(file.shards, "shard")])
+    size = "to be generated" if file.size is None else counted(file.size, "byte")
+    rows = [] if file.rows is None else [counted(file.rows, "row")]
+    return ", ".join([str(file.format), size, *rows, counted(file.shards, "shard")])
 
 
 def _first_records(file: PlannedFile, recipe: Recipe) -> Iterator[str]:

@@ -10,7 +10,7 @@ from typing import IO
 from mmpipe.errors import ConfigError
 from mmpipe.game.rules import Rules
 from mmpipe.parsing.sections import checked
-from mmpipe.parsing.values import printable, some
+from mmpipe.parsing.values import counted, printable
 from mmpipe.records.formats.names import writable_format
 from mmpipe.records.generate import Generating, generate_tables
 from mmpipe.records.settings import OutputFormat
@@ -39,7 +39,7 @@ def write_puzzles(written_rules: str, keys: dict[str, object], path: Path) -> No
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-    print(printable(f"wrote {some(generating.count, 'puzzle')} to {path}"), file=sys.stderr)
+    print(printable(f"wrote {counted(generating.count, 'puzzle')} to {path}"), file=sys.stderr)
 
 
 def _write(rules: Rules, generating: Generating, format: OutputFormat, sink: IO[bytes]) -> None:

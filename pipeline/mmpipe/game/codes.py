@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.rules import Code, Rules
-from mmpipe.parsing.values import shown, some, whole
+from mmpipe.parsing.values import counted, shown, whole
 
 _PUNCTUATION = ",;[]()'\""
 _LONGEST_TEXT = 1 << 16
@@ -57,7 +57,7 @@ def read_code(written: object, rules: Rules, pad_zeros: bool = False) -> Code:
         hint = ""
         if isinstance(written, str) and _lost_zeros(written.strip(), rules):
             hint = "; if it lost its leading zeros, set input.pad_zeros"
-        raise ValueError(f"has {some(len(symbols), 'symbol')}, not {rules.length}{hint}")
+        raise ValueError(f"has {counted(len(symbols), 'symbol')}, not {rules.length}{hint}")
     return bytes([_number(symbol, rules) for symbol in symbols])
 
 

@@ -14,7 +14,7 @@ from mmpipe.game.rules import (
     Score,
 )
 from mmpipe.game.scoring import spell_marks
-from mmpipe.parsing.values import shown, some
+from mmpipe.parsing.values import counted, shown
 
 PLAIN_MARKS = Notation(exact=("G",), misplaced=("Y",), absent=("-",))
 
@@ -101,7 +101,7 @@ def _read_counts(text: str, notation: Notation, fields: tuple[str, ...]) -> dict
 
 def name_numbers(numbers: list[int], fields: tuple[str, ...]) -> dict[str, int]:
     if len(numbers) != len(fields):
-        given = some(len(numbers), "number")
+        given = counted(len(numbers), "number")
         raise ValueError(f"gives {given}, but a score in this game is {' and '.join(fields)}")
     return dict(zip(fields, numbers, strict=True))
 

@@ -19,7 +19,7 @@ from mmpipe.job.output import foreign_files, refuse_foreign
 from mmpipe.job.pool import Pool, Work, report_rows
 from mmpipe.job.storage import locate
 from mmpipe.job.watcher import Progress, Watcher
-from mmpipe.parsing.values import some
+from mmpipe.parsing.values import counted
 from mmpipe.records.formats.names import known_extension
 from mmpipe.records.generate import Generating, generate_tables
 from mmpipe.records.settings import OutputFormat
@@ -156,7 +156,7 @@ def generate(generator: Generator, pool: Pool, watcher: Watcher, fresh: bool) ->
         reused += (piece.stop - piece.start) * was_there
         beat(0)
 
-    watcher.stage("generating", some(total, "record"))
+    watcher.stage("generating", counted(total, "record"))
     with _held_in_turn(folder, watcher):
         names = {piece.name for piece in slices}
         if not generator.only_file:

@@ -20,7 +20,7 @@ from mmpipe.job.survey import Survey, Surveyor
 from mmpipe.job.surveying import forget_surveys, survey_or_recall
 from mmpipe.job.task import Job
 from mmpipe.job.watcher import Finish, Silent, Watcher
-from mmpipe.parsing.values import some
+from mmpipe.parsing.values import counted
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -68,7 +68,7 @@ def run_job(
 def _verify(
     config: Config, job: Job, files: Sequence[InputFile], pool: Pool, watcher: Watcher
 ) -> Ledger:
-    watcher.stage("surveying", some(len(files), "file"))
+    watcher.stage("surveying", counted(len(files), "file"))
     surveyor = Surveyor(job.recipe, config.cluster.shard_rows)
     surveys = survey_or_recall(files, surveyor, pool, watcher, job.output)
     plan: list[Shard] = []
@@ -81,7 +81,7 @@ def _verify(
         ledger.fail(name, None, failed.error)
     # A file that cannot be read today may be back tomorrow, so its parts stay.
     output.remove_stale(job.output, set(map(job.part, plan)), spared=unreadable)
-    watcher.stage("verifying", f"{some(len(files), 'file')} in {some(len(plan), 'shard')}")
+    watcher.stage("verifying", f"{counted(len(files), 'file')} in {counted(len(plan), 'shard')}")
     pool.run(Work(job, plan, [shard.fill for shard in plan], ledger.done, ledger.beat))
     failed_already = {failure.source for failure in ledger.failures()}
     for file in changed_files(file for file in files if file.name not in failed_already):

@@ -94,9 +94,11 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def some(count: int, thing: str) -> str:
+def counted(count: int, thing: str) -> str:
     """
-    >>> some(1, "code"), some(1296, "code")
+    >>> counted(1, "code"), counted(1296, "code")
     ('1 code', '1,296 codes')
+    >>> counted(1, "record"), counted(1500, "record")
+    ('1 record', '1,500 records')
     """
     return f"{count:,} {thing}{'' if count == 1 else 's'}"

@@ -10,8 +10,9 @@ from mmpipe.game.codes import read_code
 from mmpipe.game.notation import describe_score
 from mmpipe.game.rules import Code, Rules, Score
 from mmpipe.game.scoring import score
+from mmpipe.parsing.values import counted
 from mmpipe.records.evidence import logged_score, result_rules
-from mmpipe.report.words import clipped, counted, joined
+from mmpipe.report.words import clipped, joined
 
 _MOST_TURNS = 12
 _MOST_PEGS = 8

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from mmpipe.game.faults import ErrorCode
 from mmpipe.job.summary import Failure, Summary
 from mmpipe.job.tally import VERDICTS
-from mmpipe.report.words import clipped, counted, percent
+from mmpipe.parsing.values import counted
+from mmpipe.report.words import clipped, percent
 
 _VERDICTS = {
     "feasible": "some code fits every turn",

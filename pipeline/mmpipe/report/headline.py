@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from mmpipe.job.summary import Summary
-from mmpipe.report.words import agreeing, counted, joined, percent
+from mmpipe.parsing.values import counted
+from mmpipe.report.words import agreeing, joined, percent
 
 Tone = Literal["good", "bad", "open"]
 

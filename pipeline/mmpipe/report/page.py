@@ -10,6 +10,7 @@ import jinja2
 
 from mmpipe.job.summary import Summary
 from mmpipe.job.watcher import Part
+from mmpipe.parsing.values import counted
 from mmpipe.report import figures, plots, words
 from mmpipe.report.headline import headline
 
@@ -30,7 +31,7 @@ def render_page(summary: Summary, parts: Sequence[Part]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for helper in (words.clipped, words.counted, words.duration, words.percent):
+    for helper in (words.clipped, counted, words.duration, words.percent):
         templates.filters[helper.__name__] = helper
     templates.filters["number"] = "{:,}".format
     groups = list(summary.groups.items())[:_MOST_GROUP_TABLES]

@@ -10,8 +10,9 @@ from rich.table import Column
 from rich.text import Text
 
 from mmpipe.job.watcher import Progress, Stage, Watcher
+from mmpipe.parsing.values import counted
 from mmpipe.report.terminal import Stderr
-from mmpipe.report.words import clipped, compact, counted, duration
+from mmpipe.report.words import clipped, compact, duration
 
 _LEAST_GAP, _MOST_GAP = 5.0, 600.0  # seconds between a log's lines of progress
 

@@ -7,9 +7,10 @@ from rich.console import Console
 from rich.text import Text
 
 from mmpipe.job.summary import Summary
+from mmpipe.parsing.values import counted
 from mmpipe.report import figures
 from mmpipe.report.headline import headline
-from mmpipe.report.words import clipped, counted, duration
+from mmpipe.report.words import clipped, duration
 
 _STYLES = {"good": "bold green", "bad": "bold red", "open": "bold yellow"}
 _MOST_LINES = 10

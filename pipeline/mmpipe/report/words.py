@@ -5,14 +5,6 @@ from collections.abc import Sequence
 from mmpipe.parsing.values import printable
 
 
-def counted(count: int, noun: str) -> str:
-    """
-    >>> counted(1, "record"), counted(1500, "record")
-    ('1 record', '1,500 records')
-    """
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def agreeing(count: int, singular: str, plural: str) -> str:
     """
     >>> agreeing(1, "is invalid", "are invalid")
