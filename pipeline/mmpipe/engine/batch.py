@@ -26,6 +26,11 @@ def starts_of(lengths: Ints) -> Ints:
     return starts
 
 
+def starts_of_kept(kept: Flags, starts: Ints) -> Ints:
+    """Where each of these runs begins once only the kept items are left."""
+    return starts_of(kept.astype(np.int64))[starts]
+
+
 def code_array(codes: Sequence[Code], length: int) -> Bytes:
     """Codes as (code, position). Writable, like every kernel's input: one type, one compile."""
     return np.frombuffer(bytearray().join(codes), np.uint8).reshape(-1, length)

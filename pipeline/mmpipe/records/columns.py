@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mmpipe.engine.batch import Bytes, Flags, Histories, Ints, Reasons, starts_of
+from mmpipe.engine.batch import Bytes, Flags, Histories, Reasons, starts_of_kept
 from mmpipe.game.rules import MARK_LETTERS, SCORE_FIELDS, Rules
 from mmpipe.records.arrays import lists, nulls, strings, strings_from, structs, to_arrow
 from mmpipe.records.findings import Findings
@@ -65,8 +65,7 @@ def explain_columns(
         if not known.any():
             return nulls(rows, pa.list_(pa.int16()))
         flags = flags & np.repeat(known, lengths)
-        bounds: Ints = starts_of(flags.astype(np.int64))[starts]
-        return lists(to_arrow(numbers.compress(flags)), bounds, known)
+        return lists(to_arrow(numbers.compress(flags)), starts_of_kept(flags, starts), known)
 
     choices = np.full(rows, -1)
     choices[list(sentences)] = np.arange(len(sentences))

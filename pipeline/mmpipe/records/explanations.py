@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from mmpipe.engine.batch import Bytes, Effort, Flags, Ints, Reasons, starts_of
+from mmpipe.engine.batch import Bytes, Effort, Flags, Ints, Reasons, starts_of_kept
 from mmpipe.engine.rescore import score_all
 from mmpipe.engine.solve import solve
 from mmpipe.game.notation import describe_score
@@ -101,7 +101,7 @@ class Explanations:
 
     def _witnesses(self, puzzles: Ints, turns: Flags) -> tuple[Bytes, Flags]:
         """For each puzzle a code that fits these turns, if one is found in time."""
-        sizes = np.diff(starts_of(turns.astype(np.int64))[self._histories.starts])[puzzles]
+        sizes = np.diff(starts_of_kept(turns, self._histories.starts))[puzzles]
         answers = solve(self._rules, only_turns(self._histories, turns, sizes), self._effort)
         found = np.diff(answers.example_starts) > 0
         self.ran_out[puzzles] = ~found

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from jmespath.exceptions import JMESPathError
 
-from mmpipe.engine.batch import Flags, starts_of
+from mmpipe.engine.batch import Flags, starts_of_kept
 from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.parsing.json_text import RepeatedKey, dump_json, load_cell
 from mmpipe.parsing.values import printable, shown
@@ -119,8 +119,7 @@ def _projected(
         kept = kept & _holds(condition, items)
     if kept.all():
         return lists(found, starts, is_valid(outer))
-    bounds = starts_of(kept.astype(np.int64))[starts]
-    return lists(found.filter(to_arrow(kept)), bounds, is_valid(outer))
+    return lists(found.filter(to_arrow(kept)), starts_of_kept(kept, starts), is_valid(outer))
 
 
 def _holds(condition: Node, items: pa.Array) -> Flags:
