@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 from mmpipe.job.config import config_from
 from mmpipe.job.output import part_name
@@ -19,6 +20,8 @@ from mmpipe.job.pool import report_rows
 from mmpipe.job.run import run_job
 
 PATIENCE = 120  # seconds; reached only when a test is about to fail
+SHARDS = "cluster.shard_rows=20"  # three shards for each file of the `folder` fixture
+LINUX_ONLY = pytest.mark.skipif(sys.platform != "linux", reason="looks at processes in /proc")
 
 
 def puzzles(count, seed=0):

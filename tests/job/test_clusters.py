@@ -3,7 +3,6 @@
 import json
 import shutil
 import socket
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +17,9 @@ from mmpipe.errors import RunError
 from mmpipe.job.cluster import DaskPool
 from mmpipe.job.pool import Work
 from tests.job.runs import (
+    LINUX_ONLY,
     PATIENCE,
+    SHARDS,
     Command,
     Recorder,
     command,
@@ -35,9 +36,8 @@ from tests.job.runs import (
     wait_for,
 )
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks at processes in /proc")
+pytestmark = LINUX_ONLY
 
-SHARDS = "cluster.shard_rows=20"
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 

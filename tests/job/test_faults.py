@@ -15,6 +15,8 @@ import pytest
 
 from mmpipe.errors import LockedError
 from tests.job.runs import (
+    LINUX_ONLY,
+    SHARDS,
     Command,
     command,
     gate,
@@ -30,9 +32,8 @@ from tests.job.runs import (
     wait_for,
 )
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks at processes in /proc")
+pytestmark = LINUX_ONLY
 
-SHARDS = "cluster.shard_rows=20"
 ONE, TWO = "cluster.workers=1", "cluster.workers=2"
 
 

@@ -8,9 +8,7 @@ import pytest
 
 from mmpipe.errors import ConfigError
 from mmpipe.job.summary import Unfinished
-from tests.job.runs import Recorder, parts, puzzles, rows, run, save, snapshot, undisturbed
-
-SHARDS = "cluster.shard_rows=20"
+from tests.job.runs import SHARDS, Recorder, parts, puzzles, rows, run, save, snapshot, undisturbed
 
 
 @pytest.fixture
