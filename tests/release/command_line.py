@@ -1,0 +1,128 @@
+"""Cases for `python -m mmpipe`: every command and flag, its exit code and its data."""
+
+import json
+import re
+import subprocess
+from functools import partial
+from pathlib import Path
+
+import mmpipe
+from tests.cli.commands import COMMAND
+from tests.release import observations as see
+from tests.release.configs import write_config
+
+
+def command(line, *more, input=""):
+    arguments = [*COMMAND, *line.split(), *more]
+    done = subprocess.run(arguments, input=input, capture_output=True, text=True, timeout=300)
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def exit_code(line):
+    return {"exit": command(line).returncode}
+
+
+def printed(line, input=""):
+    done = command(line, input=input)
+    return {"exit": done.returncode, "stdout": done.stdout}
+
+
+def records(line, input=""):
+    done = command(line, input=input)
+    return {"exit": done.returncode} | see.json_lines(done.stdout)
+
+
+def version():
+    done = command("--version")
+    return {"exit": done.returncode, "names it": done.stdout == f"mmpipe {mmpipe.__version__}\n"}
+
+
+def help_text():
+    done = command("-h")
+    listed = re.findall(r"^  (--[a-z-]+|[a-z]+)  ", done.stdout, re.MULTILINE)
+    return {"exit": done.returncode, "listed": dict.fromkeys(listed, True)}
+
+
+def run_afresh():
+    mmpipe.run(write_config(fail_on=[]))
+    done = command("run job.yaml --fresh --quiet")
+    shards = json.loads(Path("out/_summary.json").read_text())["shards"]
+    return {"exit": done.returncode, "stdout": done.stdout, "reused": shards["reused"]}
+
+
+def run_on_a_worker():
+    sets = ["cluster.workers=1", "cluster.memory_limit=2GiB", "output.keep=[id, secret]"]
+    done = command("run", write_config(), *(f"--set={setting}" for setting in sets))
+    return {"exit": done.returncode, "stdout": done.stdout} | see.results()
+
+
+def dry_run():
+    done = command("run --dry-run", write_config())
+    listed = "games.jsonl" in done.stdout
+    return {"exit": done.returncode, "lists the file": listed, "writes": Path("out").exists()}
+
+
+def run_unfinished():
+    Path("cut.json").write_text('[{"history": []}, {"hist')
+    done = command("run", write_config(input={"path": "cut.json"}))
+    return {"exit": done.returncode, "succeeded": "_SUCCESS" in see.markers()}
+
+
+def verify_to_folder():
+    done = command(
+        "verify games.jsonl games.parquet --rules mastermind -o out",
+        *("--set", "cluster.workers=0", "--set", "fail_on=[]"),
+    )
+    return {"exit": done.returncode, "files": see.markers()} | see.results()
+
+
+def generate_file():
+    done = command(
+        "generate --rules mastermind --count 4 --seed 7 --kind played --turns 2-3 --faults 0.5",
+        *("--output", "made.parquet"),
+    )
+    return {"exit": done.returncode} | see.files(["made.parquet"])
+
+
+def play():
+    done = command("play --rules bulls-and-cows --seed 1 --save a.jsonl", input="0123\nquit\n")
+    seen = see.files(["a.jsonl"])
+    del seen["values"]["id"]  # a random one
+    return {"exit": done.returncode} | seen
+
+
+def report():
+    mmpipe.run(write_config())
+    (page := Path("out/_report.html")).unlink()
+    done = command("report out")
+    return {"exit": done.returncode, "prints its path": page.samefile(done.stdout.strip())}
+
+
+CASES = {
+    "version": version,
+    "help": help_text,
+    "unknown flag": partial(exit_code, "run job.yaml --frseh"),
+    "run afresh": run_afresh,
+    "run on a worker": run_on_a_worker,
+    "run dry": dry_run,
+    "run unfinished": run_unfinished,
+    "run with no config": partial(exit_code, "run none.yaml"),
+    "verify": partial(records, "verify games.jsonl --rules mastermind --explain"),
+    "verify standard input": partial(
+        records,
+        "verify - --set verify.examples=1",
+        '{"history": [["ADFE", "ooxx"]], "rules": "mastermind"}',
+    ),
+    "verify to a folder": verify_to_folder,
+    "check feasible": partial(records, "check --rules six-digit 175286=2 293416=3 654321=0 --json"),
+    "check infeasible": partial(exit_code, "check --rules mastermind AABB=oo CDEF= ABAB=0,1"),
+    "check invalid": partial(exit_code, "check --rules mastermind ABCG=o"),
+    "score": partial(printed, "score --rules bulls-and-cows 0123 0219"),
+    "score marks": partial(printed, "score --rules wordle crane eerie"),
+    "score a bad code": partial(printed, "score --rules mastermind ABCG AAAA"),
+    "generate": partial(records, "generate --rules mastermind --count 3 --seed 1 -o -"),
+    "generate a file": generate_file,
+    "play": play,
+    "report": report,
+}
