@@ -7,7 +7,7 @@ import pytest
 
 from mmpipe.engine.batch import Effort
 from mmpipe.engine.generator import kinds
-from mmpipe.engine.generator.dice import Dice
+from mmpipe.engine.generator.random_keys import RandomKeys
 from mmpipe.engine.generator.tries import generate, plan_turns
 from mmpipe.engine.reference import all_codes, consistent, fits
 from mmpipe.errors import ConfigError
@@ -34,7 +34,7 @@ each_game = pytest.mark.parametrize("rules", GAMES.values(), ids=GAMES)
 
 def puzzles(rules, kind, count=40, turns=None):
     """(secret, history) pairs, after the checks that hold for every kind."""
-    games = generate(rules, kind, plan_turns(rules, kind, turns), Dice.seeded(7, 0, count))
+    games = generate(rules, kind, plan_turns(rules, kind, turns), RandomKeys.seeded(7, 0, count))
     histories = games.histories()
     made = [(games.secrets[p].tobytes(), histories.history(p)) for p in range(count)]
     for secret, history in made:

@@ -16,7 +16,7 @@ from mmpipe.engine.batch import (
     Ints,
     starts_of,
 )
-from mmpipe.engine.generator.dice import Dice
+from mmpipe.engine.generator.random_keys import RandomKeys
 from mmpipe.engine.rescore import score_all
 from mmpipe.engine.solve import solve
 from mmpipe.errors import ConfigError
@@ -66,64 +66,64 @@ class Games:
 Tries = tuple[Games, Flags]  # and which of them succeeded
 
 
-def random(rules: Rules, dice: Dice, turns: Turns) -> Tries:
+def random(rules: Rules, keys: RandomKeys, turns: Turns) -> Tries:
     """Guesses drawn blindly, and scored truly."""
-    secrets = dice.to("secret").codes(rules, 1)[:, 0]
-    guesses = dice.to("guess").codes(rules, turns.room, other_than=secrets)
-    used = np.empty((len(dice), turns.room), np.bool_)
+    secrets = keys.to("secret").codes(rules, 1)[:, 0]
+    guesses = keys.to("guess").codes(rules, turns.room, other_than=secrets)
+    used = np.empty((len(keys), turns.room), np.bool_)
     games = Games(secrets, guesses, _score(rules, secrets, guesses), used)
-    games.use_first(turns.least + dice.to("turns").below(turns.aim - turns.least + 1))
-    return games, np.ones(len(dice), np.bool_)
+    games.use_first(turns.least + keys.to("turns").below(turns.aim - turns.least + 1))
+    return games, np.ones(len(keys), np.bool_)
 
 
-def played(rules: Rules, dice: Dice, turns: Turns) -> Tries:
+def played(rules: Rules, keys: RandomKeys, turns: Turns) -> Tries:
     """Each guess fits the turns before it. The game stops early if only the secret is left."""
-    games, _ = random(rules, dice, turns)
+    games, _ = random(rules, keys, turns)
     for turn in range(1, turns.most):
         going = np.flatnonzero(games.used[:, turn])
         if not len(going):
             break
         so_far = games[going]
         so_far.used[:, turn:] = False
-        guesses, found = _fitting_guesses(rules, dice[going].to(f"turn {turn}"), so_far, turn)
+        guesses, found = _fitting_guesses(rules, keys[going].to(f"turn {turn}"), so_far, turn)
         games.guesses[going, turn] = guesses
         games.scores[going, turn] = _score(rules, so_far.secrets, guesses[:, None])[:, 0]
         games.used[going[~found], turn:] = False
     return games, games.used.sum(axis=1) >= turns.least
 
 
-def unique(rules: Rules, dice: Dice, turns: Turns) -> Tries:
+def unique(rules: Rules, keys: RandomKeys, turns: Turns) -> Tries:
     """Exactly one code fits."""
-    return _pinned_down(rules, dice, turns, trim_to=turns.most)
+    return _pinned_down(rules, keys, turns, trim_to=turns.most)
 
 
-def minimal(rules: Rules, dice: Dice, turns: Turns) -> Tries:
+def minimal(rules: Rules, keys: RandomKeys, turns: Turns) -> Tries:
     """Exactly one code fits, and there is no turn to spare."""
-    return _pinned_down(rules, dice, turns, trim_to=0)
+    return _pinned_down(rules, keys, turns, trim_to=0)
 
 
-def infeasible(rules: Rules, dice: Dice, turns: Turns) -> Tries:
+def infeasible(rules: Rules, keys: RandomKeys, turns: Turns) -> Tries:
     """One turn is scored against a decoy, so that each turn alone has a code that fits it."""
-    games, _ = random(rules, dice, turns)
-    spoilt = np.arange(len(dice)), dice.to("spoil").below(games.used.sum(axis=1))
-    decoys = dice.to("decoy").codes(rules, 1, other_than=games.guesses[spoilt])[:, 0]
+    games, _ = random(rules, keys, turns)
+    spoilt = np.arange(len(keys)), keys.to("spoil").below(games.used.sum(axis=1))
+    decoys = keys.to("decoy").codes(rules, 1, other_than=games.guesses[spoilt])[:, 0]
     games.scores[spoilt] = _score(rules, decoys, games.guesses[spoilt][:, None])[:, 0]
     return games, _solve(rules, games).counts == 0
 
 
-Try = Callable[[Rules, Dice, Turns], Tries]
+Try = Callable[[Rules, RandomKeys, Turns], Tries]
 KINDS: dict[str, Try] = {
     kind.__name__: kind for kind in (random, played, unique, minimal, infeasible)
 }
 
 
-def _pinned_down(rules: Rules, dice: Dice, turns: Turns, trim_to: int) -> Tries:
+def _pinned_down(rules: Rules, keys: RandomKeys, turns: Turns, trim_to: int) -> Tries:
     """Add random turns while another code fits, then drop spare ones until `trim_to` are left.
 
     One pass is enough: a turn that was needed is still needed once others have gone.
     """
-    games, _ = random(rules, dice, turns)
-    low, high = games.used.sum(axis=1), np.full(len(dice), turns.room + 1)
+    games, _ = random(rules, keys, turns)
+    low, high = games.used.sum(axis=1), np.full(len(keys), turns.room + 1)
     while len(open_ := np.flatnonzero(low < high)):  # bisect for the fewest that are enough
         middle = (low[open_] + high[open_]) // 2
         trial = games[open_]
@@ -143,23 +143,25 @@ def _pinned_down(rules: Rules, dice: Dice, turns: Turns, trim_to: int) -> Tries:
     return games, made & (turns.least <= lengths) & (lengths <= turns.most)
 
 
-def _fitting_guesses(rules: Rules, dice: Dice, games: Games, turns: int) -> tuple[Bytes, Flags]:
+def _fitting_guesses(
+    rules: Rules, keys: RandomKeys, games: Games, turns: int
+) -> tuple[Bytes, Flags]:
     """A code other than the secret that fits the first `turns` turns, and whether there is one.
 
     While many codes fit, a blind draw finds one; once few do, they can be listed.
     """
-    draws = dice.to("draw").codes(rules, _BLIND_DRAWS, other_than=games.secrets)
+    draws = keys.to("draw").codes(rules, _BLIND_DRAWS, other_than=games.secrets)
     fits = np.ones(draws.shape[:2], np.bool_)
     for turn in range(turns):
         puzzle, draw = np.nonzero(fits)
         scores = _score(rules, draws[puzzle, draw], games.guesses[puzzle, turn, None])[:, 0]
         fits[puzzle, draw] = (scores == games.scores[puzzle, turn]).all(axis=1)
-    first_fit = np.arange(len(dice)), fits.argmax(axis=1)
+    first_fit = np.arange(len(keys)), fits.argmax(axis=1)
     guesses, found = draws[first_fit], fits[first_fit]
     if len(rest := np.flatnonzero(~found)):
         answers = _solve(rules, games[rest], examples=256 if rules.size <= ORDERED_UP_TO else 4)
         first, listed = answers.example_starts[:-1], np.diff(answers.example_starts)
-        pick = dice[rest].to("pick").below(np.maximum(listed - 1, 1))
+        pick = keys[rest].to("pick").below(np.maximum(listed - 1, 1))
         is_secret = (answers.examples[first + pick] == games.secrets[rest]).all(axis=1)
         guesses[rest] = answers.examples[first + np.where(is_secret, listed - 1, pick)]
         found[rest] = listed > 1

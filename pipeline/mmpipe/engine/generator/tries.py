@@ -6,8 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from mmpipe.engine.generator.dice import Dice
 from mmpipe.engine.generator.kinds import KINDS, Games, Turns, random
+from mmpipe.engine.generator.random_keys import RandomKeys
 from mmpipe.engine.solve import estimate_seconds
 from mmpipe.errors import ConfigError
 from mmpipe.game.rules import MAX_TURNS, Rules
@@ -19,9 +19,9 @@ _PILOT_PATIENCE_SECONDS = 20.0  # by the clock, which may end a request but neve
 _PATIENCE = 50  # once the pilot has shown that a request can be met, allow this many times more
 
 
-def generate(rules: Rules, kind: str, turns: Turns, dice: Dice) -> Games:
+def generate(rules: Rules, kind: str, turns: Turns, keys: RandomKeys) -> Games:
     """A puzzle for each die, of which there should be at most `batch_size`."""
-    return _first_successes(rules, kind, turns, dice, _PATIENCE * _tries(rules, turns))
+    return _first_successes(rules, kind, turns, keys, _PATIENCE * _tries(rules, turns))
 
 
 def batch_size(rules: Rules, turns: Turns) -> int:
@@ -41,8 +41,8 @@ def plan_turns(rules: Rules, kind: str, asked: tuple[int, int] | None) -> Turns:
         return Turns(0, 0, 0, 0)
     turns = _turns(rules, kind, asked, limit)
     for puzzle in range(_PILOT_PUZZLES):
-        dice = Dice.seeded(0, puzzle, puzzle + 1).to("pilot")
-        _first_successes(rules, kind, turns, dice, _tries(rules, turns), _PILOT_PATIENCE_SECONDS)
+        keys = RandomKeys.seeded(0, puzzle, puzzle + 1).to("pilot")
+        _first_successes(rules, kind, turns, keys, _tries(rules, turns), _PILOT_PATIENCE_SECONDS)
     return turns
 
 
@@ -64,7 +64,7 @@ def _turns(rules: Rules, kind: str, asked: tuple[int, int] | None, limit: int) -
 
 def _turns_to_find(rules: Rules) -> int:
     """The bits in a secret, over the bits that a random guess reveals: 4 for mastermind."""
-    games, _ = random(rules, Dice.seeded(0, 0, 4096), Turns(1, 1, 1, 1))
+    games, _ = random(rules, RandomKeys.seeded(0, 0, 4096), Turns(1, 1, 1, 1))
     shares = np.unique(games.scores[:, 0], axis=0, return_counts=True)[1] / 4096
     bits = float(-(shares * np.log2(shares)).sum())
     return math.ceil(math.log2(rules.size) / bits) if bits else 1
@@ -77,15 +77,15 @@ def _tries(rules: Rules, turns: Turns) -> int:
 
 
 def _first_successes(
-    rules: Rules, kind: str, turns: Turns, dice: Dice, limit: int, seconds: float = math.inf
+    rules: Rules, kind: str, turns: Turns, keys: RandomKeys, limit: int, seconds: float = math.inf
 ) -> Games:
-    games, made = KINDS[kind](rules, dice, turns)
+    games, made = KINDS[kind](rules, keys, turns)
     tried, deadline = 1, time.thread_time() + seconds  # from here, so that compiling is free
     while len(wanting := np.flatnonzero(~made)):
         if tried == limit or time.thread_time() >= deadline:
             raise _hopeless(kind, turns, tried)
         each = min(tried, limit - tried, max(batch_size(rules, turns) // len(wanting), 1))
-        more, good = KINDS[kind](rules, dice[wanting].each(np.arange(tried, tried + each)), turns)
+        more, good = KINDS[kind](rules, keys[wanting].each(np.arange(tried, tried + each)), turns)
         good = good.reshape(len(wanting), each)
         games[wanting] = more[np.arange(len(wanting)) * each + good.argmax(axis=1)]
         made[wanting] = good.any(axis=1)

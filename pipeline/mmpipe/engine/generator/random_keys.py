@@ -1,4 +1,4 @@
-"""Seeded randomness in which each puzzle has a key of its own, and so needs no other puzzle."""
+"""Counter-based random numbers: each puzzle has its own key, so it depends on no other puzzle."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -18,8 +18,8 @@ _NO_SYMBOL = 255
 
 
 @dataclass(frozen=True)
-class Dice:
-    """One die for each puzzle. It always shows the same face: name a purpose to get another."""
+class RandomKeys:
+    """One random key for each puzzle. A key always gives the same draw, so derive one per use."""
 
     keys: Keys
 
@@ -31,24 +31,27 @@ class Dice:
 
     @classmethod
     def seeded(cls, seed: int, start: int, stop: int) -> Self:
-        """The dice of the puzzles `start:stop` of a dataset."""
+        """The keys of the puzzles `start:stop` of a dataset."""
         return cls(np.full(1, seed, np.uint64)).each(np.arange(start, stop))
 
     def each(self, numbers: Ints) -> Self:
-        """For each die in turn, a new die for each number."""
+        """Derive a new key for every (key, number) pair, with the numbers varying fastest."""
         return type(self)(_derive(self.keys, numbers))
 
     def to(self, purpose: str) -> Self:
+        """Derive keys for one named use. The name is hashed, so changing it changes the draws."""
         return self.each(np.array([crc32(purpose.encode())], np.int64))
 
     def below(self, limit: int | Ints) -> Ints:
+        """Draw an integer in `range(limit)` for each key."""
         return (self.keys >> np.uint64(1)).astype(np.int64) % limit
 
     def chance(self, share: float) -> Flags:
+        """Draw a flag for each key, true with probability `share`."""
         return self.keys >> np.uint64(11) < np.uint64(share * 2**53)
 
     def codes(self, rules: Rules, count: int, other_than: Bytes | None = None) -> Bytes:
-        """Legal secrets, all equally likely: (puzzle, count, position).
+        """Draw `count` legal secrets for each key, uniformly: (puzzle, count, position).
 
         `other_than` (puzzle, position) is never drawn, so the rules must allow another code.
         """
@@ -87,7 +90,7 @@ def _draw(
 ) -> Bytes:
     length = avoid.shape[1]
     codes = np.empty((len(keys), count, length), np.uint8)
-    taken = np.full(symbols, -1, np.int64)  # the last try that used each symbol
+    taken = np.full(symbols, -1, np.int64)  # the last attempt that used each symbol
     tries = 0
     for puzzle in range(len(keys)):
         state, made = keys[puzzle], 0
