@@ -1,16 +1,21 @@
-"""Each test compiles a tiny package of kernels in fresh processes."""
+"""The kernel cache, tried in fresh processes on a copy of the package that has one tiny kernel."""
 
+import ast
 import os
+import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 
-from mmpipe.engine.jit_cache import _Files
+from mmpipe.engine import jit_cache
+from mmpipe.engine.jit import kernel
+from mmpipe.engine.jit_cache import ENGINE, RULES_CONSTANTS, ChecksummedFiles
 
 KERNELS = """
 from mmpipe.engine.jit import bare_kernel
-from toy.steps import step
+from mmpipe.engine.steps import step
 
 @bare_kernel
 def advance(number):
@@ -18,38 +23,49 @@ def advance(number):
 """
 STEPS = """
 from mmpipe.engine.jit import inlined
-from toy import (
-    sizes,
-)
+from mmpipe.game.rules import EXACT
 
 @inlined
 def step(number):
-    return number + sizes.STEP
+    return number + EXACT
 """
 CALL = """
-from toy.kernels import advance
+from mmpipe.engine.kernels import advance
 print(advance({}), "loaded" if advance.stats.cache_hits else "compiled")
+"""
+FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
+USERS_SCRIPT = """
+import os, numba
+before = dict(os.environ), numba.config.CACHE_LOCATOR_CLASSES
+import mmpipe.engine.kernels
+assert before == (dict(os.environ), numba.config.CACHE_LOCATOR_CLASSES)
+numba.njit(cache=True)(lambda: 1)()
 """
 
 
 @pytest.fixture
-def toy(tmp_path):
-    package = tmp_path / "toy"
-    package.mkdir()
-    (tmp_path / "tmp").mkdir()
-    files = {"__init__": "", "kernels": KERNELS, "steps": STEPS, "sizes": "STEP = 1"}
+def install(tmp_path):
+    """A folder that holds `mmpipe`, and the temporary folder of the processes that run there."""
+    package = tmp_path / "install" / "mmpipe"
+    for name in ("engine/jit.py", "engine/jit_cache.py", "game/rules.py"):
+        (package / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ENGINE.parent / name, package / name)
+    files = {"__init__.py": "", "engine/kernels.py": KERNELS, "engine/steps.py": STEPS}
     for name, text in files.items():
-        (package / f"{name}.py").write_text(text)
-    return package
+        (package / name).write_text(text)
+    (package.parent / "tmp").mkdir()
+    return package.parent
 
 
-def start(toy, number):
-    """With no home folder: a file stands where it would be, which stops even root."""
-    unset = "NUMBA_CACHE_DIR", "XDG_CACHE_HOME"
+def start(install, *arguments, **variables):
+    """Start Python with no home folder: a file stands where it would be, which stops even root."""
+    unset = "NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "PYTHONPATH"
     environment = {name: value for name, value in os.environ.items() if name not in unset}
-    environment |= {"HOME": str(toy / "sizes.py"), "TMPDIR": str(toy.parent / "tmp")}
-    command = [sys.executable, "-B", "-c", CALL.format(number)]
-    return subprocess.Popen(command, cwd=toy.parent, env=environment, stdout=subprocess.PIPE)
+    environment |= {"HOME": str(install / "mmpipe/__init__.py"), "TMPDIR": str(install / "tmp")}
+    command = [sys.executable, "-B", *arguments]
+    return subprocess.Popen(
+        command, cwd=install, env=environment | variables, stdout=subprocess.PIPE
+    )
 
 
 def output(process):
@@ -58,36 +74,104 @@ def output(process):
     return printed.decode().strip()
 
 
-def call(toy, number=1):
-    return output(start(toy, number))
+def call(install, first="", **variables):
+    return output(start(install, "-c", first + CALL.format(1), **variables))
 
 
-def test_a_kernel_is_kept_until_a_module_that_it_reaches_changes(toy):
-    assert [call(toy), call(toy)] == ["2 compiled", "2 loaded"]
-    (toy / "sizes.py").write_text("STEP = 5")
-    assert call(toy) == "6 compiled"
-    assert len(list(toy.glob("__pycache__/*.nbc"))) == 1
+def edit(file, old, new):
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
 
 
-def test_workers_that_compile_at_once_each_leave_their_own_code(toy):
-    assert list(map(output, [start(toy, 1), start(toy, 0.5)])) == ["2 compiled", "1.5 compiled"]
-    assert list(map(output, [start(toy, 1), start(toy, 0.5)])) == ["2 loaded", "1.5 loaded"]
+def test_a_kernel_is_compiled_again_only_if_the_engine_or_its_constants_change(install):
+    rules = install / "mmpipe/game/rules.py"
+    assert call(install) == "3 compiled"
+    edit(rules, "MAX_LENGTH = ", "UNUSED = 1\nMAX_LENGTH = ")
+    assert call(install) == "3 loaded"
+    edit(rules, "EXACT = range(3)", "EXACT = 0, 1, 5")
+    assert call(install) == "6 compiled"
+    edit(install / "mmpipe/engine/steps.py", "number + EXACT", "number - EXACT")
+    assert call(install) == "-4 compiled"
 
 
-def test_a_read_only_install_uses_a_temporary_folder_if_it_is_private(toy):
-    (toy / "__pycache__").touch()
-    assert [call(toy), call(toy)] == ["2 compiled", "2 loaded"]
-    (folder,) = (toy.parent / "tmp").iterdir()
+def test_another_copy_of_the_same_sources_shares_the_cache(install, tmp_path):
+    copy = shutil.copytree(install, tmp_path / "copy", copy_function=shutil.copy)
+    shared = str(tmp_path / "cache")
+    assert call(install, NUMBA_CACHE_DIR=shared) == "3 compiled"
+    assert call(copy, NUMBA_CACHE_DIR=shared) == "3 loaded"
+
+
+def test_workers_that_compile_at_once_each_leave_their_own_code(install):
+    for how in ("compiled", "loaded"):
+        workers = [start(install, "-c", CALL.format(number)) for number in (1, 0.5)]
+        assert list(map(output, workers)) == [f"3 {how}", f"2.5 {how}"]
+
+
+def test_a_read_only_install_uses_a_temporary_folder_if_it_is_private(install):
+    (install / "mmpipe/engine/__pycache__").touch()
+    assert [call(install), call(install)] == ["3 compiled", "3 loaded"]
+    (folder,) = (install / "tmp").iterdir()
     folder.chmod(0o777)
-    assert call(toy) == "2 compiled"
+    assert call(install) == "3 compiled"
 
 
-@pytest.mark.parametrize("kept", [0, 10, -1])
-def test_a_file_cut_short_is_not_loaded(tmp_path, kept):
-    files = _Files(str(tmp_path), "kernel", "stamp")
-    files.save("signature", ["machine code"] * 9)
-    assert files.load("signature") == ["machine code"] * 9
+def test_a_full_disk_or_damaged_machine_code_only_costs_a_compilation(install):
+    assert call(install, FULL_DISK) == "3 compiled"
+    (entry,) = install.rglob("*.nbc")
+    assert entry.stat().st_size == 1000
+    assert call(install) == "3 compiled"
+    data = bytearray(entry.read_bytes())
+    code = slice(1000, 1200)
+    data[code] = bytes(byte ^ 0xFF for byte in data[code])
+    entry.write_bytes(data)
+    assert [call(install), call(install)] == ["3 compiled", "3 loaded"]
+
+
+def test_the_users_own_functions_keep_numbas_cache(install):
+    (install / "script.py").write_text(USERS_SCRIPT)
+    output(start(install, "script.py"))
+    assert sorted(file.suffix for file in install.glob("__pycache__/script.*")) == [".nbc", ".nbi"]
+
+
+def test_any_flipped_or_missing_byte_is_a_miss(tmp_path):
+    files = ChecksummedFiles(tmp_path, "kernel")
+    files.save("signature", ["machine code"])
+    assert files.load("signature") == ["machine code"]
     assert files.load("another signature") is None
     (file,) = tmp_path.iterdir()
-    file.write_bytes(file.read_bytes()[:kept])
-    assert files.load("signature") is None
+    whole = file.read_bytes()
+    for at, byte in enumerate(whole):
+        for damaged in (whole[:at], whole[:at] + bytes([byte ^ 1]) + whole[at + 1 :]):
+            file.write_bytes(damaged)
+            assert files.load("signature") is None
+
+
+def test_only_old_entries_of_other_sources_are_deleted(tmp_path):
+    files = ChecksummedFiles(tmp_path, "kernel")
+    files.save("first", "code")
+    (tmp_path / "kernel.old.key.nbc").touch()
+    long_ago = time.time() - 2 * jit_cache.KEEP_SECONDS
+    for file in tmp_path.iterdir():
+        os.utime(file, (long_ago, long_ago))
+    (tmp_path / "kernel.recent.key.nbc").touch()
+    files.save("second", "code")
+    assert files.load("first") == "code"
+    assert not (tmp_path / "kernel.old.key.nbc").exists()
+    assert (tmp_path / "kernel.recent.key.nbc").exists()
+
+
+def test_the_hash_covers_every_constant_that_the_engine_imports():
+    imported = {
+        (node.module, alias.name)
+        for file in ENGINE.rglob("*.py")
+        for node in ast.walk(ast.parse(file.read_bytes()))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("mmpipe")
+        for alias in node.names
+        if alias.name.isupper() and not node.module.startswith("mmpipe.engine")
+    }
+    assert imported == {("mmpipe.game.rules", name) for name in RULES_CONSTANTS}
+
+
+def test_a_kernel_outside_the_engine_is_refused():
+    with pytest.raises(ValueError, match=r"must be in mmpipe\.engine"):
+        kernel(lambda: 1)

@@ -1,25 +1,25 @@
-"""How kernels are compiled: without the GIL, on first use, and once for each install."""
+"""Decorators that compile functions with numba: on first use, without the GIL, cached on disk."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 
-from mmpipe.engine.jit_cache import keep_on_disk
+from mmpipe.engine.jit_cache import enable_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
-# Without numba's runtime nothing can be allocated, and in return no array is reference-counted:
-# otherwise each call that is handed a table pays two atomic operations for each of its arrays.
+# A bare function has no numba runtime. It cannot allocate, but neither does it count references,
+# which would cost two atomic operations for each array of a table on every call.
 _BARE = {**_OPTIONS, "_nrt": False}
 INLINED = {**_BARE, "forceinline": True, "no_cpython_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    return cast(Function, keep_on_disk(numba.njit(**_OPTIONS)(function)))
+    return cast(Function, enable_cache(numba.njit(**_OPTIONS)(function)))
 
 
 def helper(function: Function) -> Function:
@@ -29,7 +29,7 @@ def helper(function: Function) -> Function:
 
 def bare_kernel(function: Function) -> Function:
     """Compile a kernel that allocates nothing: its caller brings the arrays that it fills."""
-    return cast(Function, keep_on_disk(numba.njit(**_BARE)(function)))
+    return cast(Function, enable_cache(numba.njit(**_BARE)(function)))
 
 
 def inlined(function: Function) -> Function:

@@ -1,120 +1,190 @@
-"""Keeps compiled kernels on disk, as numba's own cache does, less four faults of that cache.
+"""Cache compiled kernels on disk, keyed by the content of the engine's sources.
 
-- It watches one source file, so a helper or a constant from another module goes stale.
-- It numbers its files through an index that it rewrites without a lock: two workers that compile
-  two signatures at once can leave one signature pointing at the other's code.
-- It fails at import when neither the install nor the home folder can be written.
-- A full disk or a damaged file fails the call.
+numba's hook for cache locators lets `Locator` say where the cache is and when it is stale. numba
+itself watches only a function's own file, and fails at import if no folder can be written.
+
+The hook does not reach how entries are stored or loaded, so `enable_cache` also replaces two
+private parts of each kernel's cache:
+
+- The files. numba's have no checksum, so damaged machine code crashes the process. They are
+  numbered through an index that is rewritten without a lock, so two workers can leave one signature
+  pointing at the other's code. And a full disk fails the call.
+- Loading. numba first initialises its whole compiler, which most kernels do not need.
+
+A numba without those parts keeps its own, and still uses the locator.
 """
 
 import os
 import pickle
-import re
 import stat
+import sys
 import tempfile
-from contextlib import suppress
-from functools import cache
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numba
-from numba.core import caching
+import numpy as np
+from numba.core.caching import UserWideCacheLocator
 from numba.core.runtime import rtsys
+from numba.core.serialize import dumps
+
+from mmpipe.game import rules
+
+ENGINE = Path(__file__).parent
+
+#: The constants of `game.rules` that the engine imports. Kernels compile their values in.
+RULES_CONSTANTS = ("ABSENT", "MISPLACED", "EXACT", "MAX_LENGTH", "MAX_TURNS")
+
+#: Entries for other sources are kept this long, since another install may share the folder.
+KEEP_SECONDS = 7 * 24 * 3600
+
+_NUMBA_LOCATORS = (
+    "UserProvidedCacheLocator,InTreeCacheLocator,UserWideCacheLocator,"
+    "IPythonCacheLocator,ZipCacheLocator"
+)
+_SETTING_LOCK = threading.Lock()
 
 
-def keep_on_disk(dispatcher: Any) -> Any:
-    """Give a numba function a cache, unless there is nowhere to write one."""
-    if not numba.config.DISABLE_JIT:
-        with suppress(RuntimeError, OSError):
-            bare = dispatcher.targetoptions.get("_nrt") is False
-            dispatcher._cache = (_BareCache if bare else _Cache)(dispatcher.py_func)
+def enable_cache(dispatcher: Any) -> Any:
+    """Give a numba function a disk cache and return it. It gets none if nothing is writable."""
+    if numba.config.DISABLE_JIT:
+        return dispatcher
+    name = f"{dispatcher.py_func.__module__}.{dispatcher.py_func.__qualname__}"
+    if not _in_engine(dispatcher.py_func):
+        raise ValueError(f"{name} must be in mmpipe.engine: the cache watches no other sources")
+    with suppress(OSError), _locator_installed():
+        dispatcher.enable_caching()
+        kernel_cache = getattr(dispatcher, "_cache", None)
+        if hasattr(kernel_cache, "_cache_file"):
+            dispatcher._cache._cache_file = ChecksummedFiles(cache_folder(), name)
+        if hasattr(kernel_cache, "_load_overload") and not dispatcher.targetoptions.get(
+            "_nrt", True
+        ):
+            dispatcher._cache.load_overload = partial(_load_without_compiler, kernel_cache)
     return dispatcher
 
 
-def _sources(module: str, file: Path) -> list[Path]:
-    """A module's file, and those of the modules of its package that it imports at any remove."""
-    package, depth = module.partition(".")[0], module.count(".") + (file.stem == "__init__")
-    found = [file]
-    for source in found:
-        for name in _imports(source, package):
-            path = file.parents[depth].joinpath(*name.split("."))
-            files = (path.with_suffix(".py"), path / "__init__.py")
-            found += [file for file in files if file not in found and file.is_file()]
-    return found
+@dataclass(frozen=True)
+class Locator:
+    """numba's cache locator interface, for the engine's functions only."""
 
+    _py_file: str  # numba names it in warnings
 
-@cache
-def _imports(source: Path, package: str) -> list[str]:
-    """Each `a` and `a.b` of the file's `from a import b`: either may be a module."""
-    pattern = rf"^from ({package}\b[\w.]*) import (\([^)]*|.*)"
-    return [
-        module + suffix
-        for module, names in re.findall(pattern, source.read_text("utf-8"), re.MULTILINE)
-        for suffix in ["", *(f".{name}" for name in re.findall(r"\b[a-z_]+\b", names))]
-    ]
-
-
-@cache
-def _stamp(module: str, file: Path) -> str:
-    texts = [source.read_bytes() for source in _sources(module, file)]
-    return sha256(b"\0".join([numba.__version__.encode(), *texts])).hexdigest()[:16]
-
-
-class _TemporaryLocator(caching.InTreeCacheLocator):  # type: ignore[misc]
-    """The last resort. Cached code is run, so the folder must be this user's alone."""
+    @classmethod
+    def from_function(cls, function: Any, file: str) -> Self | None:
+        return cls(file) if _in_engine(function) else None
 
     def get_cache_path(self) -> str:
-        folder = Path(tempfile.gettempdir(), f"mmpipe-kernels-{os.getuid()}")
-        folder.mkdir(mode=0o700, exist_ok=True)
-        status = folder.lstat()
-        if status.st_uid != os.getuid() or status.st_mode != stat.S_IFDIR | 0o700:
-            raise PermissionError(f"{folder} is not private")
-        return str(folder / self.get_suitable_cache_subpath(self._py_file))
+        return str(cache_folder())
+
+    def ensure_cache_path(self) -> None:
+        """Do nothing: `cache_folder` made it, and a failed write only costs the entry."""
+
+    def get_source_stamp(self) -> str:
+        return source_hash()
+
+    def get_disambiguator(self) -> str:
+        return source_hash()
 
 
-class _Places(caching.CompileResultCacheImpl):  # type: ignore[misc]
-    _locator_classes = (*caching.CompileResultCacheImpl._locator_classes, _TemporaryLocator)
+@dataclass(frozen=True)
+class ChecksummedFiles:
+    """One kernel's entries: a file for each key (signature and processor), with no index.
 
+    A file that is damaged, cut short or still being written fails its checksum and is a miss.
+    """
 
-class _Files(caching.IndexDataCacheFile):  # type: ignore[misc]
-    """No index: a file is named after the sources, signature and processor that it is for."""
-
-    def __init__(self, folder: str, name: str, stamp: str) -> None:
-        super().__init__(folder, name, stamp)
-        self.folder, self.name, self.stamp = Path(folder), name, stamp
-
-    def file_name(self, key: object) -> str:
-        return f"{self.name}.{self.stamp}.{sha256(repr(key).encode()).hexdigest()[:16]}.nbc"
+    folder: Path
+    kernel: str
 
     def load(self, key: object) -> object:
-        with suppress(OSError, EOFError, pickle.UnpicklingError):
-            return self._load_data(self.file_name(key))
+        with suppress(OSError):
+            path = self._path(key)
+            checksum, _, payload = path.read_bytes().partition(b"\n")
+            if checksum == _checksum(path, payload):
+                return pickle.loads(payload)
         return None
 
     def save(self, key: object, compiled: object) -> None:
-        self._save_data(self.file_name(key), compiled)  # written aside, then renamed
-        for file in self.folder.glob(f"{self.name}.*.nbc"):
-            if self.stamp not in file.name:
-                file.unlink(missing_ok=True)
-
-
-class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    _impl_class = _Places
-
-    def __init__(self, function: Any) -> None:
-        super().__init__(function)
-        stamp = _stamp(function.__module__, Path(function.__code__.co_filename))
-        name = re.sub(r"-\d+\.", ".", self._impl.filename_base)  # less the line number
-        self._cache_file = _Files(self.cache_path, name, stamp)
-
-    def save_overload(self, signature: object, compiled: object) -> None:
+        path, payload = self._path(key), dumps(compiled)
         with suppress(OSError):
-            super().save_overload(signature, compiled)
+            path.write_bytes(_checksum(path, payload) + b"\n" + payload)
+            for file in self.folder.glob("*.nbc"):
+                expired = file.stat().st_mtime < time.time() - KEEP_SECONDS
+                if expired and source_hash() not in file.name:
+                    file.unlink()
+
+    def _path(self, key: object) -> Path:
+        return self.folder / f"{self.kernel}.{source_hash()}.{_short_hash(key)}.nbc"
 
 
-class _BareCache(_Cache):
-    def load_overload(self, signature: object, context: object) -> object:
-        """Skip readying the whole compiler: it takes far longer than loading a bare kernel."""
-        rtsys.initialize(context)
-        return self._load_overload(signature, context)
+@cache
+def source_hash() -> str:
+    """Hash everything that compiled code depends on, apart from its signature and processor."""
+    (ENGINE / "jit_cache.py").stat()  # an install without sources has nothing to tell it apart
+    sources = [file.read_bytes() for file in sorted(ENGINE.rglob("*.py"))]
+    constants = [getattr(rules, name) for name in RULES_CONSTANTS]
+    versions = sys.implementation.cache_tag, numba.__version__, np.__version__
+    return _short_hash((sha256(b"\0".join(sources)).digest(), constants, versions))
+
+
+@cache
+def cache_folder() -> Path:
+    """Return the first writable folder for the cache, or raise OSError."""
+    chosen = [Path(numba.config.CACHE_DIR)] if numba.config.CACHE_DIR else []
+    user_cache = Path(UserWideCacheLocator(enable_cache, __file__).get_cache_path()).parent
+    for parent in (*chosen, ENGINE / "__pycache__", user_cache):
+        with suppress(OSError):
+            folder = parent / "mmpipe-kernels"
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return folder
+    return _private_temporary_folder()
+
+
+def _private_temporary_folder() -> Path:
+    """Return a temporary folder that only this user can write, since cached code gets run."""
+    folder = Path(tempfile.gettempdir(), f"mmpipe-kernels-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    status = folder.lstat()
+    if status.st_uid != os.getuid() or status.st_mode != stat.S_IFDIR | 0o700:
+        raise PermissionError(f"{folder} is not private")
+    return folder
+
+
+@contextmanager
+def _locator_installed() -> Iterator[None]:
+    """Put `Locator` first for a moment. The usual ones follow, for other threads' functions."""
+    with _SETTING_LOCK:
+        before = numba.config.CACHE_LOCATOR_CLASSES
+        numba.config.CACHE_LOCATOR_CLASSES = f"{__name__}.Locator,{before or _NUMBA_LOCATORS}"
+        try:
+            yield
+        finally:
+            numba.config.CACHE_LOCATOR_CLASSES = before
+
+
+def _load_without_compiler(kernel_cache: Any, signature: object, context: object) -> object:
+    """Load a kernel that allocates nothing, which needs only the runtime's symbols."""
+    rtsys.initialize(context)
+    return kernel_cache._load_overload(signature, context)
+
+
+def _in_engine(function: Any) -> bool:
+    return bool(function.__module__.startswith(f"{__package__}."))
+
+
+def _checksum(path: Path, payload: bytes) -> bytes:
+    """Hash a payload with its file's name, so that one entry cannot pass for another."""
+    return sha256(path.name.encode() + payload).hexdigest().encode()
+
+
+def _short_hash(value: object) -> str:
+    return sha256(repr(value).encode()).hexdigest()[:16]
