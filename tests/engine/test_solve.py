@@ -11,7 +11,7 @@ from mmpipe.engine.filters import scan as scanning
 from mmpipe.engine.filters import sweep as sweeping
 from mmpipe.engine.filters.scan import scan
 from mmpipe.engine.filters.sweep import sweep
-from mmpipe.engine.filters.tables import layout_for
+from mmpipe.engine.filters.tables import table_for
 from mmpipe.engine.reference import consistent
 from mmpipe.engine.rescore import score_all
 from mmpipe.engine.search import search
@@ -33,7 +33,7 @@ PUBLISHED = Path(__file__).parents[1] / "cases" / "published.jsonl"
 
 
 def by_table(rules, histories, effort):
-    return sweep(layout_for(rules).build(rules), histories, effort.examples)
+    return sweep(table_for(rules).build(rules), histories, effort.examples)
 
 
 def plain(answers):
@@ -78,7 +78,7 @@ def test_words_may_be_as_long_and_wide_as_the_rules_allow(length, symbols, feedb
 
 @pytest.mark.parametrize("feedback", ["pegs", "exact", "common"])
 def test_a_list_of_every_code_is_as_good_as_no_list(feedback):
-    rules = Rules(6, alphabet(9), feedback=feedback)  # enough words for three shelves
+    rules = Rules(6, alphabet(9), feedback=feedback)  # enough words for three groups
     listed = replace(rules, words=np.indices([9] * 6, np.uint8).reshape(6, -1).T.tobytes())
     batch, effort = Histories.of(rules, random_histories(0, rules)), Effort(examples=20)
     assert plain(solve(listed, batch, effort)) == plain(solve(rules, batch, effort))
@@ -150,7 +150,7 @@ def test_count_unique_stops_at_two_and_keeps_the_examples():
 
 @pytest.mark.parametrize("examples", [0, 3, 50])
 def test_a_batch_that_takes_several_calls_loses_nothing(examples, monkeypatch):
-    monkeypatch.setattr(sweeping, "ROOM", 60)
+    monkeypatch.setattr(sweeping, "EXAMPLES_PER_CALL", 60)
     rules = Rules(6, alphabet(10))
     histories, effort = random_histories(0, rules, turns=[8, 3, 12] * 200), Effort(examples)
     alone = [

@@ -1,1 +1,1 @@
-"""Arrays in, counts and codes out. No files, no Dask."""
+"""The solver: count, list, explain and generate codes, from arrays alone. No files, no Dask."""

@@ -1,4 +1,4 @@
-"""What goes into the engine and what comes out: many puzzles of one game, as flat arrays."""
+"""The engine's inputs and outputs: many puzzles of one game, as flat arrays with offsets."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,25 +20,30 @@ ORDERED_UP_TO = 10**8
 
 
 def starts_of(lengths: Ints) -> Ints:
-    """Where each run begins when runs of these lengths lie end to end, then their total."""
+    """Return the offsets of consecutive runs of these lengths, ending with their total."""
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:])
     return starts
 
 
 def starts_of_kept(kept: Flags, starts: Ints) -> Ints:
-    """Where each of these runs begins once only the kept items are left."""
+    """Return the offsets of the same runs after the items that are not `kept` are removed."""
     return starts_of(kept.astype(np.int64))[starts]
 
 
 def code_array(codes: Sequence[Code], length: int) -> Bytes:
-    """Codes as (code, position). Writable, like every kernel's input: one type, one compile."""
+    """Return codes as an array (code, position).
+
+    It is writable, because numba would compile a kernel again for a read-only array.
+    """
     return np.frombuffer(bytearray().join(codes), np.uint8).reshape(-1, length)
 
 
 @dataclass(frozen=True)
 class Histories:
-    """Puzzle p has the turns `starts[p]:starts[p + 1]`. Arrays are C-contiguous and writable.
+    """A batch of puzzles. Puzzle p has the turns `starts[p]:starts[p + 1]`.
+
+    Arrays are C-contiguous and writable.
 
     Every score is in range, though it may be one that no code can produce. A guess may be any
     string of the alphabet, whether or not it could be the secret.
@@ -67,7 +72,7 @@ class Histories:
 
 @dataclass(frozen=True)
 class Effort:
-    """How much to find out about each puzzle."""
+    """What to compute for each puzzle, and the time allowed for it."""
 
     examples: int = 3
     count: Literal["exact", "unique"] = "exact"
@@ -76,7 +81,10 @@ class Effort:
 
 @dataclass(frozen=True)
 class Answers:
-    """A count of 0 is `infeasible` when it is exact, and `unknown` when it is not."""
+    """Each puzzle's count of fitting codes, and some of those codes.
+
+    A count of 0 means `infeasible` when it is exact, and `unknown` when it is not.
+    """
 
     counts: Ints  # (puzzle,)
     exact: Flags  # (puzzle,); false: the count is a lower bound
@@ -91,7 +99,7 @@ class Answers:
 
 @dataclass(frozen=True)
 class Reasons:
-    """Why each puzzle has its verdict. Turn arrays line up with `Histories.guesses`.
+    """The explain columns of a batch. Arrays of turns line up with `Histories.guesses`.
 
     A turn's flag means something only where its puzzle's `*_known` is set: that is, where the
     column applies to the verdict and was established within the budget.

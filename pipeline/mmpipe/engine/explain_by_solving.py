@@ -1,4 +1,4 @@
-"""The explain columns for any rules, by solving parts of each history against the clock."""
+"""Compute the explain columns without a table, by solving subsets of each history's turns."""
 
 import math
 import time
@@ -9,35 +9,36 @@ import numpy as np
 from numba.core import event
 
 from mmpipe.engine.batch import Answers, Effort, Flags, Histories, Ints, Reasons, starts_of
+from mmpipe.engine.feedback import revealed
 from mmpipe.engine.filters.arrays import longest
 from mmpipe.engine.solve import solve
 from mmpipe.game.rules import Rules
 
-#: A question after the verdict gets this share of the time left, so a hard one starves no others.
-SHARE = 1 / 3
+#: Each solve after the verdict gets this share of the time left, so a hard one starves no others.
+QUESTION_SHARE = 1 / 3
 #: The share of each budget that goes on trying a whole batch at once.
-TRIAL = 1 / 20
+BATCH_SHARE = 1 / 20
 
-Columns = TypeVar("Columns", Answers, Reasons)
+Arrays = TypeVar("Arrays", Answers, Reasons)
 
 
 def explain_by_solving(
     rules: Rules, histories: Histories, effort: Effort
 ) -> tuple[Answers, Reasons]:
-    """Give each puzzle a clock of its own, unless the batch is quickly done as a whole."""
-    solve(rules, Histories.of(rules, []), effort)  # imports are not the first puzzle's doing
+    """Explain each puzzle within its own budget, unless the whole batch can be done quickly."""
+    solve(rules, Histories.of(rules, []), effort)  # so that no budget pays for imports
     puzzles = len(histories)
     if puzzles == 1:
-        return Inquiry(rules, histories, effort.budget_seconds).run(effort)
-    # Marks take microseconds to solve, far less than it takes to ask about one puzzle.
-    if rules.feedback == "positional" or not puzzles:
-        seconds = TRIAL * effort.budget_seconds
+        return SubsetSolver(rules, histories, effort.budget_seconds).run(effort)
+    # Positional puzzles take microseconds, far less than the overhead of solving them one by one.
+    if revealed(rules).marks or not puzzles:
+        seconds = BATCH_SHARE * effort.budget_seconds
         each = seconds / (3 * longest(histories) + 2)
-        answers, reasons = Inquiry(rules, histories, puzzles * seconds, each).run(effort)
+        answers, reasons = SubsetSolver(rules, histories, puzzles * seconds, each).run(effort)
         if not reasons.ran_out.any():
             return answers, reasons
     alone = [
-        Inquiry(rules, _one(histories, puzzle), effort.budget_seconds).run(effort)
+        SubsetSolver(rules, _one(histories, puzzle), effort.budget_seconds).run(effort)
         for puzzle in range(puzzles)
     ]
     starts = starts_of(np.array([len(answers.examples) for answers, _ in alone]))
@@ -51,15 +52,15 @@ def _one(histories: Histories, puzzle: int) -> Histories:
     return Histories(np.array([0, last - first]), *turns)
 
 
-def _joined(parts: list[Columns]) -> Columns:
+def _joined(parts: list[Arrays]) -> Arrays:
     names = [field.name for field in fields(parts[0])]
     return type(parts[0])(*(np.concatenate([getattr(p, name) for p in parts]) for name in names))
 
 
-class Inquiry:
-    """Asks one question after another, each of all the puzzles that it concerns.
+class SubsetSolver:
+    """Solves one subset of turns after another, each for all the puzzles that need it at once.
 
-    `seconds` is for them all. No puzzle gets more than `each` for one question.
+    `seconds` is the budget for everything. No puzzle gets more than `each` for one subset.
     """
 
     def __init__(
@@ -95,7 +96,7 @@ class Inquiry:
         )
 
     def _conflict(self, infeasible: Flags) -> tuple[Flags, Flags]:
-        """The turns that could not be dropped, and whether each was proved to be needed."""
+        """Run the deletion filter. Return the turns kept, and the puzzles where it finished."""
         kept, known = infeasible[self._owner], infeasible.copy()
         for place in reversed(self._places):
             asked, others = known & (self._turns > place), self._place != place
@@ -105,7 +106,10 @@ class Inquiry:
         return kept, known
 
     def _suspects(self, infeasible: Flags, conflict: Flags) -> tuple[Flags, Flags]:
-        """Only the turns of a contradictory set need trying: without another, that set remains."""
+        """Find the turns whose removal alone makes a puzzle feasible, and where that is known.
+
+        Only the turns of the conflict are tried: removing any other leaves the conflict whole.
+        """
         suspects, known = np.zeros_like(conflict), infeasible.copy()
         for place in self._places:
             here = self._place == place
@@ -117,6 +121,7 @@ class Inquiry:
         return suspects, known
 
     def _redundant(self, feasible: Flags, totals: Ints) -> tuple[Flags, Flags]:
+        """Find the turns whose removal leaves the count unchanged, and where that is known."""
         redundant = np.zeros(len(self._owner), np.bool_)
         known = feasible & ((totals > 0) | (self._turns == 0))
         for place in self._places:
@@ -128,7 +133,11 @@ class Inquiry:
         return redundant, known
 
     def _remaining(self, totals: Ints, conflict: Flags) -> Ints:
-        """Nothing is left from the last turn of a contradictory set on, nor to count at the end."""
+        """Count the codes left after each turn; -1 where the budget ran out.
+
+        The count after the last turn is already known, and it is 0 from the conflict's last turn
+        on.
+        """
         settled = self._turns - 1
         settled[self._owner[conflict]] = 0
         np.maximum.at(settled, self._owner[conflict], self._place[conflict])
@@ -152,7 +161,9 @@ class Inquiry:
             turns = turns & asked[self._owner]
             starts = starts_of(np.bincount(self._owner[turns], minlength=len(asked))[asked])
             part = Histories(starts, self._histories.guesses[turns], self._histories.scores[turns])
-            answers = self._solve(part, Effort(examples=0, count=count), SHARE * self._left)
+            answers = self._solve(
+                part, Effort(examples=0, count=count), QUESTION_SHARE * self._left
+            )
             counts[asked], exact[asked] = answers.counts, answers.exact
             self._ran_out[asked] |= answers.ran_out
         return counts, exact

@@ -1,4 +1,4 @@
-"""The plain filter. It is slow, plainly right, and every fast path is held equal to it."""
+"""The reference filter: score every code. It is slow, and tests hold each fast path equal to it."""
 
 from collections.abc import Iterator
 from itertools import permutations, product
@@ -18,6 +18,7 @@ def all_codes(rules: Rules) -> Iterator[Code]:
 
 
 def fits(rules: Rules, code: Code, history: History) -> bool:
+    """Return whether this secret would have given every logged score."""
     return all(score(rules, code, guess) == logged for guess, logged in history)
 
 

@@ -1,13 +1,12 @@
 """Score many guesses against known secrets: `game.scoring.score`, compiled."""
 
+from typing import assert_never
+
 import numpy as np
 
 from mmpipe.engine.batch import Bytes, Ints
 from mmpipe.engine.jit import kernel
-from mmpipe.game.rules import Rules
-
-# A kernel's constants are frozen into its cache, which watches this file only.
-ABSENT, MISPLACED, EXACT = range(3)
+from mmpipe.game.rules import EXACT, MISPLACED, Rules
 
 
 def score_all(rules: Rules, secrets: Bytes, starts: Ints, guesses: Bytes) -> Bytes:
@@ -16,18 +15,24 @@ def score_all(rules: Rules, secrets: Bytes, starts: Ints, guesses: Bytes) -> Byt
     secrets (puzzle, position), guesses (turn, position) -> (turn, rules.score_width)
     """
     marks, exact, misplaced = _mark(secrets, starts, guesses, rules.scoring == "anywhere")
-    if rules.feedback == "positional":
-        return marks
-    if rules.feedback == "pegs":
-        return np.stack([exact, misplaced], axis=1)
-    return (exact if rules.feedback == "exact" else exact + misplaced).reshape(-1, 1)
+    match rules.feedback:
+        case "positional":
+            return marks
+        case "pegs":
+            return np.stack([exact, misplaced], axis=1)
+        case "exact":
+            return exact.reshape(-1, 1)
+        case "common":
+            return (exact + misplaced).reshape(-1, 1)
+        case _:
+            assert_never(rules.feedback)
 
 
 @kernel
 def _mark(
     secrets: Bytes, starts: Ints, guesses: Bytes, anywhere: bool
 ) -> tuple[Bytes, Bytes, Bytes]:
-    """Marks (turn, position), and how many are exact (turn,) and misplaced (turn,)."""
+    """Return the marks (turn, position), and each turn's numbers of exact and misplaced ones."""
     turns, length = guesses.shape
     marks = np.empty((turns, length), np.uint8)
     exact = np.empty(turns, np.uint8)

@@ -4,6 +4,7 @@ Unless a budget runs out, every method gives the same answers.
 """
 
 from dataclasses import replace
+from typing import assert_never
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from mmpipe.game.rules import Rules
 
 
 def solve(rules: Rules, histories: Histories, effort: Effort) -> Answers:
+    """Count the codes that fit each history, and list some: by table, word scan or search."""
     if (table := TABLES.get(rules, len(histories))) is not None:
         return as_asked(sweep(table, histories, effort.examples), effort)
     if rules.words is not None:
@@ -25,7 +27,7 @@ def solve(rules: Rules, histories: Histories, effort: Effort) -> Answers:
 
 
 def as_asked(answers: Answers, effort: Effort) -> Answers:
-    """Under `count: unique` a count stops at 2, even if the method knows better."""
+    """Cap the counts at 2 under `count: unique`, so that every method gives the same answers."""
     if effort.count == "exact":
         return answers
     counts = np.minimum(answers.counts, 2)
@@ -33,13 +35,20 @@ def as_asked(answers: Answers, effort: Effort) -> Answers:
 
 
 def estimate_seconds(rules: Rules) -> float:
-    """Roughly what one typical puzzle costs, in a large batch."""
+    """Estimate the time to solve one typical puzzle of a large batch."""
     planned = plan(rules)
     if rules.words is not None:
         return 2e-7 + (planned.blocks * 1e-7 if planned else len(rules.words) * 1e-8)
+    match rules.feedback:
+        case "positional":
+            return rules.length * rules.symbols * 3e-8
+        case "exact":
+            seconds_per_block = 6e-9
+        case "pegs" | "common":
+            seconds_per_block = 5e-10
+        case _:
+            assert_never(rules.feedback)
     if planned is not None:
-        return 1e-7 + planned.blocks * (6e-9 if rules.feedback == "exact" else 5e-10)
-    if rules.feedback == "positional":
-        return rules.length * rules.symbols * 3e-8
+        return 1e-7 + planned.blocks * seconds_per_block
     # A search takes about twice as long for every 256 times as many codes.
     return min(1e-4 + 3e-5 * 2 ** (rules.size.bit_length() / 8), 10.0)

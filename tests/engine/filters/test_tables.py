@@ -9,7 +9,7 @@ import pytest
 from mmpipe.engine import solve as solving
 from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.explain import explain
-from mmpipe.engine.filters.tables import MEMORY, Tables, layout_for, plan
+from mmpipe.engine.filters.tables import MEMORY, TableCache, plan, table_for
 from mmpipe.engine.solve import solve
 from mmpipe.game.rules import Rules
 from tests.engine.games import (
@@ -33,10 +33,10 @@ def bytes_held(table):
 def test_a_table_takes_no_more_than_was_planned(feedback, listed):
     for seed in range(40):
         rules = random_rules(seed, feedback, 3000 if listed else 10**6, listed)
-        planned = layout_for(rules)
+        planned = table_for(rules)
         table = planned.build(rules)
         assert bytes_held(table) <= planned.bytes
-        assert len(table.floors) <= planned.blocks
+        assert len(table.min_keys) <= planned.blocks
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_some_rules_are_left_to_the_search(rules):
 
 
 def test_a_large_table_waits_for_a_batch_that_repays_it():
-    tables, rules = Tables(MEMORY), Rules(5, alphabet(26))
+    tables, rules = TableCache(MEMORY), Rules(5, alphabet(26))
     assert tables.get(rules, puzzles=1) is None
     table = tables.get(rules, puzzles=1000)
     assert table is not None
@@ -68,7 +68,7 @@ def test_a_large_table_waits_for_a_batch_that_repays_it():
 def test_the_table_least_recently_used_makes_room():
     first, second, third = (Rules(4, alphabet(symbols)) for symbols in (8, 7, 6))
     memory = plan(first).bytes + plan(second).bytes
-    tables = Tables(memory)
+    tables = TableCache(memory)
     kept, dropped = tables.get(first, 1), tables.get(second, 1)
     tables.get(first, 1)
     tables.get(third, 1)
@@ -80,7 +80,7 @@ def test_the_table_least_recently_used_makes_room():
 def test_a_hundred_games_in_turn_keep_their_tables():
     choices = product([3, 4, 5, 6], range(6, 13), [True, False], ["pegs", "exact"])
     games = [Rules(n, alphabet(size), repeats, True, kind) for n, size, repeats, kind in choices]
-    tables = Tables(MEMORY)
+    tables = TableCache(MEMORY)
     built = [tables.get(rules, 300) for rules in games]
     assert len(games) > 100
     assert None not in built
@@ -88,7 +88,7 @@ def test_a_hundred_games_in_turn_keep_their_tables():
 
 
 def test_rules_share_a_table_only_if_they_share_codes_and_scores():
-    tables, rules = Tables(MEMORY), Rules(3, alphabet(4))
+    tables, rules = TableCache(MEMORY), Rules(3, alphabet(4))
     table = tables.get(rules, 1)
     assert tables.get(replace(rules, alphabet=tuple("wxyz"), max_turns=3), 1) is table
     changes = [{"repeats": False}, {"leading_zero": False}, {"scoring": "anywhere"}]
@@ -113,7 +113,7 @@ def test_a_word_list_too_large_for_a_table_is_scanned():
 
 
 def test_threads_that_push_out_each_others_tables_get_right_answers(monkeypatch):
-    monkeypatch.setattr(solving, "TABLES", Tables(memory=1))
+    monkeypatch.setattr(solving, "TABLES", TableCache(memory=1))
     games = [Rules(4, alphabet(symbols)) for symbols in (3, 4, 5)] * 4
 
     def check(seed):

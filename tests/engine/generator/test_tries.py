@@ -121,7 +121,7 @@ def test_a_long_history_is_trimmed_to_max_turns(kind):
 
 
 def test_a_slow_pilot_gives_up_by_the_clock(monkeypatch):
-    monkeypatch.setattr("mmpipe.engine.generator.tries._PILOT_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("mmpipe.engine.generator.tries._PILOT_TIMEOUT_SECONDS", 0)
     with pytest.raises(ConfigError, match="no minimal puzzle of 20 turns by try 1;"):
         plan_turns(SMALL, "minimal", (20, 20))
 

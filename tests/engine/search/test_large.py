@@ -14,7 +14,7 @@ import pytest
 from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.reference import fits
 from mmpipe.engine.search import answers as answering
-from mmpipe.engine.search import race, search, searches
+from mmpipe.engine.search import portfolio, search, searches
 from mmpipe.engine.search.arithmetic import TOO_MANY
 from mmpipe.engine.search.counting import count_codes
 from mmpipe.engine.search.searches import Search
@@ -50,7 +50,7 @@ def solve(rules, history, effort=NO_HURRY):
 def ticking(monkeypatch):
     """A clock that moves a second whenever it is read, so a budget is a number of slices."""
     ticks = count_up()
-    monkeypatch.setattr(race, "monotonic", lambda: next(ticks))
+    monkeypatch.setattr(portfolio, "monotonic", lambda: next(ticks))
 
 
 @pytest.mark.parametrize("case", [c for c in CASES if c["id"] != SLOW], ids=lambda case: case["id"])
@@ -158,8 +158,8 @@ def test_a_growing_budget_gives_unknown_then_a_lower_bound_then_the_count():
 
 
 @pytest.mark.usefixtures("ticking")
-def test_counting_that_began_in_the_first_race_goes_on_in_the_second(monkeypatch):
-    monkeypatch.setattr(race, "HEAD_START", 0)
+def test_counting_that_began_in_the_first_round_goes_on_in_the_second(monkeypatch):
+    monkeypatch.setattr(portfolio, "HEAD_START", 0)
     monkeypatch.setattr(searches, "QUOTA", 1)
     rules = make_rules(16, 10, feedback="exact")
     _, history = planted(random.Random(1), rules, 6)
@@ -174,7 +174,7 @@ def test_work_comes_in_slices_so_that_a_budget_holds(length, symbols, turns, fee
     rules = make_rules(length, symbols, feedback=feedback)
     _, history = planted(random.Random(1), rules, turns)
     solve(rules, history, Effort(budget_seconds=0.3))  # whatever this needs is now compiled
-    monkeypatch.setattr(race, "monotonic", time.process_time)
+    monkeypatch.setattr(portfolio, "monotonic", time.process_time)
     began = time.process_time()
     _, exact, ran_out, _ = solve(rules, history, Effort(budget_seconds=0.2))
     assert (exact, ran_out) == (False, True)
@@ -187,9 +187,9 @@ def test_compiling_is_not_charged_to_the_budget(monkeypatch):
     def an_hour(*_):
         now[0] += 3600
 
-    monkeypatch.setattr(race, "monotonic", lambda: now[0])
-    monkeypatch.setattr(race, "compile_search", an_hour)
-    monkeypatch.setattr(race, "compile_counting", an_hour)
+    monkeypatch.setattr(portfolio, "monotonic", lambda: now[0])
+    monkeypatch.setattr(portfolio, "compile_search", an_hour)
+    monkeypatch.setattr(portfolio, "compile_counting", an_hour)
     rules = make_rules(12, 12)
     assert solve(rules, planted(random.Random(1), rules, 2)[1], Effort())[1:3] == (True, False)
     assert now[0] >= 7200
@@ -201,6 +201,8 @@ def test_compiling_is_not_charged_to_the_budget(monkeypatch):
 def test_an_example_that_does_not_fit_is_an_error(code, monkeypatch):
     rules = make_rules(3, 10, repeats=False, leading_zero=False, feedback="exact")
     examples = np.frombuffer(bytearray(b"\1\5\6" + code), np.uint8).reshape(2, 3)
-    monkeypatch.setattr(answering.Race, "settle", lambda _: race.Finding(2, True, False, examples))
+    monkeypatch.setattr(
+        answering.Portfolio, "solve", lambda _: portfolio.SearchResult(2, True, False, examples)
+    )
     with pytest.raises(RunError, match="does not fit"):
         solve(rules, [(b"\1\2\3", (1,))])

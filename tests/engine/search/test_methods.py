@@ -7,7 +7,7 @@ import pytest
 
 from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.reference import all_codes, consistent
-from mmpipe.engine.search import counting, race, search, searches
+from mmpipe.engine.search import counting, portfolio, search, searches
 from mmpipe.engine.search.arithmetic import TOO_MANY
 from mmpipe.engine.search.marks import solve_marks
 from mmpipe.engine.search.searches import Order, Search
@@ -116,10 +116,12 @@ def test_the_whole_search(feedback, count, examples):
 @every_feedback
 @pytest.mark.parametrize("examples", [0, 3])
 def test_a_close_race(feedback, examples, monkeypatch):
-    """With no head start and the shortest slices, any method may win, in either race."""
-    monkeypatch.setattr(race, "HEAD_START", 0)
+    """With no head start and the shortest slices, any method may win, in either round."""
+    monkeypatch.setattr(portfolio, "HEAD_START", 0)
     monkeypatch.setattr(searches, "QUOTA", 1)
     for rules, history, codes in solved(feedback):
-        finding = race.Race(restated(rules, history), Effort(examples), ordered=True).settle()
-        assert finding[:3] == (len(codes), True, False), (rules, history)
-        assert [code.tobytes() for code in finding.examples] == codes[:examples], (rules, history)
+        result = portfolio.Portfolio(
+            restated(rules, history), Effort(examples), ordered=True
+        ).solve()
+        assert result[:3] == (len(codes), True, False), (rules, history)
+        assert [code.tobytes() for code in result.examples] == codes[:examples], (rules, history)

@@ -1,1 +1,1 @@
-"""Which wrong scorer made a dataset? Mostly in NumPy, so that a report seldom loads numba."""
+"""Identify the scoring bug behind a dataset's faults. Mostly NumPy, since numba loads slowly."""

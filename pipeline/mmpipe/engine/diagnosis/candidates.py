@@ -1,9 +1,10 @@
-"""The secrets that a history might have had, if its scorer was wrong in one of the known ways."""
+"""List the secrets that a history could have had, if its scorer had one of the known bugs."""
 
 import numpy as np
 
 from mmpipe.engine.batch import Bytes, Flags
 from mmpipe.engine.diagnosis.pairs import Scores, strip_zeros
+from mmpipe.engine.feedback import revealed
 from mmpipe.game.rules import ABSENT, EXACT, Rules
 
 #: A listing is given up when a step would compare more symbols than this.
@@ -14,14 +15,14 @@ Listing = tuple[Bytes | None, int]  # (position, code), or None if too many; and
 
 
 def candidates(rules: Rules, guesses: Bytes, scores: Scores, stripped: bool = False) -> Listing:
-    """If a scorer can give these scores at all, it can for a secret in this list.
+    """List secrets such that, if any secret gives these scores under a scorer, one of them does.
 
     Wrong scorers agree on which symbols occur and, in counts, on what is exact. With `stripped`,
     that is what is exact once both codes have lost their leading zeros.
     """
     allowed = _legal(rules)
-    exact = scores[:, 0] if rules.feedback in ("pegs", "exact") else None
-    if rules.feedback == "positional":
+    exact = scores[:, 0] if revealed(rules).exact else None
+    if revealed(rules).marks:
         _narrow_by_marks(allowed, guesses, scores)
     if rules.words is not None:
         return _words(rules, allowed, guesses, None if stripped else exact)
@@ -34,13 +35,13 @@ def candidates(rules: Rules, guesses: Bytes, scores: Scores, stripped: bool = Fa
 
 
 def every_code(rules: Rules) -> Bytes | None:
-    """All secrets (position, code), or None if there are too many."""
+    """Return all secrets as (position, code), or None if there are too many."""
     no_guesses = np.empty((0, rules.length), np.uint8)
     return (_grow if rules.words is None else _words)(rules, _legal(rules), no_guesses, None)[0]
 
 
 def _legal(rules: Rules) -> Flags:
-    """Which symbols may stand where: (position, symbol)."""
+    """Return which symbols the rules allow at each position: (position, symbol)."""
     allowed = np.ones((rules.length, rules.symbols), np.bool_)
     if rules.banned_first >= 0:
         allowed[0, rules.banned_first] = False
@@ -68,7 +69,10 @@ def _words(rules: Rules, allowed: Flags, guesses: Bytes, exact: Scores | None) -
 
 
 def _grow_stripped(rules: Rules, allowed: Flags, guesses: Bytes, exact: Scores | None) -> Listing:
-    """A secret with k leading zeros meets each stripped guess k places further right."""
+    """Run `_grow` for each number of leading zeros, for scorers that strip them.
+
+    A secret with k leading zeros meets each stripped guess k positions further right.
+    """
     zero = rules.alphabet.index("0")
     is_zero = np.arange(rules.symbols) == zero
     met = strip_zeros(guesses.T, zero, filler=255).T
@@ -87,7 +91,7 @@ def _grow_stripped(rules: Rules, allowed: Flags, guesses: Bytes, exact: Scores |
 
 
 def _grow(rules: Rules, allowed: Flags, guesses: Bytes, exact: Scores | None) -> Listing:
-    """Lengthen every beginning by a symbol, and drop those that cannot meet the exact counts."""
+    """List codes breadth first, dropping each prefix that can no longer meet the exact scores."""
     if exact is None:
         guesses, exact = guesses[:0], np.zeros(0, np.int16)
     codes = np.empty((0, 1), np.uint8)

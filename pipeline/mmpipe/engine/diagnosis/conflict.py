@@ -1,4 +1,4 @@
-"""The turns in conflict in a small puzzle, for a report that cannot wait for numba to load."""
+"""Find a small puzzle's conflict in NumPy alone, so that the report need not load numba."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ _MOST_TURNS = 50
 
 
 def quick_conflict(rules: Rules, history: History) -> list[int]:
-    """Turns, from 1, that contradict each other with none to spare. Empty if not found quickly."""
+    """Return a minimal set of contradictory turns, numbered from 1; [] if none or too large."""
     if len(history) > _MOST_TURNS or rules.size * rules.length * len(history) > _MOST_SYMBOLS:
         return []
     if (codes := every_code(rules)) is None:

@@ -18,13 +18,13 @@ from mmpipe.game.rules import Rules
 
 LEAST_EXPLAINED = 3
 _LEAST_EXAMINED = 10  # of the faulty, and of the sound, if there are so many
-_WORK = 1_000_000_000
+_WORK = 1_000_000_000  # for a whole diagnosis, in about nanoseconds
 _FIRST_BATCH = 2
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Records with one kind of feedback, in no meaningful order, and how many they stand for."""
+    """A random sample of the records with one kind of feedback, and the totals it represents."""
 
     faulty: Sequence[Case]
     sound: Sequence[Case]
@@ -33,20 +33,26 @@ class Sample:
 
 
 class Finding(NamedTuple):
+    """A wrong scorer that accounts for `explains` of the `of` faulty records it was tried on."""
+
     scorer: str
     explains: int
     of: int
     advice: str
 
 
-class Verdict(NamedTuple):
+class Ranking(NamedTuple):
     findings: list[Finding]  # best first
     untried: list[str]  # scorers that apply, but could be tried on too few records
 
 
 @dataclass
-class _Record:
-    """How one scorer fared. `met` counts the cases of games that it applies to."""
+class _ScorerStats:
+    """How one scorer did on a sample.
+
+    `*_met` counts the cases that it applies to, and `faulty` and `sound` those it was tried on. It
+    reproduces the scores of `explained` faulty cases, and fails to for `broken` sound ones.
+    """
 
     faulty_met: int = 0
     faulty: int = 0
@@ -56,17 +62,18 @@ class _Record:
     broken: int = 0
 
     def conclusive(self) -> bool:
+        """Return whether it was tried on enough cases to be accepted or rejected."""
         if self.hopeless():
             return True
         enough_faulty = self.faulty >= min(self.faulty_met, _LEAST_EXAMINED)
         return enough_faulty and self.sound >= min(self.sound_met, _LEAST_EXAMINED)
 
     def hopeless(self) -> bool:
-        """So far short of half that chance is not the reason: five standard deviations."""
+        """Return whether it explains fewer than half, by over five standard deviations."""
         return 2 * self.explained < self.faulty - 5 * math.sqrt(self.faulty)
 
-    def merit(self, sample: Sample) -> float | None:
-        """Explained less broken, scaled to the dataset; None if the scorer is not to be named."""
+    def net_explained(self, sample: Sample) -> float | None:
+        """Estimate records explained less records broken, or return None to reject the scorer."""
         if self.explained < max(LEAST_EXPLAINED, self.faulty / 2) or not self.conclusive():
             return None
         explained = _scale(self.explained, self.faulty, self.faulty_met, sample.faulty)
@@ -75,50 +82,51 @@ class _Record:
         return explained - broken if 10 * broken <= explained * (1 + 1e-9) else None
 
 
-def diagnose(samples: Sequence[Sample]) -> Verdict:
+def diagnose(samples: Sequence[Sample]) -> Ranking:
+    """Rank the wrong scorers that explain the samples, and list those that could not be tried."""
     samples = [sample for sample in samples if len(sample.faulty) >= LEAST_EXPLAINED]
     named: dict[Scorer, np.ndarray] = defaultdict(lambda: np.zeros(3))
     untried = set()
     for sample in samples:
-        for scorer, record in _try_scorers(sample, _WORK / len(samples)).items():
-            if (merit := record.merit(sample)) is not None:
-                named[scorer] += merit, record.explained, record.faulty
-            elif not record.conclusive():
+        for scorer, stats in _try_scorers(sample, _WORK / len(samples)).items():
+            if (net := stats.net_explained(sample)) is not None:
+                named[scorer] += net, stats.explained, stats.faulty
+            elif not stats.conclusive():
                 untried.add(scorer)
     ranked = sorted(named, key=lambda scorer: (-named[scorer][0], SCORERS.index(scorer)))
-    return Verdict(
+    return Ranking(
         [Finding(s.name, int(named[s][1]), int(named[s][2]), s.advice) for s in ranked],
         [scorer.name for scorer in SCORERS if scorer in untried and scorer not in named],
     )
 
 
 def _scale(found: int, examined: int, met: int, cases: Sequence[Case]) -> float:
-    """The share of all cases for which something would have been found."""
+    """Extrapolate `found` of the `examined` cases to a share of all the cases."""
     return found / examined * met / len(cases) if found else 0.0
 
 
-def _try_scorers(sample: Sample, work: float) -> dict[Scorer, _Record]:
-    records: dict[Scorer, _Record] = defaultdict(_Record)
+def _try_scorers(sample: Sample, work: float) -> dict[Scorer, _ScorerStats]:
+    stats_of: dict[Scorer, _ScorerStats] = defaultdict(_ScorerStats)
     applying: dict[Rules, list[Scorer]] = {}
     cases = [case for pair in zip_longest(sample.faulty, sample.sound) for case in pair if case]
     for case in cases:
         if case.rules not in applying:
             applying[case.rules] = [scorer for scorer in SCORERS if scorer.applies(case.rules)]
         for scorer in applying[case.rules]:
-            records[scorer].faulty_met += case.faulty
-            records[scorer].sound_met += not case.faulty
+            stats_of[scorer].faulty_met += case.faulty
+            stats_of[scorer].sound_met += not case.faulty
     # Scoring again is cheap, so the records with secrets go first, on up to half of the work.
     with_secret = [case for case in cases if case.secret is not None]
     without = [case for case in cases if case.secret is None]
-    work -= _examine(with_secret, applying, records, work / 2 if without else work)
-    _examine(without, applying, records, work)
-    return records
+    work -= _examine(with_secret, applying, stats_of, work / 2 if without else work)
+    _examine(without, applying, stats_of, work)
+    return stats_of
 
 
 def _examine(
     cases: Sequence[Case],
     applying: dict[Rules, list[Scorer]],
-    records: dict[Scorer, _Record],
+    stats_of: dict[Scorer, _ScorerStats],
     work: float,
 ) -> float:
     """Try ever larger batches until the cases or the work run out. Returns the work done."""
@@ -130,13 +138,13 @@ def _examine(
             trial = Trial(batch, most_work=2 * work - spent)
             faulty = np.array([case.faulty for case in batch])
             for scorer in applying[rules]:
-                if (record := records[scorer]).hopeless():
+                if (stats := stats_of[scorer]).hopeless():
                     continue
                 fits, known = trial.explains(scorer)
-                record.faulty += int((known & faulty).sum())
-                record.explained += int((fits & faulty).sum())
-                record.sound += int((known & ~faulty).sum())
-                record.broken += int((known & ~fits & ~faulty).sum())
+                stats.faulty += int((known & faulty).sum())
+                stats.explained += int((fits & faulty).sum())
+                stats.sound += int((known & ~faulty).sum())
+                stats.broken += int((known & ~fits & ~faulty).sum())
             spent += trial.work
         done += size
         affordable = min(work - spent, work / 8) * done / max(spent, 1)

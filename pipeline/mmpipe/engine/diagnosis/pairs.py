@@ -1,8 +1,8 @@
-"""The words in which a wrong scorer is written: facts about many secrets and guesses at once."""
+"""Vectorised facts about (secret, guess) pairs, from which the wrong scorers are written."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,10 @@ Marks = tuple[NDArray[Any], NDArray[Any]]
 
 @dataclass(frozen=True)
 class Pairs:
-    """Every array is (position, pair). A fact is about the guess's symbol at that position."""
+    """Many (secret, guess) pairs. Every array is (position, pair).
+
+    Each property is about the guess's symbol at that position, called "it" below.
+    """
 
     rules: Rules
     secret: Bytes
@@ -59,28 +62,39 @@ class Pairs:
         return _count(self.guess, self.secret, earlier=True)
 
     def without_leading_zeros(self) -> Self:
-        """Both codes as an integer prints them, filled out with symbols that match nothing."""
+        """Strip both codes' leading zeros, and pad them with symbols that match nothing."""
         zero = self.rules.alphabet.index("0")
         secret, guess = strip_zeros(self.secret, zero, 254), strip_zeros(self.guess, zero, 255)
         return type(self)(self.rules, secret, guess)
 
 
 def standard(pairs: Pairs) -> Marks:
-    """The right scorer, by the rules' own `scoring`."""
+    """Mark the pairs correctly, by the rules' own `scoring`."""
     if pairs.rules.scoring == "anywhere":
         return pairs.hit, pairs.miss & (pairs.copies > 0)
     return pairs.hit, pairs.miss & (pairs.earlier_misses < pairs.spare)
 
 
 def as_scores(rules: Rules, marks: Marks) -> Scores:
-    """What a game with these rules would log: (pair, rules.score_width)."""
-    if rules.feedback == "positional":
-        exact, misplaced = (part.astype(np.int16) for part in marks)
-        return np.transpose(exact * EXACT + misplaced * MISPLACED)
-    exact, misplaced = (part.sum(axis=0, dtype=np.int16) for part in marks)
-    if rules.feedback == "pegs":
-        return np.stack([exact, misplaced]).T
-    return np.reshape(exact if rules.feedback == "exact" else exact + misplaced, (-1, 1))
+    """Convert marks to the scores that these rules log: (pair, rules.score_width)."""
+    exact, misplaced = marks
+    match rules.feedback:
+        case "positional":
+            return np.transpose(
+                exact.astype(np.int16) * EXACT + misplaced.astype(np.int16) * MISPLACED
+            )
+        case "pegs":
+            return np.stack([_total(exact), _total(misplaced)]).T
+        case "exact":
+            return _total(exact).reshape(-1, 1)
+        case "common":
+            return (_total(exact) + _total(misplaced)).reshape(-1, 1)
+        case _:
+            assert_never(rules.feedback)
+
+
+def _total(marks: NDArray[Any]) -> Scores:
+    return np.asarray(marks.sum(axis=0, dtype=np.int16))
 
 
 def _count(

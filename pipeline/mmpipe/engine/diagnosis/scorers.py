@@ -1,4 +1,4 @@
-"""Ways in which the program that made a dataset may have scored it.
+"""The catalogue of wrong scorers: bugs that the program that made a dataset may have had.
 
 A scorer takes `Pairs` of secret and guess, and says what is exact and what is misplaced at each
 position. Their order here breaks ties in a diagnosis, so the likelier come first.

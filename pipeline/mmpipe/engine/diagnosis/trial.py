@@ -1,4 +1,4 @@
-"""Could a wrong scorer have logged these histories? Asked of many records of one game at once."""
+"""Test whether a wrong scorer could have logged each history, for many records of one game."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _SYMBOLS_AT_ONCE = 2**21
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """A record with at least one turn, as evidence."""
+    """A sampled record, with at least one turn."""
 
     rules: Rules
     guesses: Bytes  # (turn, position)
@@ -29,7 +29,7 @@ class Case:
 
 
 class Trial:
-    """Cases that share their rules. `work` counts what was done, in about nanoseconds."""
+    """Tests scorers on cases that share their rules. `work` is the effort so far, in about ns."""
 
     def __init__(self, cases: Sequence[Case], most_work: float) -> None:
         self.work = 0
@@ -43,7 +43,7 @@ class Trial:
         self._listed: dict[object, list[Bytes | None]] = {}
 
     def explains(self, scorer: Scorer) -> tuple[Flags, Flags]:
-        """For each case: whether some secret gives its scores, and whether that was found out."""
+        """Return, per case, whether some secret gives its scores, and whether that is known."""
         secrets = self._secrets(scorer)
         known = np.array([codes is not None for codes in secrets])
         fits = np.zeros(len(known), np.bool_)
@@ -98,7 +98,7 @@ class Trial:
             self.work += _CALL * (1 + length // 8) + len(turns) * (30 + length * (length + 16) // 2)
 
     def _search(self, case: Case, scores: Scores) -> tuple[bool, bool]:
-        """Where the true scores can be told, the engine solves a space of any size."""
+        """Solve a case from its corrected scores, in a space of any size. Return (fits, known)."""
         from mmpipe.engine.solve import solve  # numba is slow to load, and seldom needed here
 
         if scores.min() < 0 or scores.sum(axis=1).max() > self._rules.length:

@@ -1,1 +1,1 @@
-"""Filters: every code is a bit in a table, and a turn is a few operations on whole bitsets."""
+"""Solve small games by filtering a table of all their codes, with one bit for each code."""

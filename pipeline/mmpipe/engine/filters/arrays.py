@@ -1,33 +1,33 @@
-"""NumPy steps that the filters share."""
+"""NumPy helpers that the tables share."""
 
 import numpy as np
 
 from mmpipe.engine.batch import Bytes, Histories, Ints
 from mmpipe.engine.filters.bitsets import Bitsets, pack
-from mmpipe.engine.filters.layout import SHELF
+from mmpipe.engine.filters.code_table import GROUP_SIZE
 
 NO_SYMBOL = 255
 
 
 def longest(histories: Histories) -> int:
-    """The most turns that a puzzle has."""
+    """Return the largest number of turns in any puzzle."""
     if len(histories) <= 1:
         return len(histories.guesses)
     return int(np.diff(histories.starts).max())
 
 
 def first_turns(histories: Histories) -> Ints:
-    """The first turn of each puzzle that has one."""
+    """Return the index of the first turn of each puzzle that has one."""
     return histories.starts[:-1][np.diff(histories.starts) > 0]
 
 
-def runs(count: int, size: int) -> int:
-    """How many runs of this size it takes to hold so many things."""
+def ceil_div(count: int, size: int) -> int:
+    """Divide, rounding up."""
     return -(-count // size)
 
 
 def arrangements(supply: tuple[int, ...], length: int) -> Bytes:
-    """In order, the strings that use each symbol s at most `supply[s]` times: (string, position).
+    """List in order the strings that use symbol s at most `supply[s]` times: (string, position).
 
     >>> arrangements((2, 1), 2).tolist()
     [[0, 0], [0, 1], [1, 0]]
@@ -44,12 +44,15 @@ def arrangements(supply: tuple[int, ...], length: int) -> Bytes:
 
 
 def in_lanes(strings: Bytes, lanes: int) -> Bytes:
-    """Strings (string, position) as (run, position, lane), the last run padded with NO_SYMBOL."""
+    """Split strings (string, position) into (block, position, lane), padded with NO_SYMBOL."""
     count, length = strings.shape
-    padded = np.full((runs(count, lanes), lanes, length), NO_SYMBOL, np.uint8)
+    padded = np.full((ceil_div(count, lanes), lanes, length), NO_SYMBOL, np.uint8)
     padded.reshape(len(padded) * lanes, length)[:count] = strings
     return np.ascontiguousarray(padded.transpose(0, 2, 1))
 
 
-def shelves_of(blocks: int) -> Bitsets:
-    return pack((np.arange(runs(blocks, SHELF) * SHELF) < blocks).reshape(-1, SHELF))
+def group_masks(blocks: int) -> Bitsets:
+    """Return a bitset for each group, with a bit set for each block that exists."""
+    return pack(
+        (np.arange(ceil_div(blocks, GROUP_SIZE) * GROUP_SIZE) < blocks).reshape(-1, GROUP_SIZE)
+    )

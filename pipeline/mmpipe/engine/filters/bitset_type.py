@@ -1,4 +1,4 @@
-"""Teaches numba a type for bitsets: an LLVM vector of words, with `&`, `|`, `^`, `~` and `for`.
+"""A numba type for bitsets: an LLVM vector of words, with `&`, `|`, `^`, `~` and `for`.
 
 LLVM's vectors are portable: AVX2 or NEON where there is such a thing, plain words elsewhere.
 """
@@ -27,7 +27,7 @@ class BitsetType(types.IterableType):  # type: ignore[misc]
 
 
 class _MembersType(types.SimpleIteratorType):  # type: ignore[misc]
-    """Points to a word that says which words of a bitset are not yet empty, and then to those."""
+    """An iterator over set bits. Its state is a mask of the non-empty words, then the words."""
 
 
 register_model(BitsetType)(lambda known, of: models.PrimitiveModel(known, of, of.vector))
@@ -35,12 +35,12 @@ register_model(_MembersType)(lambda known, of: models.PrimitiveModel(known, of, 
 
 
 def instruction(typer: Callable[..., Any]) -> Callable[..., Any]:
-    """Define an operation by a function from its argument types to (result type, LLVM emitter)."""
+    """Define a numba intrinsic from a function of argument types to (signature, LLVM emitter)."""
     return cast(Callable[..., Any], intrinsic(typer))
 
 
 def broadcast(builder: Any, word: Any, bitset: BitsetType) -> Any:
-    """Emit the bitset each of whose words is this one."""
+    """Emit a bitset in which every word is `word`."""
     first = builder.insert_element(ir.Constant(bitset.vector, None), word, WORD(0))
     from_first = ir.Constant(ir.VectorType(ir.IntType(32), bitset.vector.count), None)
     return builder.shuffle_vector(first, first, from_first)
@@ -60,7 +60,7 @@ def _members(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 @lower_builtin("iternext", _MembersType)  # type: ignore[untyped-decorator]
 @iternext_impl(RefType.UNTRACKED)  # type: ignore[untyped-decorator]
 def _next_member(_: Any, builder: Any, __: Any, arguments: Any, result: Any) -> None:
-    """Take the lowest bit off the lowest word that has one. The only branch is for the end."""
+    """Emit one iteration: yield the lowest set bit and clear it. Only the end needs a branch."""
     (state,) = arguments
     unfinished = builder.load(state)
     more = builder.icmp_unsigned("!=", unfinished, WORD(0))

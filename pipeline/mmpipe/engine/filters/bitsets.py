@@ -1,7 +1,7 @@
-"""Bitsets that kernels keep in vector registers, and the arrays that they are loaded from.
+"""Operations on bitsets held in vector registers, and on the arrays that store them.
 
-Besides these operations there are `&`, `|`, `^` and `~`, and `for` gives the places of a bitset's
-ones, from the lowest. Nothing here checks that a place is within its array.
+There are also `&`, `|`, `^` and `~`, and `for` yields the indices of the set bits, lowest first.
+Nothing here checks bounds.
 """
 
 import math
@@ -26,7 +26,7 @@ _DTYPES = {bits: np.dtype([("words", np.uint64, bits // 64)]) for bits in (NARRO
 
 
 def empty(count: int, bits: int) -> Bitsets:
-    """Room for bitsets, aligned so that none straddles more cache lines than it must."""
+    """Allocate an uninitialised array of bitsets, aligned to cache lines."""
     size = count * bits // 8
     memory = np.empty(size + _CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE
@@ -34,7 +34,7 @@ def empty(count: int, bits: int) -> Bitsets:
 
 
 def pack(flags: Flags) -> Bitsets:
-    """Flags (..., bit) as a flat array of bitsets."""
+    """Pack flags (..., bit) into a flat array of bitsets."""
     bitsets = empty(math.prod(flags.shape[:-1]), flags.shape[-1])
     bitsets.view(np.uint8)[:] = np.packbits(flags, axis=-1, bitorder="little").reshape(-1)
     return bitsets
@@ -55,6 +55,7 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 @instruction
 def load(_: Any, bitsets: Any, place: Any) -> Any:
+    """Load `bitsets[place]`."""
     result = BitsetType(bitsets.dtype.size // 8)
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
@@ -66,7 +67,10 @@ def load(_: Any, bitsets: Any, place: Any) -> Any:
 
 @instruction
 def load_past(_: Any, bitsets: Any, place: Any, words: Any) -> Any:
-    """The bitset that lies so many words past a place: an address that takes no arithmetic."""
+    """Load the bitset that starts `words` 64-bit words after `bitsets[place]`.
+
+    The offset fits the processor's addressing mode, so it costs no arithmetic.
+    """
     result = BitsetType(bitsets.dtype.size // 8)
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
@@ -79,6 +83,8 @@ def load_past(_: Any, bitsets: Any, place: Any, words: Any) -> Any:
 
 @instruction
 def store(_: Any, bitsets: Any, place: Any, value: Any) -> Any:
+    """Store `value` in `bitsets[place]`."""
+
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         address = _address(context, builder, bitsets, arguments[:2], value.vector)
         builder.store(arguments[2], address, align=8)
@@ -88,7 +94,7 @@ def store(_: Any, bitsets: Any, place: Any, value: Any) -> Any:
 
 @instruction
 def has(_: Any, bitsets: Any, bit: Any) -> Any:
-    """Whether a bit is set, counting through the whole array."""
+    """Test one bit, treating the whole array as one long bitset."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         array, place = arguments
@@ -101,7 +107,7 @@ def has(_: Any, bitsets: Any, bit: Any) -> Any:
 
 @instruction
 def uniform(_: Any, flag: Any, like: Any) -> Any:
-    """All ones or all zeros, as wide as the bitsets in the array `like`."""
+    """Return all ones if `flag`, else all zeros, as wide as the bitsets in the array `like`."""
     result = BitsetType(like.dtype.size // 8)
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
@@ -111,7 +117,7 @@ def uniform(_: Any, flag: Any, like: Any) -> Any:
 
 
 @instruction
-def occupied(_: Any, bitset: Any) -> Any:
+def any_set(_: Any, bitset: Any) -> Any:
     """Whether any bit is set."""
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
@@ -122,7 +128,7 @@ def occupied(_: Any, bitset: Any) -> Any:
 
 
 @instruction
-def population(_: Any, bitset: Any) -> Any:
+def popcount(_: Any, bitset: Any) -> Any:
     """How many bits are set."""
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
@@ -135,7 +141,7 @@ def population(_: Any, bitset: Any) -> Any:
 
 @instruction
 def equal_bytes(_: Any, rows: Any, row: Any, others: Any, other: Any) -> Any:
-    """In how many places two rows agree, of byte arrays (row, 16)."""
+    """Count the equal bytes of `rows[row]` and `others[other]`. Rows are 16 bytes long."""
     sixteen = ir.VectorType(ir.IntType(8), 16)
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:

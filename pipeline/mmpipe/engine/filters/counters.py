@@ -1,8 +1,8 @@
-"""Counters side by side: one small binary number for each bit of a bitset.
+"""Bit-sliced counters: one small binary number for each lane of a bitset.
 
-Counters are a tuple of bitsets, the ones first, then the twos, and so on. They are set off at
-`-wanted` and wrap round, so those that stand at zero in the end have counted exactly `wanted`,
-so long as neither `wanted` nor any count reaches 2 to the power of the number of digits.
+Counters are a tuple of bitsets, least significant digit first. They start at `-wanted` and wrap
+round, so those that end at zero have counted exactly `wanted`. Neither `wanted` nor any count may
+reach 2 to the power of the number of digits.
 """
 
 from functools import reduce
@@ -17,9 +17,9 @@ from mmpipe.engine.filters.bitset_type import WORD, BitsetType, broadcast, instr
 
 @instruction
 def count_up_to(_: Any, wanted: Any, digits: Any, positions: Any, like: Any) -> Any:
-    """Counters of a constant number of digits, or fewer if `positions` is a short tuple.
+    """Return counters set to `-wanted`, as wide as the bitsets in the array `like`.
 
-    They are as wide as the bitsets in the array `like`.
+    They have `digits` digits (a constant) or, if `positions` is a tuple, enough for its length.
     """
     if not isinstance(digits, types.IntegerLiteral):
         return None
@@ -60,7 +60,7 @@ def add(_: Any, counters: Any, first: Any, second: Any) -> Any:
 
 @instruction
 def reached(_: Any, counters: Any) -> Any:
-    """The bitset of the counters that stand at zero."""
+    """Return the bitset of the counters that are zero."""
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         return builder.not_(reduce(builder.or_, cgutils.unpack_tuple(builder, arguments[0])))

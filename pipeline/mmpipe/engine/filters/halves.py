@@ -1,4 +1,6 @@
-"""The layout for `exact` feedback: a block is the head of a code, and its lanes are the tails.
+"""The table for `exact` feedback, which meets in the middle: codes are split into head and tail.
+
+A block is one head, and its lanes are the tails.
 
 Exact matches add up, so a head with h matches needs a tail with `score - h`. Every block has the
 same tails, so each turn's tails are sorted by their matches once, and a block then costs one
@@ -12,112 +14,118 @@ import numpy as np
 from numpy import uint64
 
 from mmpipe.engine.batch import Bytes, Ints
-from mmpipe.engine.filters.arrays import NO_SYMBOL, arrangements, in_lanes, runs, shelves_of
+from mmpipe.engine.filters.arrays import NO_SYMBOL, arrangements, ceil_div, group_masks, in_lanes
 from mmpipe.engine.filters.bitsets import (
     WIDE,
     Bitset,
     Bitsets,
+    any_set,
     empty,
     equal_bytes,
     load,
-    occupied,
     pack,
     store,
     uniform,
 )
-from mmpipe.engine.filters.layout import PATIENCE, SHELF, Size, codes, fitting
+from mmpipe.engine.filters.code_table import EARLY_EXIT_AFTER, GROUP_SIZE, TableSize, codes, fitting
 from mmpipe.engine.jit import inlined
 from mmpipe.game.rules import Rules
 
 LONGEST_HEAD = 16  # what `equal_bytes` compares
 
 
-class Notes(NamedTuple):
+class HalvesTurns(NamedTuple):
     head: Bytes  # (turn, 16): the head of the guess, then zeros
     score: Bytes  # (turn,)
     tails: Bitsets  # (turn, h): the tails that bring h matches up to the score
     scoring: Ints  # how many turns score above 0, then those turns
-    blameless: Bitsets  # (1,): the tails that fit all the other turns
-    heads: Bitsets  # (h,): room for `candidates` to work in
+    zero_score_tails: Bitsets  # (1,): the tails that fit every turn that scores 0
+    heads: Bitsets  # (h,): scratch space for `candidates`
 
 
-class Halves(NamedTuple):
-    floors: Ints
-    shelves: Bitsets
+class HalvesTable(NamedTuple):
+    min_keys: Ints
+    groups: Bitsets
     heads: Bytes  # (block, 16), padded with NO_SYMBOL
     tails: Bytes  # (lane, position)
-    head_has: Bitsets  # (shelf, position, symbol): the blocks with that symbol there
+    head_has: Bitsets  # (group, position, symbol): the blocks with that symbol there
     tail_has: Bitsets  # (position, symbol): the lanes with that symbol there
     legal: Bitsets  # (block,): the tails that may follow the head; with repeats, one for all
     length: int
     head_length: int
     symbols: int
 
-    def blank_lanes(self, count: int) -> Bitsets:
+    def new_lanes(self, count: int) -> Bitsets:
         return empty(count, WIDE)
 
-    def blank_notes(self, turns: int) -> Notes:
-        return Notes(
+    def new_turns(self, turns: int) -> HalvesTurns:
+        return HalvesTurns(
             np.zeros((turns, LONGEST_HEAD), np.uint8),
             np.empty(turns, np.uint8),
-            self.blank_lanes(turns * (self.length + 1)),
+            self.new_lanes(turns * (self.length + 1)),
             np.zeros(turns + 1, np.int64),
-            self.blank_lanes(1),
-            empty(self.head_length + 1, SHELF),
+            self.new_lanes(1),
+            empty(self.head_length + 1, GROUP_SIZE),
         )
 
-    def note(self, notes: Notes, turn: int, guesses: Bytes, scores: Bytes, row: int) -> None:
+    def prepare_turn(
+        self, prepared: HalvesTurns, turn: int, guesses: Bytes, scores: Bytes, row: int
+    ) -> None:
         t, r, first = uint64(turn), uint64(row), turn * (self.length + 1)
-        notes.score[t] = scores[r, 0]
+        prepared.score[t] = scores[r, 0]
         for p in range(uint64(self.head_length)):
-            notes.head[t, p] = guesses[r, p]
+            prepared.head[t, p] = guesses[r, p]
         for h in range(self.length + 1):
-            store(notes.tails, first + h, uniform(h == scores[r, 0], notes.tails))
+            store(prepared.tails, first + h, uniform(h == scores[r, 0], prepared.tails))
         for p in range(self.head_length, self.length):
             matching = (p - self.head_length) * self.symbols + guesses[r, uint64(p)]
             left = self.length + self.head_length - p
-            _take_position(notes.tails, first, left, load(self.tail_has, matching))
+            _take_position(prepared.tails, first, left, load(self.tail_has, matching))
         if turn == 0:
-            notes.scoring[0] = 0
-            store(notes.blameless, 0, uniform(True, notes.blameless))
+            prepared.scoring[0] = 0
+            store(prepared.zero_score_tails, 0, uniform(True, prepared.zero_score_tails))
         if scores[r, 0]:
-            notes.scoring[0] += 1
-            notes.scoring[notes.scoring[0]] = turn
+            prepared.scoring[0] += 1
+            prepared.scoring[prepared.scoring[0]] = turn
         else:
-            store(notes.blameless, 0, load(notes.blameless, 0) & load(notes.tails, first))
+            store(
+                prepared.zero_score_tails,
+                0,
+                load(prepared.zero_score_tails, 0) & load(prepared.tails, first),
+            )
 
-    def candidates(self, notes: Notes, turn: int, shelf: int) -> Bitset:
+    def candidates(self, prepared: HalvesTurns, turn: int, group: int) -> Bitset:
         t, tail_length = uint64(turn), self.length - self.head_length
         for h in range(self.head_length + 1):
-            within_reach = (h <= notes.score[t]) & (notes.score[t] <= h + tail_length)
-            store(notes.heads, h, uniform(within_reach, notes.heads))
+            within_reach = (h <= prepared.score[t]) & (prepared.score[t] <= h + tail_length)
+            store(prepared.heads, h, uniform(within_reach, prepared.heads))
         for p in range(self.head_length):
-            matching = (shelf * self.head_length + p) * self.symbols + notes.head[t, uint64(p)]
-            _take_position(notes.heads, 0, self.head_length - p, load(self.head_has, matching))
-        return load(notes.heads, 0)
+            matching = (group * self.head_length + p) * self.symbols + prepared.head[t, uint64(p)]
+            _take_position(prepared.heads, 0, self.head_length - p, load(self.head_has, matching))
+        return load(prepared.heads, 0)
 
     def codes(self, block: int) -> Bitset:
         return load(self.legal, min(block, len(self.legal) - 1))
 
-    def fitting(self, notes: Notes, turn: int, block: int) -> Bitset:
-        matches = equal_bytes(self.heads, block, notes.head, turn)
-        return load(notes.tails, turn * (self.length + 1) + matches)
+    def fitting(self, prepared: HalvesTurns, turn: int, block: int) -> Bitset:
+        matches = equal_bytes(self.heads, block, prepared.head, turn)
+        return load(prepared.tails, turn * (self.length + 1) + matches)
 
-    def survivors(self, notes: Notes, turns: int, block: int) -> Bitset:
+    def survivors(self, prepared: HalvesTurns, turns: int, block: int) -> Bitset:
         # A candidate has no match in a turn that scores 0, so all need the same tails for it.
         if turns == 0:
             return codes(self, block)
-        lanes = codes(self, block) & load(notes.blameless, 0)
-        for i in range(notes.scoring[0]):
-            lanes &= fitting(self, notes, notes.scoring[uint64(i + 1)], block)
-            if i >= PATIENCE and not occupied(lanes):
+        lanes = codes(self, block) & load(prepared.zero_score_tails, 0)
+        for i in range(prepared.scoring[0]):
+            lanes &= fitting(self, prepared, prepared.scoring[uint64(i + 1)], block)
+            if i >= EARLY_EXIT_AFTER and not any_set(lanes):
                 break
         return lanes
 
     def key(self, block: int, lane: int) -> int:
         return block * WIDE + lane
 
-    def spell(self, key: int, codes: Bytes, row: int) -> None:
+    def decode(self, key: int, codes: Bytes, row: int) -> None:
         for p in range(self.head_length):
             codes[row, p] = self.heads[key // WIDE, p]
         for p in range(self.head_length, self.length):
@@ -126,7 +134,7 @@ class Halves(NamedTuple):
 
 @inlined
 def _take_position(good: Bitsets, first: int, count: int, matching: Bitset) -> None:
-    """Count one more position in, for each h below `count`.
+    """Update `good[first:first + count]` to take one more position into account.
 
     `good[first + h]` is the lanes that score as they should if the positions not yet counted have
     h matches. A lane that matches at this position is good with h if it was good with h + 1.
@@ -140,20 +148,22 @@ def _strings(rules: Rules, length: int) -> int:
 
 
 def head_length(rules: Rules) -> int:
-    """The shortest head whose tails fit one bitset. The first symbol is always in it."""
+    """Return the shortest head length, at least 1, for which all the tails fit one bitset."""
     lengths = range(1, rules.length + 1)
     return next(length for length in lengths if _strings(rules, rules.length - length) <= WIDE)
 
 
-def measure(rules: Rules) -> Size:
+def measure(rules: Rules) -> TableSize:
     cut, symbols = head_length(rules), rules.symbols
     blocks = _strings(rules, cut)
-    bits = runs(blocks, SHELF) * SHELF * (cut * symbols + 1) + WIDE * rules.length * (symbols + 8)
+    bits = ceil_div(blocks, GROUP_SIZE) * GROUP_SIZE * (cut * symbols + 1) + WIDE * rules.length * (
+        symbols + 8
+    )
     bits += 0 if rules.repeats else blocks * WIDE
-    return Size(blocks, bits // 8 + blocks * (8 + LONGEST_HEAD))
+    return TableSize(blocks, bits // 8 + blocks * (8 + LONGEST_HEAD))
 
 
-def build(rules: Rules) -> Halves:
+def build(rules: Rules) -> HalvesTable:
     supply, cut = (rules.length if rules.repeats else 1,) * rules.symbols, head_length(rules)
     heads, tails = arrangements(supply, cut), arrangements(supply, rules.length - cut)
     heads = heads[heads[:, 0] != rules.banned_first]
@@ -167,12 +177,12 @@ def build(rules: Rules) -> Halves:
         words = lacking["words"][heads]  # (block, position, word)
         legal = empty(len(heads), WIDE)
         legal["words"] = np.bitwise_and.reduce(words, axis=1)
-    return Halves(
-        floors=np.arange(len(heads)) * WIDE,
-        shelves=shelves_of(len(heads)),
+    return HalvesTable(
+        min_keys=np.arange(len(heads)) * WIDE,
+        groups=group_masks(len(heads)),
         heads=padded,
         tails=tails,
-        head_has=pack(in_lanes(heads, SHELF)[:, :, None] == symbols),
+        head_has=pack(in_lanes(heads, GROUP_SIZE)[:, :, None] == symbols),
         tail_has=pack(tail_has),
         legal=legal,
         length=rules.length,

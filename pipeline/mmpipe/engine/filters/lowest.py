@@ -1,8 +1,7 @@
-"""Keeps the lowest keys of a stream that comes in no order, in an array of fixed size.
+"""Keep the k lowest keys of an unordered stream, in an array of size k.
 
-The array starts full of NO_KEY. A few keys are kept sorted, which takes no branch that could be
-mispredicted. More are taken as they come until the array is full, and from then on it is a heap
-with its greatest key first.
+The array starts full of NO_KEY. Up to `FEW` keys are kept sorted, by branch-free insertion. More
+are kept in a max-heap.
 """
 
 from numpy import uint64
@@ -15,18 +14,18 @@ FEW = 8
 
 
 @inlined
-def admit(lowest: Ints, admitted: int, key: int) -> int:
-    """Take in a key, after `admitted` others. Return the bar that later keys must be below."""
+def push(lowest: Ints, pushed: int, key: int) -> int:
+    """Add a key, after `pushed` others. Return the threshold that later keys must be below."""
     size = len(lowest)
     if size <= FEW:
         for place in range(uint64(size)):
             lowest[place], key = min(lowest[place], key), max(lowest[place], key)
         return int(lowest[uint64(size - 1)])
-    if admitted >= size:
-        _sink(lowest, size, 0, key)
+    if pushed >= size:
+        _sift_down(lowest, size, 0, key)
         return int(lowest[0])
     # Filled from the back, each key comes to head two heaps that are already in place.
-    _sink(lowest, size, size - 1 - admitted, key)
+    _sift_down(lowest, size, size - 1 - pushed, key)
     return int(lowest[0])
 
 
@@ -38,15 +37,15 @@ def sort(lowest: Ints, kept: int) -> None:
             key, lowest[place - kept] = lowest[place - kept], NO_KEY
             lowest[place] = key
         for place in range(kept - 1, -1, -1):
-            _sink(lowest, kept, place, lowest[place])
+            _sift_down(lowest, kept, place, lowest[place])
         for size in range(kept - 1, 0, -1):
             key, lowest[size] = lowest[size], lowest[0]
-            _sink(lowest, size, 0, key)
+            _sift_down(lowest, size, 0, key)
 
 
 @inlined
-def _sink(heap: Ints, size: int, place: int, key: int) -> None:
-    """Put a key at a place of `heap[:size]`, or as far below it as keeps parents the greater."""
+def _sift_down(heap: Ints, size: int, place: int, key: int) -> None:
+    """Insert a key at `place` in the max-heap `heap[:size]`, moving it down as far as needed."""
     child = 2 * place + 1
     while child < size:
         child += heap[min(child + 1, size - 1)] > heap[child]

@@ -1,4 +1,4 @@
-"""The layout for `pegs` and `common` feedback: a block is the arrangements of one multiset.
+"""The table for `pegs` and `common` feedback: a block is the permutations of one multiset.
 
 Exact plus misplaced depends only on which symbols a code holds, so that count rules out whole
 blocks, and only a handful are left in which to count exact matches.
@@ -19,20 +19,21 @@ from numpy import uint64
 from numpy.typing import NDArray
 
 from mmpipe.engine.batch import Bytes, Ints
-from mmpipe.engine.filters.arrays import NO_SYMBOL, arrangements, in_lanes, runs, shelves_of
+from mmpipe.engine.feedback import revealed
+from mmpipe.engine.filters.arrays import NO_SYMBOL, arrangements, ceil_div, group_masks, in_lanes
 from mmpipe.engine.filters.bitsets import (
     NARROW,
     Bitset,
     Bitsets,
+    any_set,
     empty,
     load,
     load_past,
-    occupied,
     pack,
     uniform,
 )
+from mmpipe.engine.filters.code_table import EARLY_EXIT_AFTER, GROUP_SIZE, TableSize, codes, fitting
 from mmpipe.engine.filters.counters import add, count_up_to, reached
-from mmpipe.engine.filters.layout import PATIENCE, SHELF, Size, codes, fitting
 from mmpipe.engine.jit import inlined
 from mmpipe.game.rules import Rules
 
@@ -44,8 +45,11 @@ WORDS = NARROW // 64  # in a bitset
 UNROLLED = (4, 5, 6)
 
 
-class Notes(NamedTuple):
-    """Without pegs, the guess is noted as a symbol that no code has, and as having no match."""
+class MultisetTurns(NamedTuple):
+    """A puzzle's prepared turns.
+
+    Under `common` feedback the guess is stored as a symbol that no code has, with 0 exact matches.
+    """
 
     guess: Bytes  # (turn * position,)
     needs: NDArray[np.uint32]  # (turn * position,): the bitset of `holds` that earns it a peg
@@ -53,10 +57,10 @@ class Notes(NamedTuple):
     common: Bytes  # (turn,): exact plus misplaced
 
 
-class Multisets(NamedTuple):
-    floors: Ints
-    shelves: Bitsets
-    holds: Bitsets  # (shelf, symbol, k): the blocks that hold the symbol more than k times
+class MultisetTable(NamedTuple):
+    min_keys: Ints
+    groups: Bitsets
+    holds: Bitsets  # (group, symbol, k): the blocks that hold the symbol more than k times
     patterns: Bytes  # (page * lane * position,): ranks. A page is the patterns of one block
     filled: Bitsets  # (page,): the lanes that have a pattern
     has_rank: Bitsets  # (page, position, rank); the last rank is for symbols that are absent
@@ -70,16 +74,18 @@ class Multisets(NamedTuple):
     pegs: bool
     standard: bool
 
-    def blank_lanes(self, count: int) -> Bitsets:
+    def new_lanes(self, count: int) -> Bitsets:
         return empty(count, NARROW)
 
-    def blank_notes(self, turns: int) -> Notes:
+    def new_turns(self, turns: int) -> MultisetTurns:
         cells = turns * len(self.positions)
-        return Notes(
+        return MultisetTurns(
             np.empty(cells, np.uint8), np.empty(cells, np.uint32), *np.empty((2, turns), np.uint8)
         )
 
-    def note(self, notes: Notes, turn: int, guesses: Bytes, scores: Bytes, row: int) -> None:
+    def prepare_turn(
+        self, prepared: MultisetTurns, turn: int, guesses: Bytes, scores: Bytes, row: int
+    ) -> None:
         # The guess's k-th copy of a symbol earns a peg if the secret has a k-th copy too,
         # or under `anywhere` if it has any.
         length, t, r = len(self.positions), uint64(turn), uint64(row)
@@ -87,19 +93,19 @@ class Multisets(NamedTuple):
             symbol, earlier = guesses[r, p], 0
             for q in range(p):
                 earlier += guesses[r, q] == symbol
-            notes.guess[uint64(turn * length + p)] = symbol if self.pegs else self.symbols
-            notes.needs[uint64(turn * length + p)] = symbol * length + earlier * self.standard
-        notes.exact[t] = scores[r, 0] if self.pegs else 0
-        notes.common[t] = scores[r, 0] + (scores[r, 1] if self.pegs else 0)
+            prepared.guess[uint64(turn * length + p)] = symbol if self.pegs else self.symbols
+            prepared.needs[uint64(turn * length + p)] = symbol * length + earlier * self.standard
+        prepared.exact[t] = scores[r, 0] if self.pegs else 0
+        prepared.common[t] = scores[r, 0] + (scores[r, 1] if self.pegs else 0)
 
-    def candidates(self, notes: Notes, turn: int, shelf: int) -> Bitset:
+    def candidates(self, prepared: MultisetTurns, turn: int, group: int) -> Bitset:
         length = len(self.positions)
 
         def peg(p: int) -> Bitset:
-            needs = notes.needs[uint64(turn * length + p)]
-            return load(self.holds, shelf * self.symbols * length + needs)
+            needs = prepared.needs[uint64(turn * length + p)]
+            return load(self.holds, group * self.symbols * length + needs)
 
-        common = count_up_to(notes.common[uint64(turn)], DIGITS, self.positions, self.holds)
+        common = count_up_to(prepared.common[uint64(turn)], DIGITS, self.positions, self.holds)
         for p in range(1, length, 2):
             common = add(common, peg(p - 1), peg(p))
         if length % 2:
@@ -110,24 +116,24 @@ class Multisets(NamedTuple):
         banned = _has_symbol(self, block, 0, self.banned_first)
         return load(self.filled, self.page[uint64(block)]) & ~banned
 
-    def fitting(self, notes: Notes, turn: int, block: int) -> Bitset:
+    def fitting(self, prepared: MultisetTurns, turn: int, block: int) -> Bitset:
         length = len(self.positions)
 
         def match(p: int) -> Bitset:
-            return _has_symbol(self, block, p, notes.guess[uint64(turn * length + p)])
+            return _has_symbol(self, block, p, prepared.guess[uint64(turn * length + p)])
 
-        exact = count_up_to(notes.exact[uint64(turn)], DIGITS, self.positions, self.holds)
+        exact = count_up_to(prepared.exact[uint64(turn)], DIGITS, self.positions, self.holds)
         for p in range(1, length, 2):
             exact = add(exact, match(p - 1), match(p))
         if length % 2:
             exact = add(exact, match(length - 1), uniform(False, self.has_rank))
         return reached(exact)
 
-    def survivors(self, notes: Notes, turns: int, block: int) -> Bitset:
+    def survivors(self, prepared: MultisetTurns, turns: int, block: int) -> Bitset:
         lanes = codes(self, block)
         for turn in range(turns if self.pegs else 0):
-            lanes &= fitting(self, notes, turn, block)
-            if turn >= PATIENCE and not occupied(lanes):
+            lanes &= fitting(self, prepared, turn, block)
+            if turn >= EARLY_EXIT_AFTER and not any_set(lanes):
                 break
         return lanes
 
@@ -138,7 +144,7 @@ class Multisets(NamedTuple):
             key = key << self.symbol_bits | self.symbol[b, self.patterns[uint64(pattern + p)]]
         return key
 
-    def spell(self, key: int, codes: Bytes, row: int) -> None:
+    def decode(self, key: int, codes: Bytes, row: int) -> None:
         length = len(self.positions)
         for p in range(length):
             codes[uint64(row), uint64(length - 1 - p)] = key & (1 << self.symbol_bits) - 1
@@ -146,29 +152,29 @@ class Multisets(NamedTuple):
 
 
 @inlined
-def _has_symbol(table: Multisets, block: int, position: int, symbol: int) -> Bitset:
+def _has_symbol(table: MultisetTable, block: int, position: int, symbol: int) -> Bitset:
     length, b = len(table.positions), uint64(block)
     first = table.page[b] * length * (length + 1)
     words = table.rank[b, uint64(symbol)] + position * (length + 1) * WORDS
     return load_past(table.has_rank, first, words)
 
 
-def measure(rules: Rules) -> Size:
+def measure(rules: Rules) -> TableSize:
     length, symbols, blocks, pages = rules.length, rules.symbols, 0, 0
     for tallies in _tallies(rules):
         patterns = math.factorial(length) // math.prod(map(math.factorial, tallies))
-        pages += runs(patterns, NARROW)
-        blocks += runs(patterns, NARROW) * math.comb(symbols, len(tallies))
-    shelved = runs(blocks, SHELF) * SHELF
-    bits = shelved * (symbols * length + 1) + pages * NARROW * (length + 1) ** 2
-    return Size(blocks, bits // 8 + blocks * (13 + symbols + length) + pages * NARROW * length)
+        pages += ceil_div(patterns, NARROW)
+        blocks += ceil_div(patterns, NARROW) * math.comb(symbols, len(tallies))
+    padded = ceil_div(blocks, GROUP_SIZE) * GROUP_SIZE
+    bits = padded * (symbols * length + 1) + pages * NARROW * (length + 1) ** 2
+    return TableSize(blocks, bits // 8 + blocks * (13 + symbols + length) + pages * NARROW * length)
 
 
-def build(rules: Rules) -> Multisets:
+def build(rules: Rules) -> MultisetTable:
     length, symbols, blocks = rules.length, rules.symbols, measure(rules).blocks
     symbol_bits = (symbols - 1).bit_length()
-    floors, page = np.empty(blocks, np.int64), np.empty(blocks, np.uint32)
-    held = np.zeros((runs(blocks, SHELF) * SHELF, symbols), np.uint8)
+    min_keys, page = np.empty(blocks, np.int64), np.empty(blocks, np.uint32)
+    held = np.zeros((ceil_div(blocks, GROUP_SIZE) * GROUP_SIZE, symbols), np.uint8)
     rank = np.full((blocks, symbols + 1), length * WORDS, np.uint8)
     symbol = np.zeros((blocks, length), np.uint8)
     patterns: list[Bytes] = []
@@ -181,15 +187,17 @@ def build(rules: Rules) -> Multisets:
             places = np.arange(these.start, these.stop)[:, None], chosen
             held[places], rank[places] = tallies, ranks * WORDS
             symbol[these, : len(ranks)], page[these] = chosen, len(patterns)
-            floors[these] = chosen[:, pattern[:, 0]] @ (1 << symbol_bits * np.arange(length)[::-1])
+            min_keys[these] = chosen[:, pattern[:, 0]] @ (
+                1 << symbol_bits * np.arange(length)[::-1]
+            )
             patterns.append(pattern)
             block = these.stop
     pages, numbers = np.stack(patterns), np.arange(length + 1, dtype=np.uint8)[:, None]
     has_rank = [pack(pattern[:, None] == numbers) for pattern in pages]
-    return Multisets(
-        floors=floors,
-        shelves=shelves_of(blocks),
-        holds=pack(in_lanes(held, SHELF)[:, :, None] > numbers[:-1]),
+    return MultisetTable(
+        min_keys=min_keys,
+        groups=group_masks(blocks),
+        holds=pack(in_lanes(held, GROUP_SIZE)[:, :, None] > numbers[:-1]),
         patterns=pages.transpose(0, 2, 1).flatten(),
         filled=pack(pages[:, 0] != NO_SYMBOL),
         has_rank=np.concatenate(has_rank, out=empty(len(pages) * len(has_rank[0]), NARROW)),
@@ -200,13 +208,13 @@ def build(rules: Rules) -> Multisets:
         symbols=symbols,
         banned_first=rules.banned_first % (symbols + 1),
         symbol_bits=symbol_bits,
-        pegs=rules.feedback == "pegs",
+        pegs=revealed(rules).exact,
         standard=rules.scoring == "standard",
     )
 
 
 def _tallies(rules: Rules) -> Iterator[tuple[int, ...]]:
-    """Each way in which a code can hold its symbols, by rank: (2, 1, 1) for AABC and BBEF."""
+    """Yield each pattern of symbol counts, in alphabet order: (2, 1, 1) for AABC and BBEF."""
     length = rules.length
     for distinct in range(1 if rules.repeats else length, min(length, rules.symbols) + 1):
         for cuts in combinations(range(1, length), distinct - 1):

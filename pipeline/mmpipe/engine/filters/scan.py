@@ -1,4 +1,4 @@
-"""For a word list whose table would be too large: score the words that are left, turn by turn."""
+"""Solve over a word list that is too large for a table, by scoring the words turn by turn."""
 
 import time
 
@@ -14,6 +14,7 @@ MOST_WORDS_AT_ONCE = 2**16
 
 
 def scan(rules: Rules, histories: Histories, effort: Effort) -> Answers:
+    """Count and list the words that fit each history. Past the budget, a count is a lower bound."""
     words = np.frombuffer(rules.words or b"", np.uint8).reshape(-1, rules.length)
     counts, ran_out = np.zeros(len(histories), np.int64), np.zeros(len(histories), np.bool_)
     examples = [words[:0]]
@@ -29,7 +30,7 @@ def scan(rules: Rules, histories: Histories, effort: Effort) -> Answers:
             left = _fitting(rules, words[start : start + step].copy(), guesses, scores)
             examples.append(left[: max(0, effort.examples - counts[puzzle])].copy())
             counts[puzzle] += len(left)
-            # The first step may have compiled the scorer, which is not the puzzle's doing.
+            # The first step may have compiled the scorer, so the budget starts after it.
             deadline = min(deadline, time.monotonic() + effort.budget_seconds)
     starts = starts_of(np.minimum(counts, effort.examples))
     return Answers(counts, ~ran_out, ran_out, starts, np.concatenate(examples))

@@ -5,40 +5,44 @@ from numpy import uint64
 
 from mmpipe.engine.batch import Answers, Bytes, Histories, Ints
 from mmpipe.engine.filters.arrays import longest
-from mmpipe.engine.filters.bitsets import load, occupied, population, store
-from mmpipe.engine.filters.layout import (
-    PATIENCE,
-    SHELF,
-    VISITS_A_CALL,
-    Layout,
-    Notes,
+from mmpipe.engine.filters.bitsets import any_set, load, popcount, store
+from mmpipe.engine.filters.code_table import (
+    EARLY_EXIT_AFTER,
+    GROUP_SIZE,
+    VISITS_PER_CALL,
+    CodeTable,
+    PreparedTurns,
     candidates,
+    decode,
     key,
-    note,
-    spell,
+    prepare_turn,
     survivors,
 )
-from mmpipe.engine.filters.lowest import NO_KEY, admit, sort
-from mmpipe.engine.filters.reasons import Desk, find_reasons
+from mmpipe.engine.filters.lowest import NO_KEY, push, sort
+from mmpipe.engine.filters.reasons import ExplainBuffers, find_reasons
 from mmpipe.engine.jit import bare_kernel
 
-#: Room for the examples of one call, in codes.
-ROOM = 2**17
+#: The size of the output buffer of one kernel call, in codes.
+EXAMPLES_PER_CALL = 2**17
 
 
-def sweep(table: Layout, histories: Histories, examples: int, desk: Desk | None = None) -> Answers:
-    """Exact counts and up to this many examples for each puzzle; and its reasons, onto a desk."""
+def sweep(
+    table: CodeTable, histories: Histories, examples: int, buffers: ExplainBuffers | None = None
+) -> Answers:
+    """Return each puzzle's exact count and first examples, and fill `buffers` if they are given."""
     puzzles, length = len(histories), histories.guesses.shape[1]
     batch = histories.starts, histories.guesses, histories.scores
-    notes, lowest = table.blank_notes(longest(histories)), np.full(examples, NO_KEY)
+    prepared, lowest = table.new_turns(longest(histories)), np.full(examples, NO_KEY)
     counts, example_starts = np.empty(puzzles, np.int64), np.zeros(puzzles + 1, np.int64)
     found: list[Bytes] = []
     done = 0
     while not found or done < puzzles:
-        room = np.empty((min(puzzles * examples, max(ROOM, examples)), length), np.uint8)
+        out = np.empty(
+            (min(puzzles * examples, max(EXAMPLES_PER_CALL, examples)), length), np.uint8
+        )
         before = example_starts[done]
-        done = _sweep(table, notes, desk, *batch, done, lowest, counts, example_starts, room)
-        found.append(room[: example_starts[done] - before].copy())
+        done = _sweep(table, prepared, buffers, *batch, done, lowest, counts, example_starts, out)
+        found.append(out[: example_starts[done] - before].copy())
     listed = found[0] if len(found) == 1 else np.concatenate(found)
     never = np.zeros(puzzles, np.bool_)
     return Answers(counts, ~never, never, example_starts, listed)
@@ -46,9 +50,9 @@ def sweep(table: Layout, histories: Histories, examples: int, desk: Desk | None 
 
 @bare_kernel
 def _sweep(
-    table: Layout,
-    notes: Notes,
-    desk: Desk | None,
+    table: CodeTable,
+    prepared: PreparedTurns,
+    buffers: ExplainBuffers | None,
     starts: Ints,
     guesses: Bytes,
     scores: Bytes,
@@ -56,50 +60,50 @@ def _sweep(
     lowest: Ints,
     counts: Ints,
     example_starts: Ints,
-    room: Bytes,
+    out: Bytes,
 ) -> int:
-    """Solve puzzles from this one on, for a short while, and return the first that is left.
+    """Solve puzzles from `puzzle` on, for a bounded amount of work. Return the first unsolved.
 
-    Fills `counts` (puzzle,), `example_starts` (puzzles + 1,) and `room` (example, position).
-    `lowest` (example,) holds the keys of the current puzzle's first codes. Without a desk, the
-    kernel is compiled without the code that fills one.
+    Fills `counts` (puzzle,), `example_starts` (puzzles + 1,) and `out` (example, position).
+    `lowest` (example,) holds the keys of the current puzzle's first codes. When `buffers` is None,
+    numba compiles the kernel without the code that fills them.
     """
     visits = used = 0
-    while puzzle < len(counts) and visits < VISITS_A_CALL and used + len(lowest) <= len(room):
+    while puzzle < len(counts) and visits < VISITS_PER_CALL and used + len(lowest) <= len(out):
         first, turns = starts[puzzle], starts[puzzle + 1] - starts[puzzle]
         for turn in range(turns):
-            note(table, notes, turn, guesses, scores, first + turn)
-        count = admitted = 0
-        bar = NO_KEY if len(lowest) else -1
-        for shelf in range(len(table.shelves)):
-            places = every = load(table.shelves, shelf)
+            prepare_turn(table, prepared, turn, guesses, scores, first + turn)
+        count = pushed = 0
+        threshold = NO_KEY if len(lowest) else -1
+        for group in range(len(table.groups)):
+            places = every = load(table.groups, group)
             for turn in range(turns):
-                passing = candidates(table, notes, turn, shelf)
+                passing = candidates(table, prepared, turn, group)
                 places &= passing
-                if desk is not None:
-                    store(desk.candidates, turn * len(table.shelves) + shelf, passing & every)
-                elif turn >= PATIENCE and not occupied(places):
+                if buffers is not None:
+                    store(buffers.candidates, turn * len(table.groups) + group, passing & every)
+                elif turn >= EARLY_EXIT_AFTER and not any_set(places):
                     break
             for place in places:
-                block = shelf * SHELF + place
-                lanes = survivors(table, notes, turns, block)
-                count += population(lanes)
-                if table.floors[uint64(block)] < bar:
+                block = group * GROUP_SIZE + place
+                lanes = survivors(table, prepared, turns, block)
+                count += popcount(lanes)
+                if table.min_keys[uint64(block)] < threshold:
                     for lane in lanes:
                         code = key(table, block, lane)
-                        if code >= bar:
+                        if code >= threshold:
                             break
-                        bar = admit(lowest, admitted, code)
-                        admitted += 1
-        if desk is not None:
-            find_reasons(table, notes, desk, first, first + turns)
+                        threshold = push(lowest, pushed, code)
+                        pushed += 1
+        if buffers is not None:
+            find_reasons(table, prepared, buffers, first, first + turns)
         kept = min(count, len(lowest))
         sort(lowest, kept)
         for example in range(kept):
-            spell(table, lowest[example], room, used + example)
+            decode(table, lowest[example], out, used + example)
             lowest[example] = NO_KEY
         counts[puzzle], example_starts[puzzle + 1] = count, example_starts[puzzle] + kept
         used += kept
-        visits += (turns + 1) * len(table.floors)
+        visits += (turns + 1) * len(table.min_keys)
         puzzle += 1
     return puzzle

@@ -1,1 +1,1 @@
-"""Seeded puzzles of each kind, as arrays."""
+"""Generate seeded puzzles of each kind, as arrays."""

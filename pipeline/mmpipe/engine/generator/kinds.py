@@ -1,4 +1,4 @@
-"""One try at each kind of puzzle, for many puzzles at once. A try may fail."""
+"""The kinds of puzzle. Each function makes one try for every key, and says which succeeded."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -22,22 +22,22 @@ from mmpipe.engine.solve import solve
 from mmpipe.errors import ConfigError
 from mmpipe.game.rules import Rules
 
-_BLIND_DRAWS = 32
+_REJECTION_DRAWS = 32
 _EFFORT = Effort(count="unique")
 
 
-class Turns(NamedTuple):
-    """A history has `least` to `most` turns."""
+class TurnRange(NamedTuple):
+    """The number of turns in a history: from `least` to `most`."""
 
     least: int
     most: int
-    aim: int  # a try begins with `least` to this many
+    aim: int  # a try begins with between `least` and this many turns
     room: int  # and may grow to this many before it is trimmed
 
 
 @dataclass(frozen=True)
 class Games:
-    """Puzzles with room for the same number of turns, of which each uses some."""
+    """Generated puzzles, padded to the same number of turns. `used` marks the real turns."""
 
     secrets: Bytes  # (puzzle, position)
     guesses: Bytes  # (puzzle, turn, position)
@@ -63,11 +63,11 @@ class Games:
         return Histories(starts_of(self.used.sum(axis=1)), guesses, scores)
 
 
-Tries = tuple[Games, Flags]  # and which of them succeeded
+Attempts = tuple[Games, Flags]  # the puzzles, and which of them succeeded
 
 
-def random(rules: Rules, keys: RandomKeys, turns: Turns) -> Tries:
-    """Guesses drawn blindly, and scored truly."""
+def random(rules: Rules, keys: RandomKeys, turns: TurnRange) -> Attempts:
+    """Make puzzles of uniformly random guesses, correctly scored."""
     secrets = keys.to("secret").codes(rules, 1)[:, 0]
     guesses = keys.to("guess").codes(rules, turns.room, other_than=secrets)
     used = np.empty((len(keys), turns.room), np.bool_)
@@ -76,8 +76,8 @@ def random(rules: Rules, keys: RandomKeys, turns: Turns) -> Tries:
     return games, np.ones(len(keys), np.bool_)
 
 
-def played(rules: Rules, keys: RandomKeys, turns: Turns) -> Tries:
-    """Each guess fits the turns before it. The game stops early if only the secret is left."""
+def played(rules: Rules, keys: RandomKeys, turns: TurnRange) -> Attempts:
+    """Make puzzles in which each guess fits the turns before, until only the secret is left."""
     games, _ = random(rules, keys, turns)
     for turn in range(1, turns.most):
         going = np.flatnonzero(games.used[:, turn])
@@ -92,32 +92,36 @@ def played(rules: Rules, keys: RandomKeys, turns: Turns) -> Tries:
     return games, games.used.sum(axis=1) >= turns.least
 
 
-def unique(rules: Rules, keys: RandomKeys, turns: Turns) -> Tries:
-    """Exactly one code fits."""
-    return _pinned_down(rules, keys, turns, trim_to=turns.most)
+def unique(rules: Rules, keys: RandomKeys, turns: TurnRange) -> Attempts:
+    """Make puzzles that exactly one code fits."""
+    return _make_unique(rules, keys, turns, trim_to=turns.most)
 
 
-def minimal(rules: Rules, keys: RandomKeys, turns: Turns) -> Tries:
-    """Exactly one code fits, and there is no turn to spare."""
-    return _pinned_down(rules, keys, turns, trim_to=0)
+def minimal(rules: Rules, keys: RandomKeys, turns: TurnRange) -> Attempts:
+    """Make puzzles that exactly one code fits, and in which every turn is needed."""
+    return _make_unique(rules, keys, turns, trim_to=0)
 
 
-def infeasible(rules: Rules, keys: RandomKeys, turns: Turns) -> Tries:
-    """One turn is scored against a decoy, so that each turn alone has a code that fits it."""
+def infeasible(rules: Rules, keys: RandomKeys, turns: TurnRange) -> Attempts:
+    """Make puzzles that no code fits, by scoring one turn against another secret.
+
+    Each turn alone is still possible.
+    """
     games, _ = random(rules, keys, turns)
-    spoilt = np.arange(len(keys)), keys.to("spoil").below(games.used.sum(axis=1))
-    decoys = keys.to("decoy").codes(rules, 1, other_than=games.guesses[spoilt])[:, 0]
-    games.scores[spoilt] = _score(rules, decoys, games.guesses[spoilt][:, None])[:, 0]
+    # Seeded puzzles depend on the text "spoil", which is hashed.
+    corrupted = np.arange(len(keys)), keys.to("spoil").below(games.used.sum(axis=1))
+    decoys = keys.to("decoy").codes(rules, 1, other_than=games.guesses[corrupted])[:, 0]
+    games.scores[corrupted] = _score(rules, decoys, games.guesses[corrupted][:, None])[:, 0]
     return games, _solve(rules, games).counts == 0
 
 
-Try = Callable[[Rules, RandomKeys, Turns], Tries]
-KINDS: dict[str, Try] = {
+MakeAttempts = Callable[[Rules, RandomKeys, TurnRange], Attempts]
+KINDS: dict[str, MakeAttempts] = {
     kind.__name__: kind for kind in (random, played, unique, minimal, infeasible)
 }
 
 
-def _pinned_down(rules: Rules, keys: RandomKeys, turns: Turns, trim_to: int) -> Tries:
+def _make_unique(rules: Rules, keys: RandomKeys, turns: TurnRange, trim_to: int) -> Attempts:
     """Add random turns while another code fits, then drop spare ones until `trim_to` are left.
 
     One pass is enough: a turn that was needed is still needed once others have gone.
@@ -146,11 +150,11 @@ def _pinned_down(rules: Rules, keys: RandomKeys, turns: Turns, trim_to: int) -> 
 def _fitting_guesses(
     rules: Rules, keys: RandomKeys, games: Games, turns: int
 ) -> tuple[Bytes, Flags]:
-    """A code other than the secret that fits the first `turns` turns, and whether there is one.
+    """Pick a code other than the secret that fits the first `turns` turns; flag where one exists.
 
-    While many codes fit, a blind draw finds one; once few do, they can be listed.
+    While many codes fit, a random draw finds one; once few do, they can be listed.
     """
-    draws = keys.to("draw").codes(rules, _BLIND_DRAWS, other_than=games.secrets)
+    draws = keys.to("draw").codes(rules, _REJECTION_DRAWS, other_than=games.secrets)
     fits = np.ones(draws.shape[:2], np.bool_)
     for turn in range(turns):
         puzzle, draw = np.nonzero(fits)

@@ -5,33 +5,34 @@ from itertools import accumulate
 import numpy as np
 
 from mmpipe.engine.batch import ORDERED_UP_TO, Answers, Bytes, Effort, Histories
+from mmpipe.engine.feedback import revealed
 from mmpipe.engine.search.arithmetic import TOO_MANY
-from mmpipe.engine.search.audit import audit
+from mmpipe.engine.search.cross_check import cross_check
 from mmpipe.engine.search.marks import solve_marks
+from mmpipe.engine.search.portfolio import Portfolio, SearchResult
 from mmpipe.engine.search.puzzle import restate
-from mmpipe.engine.search.race import Finding, Race
 from mmpipe.game.rules import Rules
 
 
 def search(rules: Rules, histories: Histories, effort: Effort) -> Answers:
     """Answer each puzzle, under any rules without a word list."""
-    sheet, puzzles = _Sheet(rules, effort), len(histories)
-    while (puzzle := len(sheet.counts)) < puzzles:
-        if rules.feedback == "positional":
+    found, puzzles = _AnswerLists(rules, effort), len(histories)
+    while (puzzle := len(found.counts)) < puzzles:
+        if revealed(rules).marks:
             counts, examples = solve_marks(rules, histories, puzzle, effort.examples)
             if len(counts):
-                sheet.add_counted(counts.tolist(), examples)
+                found.add_counted(counts.tolist(), examples)
                 continue
         first, last = histories.starts[puzzle : puzzle + 2].tolist()
         restated = restate(rules, histories.guesses[first:last], histories.scores[first:last])
-        sheet.add(Race(restated, effort, ordered=rules.size <= ORDERED_UP_TO).settle())
-    answers = sheet.answers()
-    audit(rules, histories, answers)
+        found.add(Portfolio(restated, effort, ordered=rules.size <= ORDERED_UP_TO).solve())
+    answers = found.answers()
+    cross_check(rules, histories, answers)
     return answers
 
 
-class _Sheet:
-    """Answers so far, in lists: for one puzzle, numpy's overhead would rival the search."""
+class _AnswerLists:
+    """Collects answers in Python lists: for one puzzle, NumPy's overhead rivals the search."""
 
     def __init__(self, rules: Rules, effort: Effort) -> None:
         self.counts: list[int] = []
@@ -41,12 +42,12 @@ class _Sheet:
         self._examples: list[Bytes] = []
         self._length, self._effort = rules.length, effort
 
-    def add(self, finding: Finding) -> None:
-        self.counts.append(finding.codes)
-        self._exact.append(finding.exact)
-        self._ran_out.append(finding.ran_out)
-        self._listed.append(len(finding.examples))
-        self._examples.append(finding.examples)
+    def add(self, result: SearchResult) -> None:
+        self.counts.append(result.codes)
+        self._exact.append(result.exact)
+        self._ran_out.append(result.ran_out)
+        self._listed.append(len(result.examples))
+        self._examples.append(result.examples)
 
     def add_counted(self, counts: list[int], examples: Bytes) -> None:
         wanted = self._effort.examples

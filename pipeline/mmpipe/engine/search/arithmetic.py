@@ -1,4 +1,4 @@
-"""Sets of positions as 64-bit words, and counts that stop at the top of int64.
+"""Sets of positions as 64-bit masks, and saturating arithmetic for counts.
 
 Capped sums and products of counts equal the true result or `TOO_MANY`, whichever is less. So a
 count never wraps round, and a count of 0 is never an accident of overflow.
@@ -13,23 +13,23 @@ from numpy.typing import NDArray
 
 from mmpipe.engine.jit import inlined
 
-Words = NDArray[np.uint64]
-Records = NDArray[Any]
-Record = Any
+Uint64s = NDArray[np.uint64]
+Structs = NDArray[Any]  # a structured array
+Struct = Any  # one of its items
 
-TOO_MANY = 2**63 - 1
+TOO_MANY = 2**63 - 1  # where counts saturate
 NOWHERE, ONE = np.uint64(0), np.uint64(1)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def size(_typing: Any, positions: Any) -> Any:
-    """How many positions a set holds."""
+    """Return the number of positions in a set."""
     return types.int64(types.uint64), lambda _, builder, __, words: builder.ctpop(words[0])
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def first(_typing: Any, positions: Any) -> Any:
-    """The lowest position in a set. It is unsigned, so indexing with it needs no sign check."""
+    """Return the lowest position in a set, unsigned so that indexing needs no sign check."""
 
     def emit(context: Any, builder: Any, _: Any, words: Any) -> Any:
         return builder.cttz(words[0], context.get_constant(types.boolean, False))
@@ -39,12 +39,13 @@ def first(_typing: Any, positions: Any) -> Any:
 
 @inlined
 def only(position: int) -> np.uint64:
-    """The set of one position."""
+    """Return the set of one position."""
     return ONE << np.uint64(position)
 
 
 @inlined
 def everywhere(length: int) -> np.uint64:
+    """Return the set of all the positions of a code."""
     return ~NOWHERE >> np.uint64(64 - length)
 
 

@@ -1,4 +1,4 @@
-"""Constraints of one form, "from `least` to `most` of these cells", and what follows from them.
+"""Cardinality constraints ("from `least` to `most` of these cells"), and their propagation.
 
 A cell is a symbol at a position, and a constraint has at most one cell at each position. The first
 constraints are the symbols' tallies; the rest are the turns' exact scores. A node of the search is
@@ -8,7 +8,7 @@ each symbol's `places`, and a position is open while more than one symbol may st
 import numpy as np
 
 from mmpipe.engine.jit import inlined
-from mmpipe.engine.search.arithmetic import NOWHERE, Records, Words, everywhere, only, size
+from mmpipe.engine.search.arithmetic import NOWHERE, Structs, Uint64s, everywhere, only, size
 from mmpipe.engine.search.puzzle import Puzzle
 from mmpipe.game.rules import MAX_LENGTH
 
@@ -16,7 +16,7 @@ CONSTRAINT = np.dtype(
     [
         ("least", np.int64),
         ("most", np.int64),
-        # At the node in hand: the open positions whose cell is still possible, and the range for
+        # At the current node: the open positions whose cell is still possible, and the range for
         # those alone. A constraint that no choice of them can break does not bind.
         ("open", np.uint64),
         ("need", np.int64),
@@ -30,7 +30,7 @@ CONSTRAINT = np.dtype(
 
 
 @inlined
-def lay_out(puzzle: Puzzle, constraints: Records, where: Words) -> None:
+def init_constraints(puzzle: Puzzle, constraints: Structs, where: Uint64s) -> None:
     """Fill in the constraints, and `where` (constraint, symbol): each one's cells, by symbol."""
     symbols = len(puzzle.places)
     for c in range(len(constraints)):
@@ -44,9 +44,9 @@ def lay_out(puzzle: Puzzle, constraints: Records, where: Words) -> None:
 
 @inlined
 def propagate(
-    length: int, constraints: Records, where: Words, places: Words
+    length: int, constraints: Structs, where: Uint64s, places: Uint64s
 ) -> tuple[bool, np.uint64]:
-    """Take away the places that a constraint rules out, until none does.
+    """Remove the places that the constraints rule out, until nothing changes.
 
     Return whether a code may still fit, and the open positions.
     """
@@ -86,8 +86,8 @@ def propagate(
 
 
 @inlined
-def check_common(puzzle: Puzzle, places: Words, open_positions: np.uint64) -> tuple[bool, bool]:
-    """Whether the common scores may still be met, and whether they are sure to be."""
+def check_common(puzzle: Puzzle, places: Uint64s, open_positions: np.uint64) -> tuple[bool, bool]:
+    """Return whether the common scores can still be met, and whether they are sure to be."""
     held, common, reach = puzzle.held, puzzle.common, puzzle.reach
     sure = True
     for turn in range(len(common)):

@@ -1,4 +1,4 @@
-"""Count codes without meeting them, by dynamic programming from the last position to the first.
+"""Count codes without listing them, by dynamic programming from the last position to the first.
 
 What the filled positions leave for the earlier ones is a profile and a number of exact matches in
 each turn. A layer has a row for each such profile, found by its packed tallies, and in it the
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from mmpipe.engine.batch import Flags, Ints
 from mmpipe.engine.jit import bare_kernel, inlined
-from mmpipe.engine.search.arithmetic import TOO_MANY, Record, Records, capped_sum
+from mmpipe.engine.search.arithmetic import TOO_MANY, Struct, Structs, capped_sum
 from mmpipe.engine.search.profiles import Profiles, caps_of
 from mmpipe.engine.search.puzzle import Puzzle
 
@@ -27,7 +27,7 @@ from mmpipe.engine.search.puzzle import Puzzle
 MOST_ENTRIES = 2**25
 MOST_ROWS = 2**22
 QUOTA = 2_000_000
-SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 Int32s = NDArray[np.int32]
 
@@ -43,7 +43,7 @@ class Layer(NamedTuple):
 
 
 def least_work(puzzle: Puzzle) -> int:
-    """Counting takes at least this much work, unless it finds a contradiction."""
+    """Return a lower bound on the work of counting, unless it finds a contradiction."""
     return puzzle.length * _vectors(puzzle)
 
 
@@ -81,7 +81,10 @@ def count_codes(puzzle: Puzzle) -> Generator[int, None, int | None]:
 
 
 def _merge_twins(puzzle: Puzzle) -> tuple[Puzzle, int]:
-    """Make one last symbol of those that nothing tells apart, but that may each be used once."""
+    """Merge interchangeable single-use symbols ("twins") into one, placed last.
+
+    Return the new puzzle, and the number of twins.
+    """
     alike = (puzzle.least == 0) & (puzzle.most == 1) & ~puzzle.held.any(axis=0)
     alike[puzzle.guesses] = False
     if alike.sum() < 2:
@@ -102,8 +105,11 @@ def _merge_twins(puzzle: Puzzle) -> tuple[Puzzle, int]:
 
 def _fields(
     puzzle: Puzzle, caps: Ints, widths: list[int], limited: Flags
-) -> tuple[Records, list[int]]:
-    """The fields of a packed profile, and each symbol's. Symbols with no tally to keep share."""
+) -> tuple[Structs, list[int]]:
+    """Lay out the bit fields of a packed profile. Return them, and each symbol's field number.
+
+    Symbols whose tally does not matter share a field.
+    """
     numbers: dict[tuple[int, int, int, bool], int] = {}
     field_of, shift = [], 0
     can_pass = (~limited & (caps < puzzle.most)).tolist()
@@ -115,9 +121,12 @@ def _fields(
 
 
 def _first_layer(
-    puzzle: Puzzle, caps: Ints, fields: Records, twins: int, vectors: int, most_rows: int
+    puzzle: Puzzle, caps: Ints, fields: Structs, twins: int, vectors: int, most_rows: int
 ) -> Generator[int, None, Layer | None]:
-    """`fields` has one for each symbol. A profile starts with its ways to choose among twins."""
+    """Build the layer of the profiles that meet the common scores, or None if it is too large.
+
+    `fields` has an entry for each symbol. A profile starts with its ways to choose among twins.
+    """
     choices = [math.perm(twins, tally) if twins else 1 for tally in range(caps[-1] + 1)]
     capped = np.array([min(ways, TOO_MANY) for ways in choices])
     walk, rows, packed, chosen = Profiles(puzzle, caps), 0, [], []
@@ -136,7 +145,7 @@ def _first_layer(
     return layer
 
 
-def _moves(puzzle: Puzzle, position: int, field_of: list[int], strides: list[int]) -> Records:
+def _moves(puzzle: Puzzle, position: int, field_of: list[int], strides: list[int]) -> Structs:
     turns, offsets = [0] * len(field_of), [0] * len(field_of)
     for turn, symbol in enumerate(puzzle.guesses[:, position].tolist()):
         turns[symbol] |= 1 << turn
@@ -147,7 +156,7 @@ def _moves(puzzle: Puzzle, position: int, field_of: list[int], strides: list[int
 
 
 def _next_layer(
-    layer: Layer, position: int, fields: Records, moves: Records, full: Int32s, most_rows: int
+    layer: Layer, position: int, fields: Structs, moves: Structs, full: Int32s, most_rows: int
 ) -> Generator[int, None, Layer | None]:
     capacity = min(2 * len(layer.profiles) * len(moves) + 1, most_rows)
     # Only the rows that are used are ever touched, and only they take memory.
@@ -155,7 +164,7 @@ def _next_layer(
     slots = np.zeros(1 << (2 * capacity - 1).bit_length(), np.int32)
     done = rows = 0
     while done < len(layer.profiles) * len(moves):
-        done, rows, work = _spread(
+        done, rows, work = _apply_moves(
             layer, after, slots, position, fields, moves, full, done, rows, QUOTA
         )
         if rows < 0:
@@ -165,13 +174,13 @@ def _next_layer(
 
 
 @bare_kernel
-def _spread(
+def _apply_moves(
     layer: Layer,
     after: Layer,
     slots: Int32s,
     position: int,
-    fields: Records,
-    moves: Records,
+    fields: Structs,
+    moves: Structs,
     full: Int32s,
     done: int,
     rows: int,
@@ -219,7 +228,7 @@ def _spread(
 @inlined
 def _row_of(profile: int, profiles: Ints, slots: Int32s, rows: int) -> int:
     """Find a profile's row in a hash table, or give it the next one; -1 if there is none."""
-    slot = np.int64(np.uint64(profile) * SCRAMBLE >> np.uint64(40)) & (len(slots) - 1)
+    slot = np.int64(np.uint64(profile) * HASH_MULTIPLIER >> np.uint64(40)) & (len(slots) - 1)
     while slots[slot]:
         if profiles[slots[slot] - 1] == profile:
             return int(slots[slot] - 1)
@@ -231,7 +240,7 @@ def _row_of(profile: int, profiles: Ints, slots: Int32s, rows: int) -> int:
 
 
 @inlined
-def _add(ways: Ints, target: Ints, full: Int32s, move: Record) -> None:
+def _add(ways: Ints, target: Ints, full: Int32s, move: Struct) -> None:
     """Add ways, with one more match in each of the move's turns, where they all have room."""
     turns, symbols = move["turns"], move["symbols"]
     shifted, safe = target[move["offset"] :], TOO_MANY // symbols

@@ -1,17 +1,17 @@
-"""Spell out codes, and keep the first few."""
+"""Build example codes, and keep the first few in alphabet order."""
 
 from mmpipe.engine.batch import Bytes
 from mmpipe.engine.jit import inlined
-from mmpipe.engine.search.arithmetic import NOWHERE, ONE, Words, first
+from mmpipe.engine.search.arithmetic import NOWHERE, ONE, Uint64s, first
 
 
 @inlined
-def spell_first(places: Words, code: Bytes) -> None:
-    """Write each position's first symbol. No code within these places comes before that."""
-    spelled = NOWHERE
+def smallest_code(places: Uint64s, code: Bytes) -> None:
+    """Write each position's lowest possible symbol: a lower bound on the codes of this node."""
+    written = NOWHERE
     for symbol in range(len(places)):
-        rest = places[symbol] & ~spelled
-        spelled |= rest
+        rest = places[symbol] & ~written
+        written |= rest
         while rest:
             code[first(rest)] = symbol
             rest &= rest - ONE
@@ -27,7 +27,7 @@ def precedes(code: Bytes, other: Bytes) -> bool:
 
 @inlined
 def keep(code: Bytes, examples: Bytes, kept: int, ordered: bool) -> int:
-    """Add an example, in place of the last if there is no room. Return how many rows moved."""
+    """Insert an example, replacing the last if the array is full. Return how many rows moved."""
     row = last = min(kept, len(examples) - 1)
     while ordered and row > 0 and precedes(code, examples[row - 1]):
         for p in range(len(code)):

@@ -1,4 +1,4 @@
-"""Count the ways to fill a node's open positions without branching, where no turn still binds."""
+"""Count the ways to fill a node's open positions directly, once every turn is sure to be met."""
 
 import math
 
@@ -8,8 +8,8 @@ from mmpipe.engine.batch import Ints
 from mmpipe.engine.jit import inlined
 from mmpipe.engine.search.arithmetic import (
     ONE,
-    Records,
-    Words,
+    Structs,
+    Uint64s,
     capped_product,
     capped_sum,
     first,
@@ -25,9 +25,9 @@ CHOOSE = np.array([[math.comb(n, k) for k in range(MAX_LENGTH + 1)] for n in ran
 
 @inlined
 def count_fillings(
-    tallies: Records, places: Words, open_positions: np.uint64, ways: Ints
+    tallies: Structs, places: Uint64s, open_positions: np.uint64, ways: Ints
 ) -> tuple[int, int]:
-    """The count under the symbols' constraints, or -1 if there is no quick way; and the work."""
+    """Return the count under the symbols' tallies (-1 if there is no quick way), and the work."""
     free = distinct = True
     for symbol in range(len(tallies)):
         free &= not tallies[symbol]["binds"]
@@ -45,7 +45,7 @@ def count_fillings(
 
 
 @inlined
-def are_alike(places: Words, positions: np.uint64) -> bool:
+def are_alike(places: Uint64s, positions: np.uint64) -> bool:
     """Whether the same symbols may stand at each of these positions."""
     alike = True
     for symbol in range(len(places)):
@@ -55,7 +55,8 @@ def are_alike(places: Words, positions: np.uint64) -> bool:
 
 
 @inlined
-def _independently(places: Words, open_positions: np.uint64) -> int:
+def _independently(places: Uint64s, open_positions: np.uint64) -> int:
+    """Count when no tally binds: the product of each position's number of choices."""
     ways = 1
     while open_positions:
         choices = 0
@@ -67,8 +68,11 @@ def _independently(places: Words, open_positions: np.uint64) -> int:
 
 
 @inlined
-def _by_number(tallies: Records, positions: int, ways: Ints) -> int:
-    """Where positions are alike. `ways[n]`: the symbols so far can fill n given ones so often."""
+def _by_number(tallies: Structs, positions: int, ways: Ints) -> int:
+    """Count when all positions allow the same symbols.
+
+    `ways[n]` is the number of ways in which the symbols so far can fill n given positions.
+    """
     for n in range(positions + 1):
         ways[n] = n == 0
     for symbol in range(len(tallies)):
@@ -81,8 +85,11 @@ def _by_number(tallies: Records, positions: int, ways: Ints) -> int:
 
 
 @inlined
-def _by_subset(places: Words, tallies: Records, open_positions: np.uint64, ways: Ints) -> int:
-    """Where no symbol may come twice. `ways[s]`: the symbols so far can fill subset s so often."""
+def _by_subset(places: Uint64s, tallies: Structs, open_positions: np.uint64, ways: Ints) -> int:
+    """Count when no symbol may come twice, by dynamic programming over subsets of positions.
+
+    `ways[s]` is the number of ways in which the symbols so far can fill subset s.
+    """
     subsets = 1 << size(open_positions)
     for subset in range(subsets):
         ways[subset] = subset == 0

@@ -1,4 +1,4 @@
-"""Positional feedback, many puzzles at a time: exact counts and the first codes in order.
+"""Count and list codes under positional feedback, by dynamic programming, in batches.
 
 Marks leave only places and ranges of tallies. Few symbols have a range that matters, so their
 tallies pack into a small `state`, and a table holds the ways to finish a code from each position
@@ -12,15 +12,15 @@ import numpy as np
 from mmpipe.engine.batch import Bytes, Histories, Ints
 from mmpipe.engine.jit import bare_kernel, inlined
 from mmpipe.engine.search.arithmetic import (
-    Record,
-    Records,
-    Words,
+    Struct,
+    Structs,
+    Uint64s,
     capped_product,
     capped_sum,
     only,
     size,
 )
-from mmpipe.engine.search.puzzle import Game, read_marks
+from mmpipe.engine.search.puzzle import KernelRules, read_marks
 from mmpipe.game.rules import Rules
 
 STATE_BITS = 12
@@ -33,21 +33,21 @@ FIELD = np.dtype(
 )
 
 
-class Table(NamedTuple):
+class MarksTable(NamedTuple):
     """Scratch space for one puzzle after another."""
 
-    places: Words  # (symbol,)
+    places: Uint64s  # (symbol,)
     least: Ints  # (symbol,)
     most: Ints  # (symbol,)
     field_of: Ints  # (symbol,); -1 where the tally does not matter
-    fields: Records  # (field,)
+    fields: Structs  # (field,)
     ways: Ints  # (position + 1, state)
-    states: Ints  # (position + 1,), along the code in hand
+    states: Ints  # (position + 1,), along the current code
     code: Ints  # (position + 1,)
 
     @staticmethod
-    def of(rules: Rules) -> "Table":
-        return Table(
+    def of(rules: Rules) -> "MarksTable":
+        return MarksTable(
             np.empty(rules.symbols, np.uint64),
             np.empty(rules.symbols, np.int64),
             np.empty(rules.symbols, np.int64),
@@ -62,16 +62,19 @@ class Table(NamedTuple):
 def solve_marks(
     rules: Rules, histories: Histories, start: int, examples: int
 ) -> tuple[Ints, Bytes]:
-    """Counts (puzzle,) and examples for some puzzles from `start`: none if that one is too wide."""
+    """Return counts (puzzle,) and examples for some puzzles from `start` on.
+
+    It stops before a puzzle that has too many states, so it may return none.
+    """
     puzzles = min(len(histories) - start, 1 + 2**15 // (examples + 1))
     counts = np.empty(puzzles, np.int64)
     codes = np.empty((puzzles * examples, rules.length), np.uint8)
     solved, written = _solve_marks(
-        Game.of(rules),
+        KernelRules.of(rules),
         histories.starts[start:],
         histories.guesses,
         histories.scores,
-        Table.of(rules),
+        MarksTable.of(rules),
         examples,
         counts,
         codes,
@@ -81,11 +84,11 @@ def solve_marks(
 
 @bare_kernel
 def _solve_marks(
-    game: Game,
+    game: KernelRules,
     starts: Ints,
     guesses: Bytes,
     marks: Bytes,
-    table: Table,
+    table: MarksTable,
     examples: int,
     counts: Ints,
     codes: Bytes,
@@ -110,7 +113,7 @@ def _solve_marks(
 
 
 @inlined
-def _assign_fields(table: Table) -> tuple[int, int]:
+def _assign_fields(table: MarksTable) -> tuple[int, int]:
     """Give a field to each tally that matters. Return how many fields and bits that takes."""
     used, twin = 0, -1
     for symbol in range(len(table.places) - 1, -1, -1):
@@ -143,7 +146,8 @@ def _assign_fields(table: Table) -> tuple[int, int]:
 
 
 @inlined
-def _fill_ways(length: int, table: Table, used: int, states: int) -> None:
+def _fill_ways(length: int, table: MarksTable, used: int, states: int) -> None:
+    """Fill `table.ways`: the number of ways to finish a code from each position and state."""
     for state in range(states):
         enough = True
         for f in range(used):
@@ -168,8 +172,8 @@ def _fill_ways(length: int, table: Table, used: int, states: int) -> None:
 
 
 @inlined
-def _list_codes(length: int, table: Table, codes: Bytes) -> None:
-    """Fill `codes` with the first that fit. The table steers round every dead end."""
+def _list_codes(length: int, table: MarksTable, codes: Bytes) -> None:
+    """Fill `codes` with the first codes that fit, using `table.ways` to avoid dead ends."""
     written = p = 0
     table.states[0], table.code[0] = 0, -1
     while written < len(codes):
@@ -194,12 +198,12 @@ def _list_codes(length: int, table: Table, codes: Bytes) -> None:
 
 
 @inlined
-def _tally(field: Record, state: int) -> int:
+def _tally(field: Struct, state: int) -> int:
     return int(state >> field["shift"] & field["mask"])
 
 
 @inlined
-def _advance(field: Record, state: int) -> int:
+def _advance(field: Struct, state: int) -> int:
     """The state after one more copy, or -1 if there may be no more."""
     if _tally(field, state) < field["cap"]:
         return state + (1 << int(field["shift"]))

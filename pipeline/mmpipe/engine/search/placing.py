@@ -1,4 +1,4 @@
-"""Place symbols depth first, to find the codes that have given profiles.
+"""Find the codes that have given profiles, by backtracking with constraint propagation.
 
 A node either fails, or is counted, or splits on one cell: first with that cell, then without it.
 Only the first half goes a level deeper, and it fills a position, so the stack is never deeper than
@@ -11,47 +11,47 @@ import numpy as np
 
 from mmpipe.engine.batch import Bytes, Ints
 from mmpipe.engine.jit import bare_kernel, inlined
-from mmpipe.engine.search.arithmetic import ONE, Records, Words, capped_sum, first, only, size
-from mmpipe.engine.search.constraints import CONSTRAINT, check_common, lay_out, propagate
-from mmpipe.engine.search.examples import keep, precedes, spell_first
+from mmpipe.engine.search.arithmetic import ONE, Structs, Uint64s, capped_sum, first, only, size
+from mmpipe.engine.search.constraints import CONSTRAINT, check_common, init_constraints, propagate
+from mmpipe.engine.search.examples import keep, precedes, smallest_code
 from mmpipe.engine.search.fillings import SUBSET_BITS, are_alike, count_fillings
 from mmpipe.engine.search.puzzle import Puzzle
 from mmpipe.engine.search.weights import (
     CELL,
     OPEN_CELL,
     POSITION,
+    choose_branch,
     list_open_cells,
-    most_telling,
     weigh,
 )
 
-#: With fewer open cells than this, weights cost more than they save.
+#: With fewer open cells than this, the Lagrangian bound costs more than it saves.
 WEIGH_FROM = 8
 
 #: `depth` nodes are on the stack; with none, the next profile is due.
 PROGRESS = np.dtype([(name, np.int64) for name in ("count", "kept", "depth", "work")])
 
 
-class Tree(NamedTuple):
-    """All that a search keeps between slices of work, and then its scratch space."""
+class SearchTree(NamedTuple):
+    """The state that a search keeps between slices of work, and its scratch buffers."""
 
-    progress: Records  # (1,)
-    examples: Bytes  # (example + 1, position); the last row is the code in hand
-    constraints: Records  # (constraint,)
-    where: Words  # (constraint, symbol)
-    places: Words  # (depth, symbol)
+    progress: Structs  # (1,)
+    examples: Bytes  # (example + 1, position); the last row is the current code
+    constraints: Structs  # (constraint,)
+    where: Uint64s  # (constraint, symbol)
+    places: Uint64s  # (depth, symbol)
     multipliers: Ints  # (depth, constraint)
     scores: Ints  # (depth, cell)
-    open_cells: Records  # (cell,): room for a list of them
-    cells: Records  # (cell,)
-    positions: Records  # (position,)
+    open_cells: Structs  # (cell,): scratch space for a list of them
+    cells: Structs  # (cell,)
+    positions: Structs  # (position,)
     ways: Ints  # (subset,)
 
     @staticmethod
-    def of(puzzle: Puzzle, examples: int) -> "Tree":
+    def of(puzzle: Puzzle, examples: int) -> "SearchTree":
         length, symbols = puzzle.length, len(puzzle.places)
         constraints, cells = symbols + len(puzzle.exact), symbols * length
-        return Tree(
+        return SearchTree(
             np.zeros(1, PROGRESS),
             np.empty((examples + 1, length), np.uint8),
             np.empty(constraints, CONSTRAINT),
@@ -69,7 +69,7 @@ class Tree(NamedTuple):
 @bare_kernel
 def place(
     puzzle: Puzzle,
-    tree: Tree,
+    tree: SearchTree,
     caps: Ints,
     profiles: Bytes,
     watch_common: bool,
@@ -85,7 +85,7 @@ def place(
     """
     progress = tree.progress[0]
     if not tree.where[0, 0]:  # the first slice
-        lay_out(puzzle, tree.constraints, tree.where)
+        init_constraints(puzzle, tree.constraints, tree.where)
     begun = progress["work"] = 0
     while progress["work"] < quota:
         if progress["count"] >= goal and progress["kept"] + 1 == len(tree.examples) and not ordered:
@@ -93,7 +93,7 @@ def place(
         if progress["depth"] == 0:
             if begun == len(profiles):
                 break
-            _plant(puzzle, tree, caps, profiles[begun])
+            _make_root(puzzle, tree, caps, profiles[begun])
             begun += 1
             progress["depth"] = 1
         progress["depth"] += _visit(puzzle, tree, progress["depth"] - 1, watch_common, ordered) - 1
@@ -101,7 +101,7 @@ def place(
 
 
 @inlined
-def _visit(puzzle: Puzzle, tree: Tree, depth: int, watch_common: bool, ordered: bool) -> int:
+def _visit(puzzle: Puzzle, tree: SearchTree, depth: int, watch_common: bool, ordered: bool) -> int:
     """Work on the top node, and return how many nodes stand in its place: 0, 1 or 2."""
     progress, constraints, places = tree.progress[0], tree.constraints, tree.places[depth]
     length, symbols, code = puzzle.length, len(places), tree.examples[-1]
@@ -125,14 +125,14 @@ def _visit(puzzle: Puzzle, tree: Tree, depth: int, watch_common: bool, ordered: 
             progress["work"] += work
             return 0
 
-    weighed = tree.open_cells[: list_open_cells(places, open_positions, length, tree.open_cells)]
-    progress["work"] += 4 * len(weighed)
+    open_cells = tree.open_cells[: list_open_cells(places, open_positions, length, tree.open_cells)]
+    progress["work"] += 4 * len(open_cells)
     # Once the turns are met, filling from the left leaves the other positions alike, if they are.
-    unweighed = len(weighed) < WEIGH_FROM or (
+    skip_weights = len(open_cells) < WEIGH_FROM or (
         turns_met and are_alike(places, open_positions & (open_positions - ONE))
     )
-    if ordered or unweighed:
-        spell_first(places, code)
+    if ordered or skip_weights:
+        smallest_code(places, code)
     if ordered and not wants_examples and not precedes(code, tree.examples[-2]):
         return 0
     if not open_positions:
@@ -142,15 +142,15 @@ def _visit(puzzle: Puzzle, tree: Tree, depth: int, watch_common: bool, ordered: 
         return 0
 
     symbol, position = code[first(open_positions)], first(open_positions)
-    if not unweighed:
-        progress["work"] += 10 * len(weighed) + 3 * size(open_positions) * len(constraints)
+    if not skip_weights:
+        progress["work"] += 10 * len(open_cells) + 3 * size(open_positions) * len(constraints)
         alive, dropped = weigh(
             constraints,
             tree.multipliers[depth],
             tree.scores[depth],
             places,
             open_positions,
-            weighed,
+            open_cells,
             tree.cells,
             tree.positions,
         )
@@ -161,15 +161,15 @@ def _visit(puzzle: Puzzle, tree: Tree, depth: int, watch_common: bool, ordered: 
         if dropped and (ordered or not open_positions):
             return 1
         if not ordered:
-            symbol, position = most_telling(
-                constraints, places, open_positions, weighed, tree.cells, tree.positions
+            symbol, position = choose_branch(
+                constraints, places, open_positions, open_cells, tree.cells, tree.positions
             )
     _split(tree, depth, symbol, only(position))
     return 2
 
 
 @inlined
-def _plant(puzzle: Puzzle, tree: Tree, caps: Ints, profile: Bytes) -> None:
+def _make_root(puzzle: Puzzle, tree: SearchTree, caps: Ints, profile: Bytes) -> None:
     """Make the root node of a profile. A tally at its cap may be more, if the length allows."""
     spare = puzzle.length
     for symbol in range(len(caps)):
@@ -188,8 +188,8 @@ def _plant(puzzle: Puzzle, tree: Tree, caps: Ints, profile: Bytes) -> None:
 
 
 @inlined
-def _split(tree: Tree, depth: int, symbol: int, position: np.uint64) -> None:
-    """Put the node with a cell on top of the node without it."""
+def _split(tree: SearchTree, depth: int, symbol: int, position: np.uint64) -> None:
+    """Branch on a cell: push a node that has it, above the current node, which loses it."""
     places, child = tree.places[depth], tree.places[depth + 1]
     for other in range(len(places)):
         child[other] = places[other] & ~position

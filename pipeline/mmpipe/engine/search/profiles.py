@@ -1,12 +1,13 @@
-"""Walk the profiles that meet every common score.
+"""Enumerate the profiles (vectors of symbol counts) that meet every common score.
 
 Common scores depend only on a code's tallies, and not on any copy of a symbol past that symbol's
 `cap`. A code's profile is its tallies, each cut at its cap: every code has exactly one.
 
-The walk spends budgets. A guess has `common` symbols that the code shares and `length - common`
-that it lacks. Each symbol's tally spends some of both, and both add up to the length, so a profile
-that overspends neither meets the score exactly. Two more budgets only cut the walk short: the
-code's `length - common` symbols that the guess lacks, and its length.
+The enumeration, a depth-first "walk", prunes by keeping budgets. A guess has `common` symbols that
+the code shares and `length - common` that it lacks. Each symbol's tally spends some of both, and
+both add up to the length, so a profile that overspends neither meets the score exactly. Two more
+budgets only cut the walk short: the code's `length - common` symbols that the guess lacks, and its
+length.
 
 A budget is one byte, eight to a word. Budgets and costs are at most 64, and each byte starts with
 its top bit set: overspending clears that bit and never borrows from the next byte.
@@ -16,24 +17,24 @@ import numpy as np
 
 from mmpipe.engine.batch import Bytes, Ints
 from mmpipe.engine.jit import bare_kernel, inlined
-from mmpipe.engine.search.arithmetic import Records, Words
+from mmpipe.engine.search.arithmetic import Structs, Uint64s
 from mmpipe.engine.search.puzzle import Puzzle
 
-SOLVENT = 0x80
-ALL_SOLVENT = np.uint64(0x8080808080808080)
+GUARD_BIT = 0x80  # stays set until a budget is overspent
+ALL_GUARD_BITS = np.uint64(0x8080808080808080)
 #: A tally that a symbol may have, and the most copies that it can stand for.
 OPTION = np.dtype([("symbol", np.uint64), ("tally", np.int64), ("room", np.int64)])
 
 
 def caps_of(puzzle: Puzzle) -> Ints:
-    """For each symbol, the tally past which no common score changes."""
+    """Return, for each symbol, the tally past which no common score changes."""
     caps = np.empty(len(puzzle.places), np.int64)
     _find_caps(puzzle.held, puzzle.reach, puzzle.least, puzzle.most, caps)
     return caps
 
 
 class Profiles:
-    """A walk that can be taken a little at a time."""
+    """A resumable depth-first enumeration of a puzzle's profiles."""
 
     def __init__(self, puzzle: Puzzle, caps: Ints) -> None:
         symbols, words = len(caps), (3 * len(puzzle.common) + 8) // 8
@@ -46,12 +47,12 @@ class Profiles:
         self._budgets = np.zeros((symbols + 1, words), np.uint64)
         self._cursors = np.zeros(symbols + 1, np.int64)
         costs, budgets = self._costs.view(np.uint8), self._budgets[0].view(np.uint8)
-        _price(
+        _list_options(
             puzzle, caps, np.zeros(symbols, np.int64), self._options, self._starts, costs, budgets
         )
 
     def take(self, most: int, quota: int) -> tuple[Bytes, int]:
-        """The next profiles, as (profile, symbol), and the work that they took."""
+        """Return the next profiles, as (profile, symbol), and the work that they took."""
         found = np.empty((most, len(self._starts) - 1), np.uint8)
         self._depth, count, work = _walk(
             self._length,
@@ -78,11 +79,11 @@ def _find_caps(held: Bytes, reach: int, least: Ints, most: Ints, caps: Ints) -> 
 
 
 @bare_kernel
-def _price(
+def _list_options(
     puzzle: Puzzle,
     caps: Ints,
     guessed: Ints,
-    options: Records,
+    options: Structs,
     starts: Ints,
     costs: Bytes,
     budgets: Bytes,
@@ -94,7 +95,7 @@ def _price(
     """
     length, turns = puzzle.length, len(puzzle.common)
     for budget in range(len(budgets)):
-        budgets[budget] = SOLVENT
+        budgets[budget] = GUARD_BIT
     for turn in range(turns):
         budgets[3 * turn] += puzzle.common[turn]
         budgets[3 * turn + 1] += length - puzzle.common[turn]
@@ -137,10 +138,10 @@ def _take_largest(counts: Ints) -> int:
 @bare_kernel
 def _walk(
     length: int,
-    options: Records,
+    options: Structs,
     starts: Ints,
-    costs: Words,
-    budgets: Words,
+    costs: Uint64s,
+    budgets: Uint64s,
     cursors: Ints,
     depth: int,
     found: Bytes,
@@ -166,13 +167,13 @@ def _walk(
         elif cursors[depth] == starts[depth + 1]:
             depth -= 1
         else:
-            option, solvent = cursors[depth], ALL_SOLVENT
+            option, guards = cursors[depth], ALL_GUARD_BITS
             cursors[depth] += 1
             for word in range(words):
                 left = budgets[depth + 1, word] = budgets[depth, word] - costs[option, word]
-                solvent &= left
+                guards &= left
             work += 8 + words
-            if solvent == ALL_SOLVENT:
+            if guards == ALL_GUARD_BITS:
                 depth += 1
                 cursors[depth] = starts[depth]
     return depth, count, work

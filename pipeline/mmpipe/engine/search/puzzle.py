@@ -1,17 +1,20 @@
-"""One history, restated as constraints that every kind of feedback shares."""
+"""Restate a history as constraints, in one form for every kind of feedback."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from mmpipe.engine.batch import Bytes, Ints
+from mmpipe.engine.feedback import revealed
 from mmpipe.engine.jit import bare_kernel, inlined
-from mmpipe.engine.search.arithmetic import NOWHERE, Words, everywhere, only, size
+from mmpipe.engine.search.arithmetic import NOWHERE, Uint64s, everywhere, only, size
 from mmpipe.game.rules import ABSENT, EXACT, MAX_LENGTH, Rules
 
 
 class Puzzle(NamedTuple):
-    """A code fits when all of these hold. A symbol's tally is how often the code holds it.
+    """One history as constraints. A symbol's tally is how often the code holds it.
+
+    A code fits when all of these hold:
 
     - Each symbol stands only at its `places`, with a tally from `least` to `most`.
     - The code matches each of `guesses` at `exact` positions.
@@ -19,7 +22,7 @@ class Puzzle(NamedTuple):
     """
 
     length: int
-    places: Words  # (symbol,)
+    places: Uint64s  # (symbol,)
     least: Ints  # (symbol,)
     most: Ints  # (symbol,); never more than it has places
     guesses: Bytes  # (turn, position): the turns with an exact score above 0
@@ -29,8 +32,8 @@ class Puzzle(NamedTuple):
     reach: int  # how many copies in a guess one copy in the secret answers for
 
 
-class Game(NamedTuple):
-    """What kernels need to know of the rules."""
+class KernelRules(NamedTuple):
+    """The part of `Rules` that kernels need, in a form that numba accepts."""
 
     length: int
     repeats: bool
@@ -41,26 +44,26 @@ class Game(NamedTuple):
     tells_common: bool
 
     @staticmethod
-    def of(rules: Rules) -> "Game":
-        return Game(
+    def of(rules: Rules) -> "KernelRules":
+        return KernelRules(
             rules.length,
             rules.repeats,
             rules.banned_first,
             anywhere=rules.scoring == "anywhere",
-            positional=rules.feedback == "positional",
-            tells_exact=rules.feedback in ("pegs", "exact"),
-            tells_common=rules.feedback in ("pegs", "common"),
+            positional=revealed(rules).marks,
+            tells_exact=revealed(rules).exact,
+            tells_common=revealed(rules).common,
         )
 
 
 def restate(rules: Rules, guesses: Bytes, scores: Bytes) -> Puzzle:
-    """guesses (turn, position), scores (turn, rules.score_width)"""
+    """Return the constraints of guesses (turn, position) and scores (turn, rules.score_width)."""
     turns, symbols = len(guesses), rules.symbols
     places = np.empty(symbols, np.uint64)
     least, most = np.empty(symbols, np.int64), np.empty(symbols, np.int64)
     kept, exact = np.empty_like(guesses), np.empty(turns, np.uint8)
     held, common = np.zeros((turns, symbols), np.uint8), np.empty(turns, np.uint8)
-    game = Game.of(rules)
+    game = KernelRules.of(rules)
     if game.positional:
         read_marks(game, guesses, scores, places, least, most)
         exacts = commons = 0
@@ -83,10 +86,10 @@ def restate(rules: Rules, guesses: Bytes, scores: Bytes) -> Puzzle:
 
 @bare_kernel
 def _read_counts(
-    game: Game,
+    game: KernelRules,
     guesses: Bytes,
     scores: Bytes,
-    places: Words,
+    places: Uint64s,
     least: Ints,
     most: Ints,
     kept: Bytes,
@@ -121,7 +124,7 @@ def _read_counts(
 
 @bare_kernel
 def read_marks(
-    game: Game, guesses: Bytes, marks: Bytes, places: Words, least: Ints, most: Ints
+    game: KernelRules, guesses: Bytes, marks: Bytes, places: Uint64s, least: Ints, most: Ints
 ) -> None:
     """Fill `places`, `least` and `most`, which are all that positional marks say.
 
@@ -150,7 +153,7 @@ def read_marks(
 
 @inlined
 def _copies_taken(guess: Bytes, marks: Bytes, position: int) -> int:
-    """How many copies of a position's symbol are marked once that position has its mark.
+    """Count the copies of a position's symbol that are marked, up to and including this one.
 
     Exact matches come first, then left to right. So a "misplaced" to the right of an "absent"
     asks for more copies than the "absent" allows, and no code fits.
@@ -163,8 +166,8 @@ def _copies_taken(guess: Bytes, marks: Bytes, position: int) -> int:
 
 
 @inlined
-def _discount_pinned(places: Words, least: Ints, most: Ints) -> None:
-    """Drop the bounds that positions with one possible symbol meet: they need no counting."""
+def _discount_pinned(places: Uint64s, least: Ints, most: Ints) -> None:
+    """Drop the bounds on tallies that the fixed positions already meet, to save counting."""
     once = contested = NOWHERE
     for symbol in range(len(places)):
         contested |= once & places[symbol]
@@ -179,7 +182,7 @@ def _discount_pinned(places: Words, least: Ints, most: Ints) -> None:
 
 
 @inlined
-def _read_rules(game: Game, places: Words, least: Ints, most: Ints) -> None:
+def _read_rules(game: KernelRules, places: Uint64s, least: Ints, most: Ints) -> None:
     for symbol in range(len(places)):
         places[symbol] = everywhere(game.length)
         least[symbol], most[symbol] = 0, game.length if game.repeats else 1

@@ -1,4 +1,4 @@
-"""The orders in which to search. Each can be taken a slice of work at a time."""
+"""Resumable depth-first searches, in each of the orders that the portfolio tries."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -6,27 +6,30 @@ from typing import Literal
 import numpy as np
 
 from mmpipe.engine.batch import Bytes
-from mmpipe.engine.search.placing import Tree, place
+from mmpipe.engine.search.placing import SearchTree, place
 from mmpipe.engine.search.profiles import Profiles, caps_of
 from mmpipe.engine.search.puzzle import Puzzle
-from mmpipe.engine.search.weighed_profiles import WeighedProfiles
+from mmpipe.engine.search.weighted_profiles import WeightedProfiles
 
 QUOTA = 500_000
 PROFILES_AT_ONCE = 64
 
 #: Either meet the common scores first, by one of two walks, and then the exact ones; or place
 #: symbols to meet the exact scores, and check the common ones on the way.
-Order = Literal["profiles", "weighed profiles", "places"]
+Order = Literal["profiles", "weighted profiles", "places"]
 
 
 class Search:
-    """When `ordered`, the examples are the first in alphabet order, and later codes are skipped."""
+    """One search of one puzzle.
+
+    When `ordered`, the examples are the first in alphabet order, and later codes are skipped.
+    """
 
     def __init__(self, puzzle: Puzzle, order: Order, *, examples: int, ordered: bool) -> None:
         self.count = self._kept = self._depth = 0
         self._puzzle, self._ordered = puzzle, ordered
-        self._tree = Tree.of(puzzle, examples)
-        self._walk: Profiles | WeighedProfiles | None = None
+        self._tree = SearchTree.of(puzzle, examples)
+        self._walk: Profiles | WeightedProfiles | None = None
         symbols = len(puzzle.places)
         if order == "places":  # with every cap at 0, all codes have the same profile
             self._caps = np.zeros(symbols, np.int64)
@@ -34,7 +37,7 @@ class Search:
         else:
             self._caps = caps_of(puzzle)
             self._profiles = np.empty((0, symbols), np.uint8)
-            self._walk = (Profiles if order == "profiles" else WeighedProfiles)(puzzle, self._caps)
+            self._walk = (Profiles if order == "profiles" else WeightedProfiles)(puzzle, self._caps)
 
     @property
     def examples(self) -> Bytes:

@@ -1,4 +1,4 @@
-"""Add the constraints up, each times a multiplier, to see what none of them shows alone.
+"""Prune search nodes by Lagrangian relaxation: a weighted sum of all the constraints.
 
 Give each constraint any whole number as its multiplier, and score each cell with the sum of its
 constraints' multipliers. A code that fits takes from `need` to `room` of each constraint's open
@@ -19,15 +19,16 @@ import numpy as np
 
 from mmpipe.engine.batch import Ints
 from mmpipe.engine.jit import inlined
-from mmpipe.engine.search.arithmetic import NOWHERE, ONE, Record, Records, Words, first, only
+from mmpipe.engine.search.arithmetic import NOWHERE, ONE, Struct, Structs, Uint64s, first, only
 
 UNIT = 64  # a score of this much multiplies the odds by e
 LONGEST_STEP = 4 * UNIT
 SHORTEST_STEP = UNIT // 16
-FAINTEST = 16 * UNIT  # a cell further behind its position's best is read as this far behind
-EXP = np.exp(np.arange(-FAINTEST, LONGEST_STEP + 1) / UNIT)
+LARGEST_GAP = 16 * UNIT  # a cell further behind its position's best is read as this far behind
+EXP = np.exp(np.arange(-LARGEST_GAP, LONGEST_STEP + 1) / UNIT)
 SWEEPS = 2
 
+#: `leverage` is the sum of the tightness of a cell's constraints, and guides branching.
 CELL = np.dtype([("odds", np.float64), ("leverage", np.float64)])
 POSITION = np.dtype([("best", np.int64), ("odds", np.float64)])
 OPEN_CELL = np.dtype([("cell", np.uint16), ("symbol", np.uint8), ("position", np.uint8)])
@@ -35,32 +36,32 @@ OPEN_CELL = np.dtype([("cell", np.uint16), ("symbol", np.uint8), ("position", np
 
 @inlined
 def weigh(
-    constraints: Records,
+    constraints: Structs,
     multipliers: Ints,
     scores: Ints,
-    places: Words,
+    places: Uint64s,
     open_positions: np.uint64,
-    weighed: Records,
-    cells: Records,
-    positions: Records,
+    open_cells: Structs,
+    cells: Structs,
+    positions: Structs,
 ) -> tuple[bool, bool]:
     """Improve the multipliers, and take away the places that they rule out.
 
-    `weighed` lists the open cells. Return whether a code may still fit, and whether a place went.
+    Return whether a code may still fit, and whether a place was removed.
     """
-    _read_odds(weighed, scores, cells, positions)
+    _read_odds(open_cells, scores, cells, positions)
     for _ in range(SWEEPS):
         for c in range(len(constraints)):
             if constraints[c]["open"] and (constraints[c]["binds"] or multipliers[c]):
                 multipliers[c] += _step(constraints[c], multipliers[c], scores, cells, positions)
 
-    _find_best(weighed, scores, positions)
+    _find_best(open_cells, scores, positions)
     margin = _margin(constraints, multipliers, positions, open_positions)
     if margin < 0:
         return False, False
     dropped = False
-    for i in range(len(weighed)):
-        cell = weighed[i]
+    for i in range(len(open_cells)):
+        cell = open_cells[i]
         hopeless = positions[cell["position"]]["best"] - scores[cell["cell"]] > margin
         places[cell["symbol"]] &= ~(only(cell["position"]) if hopeless else NOWHERE)
         dropped |= hopeless
@@ -68,38 +69,38 @@ def weigh(
 
 
 @inlined
-def most_telling(
-    constraints: Records,
-    places: Words,
+def choose_branch(
+    constraints: Structs,
+    places: Uint64s,
     open_positions: np.uint64,
-    weighed: Records,
-    cells: Records,
-    positions: Records,
+    open_cells: Structs,
+    cells: Structs,
+    positions: Structs,
 ) -> tuple[int, int]:
-    """The open (symbol, position) to branch on: the most in doubt, in the tightest constraints."""
+    """Choose the (symbol, position) to branch on: most uncertain, in the tightest constraints."""
     for c in range(len(constraints)):
         constraint = constraints[c]
         rest = constraint["open"] if constraint["binds"] else NOWHERE
         while rest:
             cells[constraint["cells"][first(rest)]]["leverage"] += constraint["tightness"]
             rest &= rest - ONE
-    choice, highest = weighed[0], -2.0
-    for i in range(len(weighed)):
-        cell = cells[weighed[i]["cell"]]
-        chance = cell["odds"] / positions[weighed[i]["position"]]["odds"]
+    choice, highest = open_cells[0], -2.0
+    for i in range(len(open_cells)):
+        cell = cells[open_cells[i]["cell"]]
+        chance = cell["odds"] / positions[open_cells[i]["position"]]["odds"]
         worth = chance * (1.0 - chance) * cell["leverage"]
         worth = worth if worth >= 0.0 else -1.0  # so that even NaN leaves a choice
-        is_open = places[weighed[i]["symbol"]] & open_positions & only(weighed[i]["position"])
+        is_open = places[open_cells[i]["symbol"]] & open_positions & only(open_cells[i]["position"])
         if (is_open != 0) & (worth > highest):
-            choice, highest = weighed[i], worth
+            choice, highest = open_cells[i], worth
     return choice["symbol"], choice["position"]
 
 
 @inlined
 def _margin(
-    constraints: Records, multipliers: Ints, positions: Records, open_positions: np.uint64
+    constraints: Structs, multipliers: Ints, positions: Structs, open_positions: np.uint64
 ) -> int:
-    """By how much the best cells outscore the least that a fitting code can. Below 0: no code."""
+    """Return the best cells' score less the least that a fitting code scores. Below 0: no code."""
     margin = 0
     while open_positions:
         margin += positions[first(open_positions)]["best"]
@@ -112,7 +113,7 @@ def _margin(
 
 @inlined
 def _step(
-    constraint: Record, multiplier: int, scores: Ints, cells: Records, positions: Records
+    constraint: Struct, multiplier: int, scores: Ints, cells: Structs, positions: Structs
 ) -> int:
     """Choose a change to one multiplier, add it to the scores of the open cells, and return it."""
     mean = squares = 0.0
@@ -130,7 +131,7 @@ def _step(
         step = max(step, min(-multiplier, step_towards(constraint["room"], mean, variance)))
     if abs(step) < SHORTEST_STEP:
         return 0
-    growth = EXP[np.uint64(FAINTEST + step)] - 1.0
+    growth = EXP[np.uint64(LARGEST_GAP + step)] - 1.0
     rest = constraint["open"]
     while rest:
         cell = constraint["cells"][first(rest)]
@@ -144,14 +145,14 @@ def _step(
 
 @inlined
 def step_towards(goal: int, mean: float, variance: float) -> int:
-    """1.6 times Newton's step, which converges faster, and never more than `LONGEST_STEP`."""
+    """Return 1.6 times Newton's step, which converges faster, capped at `LONGEST_STEP`."""
     gap = goal - mean
     step = LONGEST_STEP * gap / (2.5 * variance + abs(gap) + 1e-9)
     return int(step) if abs(step) <= LONGEST_STEP else 0
 
 
 @inlined
-def list_open_cells(places: Words, open_positions: np.uint64, length: int, room: Records) -> int:
+def list_open_cells(places: Uint64s, open_positions: np.uint64, length: int, room: Structs) -> int:
     count = 0
     for symbol in range(len(places)):
         rest = places[symbol] & open_positions
@@ -164,22 +165,22 @@ def list_open_cells(places: Words, open_positions: np.uint64, length: int, room:
 
 
 @inlined
-def _read_odds(weighed: Records, scores: Ints, cells: Records, positions: Records) -> None:
+def _read_odds(open_cells: Structs, scores: Ints, cells: Structs, positions: Structs) -> None:
     """Set each open cell's odds from its score, and each position's total."""
-    _find_best(weighed, scores, positions)
+    _find_best(open_cells, scores, positions)
     for p in range(len(positions)):
         positions[p]["odds"] = 0.0
-    for i in range(len(weighed)):
-        cell, position = weighed[i]["cell"], positions[weighed[i]["position"]]
-        odds = EXP[np.uint64(max(FAINTEST + scores[cell] - position["best"], 0))]
+    for i in range(len(open_cells)):
+        cell, position = open_cells[i]["cell"], positions[open_cells[i]["position"]]
+        odds = EXP[np.uint64(max(LARGEST_GAP + scores[cell] - position["best"], 0))]
         cells[cell]["odds"], cells[cell]["leverage"] = odds, 0.5
         position["odds"] += odds
 
 
 @inlined
-def _find_best(weighed: Records, scores: Ints, positions: Records) -> None:
+def _find_best(open_cells: Structs, scores: Ints, positions: Structs) -> None:
     for p in range(len(positions)):
         positions[p]["best"] = -(2**62)
-    for i in range(len(weighed)):
-        position = positions[weighed[i]["position"]]
-        position["best"] = max(position["best"], scores[weighed[i]["cell"]])
+    for i in range(len(open_cells)):
+        position = positions[open_cells[i]["position"]]
+        position["best"] = max(position["best"], scores[open_cells[i]["cell"]])

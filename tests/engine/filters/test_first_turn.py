@@ -4,7 +4,7 @@ import pytest
 
 from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.explain import explain
-from mmpipe.engine.filters import openings
+from mmpipe.engine.filters import first_turn
 from mmpipe.engine.filters.sweep import sweep
 from mmpipe.engine.filters.tables import plan
 from mmpipe.game.rules import Rules
@@ -14,7 +14,7 @@ from tests.engine.test_explain import by_definition, established
 
 @pytest.fixture(autouse=True)
 def always_worthwhile(monkeypatch):
-    monkeypatch.setattr(openings, "WORTHWHILE", 0)
+    monkeypatch.setattr(first_turn, "MIN_VISITS", 0)
 
 
 @pytest.mark.parametrize("feedback", ["pegs", "exact", "common"])
@@ -29,13 +29,15 @@ def test_every_turn_leaves_as_many_codes_as_the_one_of_its_kind(
     guesses = map(bytes, product(range(symbols), repeat=length))
     batch = Histories.of(rules, [[turn] for turn in product(guesses, scores)])
     table = plan(rules).build(rules)
-    assert (openings.count_openings(rules, table, batch) == sweep(table, batch, 0).counts).all()
+    assert (
+        first_turn.count_first_turns(rules, table, batch) == sweep(table, batch, 0).counts
+    ).all()
 
 
 @pytest.mark.parametrize("listed", [False, True])
 @pytest.mark.parametrize("feedback", ["pegs", "exact", "common"])
 @pytest.mark.parametrize("seed", range(4))
-def test_the_columns_are_right_when_openings_are_counted_apart(seed, feedback, listed):
+def test_the_columns_are_right_when_first_turns_are_counted_apart(seed, feedback, listed):
     rules = random_rules(f"opening{seed}{feedback}", feedback, most_codes=500, listed=listed)
     histories = random_histories(seed, rules, turns=(0, 1, 1, 1, 2, 0, 2, 3, 5, 0))
     batch = Histories.of(rules, histories)

@@ -1,27 +1,27 @@
-"""How many codes fit each puzzle's first turn, which is most of the work of `remaining`.
+"""Count the codes that fit each puzzle's first turn, which is most of the work of `remaining`.
 
-Renaming the symbols and reordering the positions turns codes into codes, and changes no score.
-So one turn leaves as many codes as any other with the same score and the same shape of guess,
-as ABBC and FDFA have. A game has few such kinds of turn, and one of each is counted.
+Scores are unchanged by renaming symbols and reordering positions. So two turns leave equally many
+codes if they have the same score and their guesses have the same shape, as ABBC and FDFA do. A game
+has few such kinds of turn, and only one of each kind is counted.
 """
 
 import numpy as np
 
 from mmpipe.engine.batch import Bytes, Flags, Histories, Ints
 from mmpipe.engine.filters.arrays import first_turns
-from mmpipe.engine.filters.layout import Layout
+from mmpipe.engine.filters.code_table import CodeTable
 from mmpipe.engine.filters.sweep import sweep
 from mmpipe.game.rules import Rules
 
-#: With fewer blocks to visit in the whole batch, sorting out the kinds is not worth its time.
-WORTHWHILE = 100_000
+#: With fewer blocks to visit in the whole batch, grouping the turns costs more than it saves.
+MIN_VISITS = 100_000
 LONGEST = 31  # a kind is a bit for each position and five numbers up to this, in an int64
 
 
-def count_openings(rules: Rules, table: Layout, histories: Histories) -> Ints | None:
-    """A count for each puzzle that has a turn, unless this is not the quicker way to them."""
+def count_first_turns(rules: Rules, table: CodeTable, histories: Histories) -> Ints | None:
+    """Return a count for each puzzle that has a turn, or None if symmetry would save no time."""
     symmetric = rules.words is None and rules.length <= LONGEST
-    if not symmetric or (len(histories) - 1) * len(table.floors) < WORTHWHILE:
+    if not symmetric or (len(histories) - 1) * len(table.min_keys) < MIN_VISITS:
         return None
     turns = first_turns(histories)
     guesses, scores = histories.guesses.take(turns, axis=0), histories.scores.take(turns, axis=0)
@@ -33,7 +33,7 @@ def count_openings(rules: Rules, table: Layout, histories: Histories) -> Ints | 
 
 
 def _kinds(rules: Rules, guesses: Bytes, scores: Bytes) -> Ints:
-    """A number for each turn. Turns that share one leave equally many codes."""
+    """Number each turn by its kind. Turns of one kind leave equally many codes."""
     symbols = np.ascontiguousarray(guesses.T)
     earlier = np.array([_tally(symbols[:p] == symbols[p]) for p in range(rules.length)])
     # How many symbols are first copies, how many are first or second, and so on, is the shape.

@@ -1,8 +1,8 @@
-"""Settle one puzzle, by racing the methods that suit it.
+"""Solve one puzzle with an algorithm portfolio: several methods, interleaved in one thread.
 
-Which method is fastest cannot be told in advance, so they take turns, and the first to finish
-answers. Turns go by work done, which kernels count in rough nanoseconds. The clock can only stop
-the race, so an answer that comes within the budget never depends on it.
+Which method is fastest cannot be predicted, so each runs in short slices, and the first to finish
+gives the answer. Slices are scheduled by work done, which kernels count in rough nanoseconds. The
+clock can only stop the search, so an answer that comes within the budget never depends on it.
 """
 
 from collections.abc import Callable, Generator
@@ -18,15 +18,18 @@ from mmpipe.engine.search.counting import count_codes, least_work
 from mmpipe.engine.search.puzzle import Puzzle
 from mmpipe.engine.search.searches import Order, Search
 
-#: The others wait until the favourite has done this much work. Long shots then get a small share.
+#: The other methods wait until the preferred one has done this much work.
 HEAD_START = 3_000_000
-LONG_ODDS = 4
+#: The work of a method that seldom wins counts this many times, so it gets a smaller share.
+UNLIKELY_COST = 4
 
-#: Yields the work of each slice, then returns whether it has settled the question.
+#: Yields the work of each slice, then returns whether it has answered the question.
 Method = Generator[int, None, bool]
 
 
-class Finding(NamedTuple):
+class SearchResult(NamedTuple):
+    """One puzzle's entry in `Answers`. `codes` is the count."""
+
     codes: int
     exact: bool
     ran_out: bool
@@ -34,13 +37,17 @@ class Finding(NamedTuple):
 
 
 @dataclass
-class Runner:
+class Scheduled:
+    """A method, and the work that it has been charged for."""
+
     method: Method
-    odds: int = 1  # each unit of its work counts as this many
+    cost: int = 1  # each unit of its work counts as this many
     work: int = 0
 
 
-class Race:
+class Portfolio:
+    """The methods for one puzzle, and their shared deadline."""
+
     def __init__(self, puzzle: Puzzle, effort: Effort, *, ordered: bool) -> None:
         self._deadline = monotonic() + effort.budget_seconds
         self._puzzle, self._effort = puzzle, effort
@@ -49,12 +56,17 @@ class Race:
         self._winner: Order | None = None
         self._counted: int | None = None
 
-    def settle(self) -> Finding:
-        """Find the verdict and the examples, in the same way whatever the count; then count."""
+    def solve(self) -> SearchResult:
+        """Find the verdict and examples in a first round, then the exact count in a second.
+
+        The first round is the same whether or not a count is wanted, and so are the examples.
+        """
         wanted, enough = self._effort.examples, max(self._effort.examples, 2)
         counter = self._count()
         searchers = self._searchers(enough, enough if self._ordered else wanted)
-        in_time = self._race([*searchers, Runner(self._decide(counter), LONG_ODDS, 4 * HEAD_START)])
+        in_time = self._interleave(
+            [*searchers, Scheduled(self._decide(counter), UNLIKELY_COST, 4 * HEAD_START)]
+        )
         leader = self._searches[self._winner] if self._winner else self._furthest()
         count, examples = leader.count, leader.examples[:wanted]
         exact = in_time and count < enough
@@ -62,56 +74,56 @@ class Race:
         if in_time and not exact and self._counted is None and self._effort.count == "exact":
             if self._ordered:  # those searches skipped codes
                 self._ordered, self._searches = False, {}
-            exact = in_time = self._race([*self._searchers(TOO_MANY, 0), Runner(counter)])
+            exact = in_time = self._interleave([*self._searchers(TOO_MANY, 0), Scheduled(counter)])
             count = max(count, self._furthest().count)
         if self._counted is not None:
             count, exact = self._counted, True
-        return Finding(count, exact, not in_time, examples)
+        return SearchResult(count, exact, not in_time, examples)
 
-    def _race(self, runners: list[Runner]) -> bool:
-        """Give the next slice to whoever has worked least. Return whether one finished in time."""
-        runner = runners[0]
+    def _interleave(self, methods: list[Scheduled]) -> bool:
+        """Keep running the method that has worked least. Return whether one finished in time."""
+        current = methods[0]
         while True:
             try:
-                runner.work += runner.odds * next(runner.method)
+                current.work += current.cost * next(current.method)
             except StopIteration as finish:
                 if finish.value:
                     return True
-                runners.remove(runner)
+                methods.remove(current)
             if monotonic() > self._deadline:
                 return False
-            runner = min(runners, key=attrgetter("work"))
+            current = min(methods, key=attrgetter("work"))
 
-    def _searchers(self, goal: int, examples: int) -> list[Runner]:
-        """The favourite comes first. Once an order has won, the others are long shots."""
-        odds: dict[Order, int] = {"places": 1}
+    def _searchers(self, goal: int, examples: int) -> list[Scheduled]:
+        """Schedule a search in each order, the preferred one first: the last winner, if any."""
+        cost: dict[Order, int] = {"places": 1}
         if len(self._puzzle.common):
-            odds = {"profiles": 1, "weighed profiles": 1, "places": LONG_ODDS}
-        favourite = self._winner or next(iter(odds))
-        runners = [Runner(self._search(favourite, goal, examples))]
-        for order in odds:
-            if order != favourite:
-                handicap = 2 * LONG_ODDS if self._winner else odds[order]
-                runners.append(Runner(self._search(order, goal, examples), handicap, HEAD_START))
-        return runners
+            cost = {"profiles": 1, "weighted profiles": 1, "places": UNLIKELY_COST}
+        preferred = self._winner or next(iter(cost))
+        methods = [Scheduled(self._search(preferred, goal, examples))]
+        for order in cost:
+            if order != preferred:
+                factor = 2 * UNLIKELY_COST if self._winner else cost[order]
+                methods.append(Scheduled(self._search(order, goal, examples), factor, HEAD_START))
+        return methods
 
     def _search(self, order: Order, goal: int, examples: int) -> Method:
         if order not in self._searches:
-            if self._is_outrun(None):
+            if self._is_superseded(None):
                 return False
-            self._off_the_clock(compile_search, order)
+            self._compile_untimed(compile_search, order)
             search = Search(self._puzzle, order, examples=examples, ordered=self._ordered)
             self._searches[order] = search
         search = self._searches[order]
         for work in search.run(goal):
-            if self._is_outrun(search):
+            if self._is_superseded(search):
                 return False
             yield work
         self._winner = order
         return True
 
-    def _is_outrun(self, search: Search | None) -> bool:
-        """Once a search has every profile, the orders that do not have nothing to offer."""
+    def _is_superseded(self, search: Search | None) -> bool:
+        """Return whether another search has listed every profile, which makes this one useless."""
         return not (search and search.walked) and any(s.walked for s in self._searches.values())
 
     def _furthest(self) -> Search:
@@ -119,17 +131,17 @@ class Race:
 
     def _count(self) -> Method:
         yield least_work(self._puzzle)  # a search may well finish before counting would
-        self._off_the_clock(compile_counting)
+        self._compile_untimed(compile_counting)
         self._counted = yield from count_codes(self._puzzle)
         return self._counted is not None
 
     def _decide(self, counter: Method) -> Method:
-        """A count gives the verdict too, but no examples."""
-        for work in counter:  # noqa: UP028 - `yield from` would close it when this race ends
+        """Use the counter for the verdict. That is enough only if no examples are due."""
+        for work in counter:  # noqa: UP028 - `yield from` would close it when this round ends
             yield work
         return self._counted == 0 or (self._counted is not None and not self._effort.examples)
 
-    def _off_the_clock(self, compile_kernels: Callable[..., None], *which: Order) -> None:
+    def _compile_untimed(self, compile_kernels: Callable[..., None], *which: Order) -> None:
         began = monotonic()
         compile_kernels(*which)
         self._deadline += monotonic() - began

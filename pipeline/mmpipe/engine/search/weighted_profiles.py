@@ -1,7 +1,7 @@
-"""Find the profiles by weights, where a wide alphabet leaves too many to walk through.
+"""Enumerate profiles by branch and bound, for alphabets too wide for the plain enumeration.
 
-This is the argument of `weights`, made about tallies. Each common score is a sum of what the
-symbols' tallies gain, and so is the length. Give each sum a whole-number multiplier, and score each
+This is the Lagrangian bound of `weights`, applied to tallies. Each common score is a sum of what
+the tallies gain, and so is the length. Give each sum a whole-number multiplier, and score each
 tally with its gains times their multipliers: the tallies of a code that fits score exactly the
 sums' totals times their multipliers. A node whose best tallies score less has no such code.
 
@@ -16,7 +16,7 @@ import numpy as np
 
 from mmpipe.engine.batch import Bytes, Ints
 from mmpipe.engine.jit import bare_kernel, inlined
-from mmpipe.engine.search.arithmetic import Record, Records
+from mmpipe.engine.search.arithmetic import Struct, Structs
 from mmpipe.engine.search.puzzle import Puzzle
 from mmpipe.engine.search.weights import SWEEPS, UNIT, step_towards
 
@@ -27,18 +27,18 @@ RANGE = np.dtype([("least", np.int64), ("most", np.int64)])
 TALLY = np.dtype([("score", np.int64), ("chance", np.float64), ("leverage", np.float64)])
 
 
-class Walk(NamedTuple):
-    sums: Records  # (sum,): the length, then each common score
-    terms: Records  # (term,)
+class WalkState(NamedTuple):
+    sums: Structs  # (sum,): the length, then each common score
+    terms: Structs  # (term,)
     caps: Ints  # (symbol,)
-    ranges: Records  # (depth, symbol)
+    ranges: Structs  # (depth, symbol)
     multipliers: Ints  # (depth, sum)
-    tallies: Records  # (symbol, tally): scratch space
+    tallies: Structs  # (symbol, tally): scratch space
     best: Ints  # (symbol,): scratch space
 
 
-class WeighedProfiles:
-    """The same profiles as `Profiles` gives, in another order."""
+class WeightedProfiles:
+    """Enumerates the same profiles as `Profiles`, in another order."""
 
     def __init__(self, puzzle: Puzzle, caps: Ints) -> None:
         held = np.vstack([np.full(len(caps), puzzle.length, np.uint8), puzzle.held])
@@ -55,11 +55,11 @@ class WeighedProfiles:
         ranges["least"][0], ranges["most"][0] = puzzle.least, puzzle.most
         multipliers = np.zeros((depths, len(sums)), np.int64)
         tallies = np.empty((len(caps), puzzle.length + 1), TALLY)
-        self._walk = Walk(sums, terms, caps, ranges, multipliers, tallies, np.empty_like(caps))
+        self._walk = WalkState(sums, terms, caps, ranges, multipliers, tallies, np.empty_like(caps))
         self._depth, self.finished = 0, False
 
     def take(self, most: int, quota: int) -> tuple[Bytes, int]:
-        """The next profiles, as (profile, symbol), and the work that they took."""
+        """Return the next profiles, as (profile, symbol), and the work that they took."""
         found = np.empty((most, len(self._walk.caps)), np.uint8)
         self._depth, count, work = _walk_on(self._walk, self._depth, found, quota)
         self.finished = self._depth < 0
@@ -67,7 +67,7 @@ class WeighedProfiles:
 
 
 @bare_kernel
-def _walk_on(walk: Walk, depth: int, found: Bytes, quota: int) -> tuple[int, int, int]:
+def _walk_on(walk: WalkState, depth: int, found: Bytes, quota: int) -> tuple[int, int, int]:
     """Go depth first until `found` is full or the quota is spent; return (depth, found, work)."""
     count = work = 0
     while depth >= 0 and count < len(found) and work < quota:
@@ -84,7 +84,7 @@ def _walk_on(walk: Walk, depth: int, found: Bytes, quota: int) -> tuple[int, int
             count += decided
             depth -= 1
             continue
-        symbol, tally, likely = _most_telling(walk, ranges)
+        symbol, tally, likely = _choose_branch(walk, ranges)
         if symbol < 0:  # the weights decided every symbol: look again
             continue
         for s in range(len(ranges)):
@@ -98,12 +98,12 @@ def _walk_on(walk: Walk, depth: int, found: Bytes, quota: int) -> tuple[int, int
 
 
 @inlined
-def _gain(a_sum: Record, term: Record, tally: int) -> int:
+def _gain(a_sum: Struct, term: Struct, tally: int) -> int:
     return int(min(tally * a_sum["reach"], term["held"]))
 
 
 @inlined
-def _narrow(walk: Walk, ranges: Records) -> bool:
+def _narrow(walk: WalkState, ranges: Structs) -> bool:
     """Narrow the ranges to what each sum allows. Return whether every sum can still be met."""
     changed = True
     while changed:
@@ -131,7 +131,7 @@ def _narrow(walk: Walk, ranges: Records) -> bool:
 
 
 @inlined
-def _weigh(walk: Walk, ranges: Records, multipliers: Ints) -> bool:
+def _weigh(walk: WalkState, ranges: Structs, multipliers: Ints) -> bool:
     """Improve the multipliers, and cut off the tallies that they rule out. False: no code fits."""
     for s in range(len(ranges)):
         for tally in _between(ranges[s]):
@@ -161,19 +161,19 @@ def _weigh(walk: Walk, ranges: Records, multipliers: Ints) -> bool:
 
 
 @inlined
-def _between(span: Record) -> range:
+def _between(span: Struct) -> range:
     return range(span["least"], span["most"] + 1)
 
 
 @inlined
-def _add_gains(walk: Walk, a_sum: Record, ranges: Records, times: int) -> None:
+def _add_gains(walk: WalkState, a_sum: Struct, ranges: Structs, times: int) -> None:
     for term in walk.terms[a_sum["first"] : a_sum["last"]]:
         for tally in _between(ranges[term["symbol"]]):
             walk.tallies[term["symbol"], tally]["score"] += times * _gain(a_sum, term, tally)
 
 
 @inlined
-def _read_chances(walk: Walk, ranges: Records) -> None:
+def _read_chances(walk: WalkState, ranges: Structs) -> None:
     for s in range(len(ranges)):
         tallies = walk.tallies[s, ranges[s]["least"] : ranges[s]["most"] + 1]
         walk.best[s] = tallies[0]["score"]
@@ -188,7 +188,7 @@ def _read_chances(walk: Walk, ranges: Records) -> None:
 
 
 @inlined
-def _step(walk: Walk, a_sum: Record, ranges: Records) -> int:
+def _step(walk: WalkState, a_sum: Struct, ranges: Structs) -> int:
     """Choose a change to one multiplier, apply it to the scores and chances, and return it."""
     terms = walk.terms[a_sum["first"] : a_sum["last"]]
     mean = variance = 0.0
@@ -219,8 +219,8 @@ def _step(walk: Walk, a_sum: Record, ranges: Records) -> int:
 
 
 @inlined
-def _most_telling(walk: Walk, ranges: Records) -> tuple[int, int, int]:
-    """Split on "this symbol has at least this tally": (symbol or -1, tally, 1 if it is likely)."""
+def _choose_branch(walk: WalkState, ranges: Structs) -> tuple[int, int, int]:
+    """Choose a branch "symbol has at least this tally": (symbol or -1, tally, 1 if likely)."""
     choice, highest = (-1, 0, 0), -2.0
     for s in range(len(ranges)):
         below = 0.0

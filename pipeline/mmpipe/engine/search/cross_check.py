@@ -1,4 +1,4 @@
-"""Check examples with a scorer that shares nothing with the search."""
+"""Check the search's examples at run time, with a scorer that shares no code with it."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from mmpipe.game.rules import MAX_TURNS, Rules
 TURNS_AT_ONCE = 64 * MAX_TURNS
 
 
-def audit(rules: Rules, histories: Histories, answers: Answers) -> None:
+def cross_check(rules: Rules, histories: Histories, answers: Answers) -> None:
     """Raise unless every example is a legal secret that gives every score of its puzzle."""
     examples, done = answers.examples, 0
     while done < len(examples):
@@ -56,7 +56,7 @@ def _repeat_turns(
     guesses: Bytes,
     scores: Bytes,
 ) -> tuple[int, int]:
-    """Copy out its puzzle's turns for each example from `first`, while there is room.
+    """For each example from `first` on, copy out its puzzle's turns, until the buffers are full.
 
     Return how many examples and turns were filled in.
     """
