@@ -1,8 +1,10 @@
 """Cases for `python -m mmpipe`: every command and flag, its exit code and its data."""
 
 import json
+import random
 import re
 import subprocess
+import time
 from functools import partial
 from pathlib import Path
 
@@ -69,9 +71,31 @@ def run_unfinished():
     return {"exit": done.returncode, "succeeded": "_SUCCESS" in see.markers()}
 
 
+def write_endless_games():
+    """Write puzzles that are far too hard to count, and return a config for them."""
+    draw = random.Random(0).choices
+    history = [["".join(draw("0123456789", k=64)), 6] for _ in range(40)]
+    Path("hard.jsonl").write_text(f"{json.dumps({'history': history})}\n" * 300)
+    rules = {"preset": "number-mind", "length": 64}
+    return write_config(input={"path": "hard.jsonl"}, rules=rules, verify={"budget_seconds": 0.2})
+
+
+def run_locked_and_stopped():
+    mmpipe.run(write_config())
+    config = write_endless_games()
+    with subprocess.Popen([*COMMAND, "run", config], stderr=subprocess.DEVNULL) as holder:
+        try:
+            while "_SUCCESS" in see.markers() and holder.poll() is None:  # it goes under the lock
+                time.sleep(0.02)
+            seen = exit_code(f"run {config}") | {"raises": see.raised(mmpipe.run, config)}
+        finally:
+            holder.terminate()
+    return seen | {"exit when stopped": holder.returncode}
+
+
 def verify_to_folder():
     done = command(
-        "verify games.jsonl games.parquet --rules mastermind -o out",
+        "verify games.jsonl games.parquet --rules mastermind --output out",
         *("--set", "cluster.workers=0", "--set", "fail_on=[]"),
     )
     return {"exit": done.returncode, "files": see.markers()} | see.results()
@@ -107,6 +131,7 @@ CASES = {
     "run on a worker": run_on_a_worker,
     "run dry": dry_run,
     "run unfinished": run_unfinished,
+    "run locked and stopped": run_locked_and_stopped,
     "run with no config": partial(exit_code, "run none.yaml"),
     "verify": partial(records, "verify games.jsonl --rules mastermind --explain"),
     "verify standard input": partial(
@@ -115,6 +140,7 @@ CASES = {
         '{"history": [["ADFE", "ooxx"]], "rules": "mastermind"}',
     ),
     "verify to a folder": verify_to_folder,
+    "verify with no match": partial(exit_code, "verify none.jsonl --rules mastermind -o out"),
     "check feasible": partial(records, "check --rules six-digit 175286=2 293416=3 654321=0 --json"),
     "check infeasible": partial(exit_code, "check --rules mastermind AABB=oo CDEF= ABAB=0,1"),
     "check invalid": partial(exit_code, "check --rules mastermind ABCG=o"),

@@ -67,10 +67,9 @@ def names():
     return {
         "public": {name: hasattr(mmpipe, name) for name in mmpipe.__all__},
         "errors": [issubclass(error, mmpipe.Error) for error in errors],
-        **{
-            model.__name__: {"columns": list(model.model_fields)}
-            for model in (mmpipe.Result, mmpipe.Turn, mmpipe.Summary)
-        },
+        "Result": {"columns": list(mmpipe.Result.model_fields)},
+        "Turn": {"columns": list(mmpipe.Turn.model_fields)},
+        "Summary": dict.fromkeys(mmpipe.Summary.model_fields, True),
     }
 
 

@@ -31,7 +31,7 @@ def listed_words():
 
 def faults():
     """Enough records for a few to be invalid, which one fault in fifty is."""
-    generate("mastermind", count=300, seed=6, faults=0.5)
+    generate("mastermind", count=1000, seed=6, faults=0.5)
     seen = see.summary()
     return {key: seen[key] for key in ("verdicts", "errors", "wrong_secret", "solution_counts")}
 
