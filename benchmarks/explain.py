@@ -13,9 +13,9 @@ from benchmarks.workloads import WORKLOADS, Puzzles, as_table, baseline, make_pu
 CHECKED = 100  # puzzles whose `remaining` the C baseline counts again
 
 
-def check_remaining(name, puzzles, explained):
+def check_remaining(name, puzzles, redacted_errors):
     work = WORKLOADS[name]
-    remaining = pc.list_flatten(explained["remaining"]).to_numpy().reshape(-1, work.turns)
+    remaining = pc.list_flatten(redacted_errors["remaining"]).to_numpy().reshape(-1, work.turns)
     for turns in range(1, work.turns + 1):
         columns = puzzles.guesses, puzzles.exact, puzzles.common
         opening = Puzzles(*(column[:CHECKED, :turns].copy() for column in columns))
@@ -34,12 +34,12 @@ def compare(name, quick):
         for explain, rounds in seconds.items():
             _, taken = timed(mmpipe.verify_table, table, rules=work.rules, explain=explain)
             rounds.append(taken / len(table))
-    plain, explained = map(min, seconds.values())
+    plain, redacted_errors = map(min, seconds.values())
     return Row(
         f"`{name}`: cost of `explain`, in plain runs",
-        microseconds(explained),
+        microseconds(redacted_errors),
         microseconds(plain),
-        explained / plain,
+        redacted_errors / plain,
         at_most=10,
     )
 

@@ -4,10 +4,11 @@ import time
 from typing import get_args
 
 from benchmarks.table import Row, show
+from mmpipe.config.generate import GenerateConfig, Kind
 from mmpipe.engine.reference import consistent
 from mmpipe.game.record import read_record
 from mmpipe.game.rulebook import PRESETS
-from mmpipe.records.generate import Generating, Kind, generate_table
+from mmpipe.generate.tables import generate_table
 
 RULES = PRESETS["mastermind"]
 TARGETS = {"minimal": 10_000}
@@ -31,10 +32,10 @@ def measure(quick: bool = False) -> list[Row]:
     rows = []
     for kind in get_args(Kind):
         count = (1_000_000 if kind == "random" else 100_000) // (10 if quick else 1)
-        generating = Generating(count=count, seed=1, kind=kind)
-        generate_table(RULES, generating, 0, 100)  # compiles
+        generate_config = GenerateConfig(count=count, seed=1, kind=kind)
+        generate_table(RULES, generate_config, 0, 100)  # compiles
         began = time.process_time()
-        table = generate_table(RULES, generating, 0, count)
+        table = generate_table(RULES, generate_config, 0, count)
         seconds = time.process_time() - began
         confirm(kind, table)
         name = f"generate `{kind}` mastermind puzzles, a second on a core"

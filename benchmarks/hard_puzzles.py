@@ -4,7 +4,7 @@ import random
 from itertools import cycle, islice
 
 from mmpipe.engine.batch import Effort, Histories
-from mmpipe.engine.search import search
+from mmpipe.engine.search.answers import search
 from mmpipe.game.rules import SCORE_FIELDS, Rules
 from mmpipe.game.scoring import score
 
@@ -35,7 +35,7 @@ def as_record(rules: Rules, history: list) -> dict:
             "feedback": rules.feedback,
         },
         "history": [
-            {"guess": rules.spell(guess), **dict(zip(fields, logged, strict=True))}
+            {"guess": rules.format_code(guess), **dict(zip(fields, logged, strict=True))}
             for guess, logged in history
         ],
     }

@@ -11,12 +11,14 @@ import pyarrow.parquet as pq
 
 from benchmarks.table import Row, show
 from benchmarks.workloads import WORKLOADS, as_table, make_puzzles
+from mmpipe.config.generate import GenerateConfig
+from mmpipe.config.input import InputConfig
+from mmpipe.config.spec import VerifySpec
 from mmpipe.game.rulebook import PRESETS
-from mmpipe.records.generate import Generating, generate_table
-from mmpipe.records.settings import Reading, Recipe
-from mmpipe.records.source import verify_file
-from mmpipe.records.wordlist import load_rules
-from mmpipe.records.writers import result_writer, table_writer
+from mmpipe.generate.tables import generate_table
+from mmpipe.read.wordlist import load_rules
+from mmpipe.results.files import verify_file
+from mmpipe.results.writers import result_writer, table_writer
 
 MASTERMIND = WORKLOADS["mastermind"]
 RENAMED = "hints[].{guess: try, exact: hit, misplaced: near}"
@@ -38,11 +40,11 @@ def lines(records):
 
 def verified(data, name, rounds=3, **reading):
     """The least CPU seconds of a few rounds, and the counts."""
-    recipe, best = Recipe(PRESETS["mastermind"], Reading(**reading)), float("inf")
+    spec, best = VerifySpec(PRESETS["mastermind"], InputConfig(**reading)), float("inf")
     for _ in range(rounds):
         sink, start = io.BytesIO(), time.process_time()
-        with result_writer("parquet", sink, recipe) as write:
-            for each in verify_file(io.BytesIO(data), name, recipe):
+        with result_writer("parquet", sink, spec) as write:
+            for each in verify_file(io.BytesIO(data), name, spec):
                 write(each.table)
         best = min(best, time.process_time() - start)
     return best, pq.read_table(sink, columns=["count"])["count"].to_pylist()
@@ -73,8 +75,10 @@ def malformed(rows):
 def mixed_rules(rows):
     alphabets = [first + "ABCDEFGH"[:more] for first in "0123456789" for more in range(3, 8)]
     games = [load_rules({"length": n, "alphabet": a}) for n in (3, 4) for a in alphabets]
-    generating = Generating(count=rows // len(games), seed=1)
-    table = pa.concat_tables(generate_table(g, generating, 0, generating.count) for g in games)
+    generate_config = GenerateConfig(count=rows // len(games), seed=1)
+    table = pa.concat_tables(
+        generate_table(g, generate_config, 0, generate_config.count) for g in games
+    )
     order = np.random.default_rng(0).permutation(len(table))
     other, expected = verified(saved(table, "parquet"), "a.parquet")
     ours, counts = verified(saved(table.take(order), "parquet"), "a.parquet")

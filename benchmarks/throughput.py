@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from benchmarks.table import Row, show
 from benchmarks.workloads import WORKLOADS, as_table, baseline, make_puzzles
-from mmpipe.records.writers import table_writer
+from mmpipe.results.writers import table_writer
 
 WORK = WORKLOADS["mastermind"]
 CONFIG = "{input: {path: in}, output: {path: out}, rules: mastermind, cluster: {workers: 2}}"

@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.job.runs import puzzles, save
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -20,3 +22,11 @@ def third_party():
     if not folder.is_dir():
         pytest.skip("no third-party data beside the checkout")
     return folder
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """A place to run in. With `cluster.shard_rows=20`, its input makes three shards a file."""
+    save(tmp_path / "in" / "a.jsonl", puzzles(60, seed=1))
+    save(tmp_path / "in" / "b.parquet", puzzles(60, seed=2), row_group_size=20)
+    return tmp_path

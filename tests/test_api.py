@@ -9,8 +9,8 @@ import pytest
 
 import mmpipe
 from mmpipe.api import VerifyKeys
-from mmpipe.records.settings import Verifying
-from tests.records.helpers import TURN, column, games
+from mmpipe.config.verify import VerifyConfig
+from tests.read.helpers import TURN, column, games
 
 RECORDS = [*games(2), {"id": "none", "history": None, "secret": None}]
 
@@ -28,7 +28,7 @@ def test_the_public_names():
         ["config", "client"],
     ]
     keys = ["examples", "count", "explain", "budget_seconds", "validation"]
-    assert list(VerifyKeys.__annotations__) == list(Verifying.model_fields) == keys
+    assert list(VerifyKeys.__annotations__) == list(VerifyConfig.model_fields) == keys
 
 
 @pytest.mark.parametrize("kind", [mmpipe.ConfigError, mmpipe.RunError, mmpipe.LockedError])

@@ -9,11 +9,11 @@ import pytest
 import yaml
 
 import mmpipe
-from mmpipe.job.config import load_config
+from mmpipe.config.run import load_config
 from mmpipe.job.run import run_job
 from mmpipe.schemas import schema_files
 from tests.cli.commands import mmpipe as command
-from tests.records.helpers import column
+from tests.read.helpers import column
 
 ROOT = Path(__file__).parents[1]
 

@@ -14,10 +14,12 @@ from typer.main import get_command
 
 import mmpipe
 from mmpipe.cli.main import app
+from mmpipe.config.cluster import ClusterConfig
+from mmpipe.config.input import InputSection
+from mmpipe.config.output import OutputConfig
+from mmpipe.config.verify import VerifyConfig
 from mmpipe.game.faults import ErrorCode
 from mmpipe.game.rulebook import PRESETS, RulesSpec
-from mmpipe.job.config import Cluster, Input, Output
-from mmpipe.records.settings import Verifying
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -88,7 +90,14 @@ def test_links(page):
     ("page", "names"),
     [
         ("rules", [*RulesSpec.model_fields, *PRESETS]),
-        ("config", [key for m in (Input, Verifying, Output, Cluster) for key in m.model_fields]),
+        (
+            "config",
+            [
+                key
+                for m in (InputSection, VerifyConfig, OutputConfig, ClusterConfig)
+                for key in m.model_fields
+            ],
+        ),
         ("results", [*mmpipe.Result.model_fields, *mmpipe.Summary.model_fields, *ErrorCode]),
     ],
 )

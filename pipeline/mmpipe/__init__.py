@@ -8,8 +8,8 @@ from mmpipe.version import __version__
 
 if TYPE_CHECKING:
     from mmpipe.api import run, score, verify, verify_table
-    from mmpipe.job.summary import Summary
-    from mmpipe.records.result import Result, Turn
+    from mmpipe.audit.summary import Summary
+    from mmpipe.results.result import Result, Turn
 
 __all__ = [
     "ConfigError",
@@ -26,7 +26,7 @@ __all__ = [
     "verify_table",
 ]
 
-_HOMES = {"Summary": "job.summary", "Result": "records.result", "Turn": "records.result"}
+_HOMES = {"Summary": "audit.summary", "Result": "results.result", "Turn": "results.result"}
 
 
 def __getattr__(name: str) -> Any:

@@ -5,25 +5,27 @@ from contextlib import suppress
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
+from mmpipe.config.spec import VerifySpec
+from mmpipe.config.verify import VerifyConfig
 from mmpipe.errors import ConfigError
 from mmpipe.game import scoring
 from mmpipe.game.codes import read_guess, read_secret
 from mmpipe.game.faults import Invalid
 from mmpipe.game.record import read_record
 from mmpipe.game.rules import Code, Rules, Score
+from mmpipe.game.turns import plain_turn
 from mmpipe.parsing.json_text import dump_json
 from mmpipe.parsing.sections import checked
 from mmpipe.parsing.values import plain
-from mmpipe.records.rejected import Rejected
-from mmpipe.records.result import Result, Turn, plain_turn
-from mmpipe.records.settings import Recipe, Verifying
-from mmpipe.records.wordlist import load_rules
+from mmpipe.read.wordlist import load_rules
+from mmpipe.results.result import Result, Turn
+from mmpipe.validate.rejected import Rejected
 
 if TYPE_CHECKING:
     import pyarrow as pa
     from distributed import Client
 
-    from mmpipe.job.summary import Summary
+    from mmpipe.audit.summary import Summary
 
 WrittenRules = str | Mapping[str, Any]
 WrittenCode = str | int | Sequence[str | int]
@@ -45,14 +47,14 @@ def verify(
     >>> verify({175286: 2, 293416: 3, 654321: 0}, rules="six-digit").count
     330
     """
-    from mmpipe.records.single import verify_record
+    from mmpipe.results.single import verify_record
 
-    game, verifying = load_rules(rules), checked(Verifying, keys)
+    game, verify_config = load_rules(rules), checked(VerifyConfig, keys)
     with suppress(Invalid):
-        return verify_record(read_record({"history": history}, game), verifying)
+        return verify_record(read_record({"history": history}, game), verify_config)
     fields = {"history": plain(history)}  # it may only have held NumPy arrays or Turns
     try:
-        return verify_record(read_record(fields, game), verifying)
+        return verify_record(read_record(fields, game), verify_config)
     except Invalid as fault:
         return Result(**Rejected(0, fault, dump_json(fields)).columns())
 
@@ -61,10 +63,10 @@ def verify_table(
     table: Any, rules: WrittenRules | None = None, **keys: Unpack[VerifyKeys]
 ) -> "pa.Table":
     """Verify an Arrow, pandas or polars table in this process: a result for each row, in order."""
-    from mmpipe.records.frames import verify_frame
+    from mmpipe.results.frames import verify_frame
 
     game = None if rules is None else load_rules(rules)
-    return verify_frame(table, Recipe(game, verifying=checked(Verifying, keys)))
+    return verify_frame(table, VerifySpec(game, verify=checked(VerifyConfig, keys)))
 
 
 def score(secret: WrittenCode, guess: WrittenCode, rules: WrittenRules) -> Turn:
@@ -90,7 +92,7 @@ def run(config: str | PathLike[str], client: "Client | None" = None) -> "Summary
 
     Raises ConfigError, RunError or LockedError. A tripped `fail_on` is `passed == False`.
     """
-    from mmpipe.job.config import load_config
+    from mmpipe.config.run import load_config
     from mmpipe.job.run import run_job
     from mmpipe.report.finish import finish
 

@@ -7,12 +7,12 @@ import pytest
 
 import mmpipe
 from mmpipe.cli.play import Game
-from mmpipe.records.wordlist import load_rules
+from mmpipe.read.wordlist import load_rules
 
 
 def secret_of(rules, seed):
     game = load_rules(rules)
-    return game.spell(Game(game, seed).secret)
+    return game.format_code(Game(game, seed).secret)
 
 
 def terminal(*arguments):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from tests.cli.commands import COMMAND, mmpipe
-from tests.records.helpers import column, games, lines
+from tests.read.helpers import column, games, lines
 
 RULES = ("--rules", "mastermind")
 IN_PROCESS = ("--set", "cluster.workers=0")

@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from mmpipe.game.codes import read_code
-from mmpipe.records.wordlist import load_rules
+from mmpipe.read.wordlist import load_rules
 
 COLOURS = "{length: 2, alphabet: [red, Blue, sea green]}"
 DOZEN = "{length: 3, alphabet: [0, 1, 2, 10, 11, 12]}"
@@ -34,7 +34,7 @@ DOZEN = "{length: 3, alphabet: [0, 1, 2, 10, 11, 12]}"
 )
 def test_codes_as_written(rules, written, plain):
     game = load_rules(rules)
-    assert game.spell(read_code(written, game)) == plain
+    assert game.format_code(read_code(written, game)) == plain
 
 
 @pytest.mark.parametrize(

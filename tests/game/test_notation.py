@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mmpipe.game.faults import Invalid
-from mmpipe.game.notation import spell_score
+from mmpipe.game.notation import format_score
 from mmpipe.game.record import read_record
-from mmpipe.game.scoring import score, spell_marks
-from mmpipe.records.wordlist import load_rules
+from mmpipe.game.scoring import format_marks, score
+from mmpipe.read.wordlist import load_rules
 
 SIGNS = "{preset: mastermind, notation: {exact: ['+'], misplaced: ['-']}}"
 LETTERS = "{preset: mastermind, notation: {exact: B, misplaced: W, absent: '.'}}"
@@ -95,7 +95,7 @@ def test_doubtful_feedback_is_refused(rules, feedback, message):
     ],
 )
 def test_marks(rules, feedback):
-    assert spell_marks(read(rules, feedback, "boxyg")) == "GY---"
+    assert format_marks(read(rules, feedback, "boxyg")) == "GY---"
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_marks(rules, feedback):
     ],
 )
 def test_printing(rules, told, text):
-    assert spell_score(load_rules(rules), told) == text
+    assert format_score(load_rules(rules), told) == text
 
 
 @settings(max_examples=300)
@@ -119,7 +119,7 @@ def test_what_is_printed_reads_back(rules, dice):
     game = load_rules(rules)
     secret, guess = (dice.choices(game.alphabet[:5], k=game.length) for _ in range(2))
     told = score(game, secret, guess)
-    assert read(rules, spell_score(game, told), guess) == told
+    assert read(rules, format_score(game, told), guess) == told
 
 
 @settings(max_examples=500)

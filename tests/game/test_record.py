@@ -6,7 +6,7 @@ from mmpipe.game import history
 from mmpipe.game.faults import Invalid
 from mmpipe.game.record import Context, read_record
 from mmpipe.parsing.json_text import load_json
-from mmpipe.records.wordlist import load_rules
+from mmpipe.read.wordlist import load_rules
 
 MASTERMIND = load_rules("mastermind")
 

@@ -6,7 +6,7 @@ from mmpipe import ConfigError
 from mmpipe.engine.reference import all_codes
 from mmpipe.game.faults import Invalid
 from mmpipe.game.rulebook import PRESETS, record_rules
-from mmpipe.records.wordlist import load_rules
+from mmpipe.read.wordlist import load_rules
 
 
 def test_preset_sizes():
@@ -78,7 +78,7 @@ def test_the_rules_column_reads_back_as_the_same_game():
 def test_a_word_list_is_sorted_and_narrowed_by_the_other_rules(tmp_path):
     (tmp_path / "words.txt").write_text("SPEED\r\n\r\ncrane\r\nabide\r\ncrane", "utf-16")
     rules = load_rules({"preset": "wordle", "codes": "words.txt", "repeats": False}, tmp_path)
-    assert list(map(rules.spell, all_codes(rules))) == ["abide", "crane"]
+    assert list(map(rules.format_code, all_codes(rules))) == ["abide", "crane"]
     assert record_rules({"repeats": True}, rules).size == 3
     with pytest.raises(Invalid, match="list of codes"):
         record_rules({"length": 4}, rules)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmpipe.game.rules import EXACT, MISPLACED, Rules
-from mmpipe.game.scoring import marks, pegs, score, spell_marks
+from mmpipe.game.scoring import format_marks, marks, pegs, score
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,7 @@ def test_pegs(secret, guess, expected):
     [("abide", "speed", "--Y-Y"), ("erase", "speed", "Y-YY-"), ("there", "teeth", "GYG-Y")],
 )
 def test_marks_go_to_exact_matches_then_left_to_right(secret, guess, expected):
-    assert spell_marks(marks(secret, guess)) == expected
+    assert format_marks(marks(secret, guess)) == expected
 
 
 @given(st.text("ABC", min_size=5, max_size=5), st.text("ABC", min_size=5, max_size=5))

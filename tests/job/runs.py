@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from mmpipe.job.config import config_from
-from mmpipe.job.output import part_name
-from mmpipe.job.pool import report_rows
+from mmpipe.config.run import config_from
+from mmpipe.executor.base import report_rows
 from mmpipe.job.run import run_job
+from mmpipe.storage.output import part_name
 
 PATIENCE = 120  # seconds; reached only when a test is about to fail
 SHARDS = "cluster.shard_rows=20"  # three shards for each file of the `folder` fixture
@@ -201,7 +201,7 @@ def kill(process):
 
 
 class Recorder:
-    """A watcher that remembers."""
+    """A progress that remembers."""
 
     def __init__(self, on_stage=lambda stage: None, on_progress=lambda stage, progress: None):
         self.stages, self.steps, self.notices = [], [], []

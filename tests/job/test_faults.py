@@ -131,7 +131,7 @@ def test_a_signal_stops_the_run_and_leaves_no_process(folder, number, workers):
 
 DEAF = """
 import sys, time
-from mmpipe.job import signals
+from mmpipe.cli import signals
 signals.GRACE_SECONDS = float(sys.argv[1])
 with signals.stop_on_signals():
     while True:

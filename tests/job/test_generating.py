@@ -3,12 +3,13 @@ import threading
 import pyarrow.parquet as pq
 import pytest
 
+from mmpipe.config.generate import GenerateConfig
 from mmpipe.errors import ConfigError
 from mmpipe.game.rulebook import PRESETS
-from mmpipe.job.folder import Folder
+from mmpipe.generate.tables import generate_table
 from mmpipe.job.preview import plan_job
-from mmpipe.job.storage import Store
-from mmpipe.records.generate import Generating, generate_table
+from mmpipe.storage.folder import Folder
+from mmpipe.storage.stores import Store
 from tests.job.runs import Recorder, configured, puzzles, rows, run, save, snapshot, wait_for
 
 GENERATE = "input.generate={count: 2500, seed: 4}"
@@ -20,7 +21,7 @@ def made(folder):
 
 def test_the_input_is_made_once_and_mended(tmp_path):
     assert run(tmp_path, GENERATE).rows == 2500
-    whole = generate_table(PRESETS["mastermind"], Generating(count=2500, seed=4), 0, 2500)
+    whole = generate_table(PRESETS["mastermind"], GenerateConfig(count=2500, seed=4), 0, 2500)
     assert pq.read_table(tmp_path / "in").to_pylist() == whole.to_pylist()
     expected, before = rows(tmp_path / "out"), made(tmp_path)
     first, second, third = sorted(before)
@@ -76,13 +77,13 @@ def test_an_impossible_request_and_a_dry_run_change_nothing(tmp_path):
 
 
 def test_a_run_waits_while_another_generates(tmp_path):
-    watcher, summaries = Recorder(), []
+    progress, summaries = Recorder(), []
     second = threading.Thread(
-        target=lambda: summaries.append(run(tmp_path, GENERATE, watcher=watcher))
+        target=lambda: summaries.append(run(tmp_path, GENERATE, progress=progress))
     )
-    with Folder(Store(), str(tmp_path / "in"), "_mmpipe-generated").held():
+    with Folder(Store(), str(tmp_path / "in"), "_mmpipe-generated").locked():
         second.start()
-        assert "waiting for the input" in wait_for(lambda: watcher.notices)[0]
+        assert "waiting for the input" in wait_for(lambda: progress.notices)[0]
         assert not made(tmp_path)
     second.join()
     assert summaries[0].rows == 2500

@@ -5,21 +5,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mmpipe.job import digests, plan, survey
-from mmpipe.job.inputs import InputFile
-from mmpipe.job.plan import bundles, cut
+from mmpipe.executor.dask_executor import bundles
+from mmpipe.job import plan, scan
+from mmpipe.job.plan import cut
 from mmpipe.job.preview import plan_job
-from mmpipe.job.storage import Stamp, Store
-from mmpipe.job.survey import Survey
+from mmpipe.job.scan import Scan
+from mmpipe.storage import digests
+from mmpipe.storage.inputs import InputFile
+from mmpipe.storage.stores import FileVersion, Store
 from tests.job.runs import configured, puzzles, rows, run, save, snapshot, undisturbed
 
 
 def file_of(size):
-    return InputFile("f", Store(), "/f", Stamp(size, ""))
+    return InputFile("f", Store(), "/f", FileVersion(size, ""))
 
 
 def use_small_blocks(patch, block, chunk):
-    for module in (survey, plan):
+    for module in (scan, plan):
         patch.setattr(module, "BLOCK_BYTES", block)
     patch.setattr(digests, "_CHUNK", chunk)
 
@@ -30,9 +32,9 @@ def test_pieces_of_lines_cover_the_file_and_know_their_line(text, shard_rows, bl
     with pytest.MonkeyPatch.context() as patch:
         use_small_blocks(patch, block, chunk)
         blocks = [
-            survey._scan(io.BytesIO(data), at, shard_rows) for at in range(survey.block_count(file))
+            scan._scan(io.BytesIO(data), at, shard_rows) for at in range(scan.block_count(file))
         ]
-        found = Survey(format="jsonl", splits="lines", cost=1, shard_rows=shard_rows, blocks=blocks)
+        found = Scan(format="jsonl", splits="lines", cost=1, shard_rows=shard_rows, blocks=blocks)
         pieces = [shard.piece for shard in cut(file, found, by_cost=False)]
     assert (pieces[0].start, pieces[-1].stop) == (0, len(data))
     assert all(first.stop == second.start for first, second in pairwise(pieces))
@@ -42,7 +44,7 @@ def test_pieces_of_lines_cover_the_file_and_know_their_line(text, shard_rows, bl
 
 
 def row_pieces(groups, shard_rows, cost=1e-6, by_cost=False):
-    found = Survey(
+    found = Scan(
         format="parquet", splits="rows", cost=cost, shard_rows=shard_rows, row_groups=groups
     )
     return [shard.piece for shard in cut(file_of(1), found, by_cost)]
@@ -64,11 +66,11 @@ def test_a_row_group_is_cut_only_as_far_as_skipping_pays():
 
 
 @given(st.lists(st.floats(0, 2), max_size=300), st.integers(0, 5))
-def test_bundles_hold_everything_once_and_stay_small(fills, workers):
-    runs = list(bundles(fills, workers))
-    assert [fill for each in runs for fill in fills[each]] == fills
-    assert all(sum(fills[each]) <= 1 + 1e-9 or len(fills[each]) == 1 for each in runs)
-    assert len(runs) >= min(len(fills), 4 * workers)
+def test_bundles_hold_everything_once_and_stay_small(weights, workers):
+    runs = list(bundles(weights, workers))
+    assert [fill for each in runs for fill in weights[each]] == weights
+    assert all(sum(weights[each]) <= 1 + 1e-9 or len(weights[each]) == 1 for each in runs)
+    assert len(runs) >= min(len(weights), 4 * workers)
 
 
 def test_tiny_files_share_tasks():
@@ -78,7 +80,7 @@ def test_tiny_files_share_tasks():
 def test_lines_keep_their_numbers_across_blocks(folder, monkeypatch):
     expected = undisturbed(folder)
     use_small_blocks(monkeypatch, block=1500, chunk=64)
-    monkeypatch.setattr("mmpipe.job.surveying.BLOCK_BYTES", 1500)
+    monkeypatch.setattr("mmpipe.job.scan_stage.BLOCK_BYTES", 1500)
     run(folder, "cluster.shard_rows=4")
     assert rows(folder / "out") == expected
     text = (folder / "in" / "a.jsonl").read_text()

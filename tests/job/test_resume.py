@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
+from mmpipe.audit.summary import Unfinished
 from mmpipe.errors import ConfigError
-from mmpipe.job.summary import Unfinished
 from tests.job.runs import SHARDS, Recorder, parts, puzzles, rows, run, save, snapshot, undisturbed
 
 
@@ -73,7 +73,7 @@ def test_changed_settings_redo_everything(rerun, override):
 
 
 def test_another_release_redoes_everything(rerun, monkeypatch):
-    monkeypatch.setattr("mmpipe.job.digests.__version__", "99")
+    monkeypatch.setattr("mmpipe.storage.digests.__version__", "99")
     assert rerun() == 0
 
 
@@ -126,7 +126,7 @@ def test_a_file_that_changes_during_the_run_fails(folder, rerun, after_rows, fai
             save(folder / "in" / "a.jsonl", puzzles(61, seed=1))
 
     with pytest.raises(Unfinished, match=r"a\.jsonl changed during the run") as caught:
-        run(folder, SHARDS, fresh=True, watcher=Recorder(on_progress=append))
+        run(folder, SHARDS, fresh=True, progress=Recorder(on_progress=append))
     assert [each.shard for each in caught.value.summary.failures] == failed
     assert rerun() == 3
 

@@ -11,12 +11,12 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
 
+from mmpipe.audit import counting, tally
+from mmpipe.audit.summary import Summary, Unfinished
+from mmpipe.audit.tally import Tally
 from mmpipe.errors import ConfigError
-from mmpipe.job import counting, tally
-from mmpipe.job.results import read_finished, write_report
-from mmpipe.job.summary import Summary, Unfinished
-from mmpipe.job.tally import Tally
-from mmpipe.job.watcher import Ending
+from mmpipe.report.events import Ending
+from mmpipe.storage.parts import read_finished, write_report
 from tests.job.runs import (
     Recorder,
     parts,
@@ -207,9 +207,9 @@ def test_unreadable_files_are_named_and_the_rest_finishes(folder):
 
 
 def test_the_watcher_sees_each_stage_and_steady_progress(folder):
-    run(folder, "cluster.shard_rows=20", watcher=(watcher := Recorder()))
-    assert watcher.stages == ["starting", "surveying", "verifying", "finishing"]
-    steps = [step for stage, step in watcher.steps if stage == "verifying"]
+    run(folder, "cluster.shard_rows=20", progress=(progress := Recorder()))
+    assert progress.stages == ["starting", "surveying", "verifying", "finishing"]
+    steps = [step for stage, step in progress.steps if stage == "verifying"]
     assert [step.rows for step in steps] == sorted(step.rows for step in steps)
     assert (steps[-1].rows, steps[-1].total_rows, steps[-1].share) == (120, 120, pytest.approx(1))
 
@@ -224,7 +224,7 @@ def test_parts_are_read_back_at_the_end_and_later(folder, format):
         assert pa.concat_tables(t for part in stored for t in part.tables()).to_pylist() == expected
         assert next(stored[0].tables(["row"])).column_names == ["row"]
 
-    def finish(summary, stored, recipe):
+    def finish(summary, stored, spec):
         assert not (folder / "out" / "_SUCCESS").exists()
         check(stored)
         return Ending([], "<p>page", ["mind"])

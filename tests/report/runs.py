@@ -2,9 +2,9 @@
 
 import json
 
-from mmpipe.job.config import config_from
+from mmpipe.audit.summary import Unfinished
+from mmpipe.config.run import config_from
 from mmpipe.job.run import run_job
-from mmpipe.job.summary import Unfinished
 from mmpipe.report.finish import finish
 
 MANY_FIT = {"history": [["AABB", 1, 0]]}
@@ -15,7 +15,7 @@ MALFORMED = {"history": [["AAB", 1, 0]]}
 OUT_OF_RANGE = {"history": [["ABCD", 1, 1], ["AABB", 3, 4]]}
 
 
-def run(folder, files, *settings, watcher=None):
+def run(folder, files, *settings, progress=None):
     """The summary of a run over {name: records or bytes}, or over one file of records."""
     (folder / "in").mkdir(parents=True, exist_ok=True)
     for name, content in (files if isinstance(files, dict) else {"games.jsonl": files}).items():
@@ -25,7 +25,7 @@ def run(folder, files, *settings, watcher=None):
     given = {"input": {"path": "in"}, "output": {"path": "out"}, "cluster": {"workers": 0}}
     config = config_from(given | {"rules": "mastermind"}, folder, settings)
     try:
-        return run_job(config, watcher=watcher, finish=finish)
+        return run_job(config, progress=progress, finish=finish)
     except Unfinished as error:
         if any(failure.source == "_report.html" for failure in error.summary.failures):
             raise

@@ -1,13 +1,14 @@
 import pytest
 
+from mmpipe.config.generate import GenerateConfig
 from mmpipe.engine.diagnosis.conflict import quick_conflict
 from mmpipe.engine.reference import consistent
 from mmpipe.game.faults import Invalid
 from mmpipe.game.record import read_record
-from mmpipe.job.results import read_finished
-from mmpipe.records.generate import Generating, generate_table
+from mmpipe.generate.tables import generate_table
 from mmpipe.report.boards import board
 from mmpipe.report.samples import sample_rows
+from mmpipe.storage.parts import read_finished
 from tests.engine.generator.test_tries import GAMES
 from tests.report.runs import CONTRADICTORY, MALFORMED, ONE_FITS, OUT_OF_RANGE, WRONG_SECRET, run
 
@@ -32,7 +33,7 @@ def test_the_turns_at_fault_are_marked(tmp_path, explain):
 
 @pytest.mark.parametrize("rules", GAMES.values(), ids=GAMES)
 def test_a_quick_conflict_has_no_turn_to_spare(rules):
-    table = generate_table(rules, Generating(count=40, turns="2-6", faults=0.8), 0, 40)
+    table = generate_table(rules, GenerateConfig(count=40, turns="2-6", faults=0.8), 0, 40)
     valid = (row for row in table.to_pylist() if row["history"])
     conflicts = 0
     for row in valid:

@@ -1,6 +1,6 @@
 import pytest
 
-from mmpipe.job.summary import Summary
+from mmpipe.audit.summary import Summary
 from mmpipe.report.headline import headline
 from tests.report.runs import CONTRADICTORY, MALFORMED, MANY_FIT, ONE_FITS, WRONG_SECRET, run
 

@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
-from mmpipe.job.results import read_finished
-from mmpipe.job.summary import Failure
+from mmpipe.audit.summary import Failure
 from mmpipe.report import plots
 from mmpipe.report.headline import headline
 from mmpipe.report.page import render_page
+from mmpipe.storage.parts import read_finished
 from tests.report.runs import (
     CONTRADICTORY,
     MALFORMED,
@@ -129,7 +129,7 @@ def test_a_plain_page_loads_neither_numba_nor_pandas(tmp_path):
     run(tmp_path, [CONTRADICTORY, WRONG_SECRET, MALFORMED, ONE_FITS | {"expected": False}])
     script = """
 import sys
-from mmpipe.job.results import read_finished
+from mmpipe.storage.parts import read_finished
 from mmpipe.report.page import render_page
 page = render_page(*read_finished(sys.argv[1]))
 print(page.count("<article"), {"numba", "pandas"} & {*sys.modules})

@@ -6,9 +6,8 @@ from itertools import count
 
 import pexpect
 
-from mmpipe.job.summary import Failure, Summary
-from mmpipe.job.watcher import Progress
-from mmpipe.report import progress
+from mmpipe.audit.summary import Failure, Summary
+from mmpipe.report.events import ProgressUpdate
 from mmpipe.report.progress import watching
 from mmpipe.report.terminal import show_summary
 from tests.report.runs import CONTRADICTORY, MALFORMED, ONE_FITS, run
@@ -18,13 +17,13 @@ HOSTILE = "[bold red]x[/] [/nothing] :smile: \x1b[2J\n"
 AS_TEXT = r"[bold red]x[/] [/nothing] :smile: \x1b[2J\n"
 WATCHED = f"""
 import time
-from mmpipe.job.watcher import Progress
+from mmpipe.report.events import ProgressUpdate
 from mmpipe.report.progress import watching
-with watching() as watcher:
-    watcher.stage("verifying", {HOSTILE!r})
-    watcher.notice({HOSTILE!r})
+with watching() as progress:
+    progress.stage("verifying", {HOSTILE!r})
+    progress.notice({HOSTILE!r})
     time.sleep(0.1)
-    watcher.progress(Progress(0.25, 2500, 10_000))
+    progress.progress(ProgressUpdate(0.25, 2500, 10_000))
     input()
 """
 
@@ -49,10 +48,10 @@ def test_the_closing_summary(tmp_path, capsys):
 
 
 def test_quiet_shows_only_what_went_wrong(tmp_path, capsys):
-    with watching(quiet=True) as watcher:
-        show_summary(run(tmp_path / "a", [ONE_FITS], watcher=watcher), quiet=True)
+    with watching(quiet=True) as progress:
+        show_summary(run(tmp_path / "a", [ONE_FITS], progress=progress), quiet=True)
         assert capsys.readouterr() == ("", "")
-        watcher.notice("a worker died")
+        progress.notice("a worker died")
     show_summary(run(tmp_path / "b", [MALFORMED]), quiet=True)
     lines = f"{STAMP} warning: a worker died\nerror: fail_on invalid tripped.*\n"
     assert re.fullmatch(lines, capsys.readouterr().err)
@@ -68,11 +67,11 @@ def test_users_text_stays_text(capsys):
 
 
 def test_a_log_gets_few_lines_however_long_the_run(monkeypatch, capsys):
-    monkeypatch.setattr(progress, "monotonic", count().__next__)
-    with watching() as watcher:
-        watcher.stage("verifying", "2 files")
+    monkeypatch.setattr("mmpipe.report.progress.monotonic", count().__next__)
+    with watching() as progress:
+        progress.stage("verifying", "2 files")
         for second in range(1, 7200):
-            watcher.progress(Progress(second / 7200, 100 * second, 720_000))
+            progress.progress(ProgressUpdate(second / 7200, 100 * second, 720_000))
     lines = capsys.readouterr().err.splitlines()
     assert 20 < len(lines) < 50
     assert re.fullmatch(f"{STAMP} verifying: 2 files", lines[0])

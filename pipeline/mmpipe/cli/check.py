@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 
 from mmpipe.cli.exits import complain
+from mmpipe.config.verify import VerifyConfig
 from mmpipe.errors import ConfigError
 from mmpipe.game.faults import Invalid
 from mmpipe.game.notation import describe_score
@@ -12,10 +13,9 @@ from mmpipe.game.record import Record, read_record
 from mmpipe.game.rules import Rules
 from mmpipe.parsing.json_text import dump_json
 from mmpipe.parsing.values import counted, printable, shown
-from mmpipe.records.rejected import Rejected
-from mmpipe.records.result import Result
-from mmpipe.records.settings import Verifying
-from mmpipe.records.wordlist import load_rules
+from mmpipe.read.wordlist import load_rules
+from mmpipe.results.result import Result
+from mmpipe.validate.rejected import Rejected
 
 _EXITS = {"feasible": 0, "infeasible": 1, "invalid": 2, "unknown": 3}
 
@@ -30,9 +30,9 @@ def check_puzzle(written_rules: str, turns: Sequence[str], as_json: bool) -> int
         if not as_json:
             complain(f"invalid ({fault.code}): {fault}")
     else:
-        from mmpipe.records.single import verify_record  # only a valid puzzle waits for numba
+        from mmpipe.results.single import verify_record  # only a valid puzzle waits for numba
 
-        result = verify_record(record, Verifying(explain=True))
+        result = verify_record(record, VerifyConfig(explain=True))
         if not as_json:
             print(*map(printable, _account(record, result)), sep="\n")
     if as_json:
@@ -76,7 +76,9 @@ def _board(record: Record, result: Result) -> Iterator[str]:
     for number, ((guess, score), left) in enumerate(turns, 1):
         note = "in conflict" * (number in (result.conflict or ()))
         count = "?" if left is None else f"{left:,}"
-        rows.append((str(number), rules.spell(guess), describe_score(rules, score), count, note))
+        rows.append(
+            (str(number), rules.format_code(guess), describe_score(rules, score), count, note)
+        )
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = zip(row, widths, (True, False, False, True, False), strict=True)

@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 
 from mmpipe.cli.exits import Exit, complain
+from mmpipe.config.redaction import redact
+from mmpipe.config.run import Config
+from mmpipe.config.spec import VerifySpec
+from mmpipe.errors import format_error
 from mmpipe.game.faults import Invalid
 from mmpipe.game.notation import describe_score
 from mmpipe.game.record import Record
-from mmpipe.job.config import Config
-from mmpipe.job.failures import public, sentence
 from mmpipe.job.preview import PlannedFile, plan_job
 from mmpipe.parsing.values import counted, printable
-from mmpipe.records.settings import Recipe
-from mmpipe.records.source import preview
+from mmpipe.results.files import preview
 
 _FILES_LISTED, _FILES_OPENED, _RECORDS, _TURNS = 20, 3, 3, 8
 
@@ -25,9 +26,9 @@ def show_plan(config: Config) -> Exit:
     problems = [f"{file.name}: {file.error}" for file in plan.files if file.error]
     for file in [file for file in plan.files if not file.error][:_FILES_OPENED]:
         try:
-            lines += _first_records(file, plan.recipe)
+            lines += _first_records(file, plan.spec)
         except Exception as error:
-            problems.append(f"{file.name}: {public(sentence(error), config)}")
+            problems.append(f"{file.name}: {redact(format_error(error), config)}")
     print(*map(printable, lines), sep="\n")
     for message in (*plan.warnings, *problems):
         complain(message)
@@ -42,9 +43,9 @@ def _about(file: PlannedFile) -> str:
     return ", ".join([str(file.format), size, *rows, counted(file.shards, "shard")])
 
 
-def _first_records(file: PlannedFile, recipe: Recipe) -> Iterator[str]:
+def _first_records(file: PlannedFile, spec: VerifySpec) -> Iterator[str]:
     with file.open() as content:
-        records = preview(content, file.name, recipe, _RECORDS)
+        records = preview(content, file.name, spec, _RECORDS)
     for row, record in records:
         yield from ("", f"{file.name}, row {row}")
         if isinstance(record, Invalid):
@@ -58,9 +59,9 @@ def _fields(record: Record) -> Iterator[tuple[str, str]]:
     yield "id", "(none)" if record.id is None else record.id[:200]
     yield "rules", rules.json
     for number, (guess, score) in enumerate(history[:_TURNS], 1):
-        yield f"turn {number}", f"{rules.spell(guess)}: {describe_score(rules, score)}"
+        yield f"turn {number}", f"{rules.format_code(guess)}: {describe_score(rules, score)}"
     if not 0 < len(history) <= _TURNS:
         yield "turns", f"{len(history)} in all"
-    yield "secret", "(none)" if record.secret is None else rules.spell(record.secret)
+    yield "secret", "(none)" if record.secret is None else rules.format_code(record.secret)
     if record.expected is not None:
         yield "expected", "feasible" if record.expected else "infeasible"

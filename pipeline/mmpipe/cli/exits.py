@@ -9,9 +9,8 @@ from contextlib import contextmanager, nullcontext
 from enum import IntEnum
 from typing import NoReturn
 
-from mmpipe.errors import ConfigError, LockedError
-from mmpipe.job.failures import sentence
-from mmpipe.job.signals import Stopped, stop_on_signals
+from mmpipe.cli.signals import Stopped, stop_on_signals
+from mmpipe.errors import ConfigError, LockedError, format_error
 from mmpipe.parsing.values import printable
 
 _SIGNALLED = 128
@@ -48,7 +47,7 @@ def exiting(stoppable: bool = True) -> Iterator[Callable[[int], NoReturn]]:
     except Exception as error:
         if isinstance(error, BrokenPipeError):  # as after `| head`
             sys.exit(_SIGNALLED + signal.SIGPIPE)
-        complain(sentence(error))
+        complain(format_error(error))
         if isinstance(error, ConfigError):
             sys.exit(Exit.WRONG_CALL)
         sys.exit(Exit.LOCKED if isinstance(error, LockedError) else Exit.UNFINISHED)

@@ -7,21 +7,22 @@ from itertools import chain
 from pathlib import Path
 from typing import IO
 
+from mmpipe.config.generate import GenerateConfig
+from mmpipe.config.output import OutputFormat
 from mmpipe.errors import ConfigError
 from mmpipe.game.rules import Rules
+from mmpipe.generate.tables import generate_tables
 from mmpipe.parsing.sections import checked
 from mmpipe.parsing.values import counted, printable
-from mmpipe.records.formats.names import writable_format
-from mmpipe.records.generate import Generating, generate_tables
-from mmpipe.records.settings import OutputFormat
-from mmpipe.records.wordlist import load_rules
-from mmpipe.records.writers import table_writer
+from mmpipe.read.formats.names import writable_format
+from mmpipe.read.wordlist import load_rules
+from mmpipe.results.writers import table_writer
 
 
 def write_puzzles(written_rules: str, keys: dict[str, object], path: Path) -> None:
-    rules, generating = load_rules(written_rules), checked(Generating, keys)
+    rules, generate_config = load_rules(written_rules), checked(GenerateConfig, keys)
     if str(path) == "-":
-        _write(rules, generating, "jsonl", sys.stdout.buffer)
+        _write(rules, generate_config, "jsonl", sys.stdout.buffer)
         return
     if (format := writable_format(path.name)) is None:
         raise ConfigError(f"-o: {path} must end in .parquet or .jsonl")
@@ -33,17 +34,19 @@ def write_puzzles(written_rules: str, keys: dict[str, object], path: Path) -> No
         raise ConfigError(f"-o: cannot write {path}: {error.strerror}") from None
     try:
         with sink:
-            _write(rules, generating, format, sink)
+            _write(rules, generate_config, format, sink)
         if os.path.lexists(path) and not filecmp.cmp(draft, path, shallow=False):
             raise ConfigError(f"-o: {path} exists and holds something else; remove it first")
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-    print(printable(f"wrote {counted(generating.count, 'puzzle')} to {path}"), file=sys.stderr)
+    print(printable(f"wrote {counted(generate_config.count, 'puzzle')} to {path}"), file=sys.stderr)
 
 
-def _write(rules: Rules, generating: Generating, format: OutputFormat, sink: IO[bytes]) -> None:
-    tables = generate_tables(rules, generating)
+def _write(
+    rules: Rules, generate_config: GenerateConfig, format: OutputFormat, sink: IO[bytes]
+) -> None:
+    tables = generate_tables(rules, generate_config)
     first = next(tables)
     with table_writer(format, sink, first.schema) as write:
         for table in chain([first], tables):

@@ -64,7 +64,7 @@ def run(
     3 if it did not finish, and 4 if another run holds the output.
     """
     with exiting() as end:
-        from mmpipe.job.config import load_config
+        from mmpipe.config.run import load_config
 
         if dry_run:
             from mmpipe.cli.dry_run import show_plan
@@ -135,10 +135,10 @@ def score(
     """Print the feedback that a guess gets."""
     with exiting():
         from mmpipe.api import scored
-        from mmpipe.game.notation import spell_score
+        from mmpipe.game.notation import format_score
 
         game, _, feedback = scored(secret, guess, rules)
-        print(spell_score(game, feedback))
+        print(format_score(game, feedback))
 
 
 @app.command(

@@ -11,17 +11,17 @@ from pathlib import Path
 from typing import IO
 
 from mmpipe.cli.check import codes_that_fit
+from mmpipe.config.verify import VerifyConfig
 from mmpipe.errors import ConfigError
 from mmpipe.game.codes import read_guess
 from mmpipe.game.faults import Invalid
-from mmpipe.game.notation import describe_score, spell_score
+from mmpipe.game.notation import describe_score, format_score
 from mmpipe.game.record import read_record
 from mmpipe.game.rules import ABSENT, EXACT, MISPLACED, Code, Rules, Score
 from mmpipe.game.scoring import score
-from mmpipe.records.formats.names import writable_format
-from mmpipe.records.result import plain_turn
-from mmpipe.records.settings import Verifying
-from mmpipe.records.wordlist import load_rules
+from mmpipe.game.turns import plain_turn
+from mmpipe.read.formats.names import writable_format
+from mmpipe.read.wordlist import load_rules
 
 _TRIES = 10
 
@@ -51,13 +51,13 @@ class Game:
                 self._hint() if typed.lower() in ("hint", "/hint") else f"The {fault}. Try again."
             )
         self.history.append((guess, told := score(self.rules, self.secret, guess)))
-        return spell_score(self.rules, told) or "(no match)"
+        return format_score(self.rules, told) or "(no match)"
 
     def _hint(self) -> str:
-        from mmpipe.records.single import verify_record  # only a hint waits for numba
+        from mmpipe.results.single import verify_record  # only a hint waits for numba
 
         record = read_record({"history": self.turns()}, self.rules)
-        result = verify_record(record, Verifying(examples=1))
+        result = verify_record(record, VerifyConfig(examples=1))
         if not result.examples:
             return "No hint: no code was found in time."
         return f"{codes_that_fit(result).capitalize()}, such as {result.examples[0]}."
@@ -73,7 +73,7 @@ def play_game(written_rules: str, seed: int | None, save: Path | None) -> None:
             if log and game.history:
                 _append(log, game)
             ending = f"You won on try {len(game.history)}!" if game.won else "Game over."
-            print(f"{ending} The secret was {game.rules.spell(game.secret)}.")
+            print(f"{ending} The secret was {game.rules.format_code(game.secret)}.")
 
 
 def _take_turns(game: Game) -> None:
@@ -118,7 +118,7 @@ def _instructions(game: Game) -> str:
 
 def _legend(rules: Rules) -> str:
     if rules.feedback == "positional":
-        exact, misplaced, absent = (spell_score(rules, (m,)) for m in (EXACT, MISPLACED, ABSENT))
+        exact, misplaced, absent = (format_score(rules, (m,)) for m in (EXACT, MISPLACED, ABSENT))
         return (
             f"Each symbol is marked {exact} in its place, {misplaced} elsewhere, {absent} absent."
         )
@@ -126,7 +126,7 @@ def _legend(rules: Rules) -> str:
         where = "in the right place" if rules.feedback == "exact" else "in the secret, anywhere"
         return f"I answer with how many of your symbols are {where}."
     return (
-        f"An answer of {spell_score(rules, (1, 2))} means {describe_score(rules, (1, 2))}:"
+        f"An answer of {format_score(rules, (1, 2))} means {describe_score(rules, (1, 2))}:"
         " one symbol in the right place, and two that belong elsewhere."
     )
 
@@ -145,7 +145,7 @@ def _append(log: IO[bytes], game: Game) -> None:
     record = {
         "id": str(uuid.uuid4()),
         "history": game.turns(),
-        "secret": game.rules.spell(game.secret),
+        "secret": game.rules.format_code(game.secret),
         "rules": json.loads(game.rules.json),
     }
     log.seek(max(0, log.seek(0, os.SEEK_END) - 1))

@@ -1,26 +1,26 @@
 """`mmpipe run` and `mmpipe report`."""
 
+from mmpipe.audit.summary import Summary, Unfinished
 from mmpipe.cli.exits import Exit
-from mmpipe.job.config import Config
-from mmpipe.job.output import REPORT
-from mmpipe.job.results import read_finished, write_report
+from mmpipe.config.redaction import redact_url
+from mmpipe.config.run import Config
 from mmpipe.job.run import run_job
-from mmpipe.job.secrets import public_url
-from mmpipe.job.summary import Summary, Unfinished
 from mmpipe.parsing.values import printable
 from mmpipe.report.finish import finish
 from mmpipe.report.page import render_page
 from mmpipe.report.progress import watching
 from mmpipe.report.terminal import show_summary
+from mmpipe.storage.output import REPORT
+from mmpipe.storage.parts import read_finished, write_report
 
 
 def run_config(config: Config, fresh: bool = False, quiet: bool = False) -> Exit:
     try:
-        with watching(quiet) as watcher:
-            summary = run_job(config, fresh=fresh, watcher=watcher, finish=finish)
+        with watching(quiet) as progress:
+            summary = run_job(config, fresh=fresh, progress=progress, finish=finish)
     except Unfinished as unfinished:
         summary = unfinished.summary
-    page = f"{public_url(config.output.path).rstrip('/')}/{REPORT}"
+    page = f"{redact_url(config.output.path).rstrip('/')}/{REPORT}"
     return conclude(summary, quiet, page if summary.complete else None)
 
 

@@ -12,16 +12,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from mmpipe.audit.summary import Failure, Summary, summarise
+from mmpipe.audit.tally import Tally
 from mmpipe.cli.exits import Exit
 from mmpipe.cli.run import conclude, run_config
-from mmpipe.errors import ConfigError
-from mmpipe.job.config import Config, config_from
-from mmpipe.job.failures import public, sentence
-from mmpipe.job.inputs import InputFile, find_input
-from mmpipe.job.summary import Failure, Summary, summarise
-from mmpipe.job.tally import Tally
-from mmpipe.records.settings import Recipe
-from mmpipe.records.wordlist import written_rules
+from mmpipe.config.redaction import redact
+from mmpipe.config.run import Config, config_from
+from mmpipe.config.spec import VerifySpec
+from mmpipe.errors import ConfigError, format_error
+from mmpipe.job.spec import load_spec
+from mmpipe.read.wordlist import written_rules
+from mmpipe.storage.inputs import InputFile, find_input
 
 _STANDARD = "-"
 
@@ -39,7 +40,7 @@ def verify_files(
         return config_from(settings, Path(), sets)
 
     config = config_of(files)
-    recipe = config.recipe()  # a wrong call fails before standard input is waited for
+    spec = load_spec(config)  # a wrong call fails before standard input is waited for
     with TemporaryDirectory(prefix="mmpipe-") as spool:
         paths = [_spooled(file, Path(spool)) if _is_stream(file) else file for file in files]
         if config.output.path != _STANDARD:
@@ -51,7 +52,7 @@ def verify_files(
         found = [find_input(config_of(list(group))) for _, group in groups]
         inputs = [file for each in found for file in each.files]
         warnings = [warning for each in found for warning in each.warnings]
-        return conclude(_print_results(inputs, config, recipe, warnings))
+        return conclude(_print_results(inputs, config, spec, warnings))
 
 
 def _is_stream(path: str) -> bool:
@@ -73,31 +74,32 @@ def _spooled(path: str, folder: Path) -> str:
 
 
 def _print_results(
-    files: Sequence[InputFile], config: Config, recipe: Recipe, warnings: list[str]
+    files: Sequence[InputFile], config: Config, spec: VerifySpec, warnings: list[str]
 ) -> Summary:
-    from mmpipe.records.evidence import Evidence
-    from mmpipe.records.source import verify_file
-    from mmpipe.records.verifier import Verified
-    from mmpipe.records.writers import result_writer
-    from mmpipe.report.diagnosing import with_diagnosis
+    from mmpipe.audit.counting import count_batch
+    from mmpipe.audit.diagnosis import with_diagnosis
+    from mmpipe.audit.evidence import Evidence
+    from mmpipe.results.batches import Verified
+    from mmpipe.results.files import verify_file
+    from mmpipe.results.writers import result_writer
 
-    started, tally, evidence = time.monotonic(), Tally(), Evidence(recipe.rules)
+    started, tally, evidence = time.monotonic(), Tally(), Evidence(spec.rules)
     failures: list[Failure] = []
 
     def results(file: InputFile) -> Iterator[Verified]:
         try:
             with file.open() as content:
-                yield from verify_file(content, file.name, recipe)
+                yield from verify_file(content, file.name, spec)
         except Exception as error:  # the other files still get their turn
-            failures.append(Failure(source=file.name, error=public(sentence(error), config)))
+            failures.append(Failure(source=file.name, error=redact(format_error(error), config)))
 
-    with result_writer("jsonl", sys.stdout.buffer, recipe) as write:
+    with result_writer("jsonl", sys.stdout.buffer, spec) as write:
         for file in files:
             for verified in results(file):
                 write(verified.table)
-                tally.add(Tally.of(verified))
+                tally.add(count_batch(verified))
                 warnings += [f"{file.name} {notice}" for notice in verified.notices]
-                if recipe.verifying.explain:
+                if spec.verify.explain:
                     evidence.add(verified.table)
     sys.stdout.buffer.flush()
     summary = summarise(
@@ -108,4 +110,4 @@ def _print_results(
         failures=failures,
         warnings=list(dict.fromkeys(warnings)),
     )
-    return with_diagnosis(summary, evidence) if recipe.verifying.explain else summary
+    return with_diagnosis(summary, evidence) if spec.verify.explain else summary

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.rules import Code, Rules
-from mmpipe.parsing.values import counted, shown, whole
+from mmpipe.parsing.values import counted, shown, to_int
 
 _PUNCTUATION = ",;[]()'\""
 _LONGEST_TEXT = 1 << 16
@@ -47,7 +47,7 @@ def read_code(written: object, rules: Rules, pad_zeros: bool = False) -> Code:
         symbols = _split(written, rules, pad_zeros)
     elif isinstance(written, list | tuple):
         symbols = written
-    elif (number := whole(written)) is not None and 0 <= number < 10**rules.length:
+    elif (number := to_int(written)) is not None and 0 <= number < 10**rules.length:
         symbols = _digits(str(number), rules, pad_zeros=True)
     elif number is not None and rules.length == 1:
         symbols = [number]
@@ -63,7 +63,7 @@ def read_code(written: object, rules: Rules, pad_zeros: bool = False) -> Code:
 
 def _number(symbol: object, rules: Rules) -> int:
     text = symbol if isinstance(symbol, str) else None
-    if text is None and (number := whole(symbol)) is not None and abs(number) < 10**30:
+    if text is None and (number := to_int(symbol)) is not None and abs(number) < 10**30:
         text = str(number)
     if text is not None:
         if text in rules.numbers:

@@ -11,7 +11,7 @@ from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.rules import MAX_TURNS, NO_SYMBOL, SCORE_FIELDS, Code, Feedback, Rules, Score
 from mmpipe.game.turns import present, read_score, score_names
 from mmpipe.parsing.json_text import pairs_of
-from mmpipe.parsing.values import absent, shown, whole
+from mmpipe.parsing.values import absent, shown, to_int
 
 
 def read_history(written: object, rules: Rules, pad_zeros: bool) -> list[tuple[Code, Score]]:
@@ -61,7 +61,7 @@ def _plain_history(turns: Sequence[Any], rules: Rules) -> list[tuple[Code, Score
         codes = "".join(guesses).encode("ascii").translate(rules.from_ascii)
     except (KeyError, TypeError, ValueError):
         return None
-    length, numbers = rules.length, [list(map(whole, column)) for column in scores]
+    length, numbers = rules.length, [list(map(to_int, column)) for column in scores]
     if len(numbers) != rules.score_width or any(map(str.isdigit, rules.notation.exact)):
         return None
     if NO_SYMBOL in codes or set(map(len, guesses)) != {length} or None in chain(*numbers):

@@ -13,7 +13,7 @@ from mmpipe.game.rules import (
     Rules,
     Score,
 )
-from mmpipe.game.scoring import spell_marks
+from mmpipe.game.scoring import format_marks
 from mmpipe.parsing.values import counted, shown
 
 PLAIN_MARKS = Notation(exact=("G",), misplaced=("Y",), absent=("-",))
@@ -159,12 +159,12 @@ def _marks_after_symbols(text: str, guess: Code, rules: Rules, lexicon: _Lexicon
     return tuple(marks)
 
 
-def spell_score(rules: Rules, score: Score) -> str:
+def format_score(rules: Rules, score: Score) -> str:
     """A score in the rules' notation, in a form that reads back as the same score."""
     notation = rules.notation
     if rules.feedback == "positional":
         if not (notation.exact and notation.misplaced and notation.absent):
-            return spell_marks(score)
+            return format_marks(score)
         tokens = (notation.absent[0], notation.misplaced[0], notation.exact[0])
         return (" " * (max(map(len, tokens)) > 1)).join([tokens[mark] for mark in score])
     if rules.feedback != "pegs" or not (notation.exact and notation.misplaced):
@@ -184,7 +184,7 @@ def describe_score(rules: Rules, score: Score) -> str:
     '2 exact, 1 misplaced'
     """
     if rules.feedback == "positional":
-        return spell_marks(score)
+        return format_marks(score)
     if rules.feedback == "common":
         return f"{score[0]} in common"
     return ", ".join(f"{n} {name}" for n, name in zip(score, SCORE_FIELDS["pegs"], strict=False))

@@ -14,7 +14,7 @@ from mmpipe.game.rulebook import RulesSpec, record_rules
 from mmpipe.game.rules import Code, Rules, Score
 from mmpipe.game.scoring import is_win
 from mmpipe.parsing.json_text import encodable
-from mmpipe.parsing.values import absent, shown, truth, whole
+from mmpipe.parsing.values import absent, shown, to_int, truth
 
 FIELDS = ("id", "history", "secret", "expected", "rules")
 LABELS = {"feasible": True, "infeasible": False}
@@ -44,7 +44,7 @@ def read_id(written: object) -> str | None:
         return encodable(written)
     if isinstance(written, bool | list | tuple | Mapping):
         raise Invalid(ErrorCode.BAD_FIELD, f"id: {shown(written)} is not text or a number")
-    return str(written if (number := whole(written)) is None else number)
+    return str(written if (number := to_int(written)) is None else number)
 
 
 def read_label(written: object) -> bool | None:

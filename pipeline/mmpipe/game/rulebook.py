@@ -21,7 +21,7 @@ from mmpipe.game.notation import fold
 from mmpipe.game.rules import MAX_LENGTH, MAX_SYMBOLS, Feedback, Notation, Rules, Scoring
 from mmpipe.parsing.json_text import Repeats, dump_json, load_cell
 from mmpipe.parsing.sections import WHOLE, Flag, Section, describe, listed, suggestion
-from mmpipe.parsing.values import listing, shown, whole
+from mmpipe.parsing.values import listing, shown, to_int
 
 _DIGITS = tuple(string.digits)
 _PEGS = Notation(exact=("o",), misplaced=("x",))
@@ -45,7 +45,7 @@ _LONGEST_TEXT = 1 << 16
 
 def _name(written: object) -> str:
     """A symbol or a token."""
-    if not isinstance(written, str) and (number := whole(written)) is not None:
+    if not isinstance(written, str) and (number := to_int(written)) is not None:
         written = shown(number)
     if not isinstance(written, str) or not 0 < len(written) <= _LONGEST_NAME:
         raise ValueError(f"{shown(written)} is not text of 1 to {_LONGEST_NAME} characters")

@@ -116,7 +116,7 @@ class Rules:
         is_run = letters and letters == bytes(range(letters[0], 128))[: self.symbols]
         return letters[0] if is_run else None
 
-    def spell(self, code: Code) -> str:
+    def format_code(self, code: Code) -> str:
         if self.to_ascii:
             return code.translate(self.to_ascii).decode()
         return self.separator.join([self.alphabet[symbol] for symbol in code])

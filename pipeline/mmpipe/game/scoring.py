@@ -28,7 +28,7 @@ def pegs(secret: Symbols, guess: Symbols) -> Pegs:
 def marks(secret: Symbols, guess: Symbols) -> Score:
     """Each secret symbol answers for one guess symbol: exact matches first, then left to right.
 
-    >>> spell_marks(marks("crane", "eerie"))
+    >>> format_marks(marks("crane", "eerie"))
     '--Y-G'
     """
     spare = Counter(s for s, g in zip(secret, guess, strict=True) if s != g)
@@ -45,14 +45,14 @@ def marks(secret: Symbols, guess: Symbols) -> Score:
 def marks_anywhere(secret: Symbols, guess: Symbols) -> Score:
     """A symbol that is not exact is misplaced whenever the secret holds it.
 
-    >>> spell_marks(marks_anywhere("crane", "eerie"))
+    >>> format_marks(marks_anywhere("crane", "eerie"))
     'YYY-G'
     """
     pairs = zip(secret, guess, strict=True)
     return tuple(EXACT if s == g else MISPLACED if g in secret else ABSENT for s, g in pairs)
 
 
-def spell_marks(score: Score) -> str:
+def format_marks(score: Score) -> str:
     return "".join([MARK_LETTERS[mark] for mark in score])
 
 

@@ -6,9 +6,9 @@ from typing import Any
 from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.notation import name_numbers, read_counts, read_marks
 from mmpipe.game.rules import MARK_LETTERS, SCORE_FIELDS, Code, Feedback, Rules, Score
-from mmpipe.game.scoring import spell_marks
+from mmpipe.game.scoring import format_marks
 from mmpipe.parsing.json_text import pairs_of
-from mmpipe.parsing.values import absent, listing, shown, whole
+from mmpipe.parsing.values import absent, listing, shown, to_int
 
 #: The score field that each name stands for.
 SCORE_NAMES = {
@@ -83,19 +83,19 @@ def _interpret(field: str, value: object, guess: Code | None, rules: Rules) -> M
         text = _joined(value)
         if field == "marks" and len(text) == rules.length and not text.upper().strip(MARK_LETTERS):
             return {"marks": text.upper()}
-        return {"marks": spell_marks(read_marks(text, guess, rules))}
+        return {"marks": format_marks(read_marks(text, guess, rules))}
     if field == "marks":
         return {field: value}
     # Bare numbers are the score itself, unless the notation uses digits as its tokens.
     if not any(map(str.isdigit, rules.notation.exact)):
         items = value if isinstance(value, list | tuple) else [value]
-        if not all(isinstance(item, str) and whole(item) is None for item in items):
+        if not all(isinstance(item, str) and to_int(item) is None for item in items):
             return name_numbers([_count(item) for item in items], SCORE_FIELDS[rules.feedback])
     return read_counts(_joined(value), rules)
 
 
 def _count(value: object) -> int:
-    if (number := whole(value)) is None:
+    if (number := to_int(value)) is None:
         raise ValueError("is not a score: counts are whole numbers")
     return number
 
@@ -122,3 +122,13 @@ def _settle(claims: Claims, rules: Rules) -> Score:
     if rules.feedback == "positional":
         return tuple(map(MARK_LETTERS.index, claims["marks"]))
     return tuple(map(claims.__getitem__, fields))
+
+
+def plain_turn(rules: Rules, guess: Code, score: Score) -> dict[str, object]:
+    """The fields of a `Turn` that this game gives."""
+    text = rules.format_code(guess)
+    if rules.feedback == "pegs":
+        return {"guess": text, "exact": score[0], "misplaced": score[1]}
+    if rules.feedback == "positional":
+        return {"guess": text, "marks": format_marks(score)}
+    return {"guess": text, rules.feedback: score[0]}

@@ -2,7 +2,7 @@
 
 settings   config, loading, secrets
 input      inputs, generating, survey, surveying, plan, preview
-work       task, counting, tally, ledger, summary, watcher
+work       task, counting, tally, ledger, summary, progress
 workers    pool, connecting, cluster, remote, local_cluster, supervisor
 files      storage, folder, lock, output, results, digests
 faults     failures, signals

@@ -1,12 +1,12 @@
 """Cutting a file into shards. They depend on its bytes and the config, and on nothing else."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from mmpipe.job.digests import fingerprint
-from mmpipe.job.inputs import InputFile
-from mmpipe.job.survey import BLOCK_BYTES, SHARD_SECONDS, Survey
+from mmpipe.job.scan import BLOCK_BYTES, SHARD_SECONDS, Scan
+from mmpipe.storage.digests import fingerprint
+from mmpipe.storage.inputs import InputFile
 
 _SLACK = 1.25  # a shard may be this much too large, rather than leave a sliver
 
@@ -33,41 +33,41 @@ class Shard(NamedTuple):
     number: int
     piece: Piece | None  # None: the whole file
     seconds: float  # estimated
-    fill: float  # its share of a full task
+    weight: float  # its share of a full task
 
 
-def cut(file: InputFile, survey: Survey, by_cost: bool) -> list[Shard]:
+def cut(file: InputFile, scan: Scan, by_cost: bool) -> list[Shard]:
     """At least one shard, so that even an empty file leaves a part with the columns."""
-    content = fingerprint(*(block.digest for block in survey.blocks))
+    content = fingerprint(*(block.digest for block in scan.blocks))
 
     def shard(number: int, piece: Piece | None) -> Shard:
         rows = max(piece.rows if piece else file.size // _GUESSED_BYTES_A_ROW, 1)
-        return Shard(file, content, number, piece, rows * survey.cost, rows / survey.shard_rows)
+        return Shard(file, content, number, piece, rows * scan.cost, rows / scan.shard_rows)
 
-    if survey.splits is None:
+    if scan.splits is None:
         return [shard(0, None)]
-    pieces = _lines(survey, file.size) if survey.splits == "lines" else _rows(survey, by_cost)
-    joined = list(_joined(pieces, survey.shard_rows * _SLACK)) or [Piece(0, 0, 0)]
+    pieces = _lines(scan, file.size) if scan.splits == "lines" else _rows(scan, by_cost)
+    joined = list(_joined(pieces, scan.shard_rows * _SLACK)) or [Piece(0, 0, 0)]
     return [shard(number, piece) for number, piece in enumerate(joined)]
 
 
-def _lines(survey: Survey, size: int) -> Iterator[Piece]:
+def _lines(scan: Scan, size: int) -> Iterator[Piece]:
     marks, newlines = [], 0  # each an offset and the newlines before it
-    for number, block in enumerate(survey.blocks):
+    for number, block in enumerate(scan.blocks):
         for count, offset in enumerate([number * BLOCK_BYTES, *block.cuts]):
-            marks.append((offset, newlines + count * survey.shard_rows))
+            marks.append((offset, newlines + count * scan.shard_rows))
         newlines += block.newlines
-    marks.append((size, newlines + (not survey.blocks[-1].ends_a_line)))
+    marks.append((size, newlines + (not scan.blocks[-1].ends_a_line)))
     for (start, before), (stop, after) in pairwise(marks):
         yield Piece(start, stop, after - before, before)
 
 
-def _rows(survey: Survey, by_cost: bool) -> Iterator[Piece]:
+def _rows(scan: Scan, by_cost: bool) -> Iterator[Piece]:
     start = 0
-    for rows in filter(None, survey.row_groups):
-        count = min(-(-rows // survey.shard_rows), _most_pieces(rows, survey.cost))
-        if rows <= survey.shard_rows * _SLACK or (
-            by_cost and rows * survey.cost <= _LONGEST_UNCUT_SECONDS and rows > 1 << 16
+    for rows in filter(None, scan.row_groups):
+        count = min(-(-rows // scan.shard_rows), _most_pieces(rows, scan.cost))
+        if rows <= scan.shard_rows * _SLACK or (
+            by_cost and rows * scan.cost <= _LONGEST_UNCUT_SECONDS and rows > 1 << 16
         ):
             count = 1
         for first, last in pairwise(start + rows * at // count for at in range(count + 1)):
@@ -93,20 +93,3 @@ def _joined(pieces: Iterable[Piece], most_rows: float) -> Iterator[Piece]:
             held = piece
     if held is not None:
         yield held
-
-
-def bundles(fills: Sequence[float], workers: int) -> Iterator[slice]:
-    """Runs of small pieces of work that share a task, though not so many that a worker idles.
-
-    >>> [(run.start, run.stop) for run in bundles([0.1, 0.1, 0.1, 1, 0.1] + [1] * 7, workers=1)][:3]
-    [(0, 3), (3, 4), (4, 5)]
-    """
-    most = min(len(fills) // (4 * max(workers, 1)), 32)
-    start, fill = 0, 0.0
-    for at, more in enumerate(fills):
-        if at > start and (fill + more > 1 or at - start >= most):
-            yield slice(start, at)
-            start, fill = at, 0.0
-        fill += more
-    if fills:
-        yield slice(start, len(fills))

@@ -7,18 +7,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import BinaryIO
 
+from mmpipe.config.redaction import redact, redacted_errors
+from mmpipe.config.run import Config
+from mmpipe.config.spec import VerifySpec
 from mmpipe.errors import ConfigError
-from mmpipe.job.config import Config
-from mmpipe.job.failures import Failed, explained, public
-from mmpipe.job.generating import Generator, Slice, generator_of
-from mmpipe.job.inputs import InputFile, find_input
-from mmpipe.job.output import check_output, output_folder
+from mmpipe.executor.base import Failed, InProcess
+from mmpipe.job.generate_stage import Generator, Slice, generator_of
 from mmpipe.job.plan import cut
-from mmpipe.job.pool import ThisProcess
-from mmpipe.job.survey import Survey, Surveyor
-from mmpipe.job.surveying import survey_files
-from mmpipe.job.watcher import Silent
-from mmpipe.records.settings import Recipe
+from mmpipe.job.scan import Scan, Scanner
+from mmpipe.job.scan_stage import scan_files
+from mmpipe.job.spec import load_spec
+from mmpipe.report.events import Silent
+from mmpipe.storage.inputs import InputFile, find_input
+from mmpipe.storage.output import check_output, output_folder
 
 _GENERATED_TO_SHOW = 20
 
@@ -38,7 +39,7 @@ class PlannedFile:
 class Plan:
     files: list[PlannedFile]
     warnings: list[str]
-    recipe: Recipe
+    spec: VerifySpec
 
     @property
     def shards(self) -> int:
@@ -47,29 +48,27 @@ class Plan:
 
 def plan_job(config: Config) -> Plan:
     """Surveys the input in this process. Raises ConfigError where a run would."""
-    with explained(config):
-        recipe, output = config.recipe(), output_folder(config.output)
-        generator = generator_of(config, recipe.rules, output)
+    with redacted_errors(config):
+        spec, output = load_spec(config), output_folder(config.output)
+        generator = generator_of(config, spec.rules, output)
         check_output(output)
         if generator and not all(map(generator.is_made, generator.slices())):
             if objection := generator.objection(None):
                 raise ConfigError(objection)
-            return Plan([_unmade(generator, piece) for piece in generator.slices()], [], recipe)
+            return Plan([_unmade(generator, piece) for piece in generator.slices()], [], spec)
         files, warnings = find_input(config)
-        surveyor = Surveyor(recipe, config.cluster.shard_rows)
-        surveys = survey_files(files, surveyor, ThisProcess(), Silent())
-        return Plan(
-            [_planned(file, surveys[file.name], config) for file in files], warnings, recipe
-        )
+        scanner = Scanner(spec, config.cluster.shard_rows)
+        scans = scan_files(files, scanner, InProcess(), Silent())
+        return Plan([_planned(file, scans[file.name], config) for file in files], warnings, spec)
 
 
-def _planned(file: InputFile, survey: Survey | Failed, config: Config) -> PlannedFile:
-    if isinstance(survey, Failed):
-        error = public(survey.error, config)
+def _planned(file: InputFile, scan: Scan | Failed, config: Config) -> PlannedFile:
+    if isinstance(scan, Failed):
+        error = redact(scan.error, config)
         return PlannedFile(file.name, file.open, file.size, error=error)
-    shards = cut(file, survey, by_cost=config.cluster.shard_rows is None)
-    rows = sum(shard.piece.rows for shard in shards if shard.piece) if survey.splits else None
-    return PlannedFile(file.name, file.open, file.size, survey.format, rows, len(shards))
+    shards = cut(file, scan, by_cost=config.cluster.shard_rows is None)
+    rows = sum(shard.piece.rows for shard in shards if shard.piece) if scan.splits else None
+    return PlannedFile(file.name, file.open, file.size, scan.format, rows, len(shards))
 
 
 def _unmade(generator: Generator, piece: Slice) -> PlannedFile:

@@ -7,16 +7,16 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from mmpipe.errors import ConfigError
-from mmpipe.parsing.values import absent, printable, shown, truth, whole
+from mmpipe.parsing.values import absent, printable, shown, to_int, truth
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
 def _whole(value: object) -> int:
-    if (number := whole(value)) is None:
+    if (number := to_int(value)) is None:
         raise ValueError(f"must be a whole number, not {shown(value)}")
     return number
 
@@ -92,3 +92,7 @@ def checked(model: type[Model], given: object, prefix: str = "") -> Model:
         return model.model_validate(given)
     except ValidationError as error:
         raise ConfigError(describe(error, prefix)) from None
+
+
+Location = Annotated[str, Field(min_length=1)]
+Share = Annotated[float, Field(ge=0, le=1), NUMBER]

@@ -19,10 +19,10 @@ def absent(value: object) -> bool:
     return value is None or (isinstance(value, float) and value != value)
 
 
-def whole(value: object) -> int | None:
+def to_int(value: object) -> int | None:
     """The whole number that a value stands for, if it stands for one beyond doubt.
 
-    >>> [whole(value) for value in (2, 2.0, "2E+00", 2.5, True, "1_0", 1e17)]
+    >>> [to_int(value) for value in (2, 2.0, "2E+00", 2.5, True, "1_0", 1e17)]
     [2, 2, 2, None, None, None, None]
     """
     if type(value) is int:
@@ -30,7 +30,7 @@ def whole(value: object) -> int | None:
     if isinstance(value, str):
         if value in _SMALL:
             return _SMALL[value]
-        return whole(Decimal(value)) if _NUMBER.fullmatch(value) else None
+        return to_int(Decimal(value)) if _NUMBER.fullmatch(value) else None
     if isinstance(value, bool):
         return None
     if isinstance(value, Integral):

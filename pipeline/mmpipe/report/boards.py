@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from mmpipe.audit.evidence import logged_score, result_rules
 from mmpipe.engine.batch import History
 from mmpipe.engine.diagnosis.conflict import quick_conflict
 from mmpipe.game.codes import read_code
 from mmpipe.game.notation import describe_score
 from mmpipe.game.rules import Code, Rules, Score
 from mmpipe.game.scoring import score
+from mmpipe.parsing.phrases import clipped, joined
 from mmpipe.parsing.values import counted
-from mmpipe.records.evidence import logged_score, result_rules
-from mmpipe.report.words import clipped, joined
 
 _MOST_TURNS = 12
 _MOST_PEGS = 8

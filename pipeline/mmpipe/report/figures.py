@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
+from mmpipe.audit.summary import Failure, Summary
+from mmpipe.audit.tally import VERDICTS
 from mmpipe.game.faults import ErrorCode
-from mmpipe.job.summary import Failure, Summary
-from mmpipe.job.tally import VERDICTS
+from mmpipe.parsing.phrases import clipped, percent
 from mmpipe.parsing.values import counted
-from mmpipe.report.words import clipped, percent
 
 _VERDICTS = {
     "feasible": "some code fits every turn",

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from mmpipe.job.summary import Summary
+from mmpipe.audit.summary import Summary
+from mmpipe.parsing.phrases import agreeing, joined, percent
 from mmpipe.parsing.values import counted
-from mmpipe.report.words import agreeing, joined, percent
 
 Tone = Literal["good", "bad", "open"]
 

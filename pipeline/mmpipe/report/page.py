@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 import jinja2
 
-from mmpipe.job.summary import Summary
-from mmpipe.job.watcher import Part
+from mmpipe.audit.parts import Part
+from mmpipe.audit.summary import Summary
+from mmpipe.parsing import phrases as words
 from mmpipe.parsing.values import counted
-from mmpipe.report import figures, plots, words
+from mmpipe.report import figures, plots
 from mmpipe.report.headline import headline
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from mmpipe.job.tally import Counts
-from mmpipe.report.words import clipped, compact
+from mmpipe.audit.tally import Counts
+from mmpipe.parsing.phrases import clipped, compact
 
 _MOST_BARS = 14
 _MOST_GROUPS = 40

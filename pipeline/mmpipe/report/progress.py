@@ -9,16 +9,16 @@ import rich.progress
 from rich.table import Column
 from rich.text import Text
 
-from mmpipe.job.watcher import Progress, Stage, Watcher
+from mmpipe.parsing.phrases import clipped, compact, duration
 from mmpipe.parsing.values import counted
+from mmpipe.report.events import Progress, ProgressUpdate, Stage
 from mmpipe.report.terminal import Stderr
-from mmpipe.report.words import clipped, compact, duration
 
 _LEAST_GAP, _MOST_GAP = 5.0, 600.0  # seconds between a log's lines of progress
 
 
 @contextmanager
-def watching(quiet: bool = False) -> Iterator[Watcher]:
+def watching(quiet: bool = False) -> Iterator[Progress]:
     """With `quiet`, only notices are shown."""
     console = Stderr()
     if quiet or not console.is_interactive:
@@ -30,10 +30,10 @@ def watching(quiet: bool = False) -> Iterator[Watcher]:
         yield bar
 
 
-def describe(progress: Progress, seconds: float) -> str:
+def describe(progress: ProgressUpdate, seconds: float) -> str:
     """How a stage is going, `seconds` after it began.
 
-    >>> describe(Progress(share=0.5, rows=5000, total_rows=10_000, reused_rows=4000), seconds=2)
+    >>> describe(ProgressUpdate(0.5, rows=5000, total_rows=10_000, reused_rows=4000), seconds=2)
     '50%, 5,000 of 10,000 records, 500/s, 10 s left'
     """
     parts = [f"{int(100 * progress.share)}%"]
@@ -62,7 +62,7 @@ class _Log:
         if not self._quiet:
             self._write(f"{stage}: {detail}" if detail else stage)
 
-    def progress(self, progress: Progress) -> None:
+    def progress(self, progress: ProgressUpdate) -> None:
         now = monotonic()
         gap = min(max((now - self._began) / 5, _LEAST_GAP), _MOST_GAP)
         if not self._quiet and now - self._last_line >= gap:
@@ -97,7 +97,7 @@ class _Bar:
         self.display.remove_task(self._task)
         self._task = self.display.add_task(stage, total=None, status=clipped(detail, 60))
 
-    def progress(self, progress: Progress) -> None:
+    def progress(self, progress: ProgressUpdate) -> None:
         if progress.share or progress.rows:  # until then, the bar pulses beside the stage's detail
             status = describe(progress, monotonic() - self._began)
             self.display.update(self._task, total=1, completed=progress.share, status=status)

@@ -6,9 +6,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mmpipe.job.summary import Summary
-from mmpipe.job.tally import Tally
-from mmpipe.job.watcher import Part
+from mmpipe.audit.parts import Part
+from mmpipe.audit.summary import Summary
+from mmpipe.audit.tally import Tally
 
 Row = dict[str, Any]
 

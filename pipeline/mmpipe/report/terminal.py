@@ -6,11 +6,11 @@ from contextlib import suppress
 from rich.console import Console
 from rich.text import Text
 
-from mmpipe.job.summary import Summary
+from mmpipe.audit.summary import Summary
+from mmpipe.parsing.phrases import clipped, duration
 from mmpipe.parsing.values import counted
 from mmpipe.report import figures
 from mmpipe.report.headline import headline
-from mmpipe.report.words import clipped, duration
 
 _STYLES = {"good": "bold green", "bad": "bold red", "open": "bold yellow"}
 _MOST_LINES = 10

@@ -1,0 +1,1 @@
+"""Step 4: what holds across the dataset: statistics, gates and the diagnosis."""

@@ -1,0 +1,1 @@
+"""Arrow arrays to and from NumPy and JSON text. Knows no game."""

@@ -1,0 +1,1 @@
+"""A run's settings: each section's model, loading, overrides, and redaction of credentials."""

@@ -1,0 +1,23 @@
+"""The `output` section: where the results go."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from mmpipe.parsing.sections import Location, Names, Section
+
+OutputFormat = Literal["parquet", "jsonl"]
+
+
+class OutputConfig(Section):
+    """Where the results go."""
+
+    path: Location = Field(repr=False)
+    """A folder or an fsspec URL, for this run alone."""
+    format: OutputFormat = "parquet"
+    keep: Names = ()
+    """Further input fields to carry along."""
+    group_by: Names = ()
+    """Input fields by which the summary also counts."""
+    storage_options: dict[str, Any] = Field(default={}, repr=False)
+    """Passed to fsspec."""

@@ -1,0 +1,18 @@
+"""The settings that decide each record's result, as they travel to the workers."""
+
+from dataclasses import dataclass, field
+
+from mmpipe.config.input import InputConfig
+from mmpipe.config.verify import VerifyConfig
+from mmpipe.game.rules import Rules
+
+
+@dataclass(frozen=True)
+class VerifySpec:
+    """Everything that turns a file's bytes into results."""
+
+    rules: Rules | None = None
+    input: InputConfig = field(default_factory=InputConfig)
+    verify: VerifyConfig = field(default_factory=VerifyConfig)
+    keep: tuple[str, ...] = ()
+    group_by: tuple[str, ...] = ()

@@ -1,0 +1,104 @@
+"""Starting and stopping a local cluster: the run's end of `supervisor`."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Self
+
+from mmpipe.config.cluster import ClusterConfig
+from mmpipe.errors import RunError
+
+_ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+
+
+class LocalCluster:
+    def __init__(self, cluster: ClusterConfig, notice: Callable[[str], None]) -> None:
+        self._cluster, self._notice = cluster, notice
+        self._lines: SimpleQueue[str] = SimpleQueue()
+
+    def __enter__(self) -> Self:
+        self._log = tempfile.TemporaryFile()
+        arguments = [str(self._cluster.workers), str(self._cluster.memory_limit)]
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "mmpipe.executor.supervisor", *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=_environment(),
+            start_new_session=True,  # Ctrl-C is for the run to hear, and to pass on
+        )
+        threading.Thread(target=self._listen, name="mmpipe-cluster", daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        assert self._process.stdin is not None
+        self._process.terminate()
+        try:
+            self._process.wait(timeout=3)
+        except subprocess.TimeoutExpired:
+            os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+        finally:
+            self._process.stdin.close()
+            self._log.close()
+
+    def wait_until_ready(self) -> tuple[str, int]:
+        """The scheduler's address, and how many workers it will have."""
+        give_up = time.monotonic() + self._cluster.wait_seconds
+        while not (ready := self._hear(timeout=0.5)):
+            if time.monotonic() > give_up:
+                raise RunError("the local cluster did not start within cluster.wait_seconds")
+        address, workers = ready.split()
+        return address, int(workers)
+
+    def check(self, seconds: float) -> None:
+        """Pass on the supervisor's notices. Raises RunError if the cluster is no more."""
+        self._hear(timeout=seconds)
+
+    def _hear(self, timeout: float) -> str | None:
+        with suppress(Empty):
+            while True:
+                kind, _, text = self._lines.get(timeout=timeout).strip().partition(" ")
+                if kind == "ready":
+                    return text
+                if kind == "fatal":
+                    raise RunError(f"the local cluster stopped: {text}")
+                if kind == "notice":
+                    self._notice(text)
+        if self._process.poll() is not None:
+            raise RunError(f"the local cluster stopped: {self._last_words()}")
+        return None
+
+    def _last_words(self) -> str:
+        if self._process.returncode < 0:
+            return f"it died of signal {-self._process.returncode}"
+        self._log.seek(0)
+        return self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+
+    def _listen(self) -> None:
+        assert self._process.stdout is not None
+        with self._process.stdout as lines:
+            for line in lines:
+                self._lines.put(line.decode(errors="replace"))
+
+
+def _environment() -> dict[str, str]:
+    here = str(Path(__file__).parents[2])
+    search_path = dict.fromkeys([*filter(None, map(str, sys.path)), here])
+    environment = {
+        **os.environ,
+        **dict.fromkeys(_ONE_THREAD, "1"),
+        "PYTHONPATH": os.pathsep.join(search_path),
+    }
+    if dask := sys.modules.get("dask"):  # the caller may have set up TLS in code
+        comm = {"distributed": {"comm": dask.config.get("distributed.comm", {})}}
+        environment["DASK_INTERNAL_INHERIT_CONFIG"] = dask.config.serialize(comm)
+    return environment

@@ -1,0 +1,1 @@
+"""Seeded datasets as tables, with planted faults."""

@@ -1,0 +1,39 @@
+"""A seeded dataset: its settings, and any slice of it as a table of records."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from mmpipe.config.generate import GenerateConfig
+from mmpipe.game.rules import Rules
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def generate_tables(
+    rules: Rules, generate_config: GenerateConfig, start: int = 0, stop: int | None = None
+) -> Iterator["pa.Table"]:
+    """Records `start:stop`, in one or more tables of modest size. Raises ConfigError."""
+    # Imported here, so that a process which only plans the work loads neither numba nor Arrow.
+    from mmpipe.engine.generator.dice import Dice
+    from mmpipe.engine.generator.tries import batch_size, generate, plan_turns
+    from mmpipe.generate.faults import as_table, corrupt
+
+    least, _, most = (generate_config.turns or "").partition("-")
+    turns = plan_turns(rules, generate_config.kind, (int(least), int(most)) if most else None)
+    stop = generate_config.count if stop is None else stop
+    step = batch_size(rules, turns)
+    for first in range(start, stop, step) or [stop]:
+        dice = Dice.seeded(generate_config.seed, first, min(first + step, stop))
+        games = generate(rules, generate_config.kind, turns, dice)
+        damage = corrupt(rules, games, dice.to("faults"), generate_config.faults)
+        yield as_table(rules, games, damage, first)
+
+
+def generate_table(
+    rules: Rules, generate_config: GenerateConfig, start: int, stop: int
+) -> "pa.Table":
+    """Records `start:stop` of the dataset, which are the same however it is sliced."""
+    import pyarrow as pa
+
+    return pa.concat_tables(generate_tables(rules, generate_config, start, stop))

@@ -1,0 +1,181 @@
+"""`input.generate`: making the input on the workers, unless it is there, whole."""
+
+import posixpath
+import re
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import chain, count
+from typing import BinaryIO, NamedTuple
+
+from mmpipe.config.generate import GenerateConfig
+from mmpipe.config.output import OutputFormat
+from mmpipe.config.run import Config
+from mmpipe.errors import ConfigError, LockedError, RunError
+from mmpipe.executor.base import Executor, Failed, Work, report_rows
+from mmpipe.game.rules import Rules
+from mmpipe.generate.tables import generate_tables
+from mmpipe.parsing.values import counted
+from mmpipe.read.formats.names import known_extension
+from mmpipe.report.events import Progress, ProgressUpdate
+from mmpipe.storage.digests import fingerprint, rules_fingerprint
+from mmpipe.storage.folder import Contents, Folder
+from mmpipe.storage.output import foreign_files, refuse_foreign
+from mmpipe.storage.stores import locate
+
+_STATE = "_mmpipe-generated"
+_NAME = re.compile(r"generated-[0-9]{8,}\.(parquet|jsonl)")
+_FORMATS: dict[str, OutputFormat] = {"parquet": "parquet", "jsonl": "jsonl"}
+_FILES, _LEAST_ROWS, _MOST_ROWS = 32, 1000, 250_000
+
+
+class Slice(NamedTuple):
+    name: str
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Generator:
+    folder: Folder
+    only_file: str | None  # when `input.path` names a file and not a folder
+    format: OutputFormat
+    rules: Rules
+    generate_config: GenerateConfig
+
+    def slices(self) -> list[Slice]:
+        total = self.generate_config.count
+        if self.only_file:
+            return [Slice(self.only_file, 0, total)]
+        step = min(max(-(-total // _FILES), _LEAST_ROWS), _MOST_ROWS)
+        return [
+            Slice(f"generated-{at:08d}.{self.format}", start, min(start + step, total))
+            for at, start in enumerate(range(0, total or 1, step))
+        ]
+
+    def is_made(self, piece: Slice) -> bool:
+        checkpoint = self.folder.checkpoint(piece.name)
+        if checkpoint is None or checkpoint.key != self._key(piece):
+            return False
+        return self.folder.is_intact(piece.name, checkpoint)
+
+    def make(self, piece: Slice) -> bool:
+        """True if it was there already."""
+        self.folder.check_locked()
+        if self.is_made(piece):
+            return True
+        self.folder.forget_one(piece.name)
+        self.folder.make(piece.name, self._key(piece), lambda sink: self.write(piece, sink))
+        return False
+
+    def write(self, piece: Slice, sink: BinaryIO) -> Contents:
+        from mmpipe.results.writers import table_writer
+
+        tables = generate_tables(self.rules, self.generate_config, piece.start, piece.stop)
+        first, rows = next(tables), 0
+        with table_writer(self.format, sink, first.schema) as write:
+            for table in chain([first], tables):
+                write(table)
+                if report_rows(rows := rows + len(table)):
+                    self.folder.check_locked()
+        return Contents()
+
+    def objection(self, _: object) -> str | None:
+        """Why no such dataset can be made, if that is plain at once."""
+        try:
+            next(generate_tables(self.rules, self.generate_config, 0, 0))
+        except ConfigError as error:
+            return f"input.generate: {error}"
+        return None
+
+    def _key(self, piece: Slice) -> str:
+        return fingerprint(rules_fingerprint(self.rules), self.generate_config, piece)
+
+
+def generator_of(config: Config, rules: Rules | None, output: Folder) -> Generator | None:
+    """Raises ConfigError if generating would touch a file that is not mmpipe's."""
+    if config.input.generate is None or rules is None:
+        return None
+    store, path = locate(config.input.path[0], config.input.storage_options, "input.path")
+    ours, theirs = store.identity(path) + "/", output.store.identity(output.root) + "/"
+    if ours.startswith(theirs) or theirs.startswith(ours):
+        raise ConfigError("input.generate needs input.path and output.path apart")
+    root, name = posixpath.split(path)
+    only_file = name if known_extension(name) else None
+    wanted = name.rpartition(".")[2].lower() if only_file else config.input.format or "parquet"
+    if wanted not in _FORMATS or config.input.format not in (None, wanted) or "*" in path:
+        raise ConfigError("input.generate makes a folder, a .parquet file or a .jsonl file")
+    folder = Folder(store, root, f"{_STATE}-{name}") if only_file else Folder(store, path, _STATE)
+    if not only_file:
+        refuse_foreign(folder, "input.generate", foreign_files(folder, "input.path", _NAME))
+    elif store.entry(path) and not _was_generated(folder, name):
+        raise ConfigError(
+            f"input.generate: will not overwrite {store.show(path)}: it did not make it"
+        )
+    return Generator(folder, only_file, _FORMATS[wanted], rules, config.input.generate)
+
+
+def _was_generated(folder: Folder, name: str) -> bool:
+    """A damaged copy of our file begins as it did, and a file put in its place does not."""
+    if (checkpoint := folder.checkpoint(name)) is None:
+        return folder.store.entry(folder.state) is not None
+    head = bytes.fromhex(checkpoint.head)
+    with folder.store.open(folder.path(name)) as file:
+        return head.startswith(file.read(len(head)))
+
+
+def check_possible(generator: Generator, executor: Executor) -> None:
+    """Raises ConfigError. Asks a worker, as the answer needs numba."""
+
+    def done(_: None, objection: str | Failed | None) -> None:
+        if objection:
+            raise (
+                RunError(objection.error)
+                if isinstance(objection, Failed)
+                else ConfigError(objection)
+            )
+
+    executor.run(Work(generator.objection, [None], [1.0], done))
+
+
+def generate(generator: Generator, executor: Executor, progress: Progress, fresh: bool) -> None:
+    folder, slices, total = generator.folder, generator.slices(), generator.generate_config.count
+    rows = reused = 0
+
+    def heartbeat(under_way: int) -> None:
+        progress.progress(
+            ProgressUpdate((rows + under_way) / (total or 1), rows + under_way, total, reused)
+        )
+
+    def done(piece: Slice, was_there: bool | Failed) -> None:
+        nonlocal rows, reused
+        if isinstance(was_there, Failed):
+            raise RunError(f"input.generate: cannot make {piece.name}: {was_there.error}")
+        rows += piece.stop - piece.start
+        reused += (piece.stop - piece.start) * was_there
+        heartbeat(0)
+
+    progress.stage("generating", counted(total, "record"))
+    with _locked_in_turn(folder, progress):
+        names = {piece.name for piece in slices}
+        if not generator.only_file:
+            there = (entry.name for entry in folder.store.children(folder.root))
+            folder.remove(name for name in there if _NAME.fullmatch(name) and name not in names)
+        folder.forget(lambda name: fresh or name not in names)
+        executor.run(Work(generator.make, slices, [1.0] * len(slices), done, heartbeat))
+
+
+@contextmanager
+def _locked_in_turn(folder: Folder, progress: Progress) -> Iterator[None]:
+    """Runs with different outputs may share one generated input."""
+    with ExitStack() as stack:
+        for tries in count():
+            try:
+                stack.enter_context(folder.locked())
+                break
+            except LockedError as error:
+                if not tries:
+                    progress.notice(f"waiting for the input, as {error}")
+                time.sleep(0.5)
+        yield

@@ -1,0 +1,106 @@
+"""What workers find out about each file before it is cut: its layout, cost, hash and lines."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import BinaryIO, Literal, NamedTuple
+
+from pydantic import BaseModel
+from xxhash import xxh3_128
+
+from mmpipe.config.spec import VerifySpec
+from mmpipe.storage.digests import chunks, digest_of
+from mmpipe.storage.inputs import InputFile
+
+BLOCK_BYTES = 64 << 20
+
+SHARD_SECONDS = 1.0
+MOST_SHARD_ROWS = 250_000
+
+
+class Block(BaseModel):
+    digest: str
+    newlines: int = 0
+    cuts: list[int] = []  # the file's offset after every `shard_rows` newlines of this block
+    ends_a_line: bool = True
+
+
+class Scan(BaseModel):
+    format: str
+    splits: Literal["lines", "rows"] | None
+    cost: float  # estimated seconds a record
+    shard_rows: int
+    row_groups: list[int] = []
+    blocks: list[Block] = []
+
+
+class LaterBlock(NamedTuple):
+    file: InputFile
+    number: int
+    cut_every: int | None  # None: the file is not cut at lines
+
+
+def block_count(file: InputFile) -> int:
+    return max(1, -(-file.size // BLOCK_BYTES))
+
+
+def cut_every(scan: Scan) -> int | None:
+    return scan.shard_rows if scan.splits == "lines" else None
+
+
+@dataclass(frozen=True)
+class Scanner:
+    """The first look at a file, which for most files is the only one."""
+
+    spec: VerifySpec
+    shard_rows: int | None
+
+    def __call__(self, file: InputFile) -> Scan:
+        # Imported here and below, as only workers need Arrow's readers and numba.
+        from mmpipe.read.detect import sniff
+        from mmpipe.results.files import sample_cost
+
+        with file.open() as stream:
+            layout = sniff(stream, file.name, self.spec.input)
+            stream.seek(0)
+            cost = max(sample_cost(stream, file.name, self.spec), 1e-9)
+            by_cost = min(max(int(SHARD_SECONDS / cost), 1), MOST_SHARD_ROWS)
+            scan = Scan(
+                format=layout.format,
+                splits=layout.splits,
+                cost=cost,
+                shard_rows=self.shard_rows or by_cost,
+                row_groups=_row_groups(stream) if layout.splits == "rows" else [],
+            )
+            scan.blocks = [_scan(stream, 0, cut_every(scan))]
+        return scan
+
+
+def scan_block(block: LaterBlock) -> Block:
+    with block.file.open() as stream:
+        return _scan(stream, block.number, block.cut_every)
+
+
+def _row_groups(stream: BinaryIO) -> list[int]:
+    import pyarrow.parquet as pq
+
+    footer = pq.read_metadata(stream)
+    return [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
+
+
+def _scan(stream: BinaryIO, number: int, every: int | None) -> Block:
+    import numpy as np
+
+    offset = stream.seek(number * BLOCK_BYTES)
+    if every is None:
+        return Block(digest=digest_of(stream, BLOCK_BYTES))
+    digest, newlines, cuts, chunk = xxh3_128(), 0, list[int](), b"\n"
+    for chunk in chunks(stream, BLOCK_BYTES):
+        digest.update(chunk)
+        is_newline = np.frombuffer(chunk, np.uint8) == ord("\n")
+        count, next_cut = int(np.count_nonzero(is_newline)), every - 1 - newlines % every
+        if next_cut < count:
+            cuts += (np.flatnonzero(is_newline)[next_cut::every] + offset + 1).tolist()
+        newlines, offset = newlines + count, offset + len(chunk)
+    ends_a_line = chunk.endswith(b"\n")
+    return Block(digest=digest.hexdigest(), newlines=newlines, cuts=cuts, ends_a_line=ends_a_line)

@@ -1,0 +1,1 @@
+"""Step 1: files to batches of raw records."""

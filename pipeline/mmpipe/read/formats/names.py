@@ -1,0 +1,28 @@
+"""What a file's name says about its format."""
+
+import re
+
+from mmpipe.config.input import InputFormat
+from mmpipe.config.output import OutputFormat
+
+_EXTENSIONS: dict[str, InputFormat] = {
+    **dict.fromkeys(("parquet", "parq", "pq", "pqt"), "parquet"),
+    **dict.fromkeys(("jsonl", "ndjson", "jsonlines", "ldjson", "jl"), "jsonl"),
+    **dict.fromkeys(("csv", "tsv", "tab"), "csv"),
+    "json": "json",
+}
+_COMPRESSED_EXTENSION = re.compile(r"\.(gz|gzip|zst|zstd)$")
+
+
+def format_by_name(name: str) -> InputFormat | None:
+    stem, _, extension = _COMPRESSED_EXTENSION.sub("", name.lower()).rpartition(".")
+    return _EXTENSIONS.get(extension) if stem else None
+
+
+def known_extension(name: str) -> bool:
+    return format_by_name(name) is not None
+
+
+def writable_format(name: str) -> OutputFormat | None:
+    format = None if _COMPRESSED_EXTENSION.search(name.lower()) else format_by_name(name)
+    return format if format in ("parquet", "jsonl") else None

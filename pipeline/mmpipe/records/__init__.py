@@ -1,1 +1,0 @@
-"""Files in, result tables out: readers, mapping, validation and writers. No Dask."""

@@ -1,0 +1,1 @@
+"""Step 3: puzzles to result rows."""

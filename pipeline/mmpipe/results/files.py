@@ -1,0 +1,67 @@
+"""One input file, from its bytes to its results."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import IO, Any
+
+import numpy as np
+
+from mmpipe.config.spec import VerifySpec
+from mmpipe.engine.solve import estimate_seconds
+from mmpipe.game.faults import Invalid
+from mmpipe.game.record import Record
+from mmpipe.read.batch import Span
+from mmpipe.read.detect import sniff
+from mmpipe.read.files import read_batches
+from mmpipe.results.batches import Verified, batch_rows, verify_batch
+from mmpipe.validate.mapping import Mapper
+
+_CROSS_CHECKED_ROWS = 100
+_SAMPLED_ROWS = 64
+# Rough seconds a record, apart from solving. They only size shards.
+_SCREENED_SECONDS = {"parquet": 1e-6, "jsonl": 3e-6}
+_MODEL_SECONDS = 3e-5
+_EXPLAIN_FACTOR = 8
+
+
+def verify_file(
+    file: IO[bytes], name: str, spec: VerifySpec, span: Span | None = None
+) -> Iterator[Verified]:
+    """Results in input order. `name` becomes their `source`. Raises Unreadable."""
+    mapper = Mapper(spec, name)
+    to_check = _CROSS_CHECKED_ROWS
+    for batch in read_batches(file, name, mapper.projection, span, batch_rows(spec)):
+        yield verify_batch(batch, mapper, spec, name, cross_check=to_check)
+        to_check = max(0, to_check - len(batch))
+
+
+def preview(
+    file: IO[bytes], name: str, spec: VerifySpec, count: int
+) -> list[tuple[int, Record | Invalid]]:
+    """The first records' rows, and how each was understood. Solves nothing."""
+    mapper = Mapper(spec, name)
+
+    def understood(raw: Any) -> Record | Invalid:
+        try:
+            return mapper.record(mapper.complete(raw))
+        except Invalid as fault:
+            return fault
+
+    records = (
+        (int(row), understood(raw))
+        for batch in read_batches(file, name, mapper.projection, None, count)
+        for row, raw in zip(batch.rows, batch.load(np.arange(len(batch))), strict=True)
+    )
+    return list(islice(records, count))
+
+
+def sample_cost(file: IO[bytes], name: str, spec: VerifySpec) -> float:
+    """Estimated seconds a record, from the rules of the first few."""
+    layout = sniff(file, name, spec.input)
+    slow = spec.input.pattern or spec.verify.validation == "every-row"
+    reading = _MODEL_SECONDS if slow else _SCREENED_SECONDS.get(layout.format, _MODEL_SECONDS)
+    sample = preview(file, name, spec, _SAMPLED_ROWS)
+    games = [record.rules for _, record in sample if isinstance(record, Record)]
+    games = games or ([spec.rules] if spec.rules else [])
+    solving = sum(map(estimate_seconds, games)) / max(len(games), 1)
+    return reading + solving * (_EXPLAIN_FACTOR if spec.verify.explain else 1)

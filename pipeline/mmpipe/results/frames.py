@@ -1,0 +1,46 @@
+"""A caller's table, verified in this process."""
+
+from functools import lru_cache
+from typing import Any
+
+import pyarrow as pa
+
+from mmpipe.columnar.arrays import decoded, nulls, repeated
+from mmpipe.config.spec import VerifySpec
+from mmpipe.read.batch import BATCH_BYTES, BATCH_ROWS
+from mmpipe.read.frames import read_frame
+from mmpipe.results.batches import batch_rows, verify_batch
+from mmpipe.results.schema import result_schema
+from mmpipe.validate.mapping import Mapper
+
+
+def verify_frame(frame: Any, spec: VerifySpec) -> pa.Table:
+    mapper, schema = Mapper(spec), result_schema(spec)
+    tables = [
+        _plain_strings(verify_batch(batch, mapper, spec, None).table, schema)
+        for batch in read_frame(frame, batch_rows(spec))
+    ]
+    return pa.concat_tables(tables) if tables else schema.empty_table()
+
+
+def _plain_strings(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    return pa.Table.from_arrays(
+        [_strings(column.chunk(0)) for column in table.columns], schema=schema
+    )
+
+
+def _strings(column: pa.Array) -> pa.Array:
+    if not pa.types.is_dictionary(column.type):
+        return column
+    if column.null_count == len(column):
+        return nulls(len(column), pa.string())
+    words = column.dictionary
+    if len(words) == 1 and not column.null_count and words.nbytes * BATCH_ROWS <= BATCH_BYTES:
+        return _constant(words[0].as_py(), 1 << (len(column) - 1).bit_length())[: len(column)]
+    return decoded(column)
+
+
+@lru_cache(maxsize=4)
+def _constant(text: str, rows: int) -> pa.Array:
+    """One array that every batch of a game shares as its `rules` column."""
+    return decoded(repeated(text, rows))

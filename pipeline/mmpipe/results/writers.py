@@ -1,0 +1,64 @@
+"""Tables out, as Parquet or JSON lines."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mmpipe.columnar.arrays import bytes_of, structs
+from mmpipe.columnar.to_json import json_text
+from mmpipe.config.output import OutputFormat
+from mmpipe.config.spec import VerifySpec
+from mmpipe.results.schema import TURN, result_schema
+
+Write = Callable[[pa.Table], None]
+
+_TEXT_BYTES = 1 << 20  # of Arrow data turned into text at once: it stays in the cache
+_FILTERED_ON = ["source", "row", "verdict", "count", "error_code"]  # statistics cost time
+_FEW_VALUES = ["source", "verdict", "count", "error_code", "rules", "examples.list.element"]
+_FEW_VALUES += [f"history.list.element.{field}" for field in TURN.names]
+
+
+def result_writer(
+    format: OutputFormat, sink: IO[bytes], spec: VerifySpec
+) -> AbstractContextManager[Write]:
+    return table_writer(format, sink, result_schema(spec))
+
+
+@contextmanager
+def table_writer(format: OutputFormat, sink: IO[bytes], schema: pa.Schema) -> Iterator[Write]:
+    """Leaves the sink open. A string column of a table may be dictionary-encoded."""
+    if format == "jsonl":
+        yield lambda table: _write_lines(table, sink)
+        return
+    coded = pa.dictionary(pa.int32(), pa.string())
+    for name in {"source", "rules"}.intersection(schema.names):
+        schema = schema.set(schema.get_field_index(name), pa.field(name, coded))
+    with pq.ParquetWriter(
+        sink,
+        schema,
+        compression="zstd",
+        store_schema=False,  # so that readers see strings, not dictionaries
+        use_dictionary=_FEW_VALUES,
+        write_statistics=_FILTERED_ON,
+        write_batch_size=1 << 14,
+    ) as writer:
+        yield lambda table: writer.write_table(_conformed(table, schema))
+
+
+def _conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    columns = zip(table.columns, schema.types, strict=True)
+    arrays = [column if column.type == kind else column.cast(kind) for column, kind in columns]
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def _write_lines(table: pa.Table, sink: IO[bytes]) -> None:
+    rows = max(1, _TEXT_BYTES * table.num_rows // max(table.nbytes, 1))
+    for batch in table.to_batches(rows):
+        if batch.num_rows:
+            records = structs(dict(zip(batch.column_names, batch.columns, strict=True)))
+            text = bytes_of(json_text(records, end="\n")).data
+            while text:  # unbuffered standard output may take only a part
+                text = text[sink.write(text) :]

@@ -1,0 +1,1 @@
+"""File systems, checkpoints, the lock and the output folder."""

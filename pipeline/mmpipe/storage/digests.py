@@ -1,0 +1,79 @@
+"""Hashes of bytes and of settings. They guard against accidents, not against forgery."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import TYPE_CHECKING, BinaryIO
+
+from xxhash import xxh3_128, xxh3_128_hexdigest
+
+from mmpipe.game.rules import Rules
+from mmpipe.version import __version__
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+_CHUNK = 1 << 20  # stays in the processor's cache from one pass over it to the next
+_HEAD = 128
+
+
+def fingerprint(*settings: object) -> str:
+    """Of values with a stable `repr`, and of this release."""
+    return xxh3_128_hexdigest(ascii((__version__, *settings)).encode())
+
+
+def rules_fingerprint(rules: Rules | None) -> str:
+    """The `repr` of rules leaves out their word list."""
+    values = [getattr(rules, each.name) for each in fields(rules)] if rules else []
+    return fingerprint(*(xxh3_128_hexdigest(v) if isinstance(v, bytes) else v for v in values))
+
+
+def chunks(file: BinaryIO, size: int) -> Iterator[bytes]:
+    """The next `size` bytes, or as many as there are."""
+    while size > 0 and (chunk := file.read(min(size, _CHUNK))):
+        size -= len(chunk)
+        yield chunk
+
+
+def digest_of(file: BinaryIO, size: int) -> str:
+    digest = xxh3_128()
+    for chunk in chunks(file, size):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def checksummed(data: bytes) -> bytes:
+    return b"%s\n%s" % (xxh3_128_hexdigest(data).encode(), data)
+
+
+def verified_bytes(stored: bytes | None) -> bytes | None:
+    """What `sealed` was given, unless it has been damaged since."""
+    data = (stored or b"").partition(b"\n")[2]
+    return data if checksummed(data) == stored else None
+
+
+class HashingSink(io.RawIOBase):
+    """Passes bytes on to a file, and remembers their size, digest and beginning."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._digest = xxh3_128()
+        self.size = 0
+        self.head = b""
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: "ReadableBuffer") -> int:
+        view = memoryview(data).cast("B")
+        self._file.write(view)
+        self._digest.update(view)
+        self.head += view[: _HEAD - len(self.head)]
+        self.size += len(view)
+        return len(view)
+
+    def tell(self) -> int:
+        return self.size
+
+    def digest(self) -> str:
+        return self._digest.hexdigest()

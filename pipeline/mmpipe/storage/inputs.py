@@ -1,0 +1,192 @@
+"""From `input.path` to a list of files, each once and under a name of its own."""
+
+import os
+import posixpath
+import re
+import socket
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from itertools import takewhile
+from typing import BinaryIO, NamedTuple
+
+from mmpipe.config.redaction import redacted_errors
+from mmpipe.config.run import Config
+from mmpipe.errors import ConfigError, RunError
+from mmpipe.parsing.values import printable
+from mmpipe.read.formats.names import known_extension
+from mmpipe.storage.stores import Entry, FileVersion, Store, locate
+
+_WILDCARD = re.compile(r"[*?[]")
+_HIDDEN = ("_", ".")
+_NAMES_SHOWN = 5
+_REQUESTS_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class InputFile:
+    name: str  # the `source` column
+    store: Store
+    path: str
+    version: FileVersion | None  # as it was found
+
+    @property
+    def size(self) -> int:
+        return self.version.size if self.version else 0
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        """The file as it was found. Raises RunError if it has changed by the end."""
+        self.check_unchanged()
+        try:
+            with self.store.open(self.path) as file:
+                yield file
+        except Exception:
+            self.check_unchanged()  # a change is the likelier cause, and the clearer
+            raise
+        self.check_unchanged()
+
+    def check_unchanged(self) -> None:
+        if self.version is None:
+            raise RunError(f"{self.name} is a broken link, or not a regular file")
+        entry = self.store.entry(self.path)
+        if entry is None:
+            raise RunError(
+                f"{self.store.show(self.path)} cannot be seen from {socket.gethostname()}: it was "
+                "removed during the run, or a worker has no access to it under that path"
+            )
+        if entry.version != self.version:
+            raise RunError(f"{self.name} changed during the run")
+
+
+class Found(NamedTuple):
+    files: list[InputFile]  # in the order of `input.path`, then of name
+    warnings: list[str]
+
+
+class _Match(NamedTuple):
+    entry: Entry
+    by_name: bool  # the user spelt out its name, or at least the end of it
+
+
+def find_input(config: Config) -> Found:
+    """Raises ConfigError if any of the paths gives no file."""
+    with redacted_errors(config, "cannot list the input"):
+        return _find(config)
+
+
+def changed_files(files: Iterable[InputFile]) -> list[InputFile]:
+    """Those that are no longer as they were found. On object storage, each costs a request."""
+    files = list(files)
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+        each = map if all(file.store.is_local for file in files) else threads.map
+        entries = list(each(lambda file: file.store.entry(file.path), files))
+    return [
+        f for f, now in zip(files, entries, strict=True) if now is None or now.version != f.version
+    ]
+
+
+def _find(config: Config) -> Found:
+    output_store, output_path = locate(
+        config.output.path, config.output.storage_options, "output.path"
+    )
+    output = output_store.identity(output_path) + "/"
+    roots: list[tuple[Store, str]] = []
+    taken: dict[tuple[object, str], tuple[Store, Entry]] = {}
+    skipped: dict[tuple[object, str], str] = {}
+    for location in config.input.path:
+        store, path = locate(location, config.input.storage_options, "input.path")
+        if f"{store.identity(path)}/".startswith(output):
+            raise ConfigError(f"input.path: {location} lies in output.path; keep the two apart")
+        root, matches = _expand(store, path, output)
+        system, readable, unknown = store.fs, 0, {}
+        for entry, by_name in matches:
+            identity = store.identity(entry.path)
+            if identity.startswith(output):
+                continue
+            if by_name or config.input.format or known_extension(entry.name):
+                taken.setdefault((system, identity), (store, entry))
+                readable += 1
+            else:
+                unknown[system, identity] = _relative(entry.path, root)
+        if not readable:
+            cause = f"; {_unknown(list(unknown.values()))}" if unknown else ""
+            raise ConfigError(printable(f"input.path: no file matches {location}{cause}"))
+        roots.append((store, root))
+        skipped |= unknown
+    unread = [name for place, name in skipped.items() if place not in taken]
+    return Found(_named(list(taken.values()), roots), [_unknown(unread)] if unread else [])
+
+
+def _expand(store: Store, path: str, output: str) -> tuple[str, Iterator[_Match]]:
+    """The folder from which names count, which no file's coming or going can move."""
+    root, patterns = path, list[str]()
+    while _WILDCARD.search(root) and store.entry(root) is None:  # `[` can be part of a name
+        root, pattern = posixpath.split(root)
+        patterns.insert(0, pattern)
+    entry = store.entry(root)
+    if entry is None or (patterns and not entry.is_folder):
+        return root, iter(())
+    if entry.is_folder:
+        return root, _walk(store, root, patterns, frozenset({output}))
+    if entry.version is None:
+        raise ConfigError(f"input.path: {store.show(path)} is a broken link or not a regular file")
+    return posixpath.dirname(root), iter([_Match(entry, True)])
+
+
+def _walk(
+    store: Store, folder: str, patterns: Sequence[str], barred: frozenset[str]
+) -> Iterator[_Match]:
+    """`barred` holds the output and the folders above this one, to which a link may lead back."""
+    if (identity := store.identity(folder) + "/") in barred:
+        return
+    pattern, *rest = patterns or ["**"]
+    if pattern == "**" and rest:
+        yield from _walk(store, folder, rest, barred)
+    for entry in store.children(folder):
+        if entry.name.startswith(_HIDDEN) and not pattern.startswith(entry.name[0]):
+            continue
+        if entry.name != pattern and not fnmatchcase(entry.name, pattern):
+            continue
+        if entry.is_folder:
+            deeper = patterns if pattern == "**" else rest
+            yield from _walk(store, entry.path, deeper, barred | {identity})
+        elif not rest:
+            yield _Match(entry, not pattern.endswith("*"))
+
+
+def _named(entries: list[tuple[Store, Entry]], roots: list[tuple[Store, str]]) -> list[InputFile]:
+    one_store = len({store.fs for store, _ in roots}) == 1
+    root = _common([root for _, root in roots])
+    files = []
+    for store, entry in entries:
+        name = _relative(entry.path, root) if one_store else store.show(entry.path)
+        if store.url.startswith(("http://", "https://")):
+            name = re.sub(r"//[^/]*@", "//", name.partition("?")[0])
+        name = os.fsencode(name).decode(errors="backslashreplace")
+        files.append(InputFile(name, store, entry.path, entry.version))
+    for name, count in Counter(file.name for file in files).items():
+        if count > 1:
+            raise ConfigError(printable(f"input.path: {count} files would be called {name}"))
+    return files
+
+
+def _common(folders: list[str]) -> str:
+    """`os.path.commonpath` would mangle the `//` of a URL."""
+    steps = zip(*(folder.split("/") for folder in folders), strict=False)
+    return "/".join(step[0] for step in takewhile(lambda step: len(set(step)) == 1, steps))
+
+
+def _relative(path: str, root: str) -> str:
+    return path.removeprefix(root).lstrip("/")
+
+
+def _unknown(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return printable(
+        f"not read, as the extension is unknown: {', '.join(names[:_NAMES_SHOWN])}{more} "
+        "(set input.format to read every file)"
+    )

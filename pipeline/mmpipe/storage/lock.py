@@ -1,0 +1,138 @@
+"""One run at a time in a folder. A dead run's lock needs no cleaning."""
+
+import errno
+import fcntl
+import os
+import re
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
+from typing import Self
+
+import psutil
+from pydantic import BaseModel, ValidationError
+
+from mmpipe.errors import LockedError
+from mmpipe.storage.stores import Store
+
+LEASE_SECONDS = 60
+_RENEWALS_A_LEASE = 6
+_LEASE_NAME = re.compile(r"lease-([0-9]+)")
+_NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+
+
+class Holder(BaseModel):
+    version: int = 1
+    host: str
+    machine: str  # processes can see each other only where this is equal
+    pid: int
+    born: float  # tells the process from a later one with its number
+    since: float
+    renewed: float
+
+    @classmethod
+    def me(cls) -> Self:
+        born, now = psutil.Process().create_time(), time.time()
+        host = socket.gethostname()
+        return cls(
+            host=host, machine=_machine(), pid=os.getpid(), born=born, since=now, renewed=now
+        )
+
+    def __str__(self) -> str:
+        since = datetime.fromtimestamp(self.since, UTC)
+        return f"process {self.pid} on {self.host}, since {since:%Y-%m-%d %H:%M:%S} UTC"
+
+    def is_gone(self) -> bool:
+        if self.machine != _machine():
+            return time.time() > self.renewed + LEASE_SECONDS
+        try:
+            process = psutil.Process(self.pid)
+            return process.status() == "zombie" or abs(process.create_time() - self.born) > 2
+        except psutil.NoSuchProcess:
+            return True
+
+
+@contextmanager
+def locked(store: Store, state: str, what: str) -> Iterator[None]:
+    """Hold the folder whose state is kept in `state`, or raise LockedError."""
+    with ExitStack() as held:
+        if not (store.is_local and held.enter_context(_flock(f"{state}/lock", what))):
+            held.enter_context(_lease(store, state, what))
+        yield
+
+
+@contextmanager
+def _flock(path: str, what: str) -> Iterator[bool]:
+    """The kernel frees this lock when its holder dies. False if the file system has none."""
+    with open(path, "a+b", buffering=0) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            file.seek(0)
+            raise _refusal(what, _parse(file.read())) from None
+        except OSError as error:
+            if error.errno not in _NO_FLOCK:
+                raise
+            is_held = False
+        else:
+            is_held = True
+            file.truncate(0)
+            file.write(Holder.me().model_dump_json().encode())
+        yield is_held
+
+
+@contextmanager
+def _lease(store: Store, state: str, what: str) -> Iterator[None]:
+    """Leases are numbered and made by exclusive writes, so of two takers only one succeeds."""
+    names = (_LEASE_NAME.fullmatch(entry.name) for entry in store.children(state))
+    numbers = sorted(int(name[1]) for name in names if name)
+    earlier = [f"{state}/lease-{number}" for number in numbers]
+    if earlier and (holder := _parse(store.read(earlier[-1]))) and not holder.is_gone():
+        lapse = f"if that run is dead, its lock lapses within {LEASE_SECONDS} seconds"
+        raise _refusal(what, f"{holder}; {lapse}")
+    path, me = f"{state}/lease-{max(numbers, default=0) + 1}", Holder.me()
+    if not store.create(path, me.model_dump_json().encode()):
+        raise _refusal(what, _parse(store.read(path)))
+    released = threading.Event()
+
+    def renew() -> None:
+        while not released.wait(LEASE_SECONDS / _RENEWALS_A_LEASE):
+            with suppress(Exception):  # the next try may work, and a lost lease stops the run
+                if store.entry(path) is None:
+                    return
+                me.renewed = time.time()
+                store.write(path, me.model_dump_json().encode())
+
+    renewer = threading.Thread(target=renew, name="mmpipe-lease", daemon=True)
+    renewer.start()
+    try:
+        store.remove(earlier)
+        yield
+    finally:
+        released.set()
+        renewer.join()
+        with suppress(Exception):  # then it lapses
+            if (last := _parse(store.read(path))) and last.since == me.since:
+                store.remove([path])
+
+
+def _refusal(what: str, holder: object) -> LockedError:
+    return LockedError(f"another run holds {what}: {holder or 'one that is just starting'}")
+
+
+def _parse(stored: bytes | None) -> Holder | None:
+    try:
+        return Holder.model_validate_json(stored or b"")
+    except ValidationError:
+        return None
+
+
+def _machine() -> str:
+    """Containers may share a host's name and not its processes."""
+    marks = [socket.gethostname()]
+    with suppress(OSError), open("/proc/sys/kernel/random/boot_id") as boot:
+        marks += [boot.read().strip(), os.readlink("/proc/self/ns/pid")]
+    return " ".join(marks)

@@ -1,0 +1,110 @@
+"""The output folder: its names, what may be in it, and how a run begins and ends there."""
+
+import re
+from collections.abc import Collection
+from contextlib import suppress
+
+from xxhash import xxh3_64_hexdigest
+
+from mmpipe.config.output import OutputConfig
+from mmpipe.errors import ConfigError
+from mmpipe.storage.folder import Folder
+from mmpipe.storage.stores import Entry, locate
+
+SUCCESS, SUMMARY, REPORT, STATE = "_SUCCESS", "_summary.json", "_report.html", "_mmpipe"
+PART = re.compile(r"(part-[A-Za-z0-9_]*-[0-9a-f]{16})-[0-9]{8}\.(parquet|jsonl)")
+
+#: What systems and editors leave in any folder. It is neither touched nor in the way.
+_LITTER = re.compile(r"\.(DS_Store|gitignore|gitkeep|ipynb_checkpoints|nfs\w+)|lost\+found")
+_ROOM_FOR_THE_SUMMARY = 1 << 18
+_NAMES_SHOWN = 3
+
+
+def output_folder(output: OutputConfig) -> Folder:
+    if output.path == "-":
+        raise ConfigError("output.path must be a folder; mmpipe verify prints to standard output")
+    return Folder(*locate(output.path, output.storage_options, "output.path"), STATE)
+
+
+def part_prefix(source: str) -> str:
+    """
+    >>> part_prefix("day=1/games.jsonl")[:-16]
+    'part-day_1_games_jsonl-'
+    """
+    legible = re.sub(r"[^A-Za-z0-9]+", "_", source)[:80]
+    return f"part-{legible}-{xxh3_64_hexdigest(source.encode())}"
+
+
+def part_name(source: str, index: int, format: str) -> str:
+    return f"{part_prefix(source)}-{index:08d}.{format}"
+
+
+def foreign_files(folder: Folder, key: str, ours: re.Pattern[str]) -> list[Entry]:
+    """What is in a folder besides its state and the files whose names are ours."""
+    entry = folder.store.entry(folder.root)
+    if entry and not entry.is_folder:
+        raise ConfigError(f"{key}: {folder} is not a folder")
+    return [
+        entry
+        for entry in (folder.store.children(folder.root) if entry else [])
+        if not _LITTER.fullmatch(entry.name)
+        and not (entry.name == folder.state_name if entry.is_folder else ours.fullmatch(entry.name))
+    ]
+
+
+def refuse_foreign(folder: Folder, key: str, foreign: list[Entry]) -> None:
+    if foreign:
+        names = ", ".join(entry.name for entry in foreign[:_NAMES_SHOWN])
+        more = f" and {len(foreign) - _NAMES_SHOWN:,} more" if len(foreign) > _NAMES_SHOWN else ""
+        raise ConfigError(
+            f"{key}: {folder} holds files that mmpipe did not write: {names}{more}; "
+            "move them, or choose a new or empty folder"
+        )
+
+
+def check_output(folder: Folder) -> None:
+    """Raises ConfigError unless all that a run would replace or remove is mmpipe's."""
+    foreign = foreign_files(folder, "output.path", PART)
+    others = [e for e in foreign if e.is_folder or e.name not in (SUCCESS, SUMMARY, REPORT)]
+    if not others and foreign and _was_ours(folder):
+        return
+    refuse_foreign(folder, "output.path", others or foreign)
+
+
+def _was_ours(folder: Folder) -> bool:
+    """Other tools write a `_SUCCESS` or a `_summary.json` too."""
+    names = [entry.name for entry in folder.store.children(folder.root)]
+    if STATE in names or any(map(PART.fullmatch, names)):
+        return True
+    return b'"mmpipe_version"' in (folder.store.read(folder.path(SUMMARY)) or b"")
+
+
+def begin(folder: Folder) -> None:
+    """From here until `_SUCCESS` is written again, the folder is plainly unfinished."""
+    folder.remove([SUCCESS])
+    folder.store.sync(folder.root)
+    folder.remove([SUMMARY, REPORT])
+    if folder.store.is_local:
+        with suppress(OSError):  # so that a full disk can still be reported
+            folder.store.write(f"{folder.staging}/reserve", bytes(_ROOM_FOR_THE_SUMMARY))
+
+
+def remove_stale(folder: Folder, planned: Collection[str], spared: Collection[str]) -> None:
+    """Remove the parts that are not planned, except those of the `spared` sources."""
+    prefixes = set(map(part_prefix, spared))
+
+    def is_stale(name: str) -> bool:
+        part = PART.fullmatch(name)
+        return part is not None and name not in planned and part[1] not in prefixes
+
+    folder.remove(filter(is_stale, [entry.name for entry in folder.store.children(folder.root)]))
+    folder.forget(is_stale)
+
+
+def end(folder: Folder, summary: str, is_complete: bool) -> None:
+    if folder.store.is_local:
+        folder.store.remove([f"{folder.staging}/reserve"])
+    folder.publish(SUMMARY, summary.encode())
+    if is_complete:
+        folder.store.sync(folder.root)
+        folder.publish(SUCCESS, b"")

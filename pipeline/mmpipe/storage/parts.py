@@ -1,0 +1,104 @@
+"""Reading an output folder back, a part at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, BinaryIO
+
+from mmpipe.audit.summary import Summary, parse_summary
+from mmpipe.audit.tally import Tally
+from mmpipe.config.output import OutputConfig
+from mmpipe.config.redaction import redact_url, redacted_errors
+from mmpipe.config.spec import VerifySpec
+from mmpipe.config.verify import VerifyConfig
+from mmpipe.errors import ConfigError
+from mmpipe.storage.folder import Folder
+from mmpipe.storage.output import PART, REPORT, SUCCESS, SUMMARY, output_folder
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_ROWS = 1 << 14
+_BYTES = 1 << 22
+
+
+@dataclass(frozen=True, slots=True)
+class StoredPart:
+    folder: Folder
+    name: str
+    spec: VerifySpec
+    counts: str | None = None  # its tally as JSON, which is a tenth of the size
+
+    @property
+    def tally(self) -> Tally:
+        if self.counts is not None:
+            return Tally.model_validate_json(self.counts)
+        if checkpoint := self.folder.checkpoint(self.name):
+            return checkpoint.contents.tally.model_copy(update={"groups": {}})
+        from mmpipe.audit.counting import count_table
+
+        tally = Tally()
+        for table in self.tables():
+            tally.add(count_table(table))
+        return tally
+
+    def tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        with self.folder.store.open(self.folder.path(self.name)) as file:
+            if self.name.endswith(".parquet"):
+                yield from _parquet_tables(file, columns)
+            else:
+                yield from _jsonl_tables(file, columns, self.spec)
+
+
+def _parquet_tables(file: BinaryIO, columns: Sequence[str] | None) -> Iterator[pa.Table]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    for batch in pq.ParquetFile(file).iter_batches(_ROWS, columns=columns, use_threads=False):
+        yield pa.Table.from_batches([batch])
+
+
+def _jsonl_tables(
+    file: BinaryIO, columns: Sequence[str] | None, spec: VerifySpec
+) -> Iterator[pa.Table]:
+    import pyarrow as pa
+    import pyarrow.json as pj
+
+    from mmpipe.results.schema import result_schema
+
+    schema = result_schema(spec)
+    if columns is not None:
+        schema = pa.schema([schema.field(name) for name in columns])
+    parsing = pj.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
+    while lines := file.read(_BYTES) + file.readline():
+        reading = pj.ReadOptions(use_threads=False, block_size=len(lines) + 1)
+        yield pj.read_json(pa.BufferReader(lines), reading, parsing)
+
+
+def read_finished(path: str) -> tuple[Summary, list[StoredPart]]:
+    """The summary and parts of a finished run. Raises ConfigError."""
+    with redacted_errors(path):
+        folder = output_folder(OutputConfig(path=path))
+        entry = folder.store.entry(folder.root)
+        stored = folder.store.read(folder.path(SUMMARY)) if entry and entry.is_folder else None
+        if stored is None:
+            raise ConfigError(f"{path} is not the output of a finished run: it has no {SUMMARY}")
+        summary = parse_summary(stored, folder.store.show(folder.path(SUMMARY)))
+        if folder.store.entry(folder.path(SUCCESS)) is None:
+            raise ConfigError(f"the run in {path} did not finish: run it again first")
+        spec = VerifySpec(
+            verify=VerifyConfig(explain=summary.diagnosis is not None),
+            keep=tuple(dict.fromkeys(summary.config.get("output", {}).get("keep", ()))),
+        )
+        names = [entry.name for entry in folder.store.children(folder.root)]
+        return summary, [StoredPart(folder, name, spec) for name in names if PART.fullmatch(name)]
+
+
+def write_report(path: str, text: str) -> str:
+    """Replace a finished run's page, and say where it is. Raises LockedError during a run."""
+    with redacted_errors(path):
+        folder = output_folder(OutputConfig(path=path))
+        with folder.locked():
+            folder.publish(REPORT, text.encode())
+        return redact_url(folder.store.show(folder.path(REPORT)))

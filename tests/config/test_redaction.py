@@ -1,0 +1,66 @@
+import traceback
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+import pytest
+
+from mmpipe.audit.summary import summarise
+from mmpipe.audit.tally import Tally
+from mmpipe.config.redaction import redacted_errors
+from mmpipe.errors import Error, RunError
+from tests.job.runs import configured, rows, run
+
+SECRET = "hunter22"
+
+
+@pytest.mark.parametrize(
+    "override",
+    [
+        f"input.storage_options={{anything: {SECRET}}}",
+        f"output.storage_options={{client_kwargs: {{headers: [{SECRET}]}}}}",
+        f"output.storage_options.endpoint_url=https://ann:{SECRET}@host",
+        f"input.path=sftp://ann:{SECRET}@host/in",
+        f"input.path=sftp://ann:a/b c@{SECRET}@host/in",
+        f"input.path=zip://a.csv::https://{SECRET}@host/a.zip",
+        f"input.path=https://host/a.csv?expires=1&signature={SECRET}",
+        f"cluster.address=wss://ann:{SECRET}@host",
+    ],
+)
+def test_a_secret_reaches_neither_summary_nor_error(tmp_path, override):
+    config = configured(tmp_path, override)
+    assert SECRET not in summarise(Tally(), config).model_dump_json()
+    with pytest.raises(RunError, match="refused") as caught, redacted_errors(config):
+        raise PermissionError(f"refused {override}")
+    assert SECRET not in "".join(traceback.format_exception(caught.value))
+
+
+def test_what_is_not_secret_stays_legible(tmp_path):
+    options = "{anon: true, client_kwargs: {endpoint_url: 'http://host:9000/a@b'}, key: abcd}"
+    config = configured(
+        tmp_path, "input.path=s3://bucket/a@b/?.csv", f"input.storage_options={options}"
+    )
+    shown = summarise(Tally(), config).config["input"]
+    assert shown["path"] == ["s3://bucket/a@b/?.csv"]
+    assert shown["storage_options"] == {
+        "anon": True,
+        "client_kwargs": {"endpoint_url": "http://host:9000/a@b"},
+        "key": "***",
+    }
+
+
+def test_a_signed_url_is_read_and_its_signature_kept_nowhere(folder):
+    handler = partial(SimpleHTTPRequestHandler, directory=folder / "in")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        url = f"input.path=http://127.0.0.1:{server.server_port}/%s?signature={SECRET}"
+        try:
+            assert run(folder, url % "a.jsonl").rows == 60
+            with pytest.raises(Error, match=r"absent\.jsonl") as caught:
+                run(folder, url % "absent.jsonl")
+        finally:
+            server.shutdown()
+    assert SECRET not in str(caught.value)
+    assert {row["source"] for row in rows(folder / "out")} == {"a.jsonl"}
+    kept = [path for path in (folder / "out").rglob("*") if path.is_file()]
+    assert not [path for path in kept if SECRET.encode() in path.read_bytes() + bytes(path)]

@@ -1,0 +1,221 @@
+"""Existing clusters: a real `dask scheduler`, and real `dask worker`s that come and go."""
+
+import json
+import shutil
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import dask
+import fsspec
+import pytest
+from distributed import Client, Security
+
+import mmpipe
+from mmpipe.errors import RunError
+from mmpipe.executor.base import Work
+from mmpipe.executor.dask_executor import DaskExecutor
+from tests.job.runs import (
+    LINUX_ONLY,
+    PATIENCE,
+    SHARDS,
+    Command,
+    Recorder,
+    command,
+    gate,
+    importing_from,
+    kill,
+    parts,
+    puzzles,
+    report_until_there,
+    rows,
+    run,
+    save,
+    undisturbed,
+    wait_for,
+)
+
+pytestmark = LINUX_ONLY
+
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+def shadowing(folder, **modules):
+    """The environment of a process whose mmpipe is a copy with these modules replaced."""
+    copy = folder / "site" / "mmpipe"
+    shutil.copytree(Path(mmpipe.__file__).parent, copy, ignore=shutil.ignore_patterns("*cache*"))
+    for name, text in modules.items():
+        (copy / f"{name}.py").write_text(text)
+    return importing_from(copy.parent)
+
+
+def without_mmpipe(folder):
+    return shadowing(folder, __init__="raise ModuleNotFoundError(\"No module named 'mmpipe'\")")
+
+
+class ClusterConfig:
+    def __init__(self, folder):
+        self.folder, self.file = folder, folder / "scheduler.json"
+        wait_for(lambda: self.file.exists() and self.file.read_text().endswith("}"))
+        self.address = json.loads(self.file.read_text())["address"]
+        self.client = Client(self.address, set_as_default=False, timeout=PATIENCE)
+
+    @contextmanager
+    def worker(self, name="worker", env=()):
+        arguments = [self.address, "--name", name, "--no-nanny", "--nthreads", 1, *LOOPBACK]
+        arguments += ["--local-directory", self.folder]
+        log, before = self.folder / f"{name}.log", set(self.client.nthreads())
+        with Command(log, "-m", "dask", "worker", *arguments, env=env) as started:
+            joined = wait_for(lambda: set(self.client.nthreads()) - before)
+            yield started
+        wait_for(lambda: not joined & set(self.client.nthreads()))
+
+    def tasks(self):
+        return self.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """Its scheduler has no mmpipe, and needs none."""
+    folder = tmp_path_factory.mktemp("cluster")
+    arguments = ["--port", 0, "--scheduler-file", folder / "scheduler.json", *LOOPBACK]
+    with Command(folder / "log", "-m", "dask", "scheduler", *arguments, env=without_mmpipe(folder)):
+        started = ClusterConfig(folder)
+        with started.client:
+            yield started
+
+
+def test_by_address_by_file_and_by_the_callers_client(folder, cluster):
+    expected = undisturbed(folder)
+    with cluster.worker():
+        assert run(folder, SHARDS, f"cluster.address={cluster.address}").shards.reused == 0
+        assert run(folder, SHARDS, f"cluster.scheduler_file={cluster.file}").shards.reused == 6
+        assert cluster.file.exists()
+        assert run(folder, SHARDS, client=cluster.client, fresh=True).shards.reused == 0
+        assert cluster.client.submit(abs, -1).result() == 1
+        assert rows(folder / "out") == expected
+        assert (
+            run(
+                folder,
+                "input.generate={count: 9}",
+                f"input.path={folder}/made",
+                client=cluster.client,
+            ).rows
+            == 9
+        )
+
+
+def test_the_scheduler_holds_only_a_window_of_tasks(tmp_path, cluster):
+    save(tmp_path / "in" / "a.jsonl", puzzles(60))
+    held = []
+    progress = Recorder(on_progress=lambda *_: held.append(cluster.tasks()))
+    with cluster.worker():
+        summary = run(tmp_path, "cluster.shard_rows=1", client=cluster.client, progress=progress)
+        wait_for(lambda: cluster.tasks() == 0)
+    assert summary.shards.total == 60
+    assert 0 < max(held) < 30
+
+
+def test_a_long_task_reports_its_rows_as_it_goes(tmp_path, cluster):
+    heard, results = tmp_path / "heard", []
+
+    def heartbeat(rows):
+        if rows == 7:
+            heard.touch()
+
+    work = Work(
+        report_until_there, [heard], [1], lambda _, result: results.append(result), heartbeat
+    )
+    with cluster.worker(env=importing_from(Path(__file__).parents[2])):
+        DaskExecutor(cluster.client, PATIENCE, print).run(work)
+    assert results == [None]
+
+
+def test_workers_join_and_leave_in_mid_run(folder, cluster):
+    with ThreadPoolExecutor(1) as thread, gate(folder / "out", "b.parquet", 1) as held:
+        running = thread.submit(run, folder, SHARDS, client=cluster.client)
+        with cluster.worker("first") as first:
+            kill(held.caught(first))
+        held.open()
+        finished = {part: part.stat().st_ino for part in parts(folder / "out")}
+        with cluster.worker("second"):
+            summary = running.result(PATIENCE)
+    assert finished == {part: part.stat().st_ino for part in finished} != {}
+    assert summary.rows == 120
+    assert rows(folder / "out") == undisturbed(folder)
+
+
+def test_a_task_that_outlives_its_run_cannot_touch_the_next(folder, cluster):
+    overrides = SHARDS, "verify.examples=0", f"cluster.address={cluster.address}"
+    with cluster.worker() as worker, gate(folder / "out", "a.jsonl", 0) as held:
+        with command(folder, *overrides):
+            held.caught(worker)
+        held.path.rename(folder / "pipe")
+        held.path = folder / "pipe"
+        run(folder, SHARDS)
+        held.open()
+        assert cluster.client.submit(abs, -2).result() == 2  # so its only thread is free again
+    assert rows(folder / "out") == undisturbed(folder)
+
+
+def test_a_worker_with_no_access_to_the_paths_is_named(folder, cluster):
+    private = fsspec.filesystem("memory")  # seen by this process alone
+    private.pipe_file(f"{folder}/a.jsonl", b'{"history": []}\n')
+    with cluster.worker():
+        for override in (
+            f"input.path=memory://{folder}/a.jsonl",
+            f"output.path=memory://{folder}/o",
+        ):
+            with pytest.raises(RunError, match=f"seen from {socket.gethostname()}.*no access"):
+                run(folder, override, client=cluster.client)
+
+
+def test_a_worker_with_another_version_is_named(folder, cluster):
+    env = shadowing(folder, version='__version__ = "0.0.1"')
+    with (
+        cluster.worker(env=env),
+        pytest.raises(RunError, match=r"has mmpipe 0\.0\.1, and this run"),
+    ):
+        run(folder, client=cluster.client)
+    assert not parts(folder / "out")
+
+
+def test_a_worker_without_mmpipe_is_told_so_and_lives(folder, cluster):
+    with cluster.worker(env=without_mmpipe(folder)) as worker:
+        with pytest.raises(RunError, match="a worker cannot import mmpipe"):
+            run(folder, "output.storage_options.secret=hunter22", client=cluster.client)
+        assert cluster.client.submit(abs, -3).result() == 3
+        assert "hunter22" not in worker.said()
+
+
+def test_a_run_gives_up_when_no_worker_arrives(folder, cluster):
+    run(folder)
+    with pytest.raises(RunError, match=r"no worker for 0\.5 seconds"):
+        run(folder, "cluster.wait_seconds=0.5", client=cluster.client)
+    assert not (folder / "out" / "_SUCCESS").exists()
+    wait_for(lambda: cluster.tasks() == 0)
+
+
+def test_a_run_gives_up_when_there_is_no_scheduler(folder):
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        address = f"cluster.address=tcp://127.0.0.1:{unanswered.getsockname()[1]}"
+        for wrong in (address, "cluster.address=nonsense://127.0.0.1"):
+            with command(folder, wrong, "cluster.wait_seconds=0.3") as started:
+                assert started.exit_code() == 3
+                assert "cannot reach the Dask scheduler" in started.said()
+                assert "Traceback" not in started.said()
+    with pytest.raises(RunError, match="did not appear"):
+        run(folder, f"cluster.scheduler_file={folder}/absent.json", "cluster.wait_seconds=0.1")
+
+
+def test_tls_comes_from_dasks_own_settings(folder):
+    keys = Security.temporary()
+    (folder / "cert").write_text(keys.tls_ca_file)
+    (folder / "key").write_text(keys.tls_client_key)
+    pair = {"cert": str(folder / "cert"), "key": str(folder / "key")}
+    tls = {"ca-file": pair["cert"], "scheduler": pair, "worker": pair, "client": pair}
+    settings = {f"distributed.comm.tls.{key}": value for key, value in tls.items()}
+    with dask.config.set(settings | {"distributed.comm.require-encryption": True}):
+        assert run(folder, "cluster.workers=1").rows == 120

@@ -1,0 +1,83 @@
+"""A run inside someone else's program."""
+
+import asyncio
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import dask
+import distributed
+import psutil
+import pytest
+
+from mmpipe.cli.signals import Stopped, stop_on_signals
+from mmpipe.errors import RunError
+from tests.job.runs import Command, Recorder, rows, run, undisturbed
+
+SCRIPT = """
+import sys
+import mmpipe
+
+print("the script begins")
+print(mmpipe.run("run.yaml").rows, "rows", sorted({"dask", "numba", "pandas"} & set(sys.modules)))
+"""
+
+
+def script_says(folder, workers):
+    config = "{input: {path: in}, output: {path: out}, rules: mastermind, cluster: {workers: %d}}"
+    (folder / "run.yaml").write_text(config % workers)
+    (folder / "script.py").write_text(SCRIPT)
+    with Command(folder / "log", "script.py", cwd=folder) as started:
+        assert started.exit_code() == 0, started.said()
+        return started.said()
+
+
+def test_a_script_needs_no_main_guard_and_the_client_no_numba(folder):
+    said = script_says(folder, workers=1)
+    assert said.count("the script begins") == 1
+    assert "120 rows" in said
+    assert "numba" not in said
+
+
+def test_no_workers_means_no_dask(folder):
+    said = script_says(folder, workers=0)
+    assert "120 rows" in said
+    assert "dask" not in said
+
+
+def test_a_run_from_a_notebook_thread_leaves_the_process_as_it_was(folder):
+    def state():
+        handlers = [signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)]
+        children = psutil.Process().children()
+        return handlers, dict(os.environ), dask.config.serialize(dask.config.config), children
+
+    def check_no_default_client(*_):
+        with pytest.raises(ValueError, match="No clients found"):
+            distributed.default_client()
+
+    async def cell():
+        return run(folder, "cluster.workers=1", progress=Recorder(check_no_default_client))
+
+    before = state()
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(asyncio.run, cell()).result().rows == 120
+    assert state() == before
+    assert rows(folder / "out") == undisturbed(folder)
+
+
+def test_a_memory_limit_with_no_room_is_said_at_once(folder):
+    with pytest.raises(RunError, match="an idle worker takes"):
+        run(folder, "cluster.workers=1", "cluster.memory_limit=10MiB")
+
+
+@pytest.mark.skipif(threading.current_thread() is not threading.main_thread(), reason="signals")
+def test_a_swallowed_signal_still_stops_and_handlers_are_put_back():
+    def swallow():
+        with stop_on_signals(), pytest.raises(Stopped):
+            signal.raise_signal(signal.SIGTERM)
+
+    before = signal.getsignal(signal.SIGTERM)
+    with pytest.raises(Stopped, match="SIGTERM"):
+        swallow()
+    assert signal.getsignal(signal.SIGTERM) is before

@@ -1,0 +1,119 @@
+import csv
+import io
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mmpipe.read.batch import Unreadable
+from mmpipe.results.files import verify_file
+from tests.read.helpers import column, results, spec_of
+
+RULES = "bulls-and-cows"
+TURNS = [["id", "guess", "bulls", "cows", "secret"]]
+TURNS += [["é", "0123", 0, 0, "4578"], ["é", "4567", 2, 1, ""], ["b", "0123", 1, 2, "0214"]]
+HISTORY = [{"guess": "0123", "exact": 0, "misplaced": 0}, ["4567", 2, 1]]
+CELLS = [["id", "history", "secret"], ["é", json.dumps(HISTORY, indent=1), "4578"]]
+CELLS += [["b", repr([("0123", 1, 2)]), "0214"]]
+
+
+def saved(rows, delimiter=",", **dialect):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, **dialect).writerows(rows)
+    return text.getvalue()
+
+
+WAYS = {
+    "plain": saved,
+    "tabs": lambda rows: saved(rows, "\t"),
+    "semicolons": lambda rows: "sep=;\n" + saved(rows, ";"),
+    "all quoted": lambda rows: saved(rows, quoting=csv.QUOTE_ALL),
+    "cr": lambda rows: saved(rows).replace("\r\n", "\r"),
+    "titles": lambda rows: saved([["History", "", ""], ["Exported 1, 2, 3"], [], *rows]),
+    "upper case": lambda rows: saved([[f" {name.upper()} " for name in rows[0]], *rows[1:]]),
+    "blank rows": lambda rows: saved([rows[0], [], rows[1], ["", ""], *rows[2:], []]),
+    "header again": lambda rows: saved([*rows[:-1], rows[0], rows[-1]]),
+    "index column": lambda rows: saved([["", *rows[0]], *([7, *row] for row in rows[1:])]),
+    "trailing cells": lambda rows: saved([rows[0], *([*row, "", ""] for row in rows[1:])]),
+    "guarded zeros": lambda rows: saved(rows).replace(",0214", ',="0214"'),
+    "bom": lambda rows: saved(rows).encode("utf-8-sig"),
+    "utf-16": lambda rows: saved(rows, "\t").encode("utf-16"),
+    "windows-1252": lambda rows: saved(rows).encode("cp1252"),
+}
+
+
+@pytest.mark.parametrize("rows", [TURNS, CELLS], ids=["a turn a row", "a puzzle a row"])
+@pytest.mark.parametrize("way", WAYS)
+def test_files_as_saved(way, rows):
+    found = results(WAYS[way](rows), "a.csv", rules=RULES)
+    assert column(found, "row", "id", "count", "secret", "secret_ok") == [
+        (1, "é", 24, "4578", True),
+        (2, "b", 216, "0214", True),
+    ]
+
+
+def test_a_guessed_code_page_is_announced_and_can_be_set():
+    data = saved(TURNS).replace("é", "я").encode("cp1251")
+    (verified,) = verify_file(io.BytesIO(data), "a.csv", spec_of(RULES))
+    assert "input.encoding" in verified.notices[0]
+    assert results(data, "a.csv", rules=RULES, encoding="cp1251")[0]["id"] == "я"
+
+
+@pytest.mark.parametrize(
+    ("row", "faulty", "message"),
+    [
+        ("é,8901,0,1,", ("é", "bad_history"), "line 5: id 'é' returns after other puzzles"),
+        ("b,8901,0,1,9999", ("b", "bad_field"), "line 5: secret is '9999', but was '0214'"),
+        (",8901,0,1,", ("b", "missing_field"), "line 5: no id"),
+        ("b,8901,0,1,,x", ("b", "malformed"), "6 cells under a header of 5"),
+        ('b,"8901,0,1,', ("b", "malformed"), "line 5: a quote is out of place"),
+        ("b,8901,0", ("b", "bad_feedback"), "turn 2"),
+    ],
+)
+def test_a_bad_row_spoils_its_puzzle_and_no_other(row, faulty, message):
+    rows = results(f"{saved(TURNS)}{row}\nz,0123,4,0,\n", "a.csv", rules=RULES)
+    assert column([rows[0], rows[-1]], "id", "count") == [("é", 24), ("z", 1)]
+    assert column(rows, "id", "error_code")[-2] == faulty
+    assert message in rows[-2]["error"]
+    assert rows[-2]["record"].endswith(row)
+
+
+def test_blank_feedback_is_no_pegs():
+    rows = results("id,guess,feedback\n1,FFFF,\n2,ADFE,ooxx\n3,FFFF", "a.csv")
+    assert column(rows, "count") == [625, 6, None]
+
+
+def test_turns_need_an_id():
+    text = "game,guess,feedback\n1,FFFF,\n2,ADFE,ooxx\n"
+    with pytest.raises(Unreadable, match=r"input\.fields\.id to one of 'game'"):
+        results(text, "a.csv")
+    assert column(results(text, "a.csv", fields={"id": "Game"}), "id") == ["1", "2"]
+
+
+def test_a_missing_column_lists_those_there_are():
+    (row,) = results("name,turns\na,[]\n", "a.csv")
+    assert "the record has 'name', 'turns'" in row["error"]
+    with pytest.raises(Unreadable, match="no history or guess column"):
+        results("a,[]\n", "a.csv")
+
+
+def test_a_path_leads_into_a_json_cell():
+    text = saved([["Hints"], ['[{"try": "AABB", "hit": 1, "near": 2}]']])
+    fields = {"history": "hints[].{guess: try, exact: hit, misplaced: near}"}
+    assert column(results(text, "a.csv", fields=fields), "count") == [36]
+
+
+@settings(max_examples=200)
+@given(st.lists(st.text() | st.text("[]{}()'\",:1AB \n"), max_size=5))
+def test_any_cells_give_one_result_a_row(cells):
+    text = saved([["id", "history"], *enumerate(cells)], quoting=csv.QUOTE_ALL)
+    assert column(results(text, "a.csv"), "id") == [str(n) for n in range(len(cells))]
+
+
+@settings(max_examples=200)
+@given(st.sampled_from(["id,history\n", "id;guess;feedback\n"]), st.text('",;\n\r a1[]\0é'))
+def test_any_text_under_a_header_is_read(header, text):
+    rows = results(header + text, "a.csv")
+    assert column(rows, "row") == list(range(1, len(rows) + 1))
+    assert rows or not set(text) & set("a1[]é")

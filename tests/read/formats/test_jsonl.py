@@ -1,0 +1,155 @@
+import gzip
+import json
+import random
+from itertools import pairwise
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mmpipe.columnar.arrays import strings
+from mmpipe.read.batch import Span, Unreadable
+from mmpipe.read.formats.json_shapes import shaped_tables
+from tests.read.helpers import TURN, column, games, lines, results
+
+TEXT = lines(games(120)).replace('"g1"', '"é\u2028"')
+GOOD = json.dumps(games(1)[0])
+SAVED = {
+    "bom": TEXT.encode("utf-8-sig"),
+    "utf-16": TEXT.encode("utf-16"),
+    "utf-16-be without a mark": TEXT.encode("utf-16-be"),
+    "utf-32": TEXT.encode("utf-32"),
+    "crlf": TEXT.replace("\n", "\r\n"),
+    "cr": TEXT.replace("\n", "\r"),
+    "no final newline": TEXT.rstrip(),
+    "padded": TEXT.replace("\n{", " \n\t{") + " \n\n",
+    "two gzip members": gzip.compress(TEXT[:99].encode()) + gzip.compress(TEXT[99:].encode()),
+    "zstd": pa.compress(TEXT.encode(), "zstd", asbytes=True),
+    "gzip of utf-16": gzip.compress(TEXT.encode("utf-16")),
+    "an array": json.dumps([json.loads(line) for line in TEXT.split("\n")[:-1]], indent=1),
+    "pretty": "\n".join(json.dumps(json.loads(line), indent=1) for line in TEXT.split("\n")[:-1]),
+}
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.NDJSON.gz", "a.json", "stdin"])
+@pytest.mark.parametrize("way", SAVED)
+def test_files_as_saved(way, name):
+    expected = results(TEXT, name)
+    assert column(expected, "id", "count")[:2] == [("g0", 36), ("é\u2028", 36)]
+    assert results(SAVED[way], name) == expected
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json", "a.csv", "a.parquet", "stdin"])
+def test_an_empty_file_has_no_records(name):
+    assert results(b"", name) == []
+    if name != "a.parquet":
+        assert results(b"\xef\xbb\xbf", name) == results("\n \r\n", name) == []
+
+
+def test_row_is_the_line_number():
+    assert column(results(f"\n{GOOD}\n  \n\n{GOOD}"), "row") == [2, 5]
+
+
+@pytest.mark.parametrize(
+    ("bad", "code"),
+    [
+        (GOOD[:-9].encode(), "malformed"),
+        ((GOOD + GOOD).encode(), "malformed"),
+        (GOOD.replace("g0", "g\xe9").encode("latin-1"), "malformed"),
+        (GOOD.replace('"secret"', '"id"').encode(), "malformed"),
+        (b"[1, 2]", "malformed"),
+        (b"null", "malformed"),
+        (b'{"id": "x"}', "missing_field"),
+        (GOOD.replace('"exact": 1', '"exact": true').encode(), "bad_feedback"),
+        (GOOD.replace('"exact": 1', '"exact": 1, "black": 2').encode(), "bad_feedback"),
+        (GOOD.replace('"exact": 1', '"exact": 18446744073709551617').encode(), "score_range"),
+        (GOOD.replace("[{", "[null, {").encode(), "bad_history"),
+        (b"[" * 100_000, "too_large"),
+        (b'{"id": ' + b"1" * 5000 + b"}", "too_large"),
+    ],
+)
+def test_a_bad_line_is_kept_and_moves_no_neighbour(bad, code):
+    rows = results(TEXT.encode() + bad + b"\n" + TEXT.encode())
+    assert column(rows, "row") == list(range(1, 242))
+    assert column(rows, "count") == [36] * 120 + [None] + [36] * 120
+    assert column(rows, "id")[121:] == column(rows, "id")[:120]
+    assert (rows[120]["error_code"], rows[120]["record"]) == (
+        code,
+        bad.decode(errors="backslashreplace"),
+    )
+
+
+def test_an_object_over_two_lines_cannot_hide_behind_two_on_one():
+    rows = results(TEXT + GOOD.replace(', "secret"', '\n, "secret"') + f"\n{GOOD}{GOOD}\n")
+    assert column(rows, "error_code")[119:] == [None, "malformed", "malformed", "malformed"]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_spans_give_each_line_once(seed):
+    dice = random.Random(seed)
+    text = "".join(dice.choice([GOOD + "\n", GOOD + "\r\n", "\n", "x\n"]) for _ in range(30))
+    data = (text + GOOD * (seed % 2)).encode("utf-8-sig")
+    ends = [at + 1 for at, byte in enumerate(data) if byte == 10]
+    cuts = sorted({0, 1, len(data), *dice.sample(range(len(data)), 12), *dice.sample(ends, 6)})
+    spans = [Span(a, b, data.count(b"\n", 0, a)) for a, b in pairwise(cuts)]
+    assert [row for span in spans for row in results(data, span=span)] == results(data)
+
+
+@pytest.mark.parametrize("codec", ["gzip", "zstd"])
+def test_a_truncated_archive_is_unreadable(codec):
+    data = pa.compress(lines(games(5000)).encode(), codec, asbytes=True)
+    with pytest.raises(Unreadable, match="damaged or truncated"):
+        results(data[:-5])
+
+
+def test_another_encoding_is_named_by_a_setting():
+    data = GOOD.replace("g0", "игра").encode("cp1251")
+    assert "input.encoding" in results(data)[0]["error"]
+    assert results(data, encoding="cp1251")[0]["id"] == "игра"
+
+
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters())
+KEYS = st.sampled_from(
+    ["id", "history", "rules", "secret", "expected", "length", *TURN, "feedback"]
+)
+VALUES = st.recursive(
+    SCALARS | st.sampled_from(["AABB", "mastermind", 1, 2, TURN]),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(KEYS | st.text(), inner, max_size=4)
+    ),
+    max_leaves=12,
+)
+
+
+@settings(max_examples=300)
+@given(st.dictionaries(KEYS, VALUES, min_size=1), st.booleans())
+def test_arrow_reads_a_shape_as_the_plain_parser_does(record, escaped):
+    text = json.dumps(record, ensure_ascii=escaped).encode(errors="surrogatepass") + b"\n"
+    texts = pa.array([text] * 50, pa.binary())
+    for _, table in shaped_tables(texts, set(record)):
+        assert json.dumps(table.to_pylist()) == json.dumps([json.loads(text)] * 50)
+
+
+def test_each_common_shape_is_read_by_arrow():
+    texts = lines([*games(100), *[{"history": [TURN], "id": 7}] * 100, {"id": "odd"}])
+    found = shaped_tables(strings(texts.splitlines(keepends=True)).view(pa.binary()), {"id"})
+    assert [positions.tolist() for positions, _ in found] == [[*range(100)], [*range(100, 200)]]
+
+
+@settings(max_examples=150)
+@given(st.lists(VALUES | st.dictionaries(KEYS, VALUES), max_size=5), st.sampled_from([1, 50]))
+def test_any_json_gives_one_result_each(records, copies):
+    rows = results(lines(records * copies), format="jsonl", keep=["secret"])
+    assert column(rows, "row") == list(range(1, len(records) * copies + 1))
+    document = json.dumps({"games": records})
+    assert column(results(document, "a.json", records="games"), "verdict") == column(
+        rows[: len(records)], "verdict"
+    )
+
+
+@settings(max_examples=200)
+@given(st.lists(st.binary(max_size=20).map(lambda line: line.replace(b"\n", b"")), max_size=6))
+def test_any_bytes_give_one_result_a_line(junk):
+    rows = results(b"\n".join([GOOD.encode(), GOOD.encode(), *junk]))
+    assert column(rows, "row")[2:] == [n for n, line in enumerate(junk, 3) if line.strip(b" \t\r")]

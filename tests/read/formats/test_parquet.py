@@ -1,0 +1,114 @@
+import datetime
+import io
+from decimal import Decimal
+from itertools import pairwise
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import mmpipe
+from mmpipe.read.batch import Span, Unreadable
+from tests.read.helpers import TURN, column, games, results
+
+
+def parquet(table, **options):
+    sink = io.BytesIO()
+    pq.write_table(table, sink, **options)
+    return sink.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("text", "number", "list_of"),
+    [
+        (pa.large_string(), pa.uint8(), pa.large_list),
+        (pa.string_view(), pa.float32(), pa.list_view),
+        (pa.dictionary(pa.int8(), pa.string()), pa.uint64(), pa.large_list_view),
+        (pa.binary(), pa.decimal128(5, 2), pa.list_),
+        (pa.string(), pa.float16(), lambda item: pa.list_(item, 1)),
+        (pa.string(), pa.int8(), pa.list_),
+    ],
+)
+def test_any_types(text, number, list_of):
+    def numbers(value):
+        return pa.array([float(value)] * 3).cast(number)
+
+    def texts(values):
+        return pa.array(values).cast(text)
+
+    # Arrow cannot write views inside a list.
+    guesses = pa.array(["AABB"] * 3) if text == pa.string_view() else texts(["AABB"] * 3)
+    turns = pa.StructArray.from_arrays([guesses, numbers(1), numbers(2)], list(TURN))
+    kind = list_of(turns.type)
+    if "view" in str(kind)[:15]:
+        maker = pa.LargeListViewArray if "large" in str(kind)[:5] else pa.ListViewArray
+        history = maker.from_arrays([0, 1, 2], [1, 1, 1], turns)
+    else:
+        history = pa.FixedSizeListArray.from_arrays(turns, 1).cast(kind)
+    secrets = texts(["ABAC", None, "AB"])
+    table = pa.table({"id": texts(["a", "b", "c"]), "history": history, "secret": secrets})
+    expected = [("a", 36, True), ("b", 36, None), ("c", None, None)]
+    for rows in (
+        results(parquet(table), "a.parquet"),
+        mmpipe.verify_table(table, rules="mastermind").to_pylist(),
+    ):
+        assert column(rows, "id", "count", "secret_ok") == expected
+        assert rows[2]["error_code"] == "bad_secret"
+
+
+def test_integer_codes_get_their_zeros_back_and_a_map_is_a_history():
+    history = pa.array([[(13486, 6)]], pa.map_(pa.int64(), pa.int64()))
+    table = pa.table({"history": history, "secret": [13486], "id": [Decimal(7)]})
+    rows = results(parquet(table), "a.parquet", rules="six-digit")
+    assert column(rows, "id", "examples", "secret") == [("7", ["013486"], "013486")]
+
+
+def test_a_float32_too_coarse_for_its_code_is_refused():
+    table = pa.table({"history": [[]] * 2, "secret": pa.array([123456789.0, 7.0], pa.float32())})
+    rows = results(parquet(table), "a.parquet", rules="{preset: number-mind, length: 9}")
+    assert column(rows, "error_code", "secret") == [("bad_secret", None), (None, "000000007")]
+
+
+@pytest.mark.parametrize("index", [pd.RangeIndex(10, 16, 2), pd.Index([10, 12, 14])])
+def test_an_index_is_a_field(index):
+    frame = pd.DataFrame({"history": [[TURN]] * 3}, index=index.rename("id"))
+    assert column(results(frame.to_parquet(), "a.parquet", span=Span(1, 3)), "id") == ["12", "14"]
+
+
+@pytest.mark.parametrize("group_rows", [7, 1000])
+def test_any_spans_give_each_row_once(group_rows):
+    data = parquet(pa.Table.from_pylist(games(50)), row_group_size=group_rows)
+    spans = [Span(*ends) for ends in pairwise([0, 1, 7, 20, 21, 50])]
+    rows = [row for span in spans for row in results(data, "a.parquet", span=span)]
+    assert column(rows, "row", "id") == [(n + 1, f"g{n}") for n in range(50)]
+
+
+def test_hive_folders_are_fields():
+    data = parquet(pa.table({"history": [[TURN], None]}))
+    name = "rules=mastermind/level=very%20hard/0.parquet"
+    rows = results(data, name, rules=None, keep=["level"])
+    assert column(rows, "count", "extra") == [(n, {"level": "very hard"}) for n in (36, None)]
+
+
+def test_odd_values_cost_only_their_row():
+    ids = pa.array([b"a", b"\xff"]).view(pa.string())
+    table = pa.table({"id": ids, "history": [[TURN]] * 2, "at": [datetime.date(2024, 1, 2)] * 2})
+    rows = results(parquet(table), "a.parquet", keep=["at"])
+    assert column(rows, "count", "error_code") == [(36, None), (None, "malformed")]
+    assert rows[0]["extra"] == {"at": "2024-01-02"}
+    assert "AABB" in rows[1]["record"]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: data[:-20], "damaged or truncated parquet"),
+        (lambda data: data[:4] + bytes(60) + data[64:], "damaged or truncated parquet"),
+        (lambda data: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        (lambda data: b"PK\x03\x04" + data, "zip archive"),
+    ],
+)
+def test_a_damaged_file_is_unreadable(damage, message):
+    with pytest.raises(Unreadable, match=message):
+        results(damage(parquet(pa.Table.from_pylist(games(50)))), "a.parquet")

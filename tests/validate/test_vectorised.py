@@ -1,0 +1,149 @@
+"""The screen may pass a row only if the model reads it the same way."""
+
+import io
+import random
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from mmpipe import RunError
+from mmpipe.game.notation import format_score
+from mmpipe.game.rules import SCORE_FIELDS
+from mmpipe.game.scoring import format_marks, score
+from mmpipe.read.formats.tables import TableBatch
+from mmpipe.read.wordlist import load_rules
+from mmpipe.validate import batches as validation
+from mmpipe.validate import vectorised_values
+from mmpipe.validate.mapping import Mapper
+from tests.read.helpers import games, lines, results, spec_of
+
+RULES = [
+    "mastermind",
+    "{preset: bulls-and-cows, leading_zero: false, strict_guesses: true}",
+    "{length: 4, alphabet: 012345, feedback: exact, max_turns: 2}",
+    "{length: 4, alphabet: aAbB, feedback: common}",
+    "{length: 4, alphabet: [red, 1, 10, é], scoring: anywhere}",
+    "{preset: wordle, length: 4, alphabet: abcd}",
+]
+OWN_RULES = [
+    [None],
+    [None, None, "mastermind", '{"length": 4, "repeats": true}', "chess", "{"],
+    [None, {"repeats": True, "length": 4}, {"repeats": None, "length": 0}],
+]
+ALIASES = {"exact": ["exact", "black", "Strikes"], "misplaced": ["misplaced", "cows"]}
+FIELDS = [
+    {},
+    {"history": "game.turns", "secret": "game.answer", "id": "missing"},
+    {"history": "history[].{guess: guess, exact: exact, misplaced: misplaced, feedback: feedback}"},
+    {"rules": "{preset: 'mastermind', length: size}"},
+]
+
+
+def messy_records(dice, rules):
+    """Records of one random style, with one value in thirty spoilt within its type."""
+    names = {
+        field: dice.choice(ALIASES.get(field, [field])) for field in SCORE_FIELDS[rules.feedback]
+    }
+    style = dice.choice(["numbers", "numbers", "floats", "text", "nested"])
+    as_code = dice.choice([rules.separator.join, rules.separator.join, " ".join, list])
+    own_rules, labels = dice.choice(OWN_RULES), dice.choice([[True, False], ["feasible", "x"]])
+    ids = dice.choice([["a", "é\n", "", "2024-01-02"], [0, -5, 10**17], [1.0, 2.5]])
+
+    def spoilt(value, *others):
+        return dice.choice([None, *others]) if dice.random() < 1 / 30 else value
+
+    def code():
+        return bytes(dice.sample(range(rules.symbols), 4)) if dice.random() < 0.9 else bytes(4)
+
+    def written(code):
+        symbols = [rules.alphabet[symbol] for symbol in code]
+        wrong = symbols[1:], [*symbols[1:], "?"], [s.swapcase() for s in symbols], symbols * 2
+        return spoilt(as_code(symbols), *map(as_code, wrong))
+
+    def turn(secret):
+        guess = secret if dice.random() < 0.2 else code()
+        told = score(rules, secret, guess)
+        if style == "text":
+            fields = {"feedback": spoilt(format_score(rules, told), "?", "", "9", "ooooo")}
+        elif rules.feedback == "positional":
+            fields = {"marks": spoilt(format_marks(told), "GG", "gy--", "????")}
+        else:
+            kind = float if style == "floats" else int
+            numbers = [spoilt(kind(n), *map(kind, (-1, 4, 5, 256, 257, 2**40))) for n in told]
+            fields = dict(zip(names.values(), numbers, strict=True))
+        fields = {"feedback": spoilt(fields)} if style == "nested" else fields
+        return spoilt(
+            {"guess": written(guess), **fields, "common": fields.get("common", spoilt(None, 1))}
+        )
+
+    for _ in range(150):
+        secret = code()
+        history = spoilt([turn(secret) for _ in range(dice.randrange(4))])
+        yield {
+            "id": spoilt(dice.choice(ids)),
+            "history": history,
+            "secret": written(secret),
+            "expected": dice.choice([None, None, labels[0], spoilt(labels[0], labels[1])]),
+            "rules": dice.choice(own_rules),
+            "size": spoilt(4, 3),
+            "game": spoilt({"turns": history, "answer": written(secret)}),
+        }
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_the_screen_equals_the_model(seed):
+    dice, rules = random.Random(seed), RULES[seed % len(RULES)]
+    records = list(messy_records(dice, load_rules(rules)))
+    settings = {
+        "rules": rules,
+        "fields": dice.choice(FIELDS) if seed % 5 == 0 else {},
+        "drop_winning_turn": dice.random() < 0.3,
+        "keep": ["size", "game.answer", "expected"],
+    }
+    parquet = io.BytesIO()
+    pq.write_table(pa.Table.from_pylist(records), parquet)
+    for data, name in (lines(records * 2), "a.jsonl"), (parquet.getvalue(), "a.parquet"):
+        slow = results(data, name, verify={"validation": "every-row"}, **settings)
+        assert results(data, name, **settings) == slow
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_screen_passes_every_valid_row_of_such_tables(seed, monkeypatch):
+    rules = RULES[seed % len(RULES)]
+    table = pa.Table.from_pylist(list(messy_records(random.Random(seed), load_rules(rules))))
+    by_model, real = [], validation._by_model
+    monkeypatch.setattr(validation, "_by_model", lambda *a: by_model.extend(a[1]) or real(*a))
+    checked = validation.validate_batch(TableBatch(table, 1), Mapper(spec_of(rules)), True)
+    assert checked.puzzles
+    assert by_model == [rejected.position for rejected in checked.rejected]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_screen_equals_the_model_on_turns_found_in_text(seed):
+    dice = random.Random(seed)
+    pattern = [
+        r"(?P<guess>\w+): (?P<exact>\d+)S( (?P<misplaced>\d)B)?",
+        r"(?P<guess>\w*): (?P<black>\S*)S (?P<white>\S)",
+    ][seed % 2]
+    turns = ["AABB: 1S 0B", "cdef: 0S 2B", "ABCD: 4S 0B"] * 5 + ["AB: 1S 1B", "FFFF: 9S", "é", " "]
+    texts = [", ".join(dice.choices(turns, k=dice.randrange(4))) for _ in range(300)]
+    data = lines({"history": dice.choice([text] * 20 + [None])} for text in texts)
+    settings = {"pattern": pattern, "empty_ok": seed % 3 == 0, "drop_winning_turn": seed > 5}
+    slow = results(data, verify={"validation": "every-row"}, **settings)
+    assert results(data, **settings) == slow
+    assert {"feasible", "invalid"} <= {row["verdict"] for row in slow}
+
+
+def test_a_disagreement_stops_the_run(monkeypatch):
+    real = vectorised_values.scores
+    monkeypatch.setattr(vectorised_values, "scores", lambda *a: (real(*a)[0] * 0, real(*a)[1]))
+    with pytest.raises(RunError, match="row 1: the fast screen and the model disagree"):
+        results(lines(games(100)))
+
+
+def test_a_secret_must_be_in_the_word_list():
+    rules = replace(load_rules("{length: 2, alphabet: abc}"), words=bytes([0, 1, 1, 0, 2, 0]))
+    found, _ = vectorised_values.codes(pa.array(["aa", "ab", "ba", "ca", "cc"]), rules, False)
+    assert vectorised_values.legal(found, rules).tolist() == [False, True, True, True, False]
