@@ -14,7 +14,7 @@ from mmpipe.engine.filters.sweep import sweep
 from mmpipe.engine.filters.tables import table_for
 from mmpipe.engine.reference import consistent
 from mmpipe.engine.rescore import score_all
-from mmpipe.engine.search import search
+from mmpipe.engine.search.answers import search
 from mmpipe.engine.solve import estimate_seconds, solve
 from mmpipe.game.record import read_record
 from mmpipe.game.rulebook import PRESETS
@@ -179,7 +179,7 @@ def test_a_scan_out_of_time_gives_a_lower_bound(monkeypatch):
 def test_published_puzzles(case):
     record = read_record(case, None)
     answers = solve(record.rules, Histories.of(record.rules, [record.history]), Effort(examples=1))
-    first = next(map(record.rules.spell, answers.codes(0)), None)
+    first = next(map(record.rules.format_code, answers.codes(0)), None)
     assert answers.exact[0]
     assert (answers.counts[0], first) == (case["expect"]["count"], case["expect"]["first"])
 

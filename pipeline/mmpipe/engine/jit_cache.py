@@ -39,8 +39,8 @@ from mmpipe.game import rules
 
 ENGINE = Path(__file__).parent
 
-#: The constants of `game.rules` that the engine imports. Kernels compile their values in.
-RULES_CONSTANTS = ("ABSENT", "MISPLACED", "EXACT", "MAX_LENGTH", "MAX_TURNS")
+#: The constants of `game.rules` that the engine imports. Kernels may compile their values in.
+RULES_CONSTANTS = ("ABSENT", "MISPLACED", "EXACT", "MAX_LENGTH", "MAX_TURNS", "NO_SYMBOL")
 
 #: Entries for other sources are kept this long, since another install may share the folder.
 KEEP_SECONDS = 7 * 24 * 3600

@@ -9,7 +9,7 @@ import pytest
 from mmpipe.engine.diagnosis.pairs import Pairs, as_scores, standard
 from mmpipe.engine.diagnosis.scorers import SCORERS
 from mmpipe.game.rules import Rules
-from mmpipe.game.scoring import pegs, score, spell_marks
+from mmpipe.game.scoring import format_marks, pegs, score
 
 BY_NAME = {scorer.name: scorer for scorer in SCORERS}
 
@@ -51,7 +51,7 @@ def test_example_and_share(feedback, name, secret, guess, gives, wrong):
     rules, scorer = game(feedback), BY_NAME[name]
     assert scorer.applies(rules)
     (given,) = scored(rules, scorer.mark, [list(map(int, secret))], [list(map(int, guess))])
-    assert (spell_marks(given) if feedback == "positional" else tuple(given)) == gives
+    assert (format_marks(given) if feedback == "positional" else tuple(given)) == gives
 
     codes = np.array(list(product(range(6), repeat=4)), np.uint8).T
     pairs = Pairs(rules, codes.repeat(1296, axis=1), np.tile(codes, 1296))
@@ -81,7 +81,7 @@ def test_zeros_stripped_is_what_integers_do():
     secrets, guesses = zip(*product(codes, codes), strict=True)
 
     def through_integers(*pair):
-        secret, guess = (str(int(rules.spell(bytes(code)))) for code in pair)
+        secret, guess = (str(int(rules.format_code(bytes(code)))) for code in pair)
         exact = sum(s == g for s, g in zip(secret, guess, strict=False))
         return [exact, (Counter(secret) & Counter(guess)).total() - exact]
 

@@ -14,14 +14,15 @@ import pytest
 from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.reference import fits
 from mmpipe.engine.search import answers as answering
-from mmpipe.engine.search import portfolio, search, searches
+from mmpipe.engine.search import portfolio, searches
+from mmpipe.engine.search.answers import search
 from mmpipe.engine.search.arithmetic import TOO_MANY
 from mmpipe.engine.search.counting import count_codes
 from mmpipe.engine.search.searches import Search
 from mmpipe.errors import RunError
 from mmpipe.game.record import read_record
 from mmpipe.game.rules import ABSENT, MISPLACED
-from mmpipe.records.wordlist import load_rules
+from mmpipe.read.wordlist import load_rules
 from tests.engine.search.puzzles import (
     FEEDBACKS,
     any_history,
@@ -59,7 +60,7 @@ def test_known_counts(case):
     count, exact, _, codes = solve(rules, read_record({"history": case["history"]}, rules).history)
     assert (count, exact) == (case["expect"]["count"], True)
     if case["expect"].get("first"):
-        assert rules.spell(codes[0]) == case["expect"]["first"]
+        assert rules.format_code(codes[0]) == case["expect"]["first"]
 
 
 @pytest.mark.parametrize("feedback", FEEDBACKS)

@@ -7,7 +7,8 @@ import pytest
 
 from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.reference import all_codes, consistent
-from mmpipe.engine.search import counting, portfolio, search, searches
+from mmpipe.engine.search import counting, portfolio, searches
+from mmpipe.engine.search.answers import search
 from mmpipe.engine.search.arithmetic import TOO_MANY
 from mmpipe.engine.search.marks import solve_marks
 from mmpipe.engine.search.searches import Order, Search

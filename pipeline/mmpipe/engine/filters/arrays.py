@@ -5,8 +5,7 @@ import numpy as np
 from mmpipe.engine.batch import Bytes, Histories, Ints
 from mmpipe.engine.filters.bitsets import Bitsets, pack
 from mmpipe.engine.filters.code_table import GROUP_SIZE
-
-NO_SYMBOL = 255
+from mmpipe.game.rules import NO_SYMBOL
 
 
 def longest(histories: Histories) -> int:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy import uint64
 
 from mmpipe.engine.batch import Bytes, Ints
-from mmpipe.engine.filters.arrays import NO_SYMBOL, arrangements, ceil_div, group_masks, in_lanes
+from mmpipe.engine.filters.arrays import arrangements, ceil_div, group_masks, in_lanes
 from mmpipe.engine.filters.bitsets import (
     WIDE,
     Bitset,
@@ -29,7 +29,7 @@ from mmpipe.engine.filters.bitsets import (
 )
 from mmpipe.engine.filters.code_table import EARLY_EXIT_AFTER, GROUP_SIZE, TableSize, codes, fitting
 from mmpipe.engine.jit import inlined
-from mmpipe.game.rules import Rules
+from mmpipe.game.rules import NO_SYMBOL, Rules
 
 LONGEST_HEAD = 16  # what `equal_bytes` compares
 

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from mmpipe.engine.batch import Bytes, Ints
 from mmpipe.engine.feedback import revealed
-from mmpipe.engine.filters.arrays import NO_SYMBOL, arrangements, ceil_div, group_masks, in_lanes
+from mmpipe.engine.filters.arrays import arrangements, ceil_div, group_masks, in_lanes
 from mmpipe.engine.filters.bitsets import (
     NARROW,
     Bitset,
@@ -35,7 +35,7 @@ from mmpipe.engine.filters.bitsets import (
 from mmpipe.engine.filters.code_table import EARLY_EXIT_AFTER, GROUP_SIZE, TableSize, codes, fitting
 from mmpipe.engine.filters.counters import add, count_up_to, reached
 from mmpipe.engine.jit import inlined
-from mmpipe.game.rules import Rules
+from mmpipe.game.rules import NO_SYMBOL, Rules
 
 DIGITS = 4  # of the counters, at most
 LONGEST = 2**DIGITS - 1

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from mmpipe.engine.batch import Bytes, Flags, Ints
 from mmpipe.engine.feedback import revealed
-from mmpipe.engine.filters.arrays import NO_SYMBOL, ceil_div, group_masks, in_lanes
+from mmpipe.engine.filters.arrays import ceil_div, group_masks, in_lanes
 from mmpipe.engine.filters.bitsets import (
     WIDE,
     Bitset,
@@ -28,7 +28,7 @@ from mmpipe.engine.filters.bitsets import (
 from mmpipe.engine.filters.code_table import GROUP_SIZE, TableSize, codes, fitting
 from mmpipe.engine.filters.counters import add, count_up_to, reached
 from mmpipe.engine.jit import inlined
-from mmpipe.game.rules import ABSENT, EXACT, MAX_LENGTH, Rules
+from mmpipe.game.rules import ABSENT, EXACT, MAX_LENGTH, NO_SYMBOL, Rules
 
 DIGITS = MAX_LENGTH.bit_length()  # of the counters
 AT, HOLDS = 0, 1  # the two facts

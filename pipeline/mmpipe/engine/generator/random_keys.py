@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from mmpipe.engine.batch import Bytes, Flags, Ints
 from mmpipe.engine.jit import helper, kernel
-from mmpipe.game.rules import Rules
+from mmpipe.game.rules import NO_SYMBOL, Rules
 
 Keys = NDArray[np.uint64]
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)  # this and `_mix` are SplitMix64
-_NO_SYMBOL = 255
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class RandomKeys:
         `other_than` (puzzle, position) is never drawn, so the rules must allow another code.
         """
         if other_than is None:
-            other_than = np.full((len(self), rules.length), _NO_SYMBOL, np.uint8)
+            other_than = np.full((len(self), rules.length), NO_SYMBOL, np.uint8)
         words = np.frombuffer(rules.words or b"", np.uint8).reshape(-1, rules.length)
         shape = rules.symbols, rules.repeats, rules.banned_first
         return _draw(self.keys, count, np.ascontiguousarray(other_than), words, *shape)
