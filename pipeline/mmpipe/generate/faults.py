@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from mmpipe.columnar.arrays import lists, strings, structs, to_arrow
 from mmpipe.engine.batch import Bytes, Flags, Ints
-from mmpipe.engine.generator.dice import Dice
+from mmpipe.engine.generator.random_keys import RandomKeys
 from mmpipe.engine.generator.kinds import Games
 from mmpipe.game.rules import EXACT, MARK_LETTERS, SCORE_FIELDS, Rules
 from mmpipe.results.columns import code_column, history_column
@@ -24,7 +24,7 @@ class Damage(NamedTuple):
     large_score: Flags
 
 
-def corrupt(rules: Rules, games: Games, dice: Dice, share: float) -> Damage:
+def corrupt(rules: Rules, games: Games, dice: RandomKeys, share: float) -> Damage:
     """Change one score in most of the chosen games, and say how to malform the others."""
     chosen, turns = dice.chance(share), games.used.sum(axis=1)
     way = dice.to("way").below(3 * _FAULTS_FOR_EACH_MALFORMED)
@@ -38,7 +38,7 @@ def corrupt(rules: Rules, games: Games, dice: Dice, share: float) -> Damage:
     return damage
 
 
-def _changed(rules: Rules, scores: Bytes, dice: Dice) -> Bytes:
+def _changed(rules: Rules, scores: Bytes, dice: RandomKeys) -> Bytes:
     """Each score with one number changed. It stays in range, and is no win if that can be."""
     rows, part = np.arange(len(scores)), dice.to("part").below(rules.score_width)
     highest = np.full(len(scores), rules.length)

@@ -15,7 +15,7 @@ def generate_tables(
 ) -> Iterator["pa.Table"]:
     """Records `start:stop`, in one or more tables of modest size. Raises ConfigError."""
     # Imported here, so that a process which only plans the work loads neither numba nor Arrow.
-    from mmpipe.engine.generator.dice import Dice
+    from mmpipe.engine.generator.random_keys import RandomKeys
     from mmpipe.engine.generator.tries import batch_size, generate, plan_turns
     from mmpipe.generate.faults import as_table, corrupt
 
@@ -24,7 +24,7 @@ def generate_tables(
     stop = generate_config.count if stop is None else stop
     step = batch_size(rules, turns)
     for first in range(start, stop, step) or [stop]:
-        dice = Dice.seeded(generate_config.seed, first, min(first + step, stop))
+        dice = RandomKeys.seeded(generate_config.seed, first, min(first + step, stop))
         games = generate(rules, generate_config.kind, turns, dice)
         damage = corrupt(rules, games, dice.to("faults"), generate_config.faults)
         yield as_table(rules, games, damage, first)
