@@ -19,7 +19,7 @@ from mmpipe.parsing.sections import checked
 from mmpipe.parsing.values import plain
 from mmpipe.read.wordlist import load_rules
 from mmpipe.results.result import Result, Turn
-from mmpipe.validate.rejected import Rejected
+from mmpipe.results.single import invalid_result, verify_record
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -47,16 +47,15 @@ def verify(
     >>> verify({175286: 2, 293416: 3, 654321: 0}, rules="six-digit").count
     330
     """
-    from mmpipe.results.single import verify_record
-
-    game, verify_config = load_rules(rules), checked(VerifyConfig, keys)
+    game = load_rules(rules)
+    spec = VerifySpec(game, verify=checked(VerifyConfig, keys))
     with suppress(Invalid):
-        return verify_record(read_record({"history": history}, game), verify_config)
+        return verify_record(read_record({"history": history}, game), spec)
     fields = {"history": plain(history)}  # it may only have held NumPy arrays or Turns
     try:
-        return verify_record(read_record(fields, game), verify_config)
+        return verify_record(read_record(fields, game), spec)
     except Invalid as fault:
-        return Result(**Rejected(0, fault, dump_json(fields)).columns())
+        return invalid_result(fault, dump_json(fields))
 
 
 def verify_table(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 
 from mmpipe.cli.exits import complain
+from mmpipe.config.spec import VerifySpec
 from mmpipe.config.verify import VerifyConfig
 from mmpipe.errors import ConfigError
 from mmpipe.game.faults import Invalid
@@ -14,29 +15,28 @@ from mmpipe.game.rules import Rules
 from mmpipe.parsing.json_text import dump_json
 from mmpipe.parsing.values import counted, printable, shown
 from mmpipe.read.wordlist import load_rules
-from mmpipe.results.result import Result
-from mmpipe.validate.rejected import Rejected
+from mmpipe.results.result import Result, columns_for
+from mmpipe.results.single import invalid_result, verify_record
 
 _EXITS = {"feasible": 0, "infeasible": 1, "invalid": 2, "unknown": 3}
 
 
 def check_puzzle(written_rules: str, turns: Sequence[str], as_json: bool) -> int:
     rules = load_rules(written_rules)
+    spec = VerifySpec(rules, verify=VerifyConfig(explain=True))
     fields = {"history": [_turn(text, rules) for text in turns]}
     try:
         record = read_record(fields, rules)
     except Invalid as fault:
-        result = Result(**Rejected(0, fault, dump_json(fields)).columns())
+        result = invalid_result(fault, dump_json(fields))
         if not as_json:
             complain(f"invalid ({fault.code}): {fault}")
     else:
-        from mmpipe.results.single import verify_record  # only a valid puzzle waits for numba
-
-        result = verify_record(record, VerifyConfig(explain=True))
+        result = verify_record(record, spec)
         if not as_json:
             print(*map(printable, _account(record, result)), sep="\n")
     if as_json:
-        print(result.model_dump_json(exclude={"extra"}))
+        print(result.model_dump_json(include=set(columns_for(spec))))
     return _EXITS[result.verdict]
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from mmpipe.cli.check import codes_that_fit
+from mmpipe.config.spec import VerifySpec
 from mmpipe.config.verify import VerifyConfig
 from mmpipe.errors import ConfigError
 from mmpipe.game.codes import read_guess
@@ -22,11 +23,12 @@ from mmpipe.game.scoring import score
 from mmpipe.game.turns import plain_turn
 from mmpipe.read.formats.names import writable_format
 from mmpipe.read.wordlist import load_rules
+from mmpipe.results.single import verify_record
 
 _TRIES = 10
 
 
-class Game:
+class Round:
     def __init__(self, rules: Rules, seed: int | None) -> None:
         self.rules = rules
         self.secret = _pick(rules, random.Random(seed))
@@ -54,17 +56,15 @@ class Game:
         return format_score(self.rules, told) or "(no match)"
 
     def _hint(self) -> str:
-        from mmpipe.results.single import verify_record  # only a hint waits for numba
-
         record = read_record({"history": self.turns()}, self.rules)
-        result = verify_record(record, VerifyConfig(examples=1))
+        result = verify_record(record, VerifySpec(verify=VerifyConfig(examples=1)))
         if not result.examples:
             return "No hint: no code was found in time."
         return f"{codes_that_fit(result).capitalize()}, such as {result.examples[0]}."
 
 
 def play_game(written_rules: str, seed: int | None, save: Path | None) -> None:
-    game = Game(load_rules(written_rules), seed)
+    game = Round(load_rules(written_rules), seed)
     with _open_log(save) if save else nullcontext() as log:
         print(_instructions(game))
         try:
@@ -76,7 +76,7 @@ def play_game(written_rules: str, seed: int | None, save: Path | None) -> None:
             print(f"{ending} The secret was {game.rules.format_code(game.secret)}.")
 
 
-def _take_turns(game: Game) -> None:
+def _take_turns(game: Round) -> None:
     if isinstance(sys.stdin, io.TextIOWrapper):
         sys.stdin.reconfigure(errors="replace")
     if sys.stdin.isatty():
@@ -94,16 +94,16 @@ def _take_turns(game: Game) -> None:
             print(reply)
 
 
-def _pick(rules: Rules, dice: random.Random) -> Code:
+def _pick(rules: Rules, rng: random.Random) -> Code:
     if rules.words is not None:
-        return rules.word(dice.randrange(rules.size))
-    draw = dice.choices if rules.repeats else dice.sample
+        return rules.word(rng.randrange(rules.size))
+    draw = rng.choices if rules.repeats else rng.sample
     while rules.objection(code := bytes(draw(range(rules.symbols), k=rules.length))):
         pass
     return code
 
 
-def _instructions(game: Game) -> str:
+def _instructions(game: Round) -> str:
     rules = game.rules
     limits = ["with repeats" if rules.repeats else "all different"]
     limits += ["not starting with 0"] * (rules.banned_first >= 0)
@@ -141,7 +141,7 @@ def _open_log(path: Path) -> IO[bytes]:
         raise ConfigError(f"--save: cannot write {path}: {error.strerror}") from None
 
 
-def _append(log: IO[bytes], game: Game) -> None:
+def _append(log: IO[bytes], game: Round) -> None:
     record = {
         "id": str(uuid.uuid4()),
         "history": game.turns(),

@@ -79,14 +79,14 @@ def _print_results(
     from mmpipe.audit.counting import count_batch
     from mmpipe.audit.diagnosis import with_diagnosis
     from mmpipe.audit.evidence import Evidence
-    from mmpipe.results.batches import Verified
+    from mmpipe.results.batches import BatchResults
     from mmpipe.results.files import verify_file
     from mmpipe.results.writers import result_writer
 
     started, tally, evidence = time.monotonic(), Tally(), Evidence(spec.rules)
     failures: list[Failure] = []
 
-    def results(file: InputFile) -> Iterator[Verified]:
+    def results(file: InputFile) -> Iterator[BatchResults]:
         try:
             with file.open() as content:
                 yield from verify_file(content, file.name, spec)

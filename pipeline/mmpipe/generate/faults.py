@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 
 from mmpipe.columnar.arrays import lists, strings, structs, to_arrow
 from mmpipe.engine.batch import Bytes, Flags, Ints
-from mmpipe.engine.generator.random_keys import RandomKeys
 from mmpipe.engine.generator.kinds import Games
+from mmpipe.engine.generator.random_keys import RandomKeys
 from mmpipe.game.rules import EXACT, MARK_LETTERS, SCORE_FIELDS, Rules
-from mmpipe.results.columns import code_column, history_column
+from mmpipe.results.to_arrow import code_column, history_column
 
 _FAULTS_FOR_EACH_MALFORMED = 50
 

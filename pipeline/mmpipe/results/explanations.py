@@ -10,7 +10,8 @@ from mmpipe.engine.rescore import score_all
 from mmpipe.engine.solve import solve
 from mmpipe.game.notation import describe_score
 from mmpipe.game.rules import Rules
-from mmpipe.results.findings import Findings
+from mmpipe.parsing.values import counted
+from mmpipe.results.solving import Solved
 from mmpipe.validate.puzzles import only_turns, per_puzzle
 
 _BUDGET_SHARE = 0.1  # for finding a code that fits the other turns
@@ -19,17 +20,16 @@ Sentences = Iterator[tuple[int, str]]
 
 
 class Explanations:
-    """`sentences` by puzzle. The first that applies: a wrong secret, a contradiction, a label."""
+    """Writes `sentences`, by puzzle: of a wrong secret, or else a contradiction, or a label."""
 
-    def __init__(self, findings: Findings, reasons: Reasons, budget_seconds: float) -> None:
-        self._findings, self._reasons = findings, reasons
-        self._rules = findings.puzzles.rules
-        self._histories = findings.puzzles.histories
+    def __init__(self, solved: Solved, reasons: Reasons, budget_seconds: float) -> None:
+        self._solved, self._reasons = solved, reasons
+        self._rules = solved.puzzles.rules
+        self._histories = solved.puzzles.histories
         self._effort = Effort(1, "unique", budget_seconds * _BUDGET_SHARE)
-        self.ran_out = np.zeros(len(findings.puzzles), bool)
-        secret_fits, has_secret = findings.secret_ok
-        wrong_secret = has_secret & ~secret_fits
-        infeasible = findings.decided & ~findings.feasible & ~wrong_secret
+        self.ran_out = np.zeros(len(solved.puzzles), bool)
+        wrong_secret = solved.puzzles.has_secret & ~solved.secret_fits
+        infeasible = solved.decided & ~solved.feasible & ~wrong_secret
         self.sentences = dict(self._labels())
         self.sentences.update(self._contradictions(infeasible))
         self.sentences.update(self._secrets(wrong_secret))
@@ -47,19 +47,19 @@ class Explanations:
         return [f"Turn {number} ({guess}) is logged as {score}" for number, guess, score in facts]
 
     def _secrets(self, chosen: Flags) -> Sentences:
-        findings, puzzles = self._findings, np.flatnonzero(chosen)
-        wrong = np.flatnonzero(findings.wrong_turns)
+        solved, puzzles = self._solved, np.flatnonzero(chosen)
+        wrong = np.flatnonzero(solved.wrong_turns)
         first = np.searchsorted(wrong, self._histories.starts[puzzles])
         others = np.diff(first, append=len(wrong)) - 1
         for puzzle, logged, secret, right, more in zip(
             puzzles.tolist(),
             self._logged(puzzles, wrong[first]),
-            self._codes(findings.puzzles.secrets[puzzles]),
-            self._scores(findings.secret_scores[wrong[first]]),
+            self._codes(solved.puzzles.secrets[puzzles]),
+            self._scores(solved.secret_scores[wrong[first]]),
             others.tolist(),
             strict=True,
         ):
-            also = f" It contradicts {more} more turn{'s' * (more > 1)}." if more else ""
+            also = f" It contradicts {counted(more, 'more turn')}." if more else ""
             yield puzzle, f"{logged}; the secret {secret} gives {right}.{also}"
 
     def _contradictions(self, chosen: Flags) -> Sentences:
@@ -100,7 +100,7 @@ class Explanations:
             yield puzzle, f"{logged}, which contradicts {others}{instead}."
 
     def _witnesses(self, puzzles: Ints, turns: Flags) -> tuple[Bytes, Flags]:
-        """For each puzzle a code that fits these turns, if one is found in time."""
+        """Find for each puzzle a code that fits these turns, and flag those found in time."""
         sizes = np.diff(starts_of_kept(turns, self._histories.starts))[puzzles]
         answers = solve(self._rules, only_turns(self._histories, turns, sizes), self._effort)
         found = np.diff(answers.example_starts) > 0
@@ -110,9 +110,11 @@ class Explanations:
         return codes, found
 
     def _labels(self) -> Sentences:
-        agrees, labelled = self._findings.expected_ok
-        answers = self._findings.answers
-        for puzzle in np.flatnonzero(labelled & ~agrees & self._findings.feasible).tolist():
+        puzzles = self._solved.puzzles
+        answers = self._solved.answers
+        for puzzle in np.flatnonzero(
+            puzzles.has_label & ~puzzles.labels & self._solved.feasible
+        ).tolist():
             code = next(map(self._rules.format_code, answers.codes(puzzle)), "a code")
             yield puzzle, f"It is labelled infeasible, but {code} fits every turn."
 
@@ -127,7 +129,8 @@ def _describer(rules: Rules) -> Callable[[bytes], str]:
 
 @lru_cache(maxsize=4096)
 def _named(flags: bytes) -> str:
-    """
+    """Name the flagged turns.
+
     >>> _named(bytes([1, 0, 1, 1]))
     'turns 1, 3 and 4'
     """

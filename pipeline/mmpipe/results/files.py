@@ -13,7 +13,7 @@ from mmpipe.game.record import Record
 from mmpipe.read.batch import Span
 from mmpipe.read.detect import sniff
 from mmpipe.read.files import read_batches
-from mmpipe.results.batches import Verified, batch_rows, verify_batch
+from mmpipe.results.batches import BatchResults, batch_rows, verify_batch
 from mmpipe.validate.mapping import Mapper
 
 _CROSS_CHECKED_ROWS = 100
@@ -26,7 +26,7 @@ _EXPLAIN_FACTOR = 8
 
 def verify_file(
     file: IO[bytes], name: str, spec: VerifySpec, span: Span | None = None
-) -> Iterator[Verified]:
+) -> Iterator[BatchResults]:
     """Results in input order. `name` becomes their `source`. Raises Unreadable."""
     mapper = Mapper(spec, name)
     to_check = _CROSS_CHECKED_ROWS

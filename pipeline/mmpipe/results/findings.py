@@ -1,89 +1,97 @@
-"""All that is found out about some valid puzzles, as arrays."""
+"""The values of valid puzzles' columns, each computed when `Result` asks for it."""
 
-from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mmpipe.config.verify import VerifyConfig
-from mmpipe.engine.batch import Answers, Bytes, Effort, Flags, Reasons
-from mmpipe.engine.explain import explain
-from mmpipe.engine.rescore import score_all
-from mmpipe.engine.solve import solve
-from mmpipe.errors import RunError
-from mmpipe.validate.puzzles import Puzzles, per_puzzle
+from mmpipe.config.spec import VerifySpec
+from mmpipe.engine.batch import Flags, Reasons
+from mmpipe.results.explanations import Explanations
+from mmpipe.results.solving import solve_puzzles
+from mmpipe.results.values import Categories, Codes, Lists, Scalars, Turns, turn_numbers
+from mmpipe.validate.puzzles import Puzzles
 
-VERDICTS = ("unknown", "infeasible", "feasible")
-
-Maybe = tuple[Flags, Flags]  # each puzzle's value, and whether it has one
+_VERDICTS = ("unknown", "infeasible", "feasible")
 
 
-@dataclass(frozen=True)
 class Findings:
-    puzzles: Puzzles
-    answers: Answers
-    reasons: Reasons | None
+    """Solves some puzzles of one game, and presents what was found."""
 
-    @cached_property
-    def feasible(self) -> Flags:
-        return self.answers.counts > 0
-
-    @cached_property
-    def decided(self) -> Flags:
-        return self.feasible | self.answers.exact
-
-    @property
-    def verdicts(self) -> Bytes:
-        """Places in VERDICTS."""
-        return self.decided.view(np.uint8) + self.feasible.view(np.uint8)
-
-    @property
-    def unique(self) -> Maybe:
-        counts, exact = self.answers.counts, self.answers.exact
-        return exact & (counts == 1), exact | (counts > 1)
-
-    @cached_property
-    def secret_scores(self) -> Bytes:
-        """(turn, score_width): what each puzzle's secret gives; meaningless without one."""
-        puzzles, histories = self.puzzles, self.puzzles.histories
-        if not puzzles.has_secret.any():
-            return histories.scores
-        return score_all(puzzles.rules, puzzles.secrets, histories.starts, histories.guesses)
-
-    @cached_property
-    def wrong_turns(self) -> Flags:
-        """(turn,): the given secret contradicts it."""
-        logged, has_secret = self.puzzles.histories.scores, self.puzzles.has_secret
-        wrong = np.zeros(len(logged), bool)
-        if has_secret.any():
-            wrong[np.flatnonzero(self.secret_scores != logged) // logged.shape[1]] = True
-            if not has_secret.all():
-                wrong &= np.repeat(has_secret, np.diff(self.puzzles.histories.starts))
-        return wrong
-
-    @cached_property
-    def secret_ok(self) -> Maybe:
-        has_secret = self.puzzles.has_secret
-        if not has_secret.any():
-            return has_secret, has_secret
-        return per_puzzle(self.wrong_turns, self.puzzles.histories.starts) == 0, has_secret
-
-    @property
-    def expected_ok(self) -> Maybe:
-        return self.puzzles.labels == self.feasible, self.puzzles.has_label & self.decided
+    def __init__(self, puzzles: Puzzles, spec: VerifySpec) -> None:
+        self.puzzles, self.spec = puzzles, spec
+        self.solved = solve_puzzles(puzzles, spec.verify)
+        self.answers = self.solved.answers
 
     @property
     def ran_out(self) -> Flags:
-        return self.answers.ran_out | (self.reasons is not None and self.reasons.ran_out)
+        """Which puzzles a larger budget might have answered more fully."""
+        if not self.spec.verify.explain:
+            return self.answers.ran_out
+        return self.answers.ran_out | self.reasons.ran_out | self._explanations.ran_out
 
+    def if_decided(self, values: NDArray[Any]) -> Scalars:
+        """Return the values, null where the verdict is unknown."""
+        return Scalars(values, self.solved.decided)
 
-def investigate(puzzles: Puzzles, verify_config: VerifyConfig) -> Findings:
-    effort = Effort(verify_config.examples, verify_config.count, verify_config.budget_seconds)
-    if verify_config.explain:
-        findings = Findings(puzzles, *explain(puzzles.rules, puzzles.histories, effort))
-    else:
-        findings = Findings(puzzles, solve(puzzles.rules, puzzles.histories, effort), None)
-    fits, has_secret = findings.secret_ok
-    if has_secret.any() and (fits & has_secret & findings.decided & ~findings.feasible).any():
-        raise RunError("a puzzle whose secret fits was found infeasible, which is a bug in mmpipe")
-    return findings
+    def turns(self, flags: Flags, known: Flags) -> Lists | None:
+        """Return the numbers of the flagged turns, null for a puzzle that is not `known`."""
+        return turn_numbers(flags, self.puzzles.histories.starts, known)
+
+    @property
+    def verdicts(self) -> Categories:
+        decided, feasible = self.solved.decided, self.solved.feasible
+        return Categories(_VERDICTS, decided.view(np.int8) + feasible.view(np.int8))
+
+    @property
+    def unique(self) -> Scalars:
+        counts, exact = self.answers.counts, self.answers.exact
+        return Scalars(exact & (counts == 1), exact | (counts > 1))
+
+    @property
+    def examples(self) -> Lists:
+        return Lists(Codes(self.puzzles.rules, self.answers.examples), self.answers.example_starts)
+
+    @property
+    def secret_ok(self) -> Scalars:
+        return Scalars(self.solved.secret_fits, self.puzzles.has_secret)
+
+    @property
+    def expected_ok(self) -> Scalars:
+        puzzles, solved = self.puzzles, self.solved
+        return Scalars(puzzles.labels == solved.feasible, puzzles.has_label & solved.decided)
+
+    @property
+    def history(self) -> Turns:
+        return Turns(self.puzzles.rules, self.puzzles.histories)
+
+    @property
+    def secret(self) -> Codes | None:
+        puzzles, has_secret = self.puzzles, self.puzzles.has_secret
+        return Codes(puzzles.rules, puzzles.secrets, has_secret) if has_secret.any() else None
+
+    @property
+    def rules_json(self) -> Categories:
+        return Categories([self.puzzles.rules.json], np.zeros(len(self.puzzles), np.int32))
+
+    @property
+    def reasons(self) -> Reasons:
+        assert self.solved.reasons is not None, "only a run with `explain` has reasons"
+        return self.solved.reasons
+
+    @property
+    def remaining(self) -> Lists:
+        counts = self.reasons.remaining
+        return Lists(Scalars(counts, counts >= 0), self.puzzles.histories.starts)
+
+    @property
+    def explanation(self) -> Categories:
+        sentences = self._explanations.sentences
+        indices = np.full(len(self.puzzles), -1, np.int32)
+        indices[list(sentences)] = np.arange(len(sentences))
+        return Categories(list(sentences.values()), indices)
+
+    @cached_property
+    def _explanations(self) -> Explanations:
+        return Explanations(self.solved, self.reasons, self.spec.verify.budget_seconds)

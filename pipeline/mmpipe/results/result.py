@@ -1,14 +1,15 @@
-"""The result of one record, as users get it."""
+"""The result of one record. Each field defines a column: its type, meaning and computation."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from mmpipe.config.spec import VerifySpec
 from mmpipe.game.faults import ErrorCode
+from mmpipe.results.column import Column, columns_of
 
 Verdict = Literal["feasible", "infeasible", "invalid", "unknown"]
-
-EXPLAIN_COLUMNS = ("remaining", "conflict", "suspects", "redundant", "wrong_turns", "explanation")
+Int16 = Annotated[int, "int16"]
 
 
 class Turn(BaseModel):
@@ -19,10 +20,14 @@ class Turn(BaseModel):
     guess: str
     marks: str | None = None
     """For each position: G exact, Y misplaced, - absent."""
-    exact: int | None = None
-    misplaced: int | None = None
-    common: int | None = None
+    exact: Int16 | None = None
+    misplaced: Int16 | None = None
+    common: Int16 | None = None
     """Exact and misplaced together, in a game that gives only their sum."""
+
+
+def _explained(spec: VerifySpec) -> bool:
+    return spec.verify.explain
 
 
 class Result(BaseModel):
@@ -30,44 +35,76 @@ class Result(BaseModel):
 
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
 
-    id: str | None = None
-    source: str | None = None
+    id: str | None = Column(batch=lambda b: b.ids).field()
+    """As given. A whole number has no decimal point."""
+    source: str | None = Column(batch=lambda b: b.sources(), categorical=True).field()
     """The file, relative to the input's root."""
-    row: int | None = None
+    row: int | None = Column(batch=lambda b: b.row_numbers()).field()
     """The record's place in its file, from 1; for JSONL, its line."""
-    verdict: Verdict
-    count: int | None = None
+    verdict: Verdict = Column(
+        valid=lambda f: f.verdicts, invalid=lambda _: "invalid", categorical=True
+    ).field(...)
+    """`unknown`: the budget ran out with no code and no proof."""
+    count: int | None = Column(valid=lambda f: f.if_decided(f.answers.counts)).field()
     """Consistent codes; null when invalid or unknown."""
-    count_exact: bool | None = None
+    count_exact: bool | None = Column(valid=lambda f: f.if_decided(f.answers.exact)).field()
     """False when `count` is a lower bound; null when there is no count."""
-    unique: bool | None = None
+    unique: bool | None = Column(valid=lambda f: f.unique).field()
     """Exactly one code fits; null if not established."""
-    examples: list[str] | None = None
+    examples: list[str] | None = Column(valid=lambda f: f.examples).field()
     """The first consistent codes in alphabet order; past 10^8 codes, any. Null when invalid."""
-    secret_ok: bool | None = None
+    secret_ok: bool | None = Column(valid=lambda f: f.secret_ok).field()
     """The given secret fits every turn; null without one."""
-    expected_ok: bool | None = None
+    expected_ok: bool | None = Column(valid=lambda f: f.expected_ok).field()
     """The verdict equals `expected`; null without one, or without a verdict to compare."""
-    error_code: ErrorCode | None = None
-    error: str | None = None
+    error_code: ErrorCode | None = Column(invalid=lambda r: r.code, categorical=True).field()
+    """When invalid: a stable name for the kind of fault."""
+    error: str | None = Column(invalid=lambda r: r.message).field()
     """When invalid: the turn, field and cause."""
-    record: str | None = None
+    record: str | None = Column(invalid=lambda r: r.text).field()
     """When invalid: the record as it came, cut at the size limit."""
-    history: list[Turn] | None = None
-    secret: str | None = None
-    rules: str | None = None
+    history: list[Turn] | None = Column(
+        valid=lambda f: f.history, invalid=lambda r: r.history
+    ).field()
+    """The turns in plain form."""
+    secret: str | None = Column(valid=lambda f: f.secret, invalid=lambda r: r.secret).field()
+    """The secret in plain form."""
+    rules: str | None = Column(
+        valid=lambda f: f.rules_json, invalid=lambda r: r.rules_json, categorical=True
+    ).field()
     """The rules as JSON text, less `codes`."""
-    extra: dict[str, str | None] | None = None
+    extra: dict[str, str | None] | None = Column(
+        batch=lambda b: b.kept_fields(), when=lambda spec: spec.keep
+    ).field()
     """With `output.keep`: each kept field as text."""
-    remaining: list[int | None] | None = None
+
+    remaining: list[int | None] | None = Column(
+        valid=lambda f: f.remaining, when=_explained
+    ).field()
     """With `explain`: consistent codes after each turn."""
-    conflict: list[int] | None = None
+    conflict: list[Int16] | None = Column(
+        valid=lambda f: f.turns(f.reasons.conflict, f.reasons.conflict_known), when=_explained
+    ).field()
     """With `explain`, when infeasible: turns that contradict each other, none to spare."""
-    suspects: list[int] | None = None
+    suspects: list[Int16] | None = Column(
+        valid=lambda f: f.turns(f.reasons.suspects, f.reasons.suspects_known), when=_explained
+    ).field()
     """With `explain`, when infeasible: each turn whose removal alone makes it feasible."""
-    redundant: list[int] | None = None
+    redundant: list[Int16] | None = Column(
+        valid=lambda f: f.turns(f.reasons.redundant, f.reasons.redundant_known), when=_explained
+    ).field()
     """With `explain`, when feasible: each turn whose removal alone leaves the count as it is."""
-    wrong_turns: list[int] | None = None
+    wrong_turns: list[Int16] | None = Column(
+        valid=lambda f: f.turns(f.solved.wrong_turns, f.puzzles.has_secret), when=_explained
+    ).field()
     """With `explain`: turns that the given secret contradicts."""
-    explanation: str | None = None
+    explanation: str | None = Column(valid=lambda f: f.explanation, when=_explained).field()
     """With `explain`, for a puzzle with a fault: the turn, its feedback and what would fit."""
+
+
+COLUMNS = columns_of(Result)
+
+
+def columns_for(spec: VerifySpec) -> dict[str, Column]:
+    """Return the columns that a run with these settings has, in order."""
+    return {name: column for name, column in COLUMNS.items() if column.when(spec)}

@@ -1,46 +1,48 @@
-"""The columns of a result table, and their types."""
+"""The Arrow types of a result table, derived from the annotations of `Result`."""
+
+from functools import lru_cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import pyarrow as pa
+from pydantic import BaseModel
 
 from mmpipe.config.spec import VerifySpec
+from mmpipe.results.result import Result, Turn, columns_for
 
-TURN = pa.struct(
-    {
-        "guess": pa.string(),
-        "marks": pa.string(),
-        "exact": pa.int16(),
-        "misplaced": pa.int16(),
-        "common": pa.int16(),
-    }
-)
-_ALWAYS = {
-    "id": pa.string(),
-    "source": pa.string(),
-    "row": pa.int64(),
-    "verdict": pa.string(),
-    "count": pa.int64(),
-    "count_exact": pa.bool_(),
-    "unique": pa.bool_(),
-    "examples": pa.list_(pa.string()),
-    "secret_ok": pa.bool_(),
-    "expected_ok": pa.bool_(),
-    "error_code": pa.string(),
-    "error": pa.string(),
-    "record": pa.string(),
-    "history": pa.list_(TURN),
-    "secret": pa.string(),
-    "rules": pa.string(),
-}
-_EXPLAINED = {
-    "remaining": pa.list_(pa.int64()),
-    "conflict": pa.list_(pa.int16()),
-    "suspects": pa.list_(pa.int16()),
-    "redundant": pa.list_(pa.int16()),
-    "wrong_turns": pa.list_(pa.int16()),
-    "explanation": pa.string(),
-}
+_SCALARS = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 
 
 def result_schema(spec: VerifySpec) -> pa.Schema:
-    extra = {"extra": pa.struct(dict.fromkeys(spec.keep, pa.string()))} if spec.keep else {}
-    return pa.schema(_ALWAYS | extra | (_EXPLAINED if spec.verify.explain else {}))
+    """Return the columns that a run with these settings writes."""
+    types = _field_types(Result, spec.keep)
+    return pa.schema((name, types[name]) for name in columns_for(spec))
+
+
+@lru_cache(maxsize=64)
+def _field_types(model: type[BaseModel], keys: tuple[str, ...] = ()) -> dict[str, pa.DataType]:
+    return {name: _arrow_type(info.annotation, keys) for name, info in model.model_fields.items()}
+
+
+def _arrow_type(annotation: Any, keys: tuple[str, ...] = ()) -> pa.DataType:
+    """Return the Arrow type of an annotation. A dict is a struct of texts with these keys.
+
+    >>> print(_arrow_type(list[Annotated[int, "int16"]] | None))
+    list<item: int16>
+    """
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin in (Union, UnionType):
+        (inner,) = (argument for argument in arguments if argument is not NoneType)
+        return _arrow_type(inner, keys)
+    if origin is Annotated:
+        return pa.type_for_alias(arguments[1])
+    if origin is list:
+        return pa.list_(_arrow_type(arguments[0]))
+    if origin is dict:
+        return pa.struct(dict.fromkeys(keys, pa.string()))
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return pa.struct(_field_types(annotation))
+    return _SCALARS.get(annotation, pa.string())
+
+
+TURN = _arrow_type(Turn)

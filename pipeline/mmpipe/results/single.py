@@ -1,55 +1,32 @@
-"""One record's result, without Arrow: for `mmpipe.verify` and `mmpipe check`."""
+"""The result of one record, without Arrow: for `mmpipe.verify` and `mmpipe check`."""
 
-from typing import Any
-
-import numpy as np
-
-from mmpipe.config.verify import VerifyConfig
-from mmpipe.engine.batch import Flags
+from mmpipe.config.spec import VerifySpec
+from mmpipe.game.faults import Invalid
 from mmpipe.game.record import Record
-from mmpipe.game.turns import plain_turn
-from mmpipe.results.explanations import Explanations
-from mmpipe.results.findings import VERDICTS, Maybe, investigate
-from mmpipe.results.result import Result
-from mmpipe.validate.puzzles import Collector
+from mmpipe.results.rejections import Rejection
+from mmpipe.results.result import COLUMNS, Result, columns_for
 
 
-def verify_record(record: Record, verify_config: VerifyConfig) -> Result:
-    rules = record.rules
-    collector = Collector(rules)
+def verify_record(record: Record, spec: VerifySpec) -> Result:
+    """Solve a valid record."""
+    # Imported here, so that an invalid record does not wait for numba.
+    from mmpipe.results.findings import Findings
+    from mmpipe.results.values import to_python
+    from mmpipe.validate.puzzles import Collector
+
+    collector = Collector(record.rules)
     collector.add(0, record)
-    findings = investigate(collector.puzzles(), verify_config)
-    answers, decided = findings.answers, findings.decided[0]
-    columns: dict[str, Any] = {
-        "id": record.id,
-        "verdict": VERDICTS[findings.verdicts[0]],
-        "count": int(answers.counts[0]) if decided else None,
-        "count_exact": bool(answers.exact[0]) if decided else None,
-        "unique": _maybe(findings.unique),
-        "examples": [rules.format_code(code) for code in answers.codes(0)],
-        "secret_ok": _maybe(findings.secret_ok),
-        "expected_ok": _maybe(findings.expected_ok),
-        "history": [plain_turn(rules, guess, score) for guess, score in record.history],
-        "secret": record.secret and rules.format_code(record.secret),
-        "rules": rules.json,
+    findings = Findings(collector.puzzles(), spec)
+    row = {
+        name: to_python(values)[0]
+        for name, column in columns_for(spec).items()
+        if column.valid and (values := column.valid(findings)) is not None
     }
-    if (reasons := findings.reasons) is not None:
-        sentences = Explanations(findings, reasons, verify_config.budget_seconds).sentences
-        columns |= {
-            "remaining": [count if count >= 0 else None for count in reasons.remaining.tolist()],
-            "conflict": _turns(reasons.conflict, reasons.conflict_known),
-            "suspects": _turns(reasons.suspects, reasons.suspects_known),
-            "redundant": _turns(reasons.redundant, reasons.redundant_known),
-            "wrong_turns": _turns(findings.wrong_turns, findings.puzzles.has_secret),
-            "explanation": sentences.get(0),
-        }
-    return Result(**columns)
+    return Result(id=record.id, **row)
 
 
-def _maybe(maybe: Maybe) -> bool | None:
-    value, known = maybe
-    return bool(value[0]) if known[0] else None
-
-
-def _turns(flags: Flags, known: Flags) -> list[int] | None:
-    return [int(turn) + 1 for turn in np.flatnonzero(flags)] if known[0] else None
+def invalid_result(fault: Invalid, text: str) -> Result:
+    """Return the result of a record that has this fault, and came as this text."""
+    rejection = Rejection(fault, text)
+    row = {name: column.invalid(rejection) for name, column in COLUMNS.items() if column.invalid}
+    return Result.model_validate(row)

@@ -1,4 +1,4 @@
-"""Tables out, as Parquet or JSON lines."""
+"""Write tables as Parquet or JSON lines."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -11,13 +11,15 @@ from mmpipe.columnar.arrays import bytes_of, structs
 from mmpipe.columnar.to_json import json_text
 from mmpipe.config.output import OutputFormat
 from mmpipe.config.spec import VerifySpec
+from mmpipe.results.result import COLUMNS
 from mmpipe.results.schema import TURN, result_schema
 
 Write = Callable[[pa.Table], None]
 
 _TEXT_BYTES = 1 << 20  # of Arrow data turned into text at once: it stays in the cache
+_CATEGORICAL = {name for name, column in COLUMNS.items() if column.categorical}
 _FILTERED_ON = ["source", "row", "verdict", "count", "error_code"]  # statistics cost time
-_FEW_VALUES = ["source", "verdict", "count", "error_code", "rules", "examples.list.element"]
+_FEW_VALUES = [*sorted(_CATEGORICAL), "count", "examples.list.element"]
 _FEW_VALUES += [f"history.list.element.{field}" for field in TURN.names]
 
 
@@ -29,12 +31,12 @@ def result_writer(
 
 @contextmanager
 def table_writer(format: OutputFormat, sink: IO[bytes], schema: pa.Schema) -> Iterator[Write]:
-    """Leaves the sink open. A string column of a table may be dictionary-encoded."""
+    """Yield a function that writes a table, whose texts may be dictionary-encoded, to the sink."""
     if format == "jsonl":
         yield lambda table: _write_lines(table, sink)
         return
     coded = pa.dictionary(pa.int32(), pa.string())
-    for name in {"source", "rules"}.intersection(schema.names):
+    for name in _CATEGORICAL.intersection(schema.names):
         schema = schema.set(schema.get_field_index(name), pa.field(name, coded))
     with pq.ParquetWriter(
         sink,
