@@ -115,9 +115,9 @@ def test_printing(rules, told, text):
 
 @settings(max_examples=300)
 @given(st.sampled_from(EVERY), st.randoms())
-def test_what_is_printed_reads_back(rules, dice):
+def test_what_is_printed_reads_back(rules, rng):
     game = load_rules(rules)
-    secret, guess = (dice.choices(game.alphabet[:5], k=game.length) for _ in range(2))
+    secret, guess = (rng.choices(game.alphabet[:5], k=game.length) for _ in range(2))
     told = score(game, secret, guess)
     assert read(rules, format_score(game, told), guess) == told
 

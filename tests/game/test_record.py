@@ -108,7 +108,7 @@ def outcome(turns, rules):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_reading_by_columns_equals_reading_turn_by_turn(seed, monkeypatch):
-    dice = random.Random(seed)
+    rng = random.Random(seed)
     rules = load_rules({"preset": "mastermind", "feedback": ["pegs", "exact"][seed % 2]})
     shapes = [
         lambda guess, *score: [guess, *score],
@@ -117,7 +117,7 @@ def test_reading_by_columns_equals_reading_turn_by_turn(seed, monkeypatch):
     ]
 
     def mostly(value, *others):
-        return value if dice.random() < 0.9 else dice.choice(others)
+        return value if rng.random() < 0.9 else rng.choice(others)
 
     def turn(shape):
         guess = mostly("ABCD", "abcd", "ABC", "ABCDE", "ABCé", "AB D", None, 7, list("ABCD"))
@@ -125,8 +125,8 @@ def test_reading_by_columns_equals_reading_turn_by_turn(seed, monkeypatch):
         score = [mostly(1, "2", 2.0, True, None, -1, "ox", "", [1]) for _ in range(width)]
         return mostly(shape, *shapes)(guess, *score)
 
-    cases = [[turn(shape) for _ in range(dice.randrange(4))] for shape in shapes * 300]
+    cases = [[turn(shape) for _ in range(rng.randrange(4))] for shape in shapes * 300]
     quick = [outcome(turns, rules) for turns in cases]
-    assert sum(history._plain_history(turns, rules) is not None for turns in cases) > 200
-    monkeypatch.setattr(history, "_plain_history", lambda *_: None)
+    assert sum(history._uniform_history(turns, rules) is not None for turns in cases) > 200
+    monkeypatch.setattr(history, "_uniform_history", lambda *_: None)
     assert [outcome(turns, rules) for turns in cases] == quick

@@ -1,4 +1,4 @@
-"""The screen may pass a row only if the model reads it the same way."""
+"""Vectorised validation may accept a row only if the model reads it the same way."""
 
 import io
 import random
@@ -41,76 +41,96 @@ FIELDS = [
 ]
 
 
-def messy_records(dice, rules):
-    """Records of one random style, with one value in thirty spoilt within its type."""
+def messy_records(rng, rules):
+    """Records of one random style, with one value in thirty corrupted within its type."""
     names = {
-        field: dice.choice(ALIASES.get(field, [field])) for field in SCORE_FIELDS[rules.feedback]
+        field: rng.choice(ALIASES.get(field, [field])) for field in SCORE_FIELDS[rules.feedback]
     }
-    style = dice.choice(["numbers", "numbers", "floats", "text", "nested"])
-    as_code = dice.choice([rules.separator.join, rules.separator.join, " ".join, list])
-    own_rules, labels = dice.choice(OWN_RULES), dice.choice([[True, False], ["feasible", "x"]])
-    ids = dice.choice([["a", "é\n", "", "2024-01-02"], [0, -5, 10**17], [1.0, 2.5]])
+    style = rng.choice(["numbers", "numbers", "floats", "text", "nested"])
+    as_code = rng.choice([rules.separator.join, rules.separator.join, " ".join, list])
+    own_rules, labels = rng.choice(OWN_RULES), rng.choice([[True, False], ["feasible", "x"]])
+    ids = rng.choice([["a", "é\n", "", "2024-01-02"], [0, -5, 10**17], [1.0, 2.5]])
 
-    def spoilt(value, *others):
-        return dice.choice([None, *others]) if dice.random() < 1 / 30 else value
+    def corrupted(value, *others):
+        return rng.choice([None, *others]) if rng.random() < 1 / 30 else value
 
     def code():
-        return bytes(dice.sample(range(rules.symbols), 4)) if dice.random() < 0.9 else bytes(4)
+        return bytes(rng.sample(range(rules.symbols), 4)) if rng.random() < 0.9 else bytes(4)
 
     def written(code):
         symbols = [rules.alphabet[symbol] for symbol in code]
         wrong = symbols[1:], [*symbols[1:], "?"], [s.swapcase() for s in symbols], symbols * 2
-        return spoilt(as_code(symbols), *map(as_code, wrong))
+        return corrupted(as_code(symbols), *map(as_code, wrong))
 
     def turn(secret):
-        guess = secret if dice.random() < 0.2 else code()
+        guess = secret if rng.random() < 0.2 else code()
         told = score(rules, secret, guess)
         if style == "text":
-            fields = {"feedback": spoilt(format_score(rules, told), "?", "", "9", "ooooo")}
+            fields = {"feedback": corrupted(format_score(rules, told), "?", "", "9", "ooooo")}
         elif rules.feedback == "positional":
-            fields = {"marks": spoilt(format_marks(told), "GG", "gy--", "????")}
+            fields = {"marks": corrupted(format_marks(told), "GG", "gy--", "????")}
         else:
             kind = float if style == "floats" else int
-            numbers = [spoilt(kind(n), *map(kind, (-1, 4, 5, 256, 257, 2**40))) for n in told]
+            numbers = [corrupted(kind(n), *map(kind, (-1, 4, 5, 256, 257, 2**40))) for n in told]
             fields = dict(zip(names.values(), numbers, strict=True))
-        fields = {"feedback": spoilt(fields)} if style == "nested" else fields
-        return spoilt(
-            {"guess": written(guess), **fields, "common": fields.get("common", spoilt(None, 1))}
+        fields = {"feedback": corrupted(fields)} if style == "nested" else fields
+        return corrupted(
+            {"guess": written(guess), **fields, "common": fields.get("common", corrupted(None, 1))}
         )
 
     for _ in range(150):
         secret = code()
-        history = spoilt([turn(secret) for _ in range(dice.randrange(4))])
+        history = corrupted([turn(secret) for _ in range(rng.randrange(4))])
         yield {
-            "id": spoilt(dice.choice(ids)),
+            "id": corrupted(rng.choice(ids)),
             "history": history,
             "secret": written(secret),
-            "expected": dice.choice([None, None, labels[0], spoilt(labels[0], labels[1])]),
-            "rules": dice.choice(own_rules),
-            "size": spoilt(4, 3),
-            "game": spoilt({"turns": history, "answer": written(secret)}),
+            "expected": rng.choice([None, None, labels[0], corrupted(labels[0], labels[1])]),
+            "rules": rng.choice(own_rules),
+            "size": corrupted(4, 3),
+            "game": corrupted({"turns": history, "answer": written(secret)}),
         }
 
 
+@pytest.fixture
+def accepted(monkeypatch):
+    """The sizes of the groups of rows that vectorised validation has accepted."""
+    sizes, real = [], validation.validate_columns
+
+    def spy(*arguments):
+        groups = list(real(*arguments))
+        sizes.extend(map(len, groups))
+        return groups
+
+    monkeypatch.setattr(validation, "validate_columns", spy)
+    return sizes
+
+
+def valid(rows):
+    return sum(row["verdict"] != "invalid" for row in rows)
+
+
 @pytest.mark.parametrize("seed", range(60))
-def test_the_screen_equals_the_model(seed):
-    dice, rules = random.Random(seed), RULES[seed % len(RULES)]
-    records = list(messy_records(dice, load_rules(rules)))
+def test_the_fast_path_equals_the_model(seed, accepted):
+    rng, rules = random.Random(seed), RULES[seed % len(RULES)]
+    records = list(messy_records(rng, load_rules(rules)))
     settings = {
         "rules": rules,
-        "fields": dice.choice(FIELDS) if seed % 5 == 0 else {},
-        "drop_winning_turn": dice.random() < 0.3,
+        "fields": rng.choice(FIELDS) if seed % 5 == 0 else {},
+        "drop_winning_turn": rng.random() < 0.3,
         "keep": ["size", "game.answer", "expected"],
     }
     parquet = io.BytesIO()
     pq.write_table(pa.Table.from_pylist(records), parquet)
     for data, name in (lines(records * 2), "a.jsonl"), (parquet.getvalue(), "a.parquet"):
         slow = results(data, name, verify={"validation": "every-row"}, **settings)
+        accepted.clear()
         assert results(data, name, **settings) == slow
+    assert sum(accepted) == valid(slow)  # of the Parquet file
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_the_screen_passes_every_valid_row_of_such_tables(seed, monkeypatch):
+def test_the_fast_path_accepts_every_valid_row_of_such_tables(seed, monkeypatch):
     rules = RULES[seed % len(RULES)]
     table = pa.Table.from_pylist(list(messy_records(random.Random(seed), load_rules(rules))))
     by_model, real = [], validation._by_model
@@ -121,18 +141,19 @@ def test_the_screen_passes_every_valid_row_of_such_tables(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_the_screen_equals_the_model_on_turns_found_in_text(seed):
-    dice = random.Random(seed)
+def test_the_fast_path_equals_the_model_on_turns_found_in_text(seed, accepted):
+    rng = random.Random(seed)
     pattern = [
         r"(?P<guess>\w+): (?P<exact>\d+)S( (?P<misplaced>\d)B)?",
         r"(?P<guess>\w*): (?P<black>\S*)S (?P<white>\S)",
     ][seed % 2]
     turns = ["AABB: 1S 0B", "cdef: 0S 2B", "ABCD: 4S 0B"] * 5 + ["AB: 1S 1B", "FFFF: 9S", "é", " "]
-    texts = [", ".join(dice.choices(turns, k=dice.randrange(4))) for _ in range(300)]
-    data = lines({"history": dice.choice([text] * 20 + [None])} for text in texts)
+    texts = [", ".join(rng.choices(turns, k=rng.randrange(4))) for _ in range(300)]
+    data = lines({"history": rng.choice([text] * 20 + [None])} for text in texts)
     settings = {"pattern": pattern, "empty_ok": seed % 3 == 0, "drop_winning_turn": seed > 5}
     slow = results(data, verify={"validation": "every-row"}, **settings)
     assert results(data, **settings) == slow
+    assert sum(accepted) > valid(slow) / 2
     assert {"feasible", "invalid"} <= {row["verdict"] for row in slow}
 
 

@@ -1,4 +1,4 @@
-"""Codes as people write them: `ADFE`, `a d f e`, `[red, blue]`, `1 12 11`, or a number."""
+"""Parse codes as people write them: `ADFE`, `a d f e`, `[red, blue]`, `1 12 11`, or a number."""
 
 import re
 import unicodedata
@@ -11,11 +11,11 @@ from mmpipe.parsing.values import counted, shown, to_int
 
 _PUNCTUATION = ",;[]()'\""
 _LONGEST_TEXT = 1 << 16
-_SAVED_FLOAT = re.compile(r"([0-9]{1,15})\.0+")  # a data frame's column with a gap in it
+_SAVED_FLOAT = re.compile(r"([0-9]{1,15})\.0+")  # pandas saves integers so, if one is missing
 
 
 def read_guess(written: object, rules: Rules, pad_zeros: bool = False) -> Code:
-    """Raises Invalid."""
+    """Parse a guess, which under `strict_guesses` must be a legal secret. Raises Invalid."""
     try:
         guess = read_code(written, rules, pad_zeros)
     except ValueError as error:
@@ -26,7 +26,7 @@ def read_guess(written: object, rules: Rules, pad_zeros: bool = False) -> Code:
 
 
 def read_secret(written: object, rules: Rules, pad_zeros: bool = False) -> Code:
-    """Raises Invalid."""
+    """Parse a secret and check that the rules allow it. Raises Invalid."""
     try:
         secret = read_code(written, rules, pad_zeros)
         if objection := rules.objection(secret):
@@ -37,7 +37,10 @@ def read_secret(written: object, rules: Rules, pad_zeros: bool = False) -> Code:
 
 
 def read_code(written: object, rules: Rules, pad_zeros: bool = False) -> Code:
-    """Raises ValueError with the rest of a sentence that begins with the written code."""
+    """Parse a code from text, a list of symbols or a number.
+
+    Raises ValueError, with a message that is worded to follow the quoted code.
+    """
     if isinstance(written, str):
         if len(written) == rules.length and not rules.separator:
             try:
@@ -110,7 +113,7 @@ def _split(text: str, rules: Rules, pad_zeros: bool) -> Sequence[object]:
 
 @lru_cache(maxsize=256)
 def _symbol_pattern(alphabet: tuple[str, ...]) -> re.Pattern[str]:
-    """Finds what stands between separators. Punctuation that a symbol uses is no separator."""
+    """Compile a pattern that matches one symbol. Punctuation that a symbol uses is kept."""
     used = "".join(alphabet)
     separators = re.escape("".join(char for char in _PUNCTUATION if char not in used))
     other = rf"[^\s{separators}]"

@@ -1,4 +1,4 @@
-"""Why a record is invalid."""
+"""The error codes and the exception that say why a record is invalid."""
 
 from enum import StrEnum
 
@@ -17,7 +17,7 @@ class ErrorCode(StrEnum):
 
 
 class Invalid(Exception):
-    """A fault in one record. Not a ValueError, so that it passes through pydantic as it is."""
+    """A fault in one record. It is not a ValueError, which pydantic would catch and rewrap."""
 
     def __init__(self, code: ErrorCode, message: str) -> None:
         super().__init__(code, message)

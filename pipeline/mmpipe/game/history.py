@@ -1,4 +1,4 @@
-"""Histories as people write them: turns as objects or lists, or a map from guess to score."""
+"""Parse a history: a list of turns, each an object or a list, or a map from guess to score."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -15,7 +15,7 @@ from mmpipe.parsing.values import absent, shown, to_int
 
 
 def read_history(written: object, rules: Rules, pad_zeros: bool) -> list[tuple[Code, Score]]:
-    """Scores may still be out of range: the record checks that last."""
+    """Return each turn's guess and score, or raise Invalid. `Record` checks the scores' range."""
     if isinstance(written, Mapping):
         written = [pair for pair in pairs_of(written) if not absent(pair[1])]
     if not isinstance(written, list | tuple):
@@ -26,7 +26,7 @@ def read_history(written: object, rules: Rules, pad_zeros: bool) -> list[tuple[C
     if rules.max_turns is not None and len(written) > rules.max_turns:
         cause = f"{len(written)} turns, but the rules have max_turns: {rules.max_turns}"
         raise Invalid(ErrorCode.BAD_HISTORY, f"history: {cause}")
-    if (plain := _plain_history(written, rules)) is not None:
+    if (plain := _uniform_history(written, rules)) is not None:
         return plain
     history: list[tuple[Code, Score]] = []
     try:
@@ -52,8 +52,8 @@ def _read_turn(turn: object, rules: Rules, pad_zeros: bool) -> tuple[Code, Score
     return guess, read_score(turn, guess, rules)
 
 
-def _plain_history(turns: Sequence[Any], rules: Rules) -> list[tuple[Code, Score]] | None:
-    """The usual history, read a field at a time: turns alike, of a bare guess and its numbers."""
+def _uniform_history(turns: Sequence[Any], rules: Rules) -> list[tuple[Code, Score]] | None:
+    """Parse turns of one shape, each an ASCII guess and its counts, at once; else return None."""
     if rules.strict_guesses or rules.feedback == "positional":
         return None
     try:
@@ -71,22 +71,22 @@ def _plain_history(turns: Sequence[Any], rules: Rules) -> list[tuple[Code, Score
 
 
 def _columns(turns: Sequence[Any], feedback: Feedback) -> Sequence[Sequence[Any]]:
-    """The guesses, then each number of the scores; nothing if the turns are not alike."""
+    """Transpose turns into the guesses and each count. Empty if the turns differ in shape."""
     kinds = set(map(type, turns))
     if kinds <= {list, tuple}:
         columns = list(zip(*turns, strict=True))
         if len(columns) == 2 and set(map(type, columns[1])) <= {list, tuple}:
             columns[1:] = zip(*columns[1], strict=True)
         return columns
-    if kinds != {dict} or (keys := _plain_keys(tuple(turns[0]), feedback)) is None:
+    if kinds != {dict} or (keys := _score_keys(tuple(turns[0]), feedback)) is None:
         return ()
     alike = set(map(len, turns)) == {len(keys) + 1}
     return list(zip(*map(itemgetter("guess", *keys), turns), strict=True)) if alike else ()
 
 
 @lru_cache(maxsize=256)
-def _plain_keys(keys: tuple[object, ...], feedback: Feedback) -> tuple[str, ...] | None:
-    """The keys of the score's numbers, in a turn that has those, a guess, and nothing more."""
+def _score_keys(keys: tuple[object, ...], feedback: Feedback) -> tuple[str, ...] | None:
+    """Return the keys of the counts in score order, if a turn has only those and a guess."""
     by_field = {score_names(feedback).get(str(key)): str(key) for key in keys if key != "guess"}
     fields = SCORE_FIELDS[feedback]
     plain = "guess" in keys and len(keys) == len(fields) + 1 and set(by_field) == set(fields)

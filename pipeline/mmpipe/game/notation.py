@@ -1,7 +1,8 @@
-"""Feedback as text, read and written: `ooxx`, `1A2B`, `B1W2`, `1 bull, 2 cows`, `G-Y--`."""
+"""Parse and format feedback text: `ooxx`, `1A2B`, `B1W2`, `1 bull, 2 cows`, `G-Y--`."""
 
 import re
 from functools import lru_cache
+from typing import assert_never
 
 from mmpipe.game.rules import (
     ABSENT,
@@ -18,7 +19,7 @@ from mmpipe.parsing.values import counted, shown
 
 PLAIN_MARKS = Notation(exact=("G",), misplaced=("Y",), absent=("-",))
 
-# Not for marks: a black square in Wordle means absent.
+# Understood in every game but a positional one, where black often means absent.
 _WORDS = dict.fromkeys(("black", "bull", "strike", "exact"), EXACT) | dict.fromkeys(
     ("white", "cow", "ball", "misplaced"), MISPLACED
 )
@@ -29,53 +30,56 @@ _LONGEST_TEXT = 4096
 _KIND_NAMES = {EXACT: "exact", MISPLACED: "misplaced", ABSENT: "absent"}
 
 
-class _Lexicon:
-    """A notation's tokens, and a pattern that finds them longest first."""
+class _Tokenizer:
+    """Splits feedback text into a notation's tokens and numbers, trying longer tokens first."""
 
     def __init__(self, notation: Notation, with_words: bool) -> None:
         kinds = {EXACT: notation.exact, MISPLACED: notation.misplaced, ABSENT: notation.absent}
         self.kinds = {fold(token): kind for kind, tokens in kinds.items() for token in tokens}
         self.known = ", ".join(f"{'/'.join(t)} {_KIND_NAMES[k]}" for k, t in kinds.items() if t)
         if with_words:
-            # A word that the notation's own tokens can spell is left to them.
-            spelt = re.compile(f"(?:{self._choices()})+")
+            # The notation wins over a built-in word that its own tokens can spell.
+            spelt = re.compile(f"(?:{self._alternatives()})+")
             words = _WORDS | _FILLER_WORDS
             self.kinds |= {word: kind for word, kind in words.items() if not spelt.fullmatch(word)}
         for word, kind in list(self.kinds.items()):
             if len(word) > 2 and word.isalpha() and "s" not in self.kinds:
                 self.kinds = {f"{word}s": kind, f"{word}(s)": kind} | self.kinds
-        self.token = re.compile(self._choices())
-        self.item = re.compile(rf"({self._choices()})|([0-9]+)|([^\W\d_]+|[^{_SEPARATORS}])")
+        self.token = re.compile(self._alternatives())
+        self.item = re.compile(rf"({self._alternatives()})|([0-9]+)|([^\W\d_]+|[^{_SEPARATORS}])")
 
-    def _choices(self) -> str:
+    def _alternatives(self) -> str:
         return "|".join(map(re.escape, sorted(self.kinds, key=len, reverse=True))) or "(?!)"
 
     def read(self, text: str) -> list[tuple[bool, int]]:
-        """Each token as (True, its kind), and each number as (False, its value)."""
+        """Return each token as (True, its kind), and each number as (False, its value)."""
         items = []
         for match in self.item.finditer(fold(text)):
             token, number, stray = match.groups()
             if stray:
-                raise self.stranger(stray)
+                raise self.unknown_token(stray)
             if number or self.kinds[token] != _FILLER:
                 items.append((False, int(number[:30])) if number else (True, self.kinds[token]))
         return items
 
-    def stranger(self, text: str) -> ValueError:
+    def unknown_token(self, text: str) -> ValueError:
         known = f"the notation ({self.known})" if self.known else "any notation"
         return ValueError(f"has {shown(text)}, which is not in {known}; set rules.notation")
 
 
-_lexicon = lru_cache(maxsize=256)(_Lexicon)
+_tokenizer = lru_cache(maxsize=256)(_Tokenizer)
 
 
 def fold(token: str) -> str:
-    """A token without its case or the selector that asks for an emoji's colour form."""
+    """Normalise a token for comparison: lower case, and no emoji variation selector."""
     return token.lower().replace("\ufe0f", "")
 
 
 def read_counts(text: str, rules: Rules) -> dict[str, int]:
-    """The score fields that a text gives. Raises ValueError with the rest of a sentence."""
+    """Parse text such as `1A2B` into counts by score field.
+
+    Raises ValueError, with a message that is worded to follow the quoted text.
+    """
     if len(text) > _LONGEST_TEXT:
         raise ValueError("is far too long for a score")
     return _read_counts(text, rules.notation, SCORE_FIELDS[rules.feedback])
@@ -83,7 +87,7 @@ def read_counts(text: str, rules: Rules) -> dict[str, int]:
 
 @lru_cache(maxsize=4096)
 def _read_counts(text: str, notation: Notation, fields: tuple[str, ...]) -> dict[str, int]:
-    items = _lexicon(notation, with_words=True).read(text)
+    items = _tokenizer(notation, with_words=True).read(text)
     tokens = [value for is_token, value in items if is_token]
     numbers = [value for is_token, value in items if not is_token]
     if not tokens and numbers:
@@ -100,6 +104,7 @@ def _read_counts(text: str, notation: Notation, fields: tuple[str, ...]) -> dict
 
 
 def name_numbers(numbers: list[int], fields: tuple[str, ...]) -> dict[str, int]:
+    """Pair bare numbers with the game's score fields. Raises ValueError."""
     if len(numbers) != len(fields):
         given = counted(len(numbers), "number")
         raise ValueError(f"gives {given}, but a score in this game is {' and '.join(fields)}")
@@ -107,33 +112,35 @@ def name_numbers(numbers: list[int], fields: tuple[str, ...]) -> dict[str, int]:
 
 
 def read_marks(text: str, guess: Code | None, rules: Rules) -> Score:
-    """A mark for each position, alone (`G-Y--`) or after its symbol (`a<red> p<yellow>`)."""
+    """Parse marks, alone (`G-Y--`) or each after its symbol (`a<red> p<yellow>`)."""
     if len(text) > _LONGEST_TEXT:
         raise ValueError("is far too long for a score")
-    lexicon = _lexicon(PLAIN_MARKS if rules.notation == Notation() else rules.notation, False)
+    tokenizer = _tokenizer(PLAIN_MARKS if rules.notation == Notation() else rules.notation, False)
     try:
-        marks = _marks_alone(text, lexicon)
+        marks = _marks_alone(text, tokenizer)
         problem = ValueError(f"has {len(marks)} marks, not {rules.length}")
     except ValueError as error:
         marks, problem = (), error
     if len(marks) == rules.length:
         return marks
-    if guess and (labelled := _marks_after_symbols(fold(text), guess, rules, lexicon)):
+    if guess and (labelled := _marks_after_symbols(fold(text), guess, rules, tokenizer)):
         return labelled
     raise problem
 
 
 @lru_cache(maxsize=4096)
-def _marks_alone(text: str, lexicon: _Lexicon) -> Score:
-    items = lexicon.read(text)
+def _marks_alone(text: str, tokenizer: _Tokenizer) -> Score:
+    items = tokenizer.read(text)
     for number in (value for is_token, value in items if not is_token):
-        raise lexicon.stranger(str(number))
+        raise tokenizer.unknown_token(str(number))
     return tuple(kind for _, kind in items)
 
 
-def _marks_after_symbols(text: str, guess: Code, rules: Rules, lexicon: _Lexicon) -> Score | None:
-    """None unless the text begins as the guess's first symbol, a separator and a word."""
-    gap = re.compile(f"(?:(?!{lexicon.token.pattern})[{_SEPARATORS}])*")
+def _marks_after_symbols(
+    text: str, guess: Code, rules: Rules, tokenizer: _Tokenizer
+) -> Score | None:
+    """Parse `a<red> p<yellow>`, or return None if the text does not begin in that form."""
+    gap = re.compile(f"(?:(?!{tokenizer.token.pattern})[{_SEPARATORS}])*")
     word = re.compile(rf"\w+|[^{_SEPARATORS}]|$")
 
     def skip(pattern: re.Pattern[str], at: int) -> int:
@@ -148,11 +155,11 @@ def _marks_after_symbols(text: str, guess: Code, rules: Rules, lexicon: _Lexicon
             raise ValueError(f"does not spell the guess: symbol {len(marks) + 1} is not {symbol!r}")
         after = at + len(symbol)
         at = skip(gap, after)
-        if (token := lexicon.token.match(text, at)) is None:
+        if (token := tokenizer.token.match(text, at)) is None:
             if not marks and at == after:
                 return None
-            raise lexicon.stranger(text[at : skip(word, at)])
-        marks.append(lexicon.kinds[token[0]])
+            raise tokenizer.unknown_token(text[at : skip(word, at)])
+        marks.append(tokenizer.kinds[token[0]])
         at = skip(gap, token.end())
     if at < len(text):
         raise ValueError(f"goes on after its {rules.length} marks")
@@ -160,16 +167,30 @@ def _marks_after_symbols(text: str, guess: Code, rules: Rules, lexicon: _Lexicon
 
 
 def format_score(rules: Rules, score: Score) -> str:
-    """A score in the rules' notation, in a form that reads back as the same score."""
-    notation = rules.notation
-    if rules.feedback == "positional":
-        if not (notation.exact and notation.misplaced and notation.absent):
-            return format_marks(score)
-        tokens = (notation.absent[0], notation.misplaced[0], notation.exact[0])
-        return (" " * (max(map(len, tokens)) > 1)).join([tokens[mark] for mark in score])
-    if rules.feedback != "pegs" or not (notation.exact and notation.misplaced):
-        return ",".join(map(str, score))
-    (exact, misplaced), first, second = score, notation.exact[0], notation.misplaced[0]
+    """Write a score in the rules' notation, in a form that parses back to the same score."""
+    match rules.feedback:
+        case "positional":
+            return _format_tiles(rules.notation, score)
+        case "pegs":
+            return _format_pegs(rules.notation, *score)
+        case "exact" | "common":
+            return str(score[0])
+        case _:
+            assert_never(rules.feedback)
+
+
+def _format_tiles(notation: Notation, score: Score) -> str:
+    if not (notation.exact and notation.misplaced and notation.absent):
+        return format_marks(score)
+    tokens = (notation.absent[0], notation.misplaced[0], notation.exact[0])
+    separator = " " if max(map(len, tokens)) > 1 else ""
+    return separator.join([tokens[mark] for mark in score])
+
+
+def _format_pegs(notation: Notation, exact: int, misplaced: int) -> str:
+    if not (notation.exact and notation.misplaced):
+        return f"{exact},{misplaced}"
+    first, second = notation.exact[0], notation.misplaced[0]
     if {fold(first), fold(second)} == {"o", "x"} or first.isdigit() or second.isdigit():
         return first * exact + second * misplaced
     if len(first) == len(second) == 1:
@@ -178,13 +199,19 @@ def format_score(rules: Rules, score: Score) -> str:
 
 
 def describe_score(rules: Rules, score: Score) -> str:
-    """A score for a sentence.
+    """Write a score in words, for a message.
 
     >>> describe_score(Rules(4, tuple("ABCDEF")), (2, 1))
     '2 exact, 1 misplaced'
     """
-    if rules.feedback == "positional":
-        return format_marks(score)
-    if rules.feedback == "common":
-        return f"{score[0]} in common"
-    return ", ".join(f"{n} {name}" for n, name in zip(score, SCORE_FIELDS["pegs"], strict=False))
+    match rules.feedback:
+        case "positional":
+            return format_marks(score)
+        case "pegs":
+            return f"{score[0]} exact, {score[1]} misplaced"
+        case "exact":
+            return f"{score[0]} exact"
+        case "common":
+            return f"{score[0]} in common"
+        case _:
+            assert_never(rules.feedback)

@@ -1,4 +1,4 @@
-"""The one definition of a valid record. The columnar screen may only agree with it."""
+"""The pydantic model of a record. Only it rejects records; vectorised validation follows it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from mmpipe.game.history import read_history
 from mmpipe.game.notation import describe_score
 from mmpipe.game.rulebook import RulesSpec, record_rules
 from mmpipe.game.rules import Code, Rules, Score
-from mmpipe.game.scoring import is_win
+from mmpipe.game.scoring import in_range, is_win
 from mmpipe.parsing.json_text import encodable
 from mmpipe.parsing.values import absent, shown, to_int, truth
 
@@ -22,7 +22,7 @@ LABELS = {"feasible": True, "infeasible": False}
 
 @dataclass(frozen=True)
 class Context:
-    """What the run says about how to read its records."""
+    """The run's settings that affect how a record is parsed."""
 
     rules: Rules | None = None
     pad_zeros: bool = False
@@ -30,12 +30,13 @@ class Context:
 
 
 class OutOfRange(Invalid):
-    """A score out of range in an otherwise sound record, which is evidence about its scorer."""
+    """A score out of range. The rest of the record is valid, and is kept for the diagnosis."""
 
     record: "Record"
 
 
 def read_id(written: object) -> str | None:
+    """Return an id as text. Raises Invalid."""
     if isinstance(written, bytes):
         return written.decode(errors="backslashreplace")
     if absent(written):
@@ -48,6 +49,7 @@ def read_id(written: object) -> str | None:
 
 
 def read_label(written: object) -> bool | None:
+    """Return whether the dataset calls a puzzle feasible, if it says. Raises Invalid."""
     if absent(written):
         return None
     label = LABELS.get(written.strip().lower()) if isinstance(written, str) else None
@@ -80,14 +82,14 @@ def _secret(written: object, info: ValidationInfo) -> Code | None:
     return None if absent(written) else read_secret(written, info.data["rules"], pad_zeros)
 
 
-# The shapes that the JSON Schema shows. The validators above decide what they mean.
-WrittenCode = str | int | list[str | int]
+# These types only shape the JSON Schema. The validators above do the parsing.
+CodeSchema = str | int | list[str | int]
 
 
 class WrittenTurn(BaseModel):
     """A guess and its score. The score's fields have other names too, such as black and white."""
 
-    guess: WrittenCode
+    guess: CodeSchema
     exact: int | None = None
     misplaced: int | None = None
     common: int | None = None
@@ -95,8 +97,8 @@ class WrittenTurn(BaseModel):
     feedback: str | int | list[str | int] | dict[str, Any] | None = None
 
 
-WrittenHistory = list[WrittenTurn | list[Any]] | dict[str, Any]
-WrittenLabel = bool | Literal["feasible", "infeasible"] | None
+HistorySchema = list[WrittenTurn | list[Any]] | dict[str, Any]
+LabelSchema = bool | Literal["feasible", "infeasible"] | None
 
 
 def _read_by(reader: Any, shape: Any) -> PlainValidator:
@@ -112,17 +114,15 @@ class Record(BaseModel):
     rules: Annotated[Rules, _read_by(_rules, RulesSpec | str | None)] = Field(
         None, validate_default=True
     )
-    history: Annotated[list[tuple[Code, Score]], _read_by(_history, WrittenHistory)]
-    secret: Annotated[Code | None, _read_by(_secret, WrittenCode | None)] = None
-    expected: Annotated[bool | None, _read_by(read_label, WrittenLabel)] = None
+    history: Annotated[list[tuple[Code, Score]], _read_by(_history, HistorySchema)]
+    secret: Annotated[Code | None, _read_by(_secret, CodeSchema | None)] = None
+    expected: Annotated[bool | None, _read_by(read_label, LabelSchema)] = None
 
     @model_validator(mode="after")
     def _scores_in_range(self) -> Self:
-        rules = self.rules
-        if rules.feedback != "positional":
-            for number, (_, score) in enumerate(self.history, 1):
-                if min(score) < 0 or sum(score) > rules.length:
-                    raise self._out_of_range(number, score)
+        for number, (_, score) in enumerate(self.history, 1):
+            if not in_range(self.rules, score):
+                raise self._out_of_range(number, score)
         return self
 
     def _out_of_range(self, number: int, score: Score) -> OutOfRange:
@@ -138,6 +138,6 @@ class Record(BaseModel):
 def read_record(
     fields: Mapping[str, Any], rules: Rules | None = None, context: Context | None = None
 ) -> Record:
-    """Raises Invalid. A full `context` stands in for `rules`."""
+    """Validate a record's fields under `context`, or else under `rules`. Raises Invalid."""
     given = fields if "history" in fields else {**fields, "history": None}
     return Record.model_validate(given, context=context or Context(rules))

@@ -1,4 +1,4 @@
-"""Rules as users write them: a preset's name, or a mapping that may start from one."""
+"""The presets, and the model of a user's `rules`: a preset's name, or a mapping of keys."""
 
 import string
 import unicodedata
@@ -43,8 +43,8 @@ _LONGEST_NAME = 64
 _LONGEST_TEXT = 1 << 16
 
 
-def _name(written: object) -> str:
-    """A symbol or a token."""
+def _symbol_or_token(written: object) -> str:
+    """Check a symbol or a notation token, and return it as normalised text."""
     if not isinstance(written, str) and (number := to_int(written)) is not None:
         written = shown(number)
     if not isinstance(written, str) or not 0 < len(written) <= _LONGEST_NAME:
@@ -60,7 +60,7 @@ def _alphabet(written: object) -> tuple[str, ...]:
     written = unicodedata.normalize("NFC", written) if isinstance(written, str) else written
     if not 0 < len(written) <= MAX_SYMBOLS:
         raise ValueError(f"has {len(written)} symbols; the limit is 1 to {MAX_SYMBOLS}")
-    symbols = tuple(map(_name, written))
+    symbols = tuple(map(_symbol_or_token, written))
     for at, symbol in enumerate(symbols):
         if "," in symbol or symbol != " ".join(symbol.split()):
             raise ValueError(f"{shown(symbol)} cannot be a symbol: spaces and commas part symbols")
@@ -79,7 +79,7 @@ def _preset(name: str) -> str:
     return name
 
 
-Token = Annotated[str, BeforeValidator(_name, json_schema_input_type=str | int)]
+Token = Annotated[str, BeforeValidator(_symbol_or_token, json_schema_input_type=str | int)]
 Tokens = Annotated[
     tuple[Token, ...], BeforeValidator(listed, json_schema_input_type=list[Token] | Token)
 ]
@@ -132,7 +132,7 @@ class RulesSpec(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _name_alone(cls, given: Any) -> Any:
+    def _from_preset_name(cls, given: Any) -> Any:
         return {"preset": given} if isinstance(given, str) else given
 
     @classmethod
@@ -143,7 +143,7 @@ class RulesSpec(Section):
         return schema
 
     def resolve(self, base: Rules | None = None) -> Rules:
-        """These keys over the preset's, or else over `base`. Raises ValueError. Reads no file."""
+        """Apply these keys to the preset, or else to `base`, except `codes`. Raises ValueError."""
         keys = {key: value for key, value in self if value is not None}
         keys.pop("codes", None)
         start = PRESETS[keys.pop("preset")] if self.preset else base
@@ -152,8 +152,8 @@ class RulesSpec(Section):
         if start is None:
             if missing := [key for key in ("length", "alphabet") if key not in keys]:
                 raise ValueError(f"{' and '.join(missing)} must be given, or a preset")
-            return _playable(Rules(**keys))
-        rules = _playable(replace(start, **keys, words=None, listed=None))
+            return _with_a_code(Rules(**keys))
+        rules = _with_a_code(replace(start, **keys, words=None, listed=None))
         if start.listed is None:
             return rules
         if (rules.length, rules.alphabet) != (start.length, start.alphabet):
@@ -161,7 +161,7 @@ class RulesSpec(Section):
         return with_words(rules, start.listed)
 
 
-def _playable(rules: Rules) -> Rules:
+def _with_a_code(rules: Rules) -> Rules:
     if rules.size == 0:
         cause = "the only symbol is 0" if rules.symbols >= rules.length or rules.repeats else None
         cause = (
@@ -172,7 +172,7 @@ def _playable(rules: Rules) -> Rules:
 
 
 def with_words(rules: Rules, listed: bytes) -> Rules:
-    """Narrow the secrets to a sorted word list, less the words that the other rules forbid."""
+    """Restrict the secrets to the words of a sorted list that the other rules allow."""
     words = listed
     if not rules.repeats or rules.banned_first >= 0:
         each = (listed[at : at + rules.length] for at in range(0, len(listed), rules.length))
@@ -183,7 +183,7 @@ def with_words(rules: Rules, listed: bytes) -> Rules:
 
 
 def record_rules(written: object, base: Rules | None) -> Rules:
-    """The rules of one record, given the run's."""
+    """Resolve a record's `rules` field against the run's rules. Raises Invalid."""
     if written is None:
         if base is None:
             cause = "no rules: the record has none, and none were given (rules, or --rules)"
@@ -191,13 +191,13 @@ def record_rules(written: object, base: Rules | None) -> Rules:
         return base
     if not isinstance(written, str | Mapping):
         raise Invalid(ErrorCode.BAD_RULES, f"rules: {shown(written)} is no preset or mapping")
-    text = written if isinstance(written, str) else dump_json(_once_each(written))
+    text = written if isinstance(written, str) else dump_json(_without_repeated_keys(written))
     if len(text) > _LONGEST_TEXT:
         raise Invalid(ErrorCode.BAD_RULES, f"rules: longer than {_LONGEST_TEXT:,} characters")
     return _rules_from_text(text, base)
 
 
-def _once_each(written: object) -> object:
+def _without_repeated_keys(written: object) -> object:
     nested = written.values() if isinstance(written, Mapping) else ()
     for mapping in (written, *nested):
         if isinstance(mapping, Repeats):
@@ -209,7 +209,9 @@ def _once_each(written: object) -> object:
 def _rules_from_text(text: str, base: Rules | None) -> Rules:
     try:
         text = text.strip()
-        spec = RulesSpec.model_validate(_once_each(load_cell(text)) if text[:1] == "{" else text)
+        spec = RulesSpec.model_validate(
+            _without_repeated_keys(load_cell(text)) if text[:1] == "{" else text
+        )
         if spec.codes is not None:
             raise ValueError("codes names a file, which only a config may do")
         return spec.resolve(base)

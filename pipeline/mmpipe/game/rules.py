@@ -1,11 +1,11 @@
-"""The rules of one game, complete and checked. `rulebook` makes them from what users write."""
+"""The rules of one game, complete and checked. `rulebook` builds them from a user's settings."""
 
 import json
 import math
 from bisect import bisect_left
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, assert_never
 
 MAX_LENGTH = 64
 MAX_SYMBOLS = 255
@@ -15,7 +15,7 @@ NO_SYMBOL = MAX_SYMBOLS
 Feedback = Literal["pegs", "exact", "common", "positional"]
 Scoring = Literal["standard", "anywhere"]
 
-#: A symbol's number at each position. Codes sort in alphabet order.
+#: The alphabet index of the symbol at each position, so that codes sort in alphabet order.
 Code = bytes
 
 #: (exact, misplaced), (exact,), (common,) or a mark for each position, by kind of feedback.
@@ -44,27 +44,30 @@ class Notation:
 
 @dataclass(frozen=True)
 class Rules:
+    """Which codes can be the secret, and how a guess is scored."""
+
     length: int
     alphabet: tuple[str, ...]
     repeats: bool = True
     leading_zero: bool = True
     feedback: Feedback = "pegs"
     scoring: Scoring = "standard"
-    #: With a word list, the only secrets: legal under the other rules, sorted, end to end.
+    #: With a word list, the allowed secrets: legal under the other rules, sorted and concatenated.
     words: bytes | None = field(default=None, repr=False)
     strict_guesses: bool = False
     max_turns: int | None = None
     notation: Notation = Notation()
-    #: The word list before the other rules narrowed it, for a record that overrides them.
+    #: The word list before the other rules filtered it, for a record that overrides them.
     listed: bytes | None = field(default=None, repr=False)
 
     @cached_property
     def symbols(self) -> int:
+        """The size of the alphabet."""
         return len(self.alphabet)
 
     @cached_property
     def numbers(self) -> dict[str, int]:
-        """Each symbol's number, in either case unless the alphabet tells cases apart."""
+        """Each symbol's index, under both letter cases unless the alphabet is case-sensitive."""
         numbers = {symbol: number for number, symbol in enumerate(self.alphabet)}
         if len({symbol.upper().lower() for symbol in numbers}) < len(numbers):
             return numbers
@@ -73,13 +76,19 @@ class Rules:
 
     @cached_property
     def banned_first(self) -> int:
-        """The symbol that may not begin a secret, or -1."""
+        """The index of the symbol that may not begin a secret, or -1."""
         return -1 if self.leading_zero or "0" not in self.alphabet else self.alphabet.index("0")
 
     @cached_property
     def score_width(self) -> int:
         """How many numbers make a score."""
-        return self.length if self.feedback == "positional" else len(SCORE_FIELDS[self.feedback])
+        match self.feedback:
+            case "positional":
+                return self.length
+            case "pegs" | "exact" | "common":
+                return len(SCORE_FIELDS[self.feedback])
+            case _:
+                assert_never(self.feedback)
 
     @cached_property
     def size(self) -> int:
@@ -93,25 +102,25 @@ class Rules:
 
     @cached_property
     def separator(self) -> str:
-        """What stands between the symbols of a written code."""
+        """The text between the symbols of a formatted code."""
         return "" if all(len(symbol) == 1 for symbol in self.alphabet) else " "
 
     @cached_property
     def from_ascii(self) -> bytes:
-        """A `bytes.translate` table from a letter to its symbol's number, or to NO_SYMBOL."""
+        """A `bytes.translate` table from a character to its symbol's index, or NO_SYMBOL."""
         letters = map(chr, range(0 if self.separator else 128))
         numbers = bytes(self.numbers.get(letter, NO_SYMBOL) for letter in letters)
         return numbers.ljust(256, bytes([NO_SYMBOL]))
 
     @cached_property
     def to_ascii(self) -> bytes | None:
-        """The table for the way back, if every symbol is one ASCII character."""
+        """The inverse of `from_ascii`, if every symbol is one ASCII character."""
         letters = "".join(self.alphabet).encode()
         return letters.ljust(256) if len(letters) == self.symbols else None
 
     @cached_property
     def ascii_start(self) -> int | None:
-        """If the symbols are a run of ASCII, such as A to F, where it starts."""
+        """The first symbol's code point, if the alphabet is an ASCII range such as A to F."""
         letters = (self.to_ascii or b"")[: self.symbols]
         is_run = letters and letters == bytes(range(letters[0], 128))[: self.symbols]
         return letters[0] if is_run else None
@@ -122,7 +131,7 @@ class Rules:
         return self.separator.join([self.alphabet[symbol] for symbol in code])
 
     def objection(self, code: Code) -> str | None:
-        """Why a code of the right length and symbols cannot be the secret, if it cannot."""
+        """Say why a well-formed code cannot be the secret, or return None if it can."""
         if not self.repeats and len(set(code)) < self.length:
             return "repeats a symbol, and the rules have repeats: false"
         if code[0] == self.banned_first:
@@ -134,11 +143,12 @@ class Rules:
         return None
 
     def word(self, place: int) -> Code:
+        """The word at this index of the word list."""
         return (self.words or b"")[place * self.length : (place + 1) * self.length]
 
     @cached_property
     def json(self) -> str:
-        """The `rules` column: all that a result needs to be read again as a record."""
+        """The `rules` column: enough for a result to be verified again as a record."""
         plain: dict[str, object] = {
             "length": self.length,
             "alphabet": self.alphabet if self.separator else "".join(self.alphabet),

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from mmpipe.game.rules import ABSENT, EXACT, MARK_LETTERS, MISPLACED, Rules, Score
 
@@ -58,20 +58,56 @@ def format_marks(score: Score) -> str:
 
 def score(rules: Rules, secret: Symbols, guess: Symbols) -> Score:
     """What the game tells a player who makes this guess."""
-    if rules.scoring == "anywhere" or rules.feedback == "positional":
-        marked = (marks_anywhere if rules.scoring == "anywhere" else marks)(secret, guess)
-        if rules.feedback == "positional":
-            return marked
-        exact, misplaced = marked.count(EXACT), marked.count(MISPLACED)
-    else:
-        exact, misplaced = pegs(secret, guess)
-    if rules.feedback == "pegs":
-        return exact, misplaced
-    return (exact,) if rules.feedback == "exact" else (exact + misplaced,)
+    match rules.feedback:
+        case "positional":
+            return (marks_anywhere if rules.scoring == "anywhere" else marks)(secret, guess)
+        case "pegs":
+            return _counts(rules, secret, guess)
+        case "exact":
+            return _counts(rules, secret, guess)[:1]
+        case "common":
+            return (sum(_counts(rules, secret, guess)),)
+        case _:
+            assert_never(rules.feedback)
+
+
+def _counts(rules: Rules, secret: Symbols, guess: Symbols) -> Score:
+    """The numbers of exact and misplaced matches, by the rules' way of scoring."""
+    if rules.scoring == "anywhere":
+        marked = marks_anywhere(secret, guess)
+        return marked.count(EXACT), marked.count(MISPLACED)
+    return tuple(pegs(secret, guess))
+
+
+def winning_score(rules: Rules) -> Score | None:
+    """The score that says every position is exact. A count of common symbols never does.
+
+    >>> winning_score(Rules(4, tuple("ABCDEF")))
+    (4, 0)
+    """
+    match rules.feedback:
+        case "positional":
+            return (EXACT,) * rules.length
+        case "pegs":
+            return rules.length, 0
+        case "exact":
+            return (rules.length,)
+        case "common":
+            return None
+        case _:
+            assert_never(rules.feedback)
 
 
 def is_win(rules: Rules, score: Score) -> bool:
-    """Whether a score says that every position is exact. A common count never does."""
-    if rules.feedback == "positional":
-        return set(score) == {EXACT}
-    return rules.feedback != "common" and score[0] == rules.length and not any(score[1:])
+    return score == winning_score(rules)
+
+
+def in_range(rules: Rules, score: Score) -> bool:
+    """Whether a score has no negative count, and no more matches than a code has positions."""
+    match rules.feedback:
+        case "positional":
+            return True
+        case "pegs" | "exact" | "common":
+            return min(score) >= 0 and sum(score) <= rules.length
+        case _:
+            assert_never(rules.feedback)

@@ -1,7 +1,7 @@
-"""What the fields of a turn say about its score, under any of their usual names."""
+"""Read a turn's score from its fields, under any of their usual names."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, assert_never
 
 from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.notation import name_numbers, read_counts, read_marks
@@ -22,30 +22,32 @@ SCORE_NAMES = {
 EXACT_ONLY_NAMES = SCORE_NAMES | {"score": "exact", "correct": "exact"}
 TURN_NAMES = frozenset({"guess", *EXACT_ONLY_NAMES})
 
-Claims = dict[str, Any]  # what a turn says, by score field
+ScoreParts = dict[str, Any]  # the parts of a score that a turn gives, by score field
 
 
 def score_names(feedback: Feedback) -> dict[str, str]:
+    """Map each field name that this kind of game accepts to the score field it stands for."""
     return EXACT_ONLY_NAMES if feedback == "exact" else SCORE_NAMES
 
 
 def read_score(turn: Mapping[Any, Any], guess: Code | None, rules: Rules) -> Score:
-    """The score that a turn's fields give. Only marks that spell the guess out need `guess`."""
+    """Return a turn's score, or raise Invalid. Only marks like `a<red>` need `guess`."""
     if not (scores := _score_fields(turn, rules)):
         wanted = " and ".join(SCORE_FIELDS[rules.feedback])
         cause = f"no score ({wanted}, or feedback); it has {present(turn)}"
         raise Invalid(ErrorCode.BAD_FEEDBACK, cause)
-    claims: Claims = {}
-    _collect(scores, guess, rules, claims)
-    return _settle(claims, rules)
+    parts: ScoreParts = {}
+    _collect(scores, guess, rules, parts)
+    return _combine(parts, rules)
 
 
 def present(turn: Mapping[Any, Any]) -> str:
+    """List the fields that have a value, for a message."""
     return listing(key for key, value in turn.items() if not absent(value))
 
 
 def _score_fields(turn: Mapping[Any, Any], rules: Rules) -> list[tuple[str, str, object]]:
-    """A turn's scores as (name, field, value). Its other fields are not ours."""
+    """Return (name, score field, value) for each field of a turn that holds a score."""
     names = score_names(rules.feedback)
     return [
         (key, field, value)
@@ -55,8 +57,9 @@ def _score_fields(turn: Mapping[Any, Any], rules: Rules) -> list[tuple[str, str,
 
 
 def _collect(
-    scores: Iterable[tuple[str, str, object]], guess: Code | None, rules: Rules, claims: Claims
+    scores: Iterable[tuple[str, str, object]], guess: Code | None, rules: Rules, parts: ScoreParts
 ) -> None:
+    """Parse each field into `parts`. Raises Invalid if two fields disagree."""
     for name, field, value in scores:
         if field == "feedback" and isinstance(value, Mapping):
             nested = _score_fields(value, rules)
@@ -64,19 +67,21 @@ def _collect(
                 raise Invalid(
                     ErrorCode.BAD_FEEDBACK, f"{name} is no score: it has {present(value)}"
                 )
-            _collect(nested, guess, rules, claims)
+            _collect(nested, guess, rules, parts)
             continue
         try:
-            said = _interpret(field, value, guess, rules)
+            parsed = _parse_field(field, value, guess, rules)
         except ValueError as error:
             raise Invalid(ErrorCode.BAD_FEEDBACK, f"{name} {shown(value)} {error}") from None
-        for part, amount in said.items():
-            if claims.setdefault(part, amount) != amount:
-                cause = f"{name} {shown(value)} disagrees with {part} {shown(claims[part])}"
+        for part, amount in parsed.items():
+            if parts.setdefault(part, amount) != amount:
+                cause = f"{name} {shown(value)} disagrees with {part} {shown(parts[part])}"
                 raise Invalid(ErrorCode.BAD_FEEDBACK, cause)
 
 
-def _interpret(field: str, value: object, guess: Code | None, rules: Rules) -> Mapping[str, object]:
+def _parse_field(
+    field: str, value: object, guess: Code | None, rules: Rules
+) -> Mapping[str, object]:
     if field not in ("feedback", "marks"):
         return {field: _count(value)}
     if rules.feedback == "positional":
@@ -107,28 +112,36 @@ def _joined(value: object) -> str:
     return " ".join(item if isinstance(item, str) else shown(_count(item)) for item in items)
 
 
-def _settle(claims: Claims, rules: Rules) -> Score:
-    """The score that the claims amount to."""
-    if rules.feedback == "pegs" and "common" in claims and "exact" in claims:
-        common = claims.pop("common")
-        if claims.setdefault("misplaced", common - claims["exact"]) + claims["exact"] != common:
+def _combine(parts: ScoreParts, rules: Rules) -> Score:
+    """Combine the parts into the score that this game gives, or raise Invalid."""
+    if rules.feedback == "pegs" and "common" in parts and "exact" in parts:
+        common = parts.pop("common")
+        if parts.setdefault("misplaced", common - parts["exact"]) + parts["exact"] != common:
             cause = f"common {shown(common)} is not the sum of exact and misplaced"
             raise Invalid(ErrorCode.BAD_FEEDBACK, cause)
     fields = SCORE_FIELDS[rules.feedback]
-    if len(claims) != len(fields) or not all(map(claims.__contains__, fields)):
-        given, wanted = " and ".join(claims), " and ".join(fields)
+    if len(parts) != len(fields) or not all(map(parts.__contains__, fields)):
+        given, wanted = " and ".join(parts), " and ".join(fields)
         cause = f"gives {given}, but this game gives {wanted} (feedback: {rules.feedback})"
         raise Invalid(ErrorCode.BAD_FEEDBACK, cause)
-    if rules.feedback == "positional":
-        return tuple(map(MARK_LETTERS.index, claims["marks"]))
-    return tuple(map(claims.__getitem__, fields))
+    match rules.feedback:
+        case "positional":
+            return tuple(map(MARK_LETTERS.index, parts["marks"]))
+        case "pegs" | "exact" | "common":
+            return tuple(map(parts.__getitem__, fields))
+        case _:
+            assert_never(rules.feedback)
 
 
 def plain_turn(rules: Rules, guess: Code, score: Score) -> dict[str, object]:
-    """The fields of a `Turn` that this game gives."""
+    """Return a turn as the fields of a result's `Turn`."""
     text = rules.format_code(guess)
-    if rules.feedback == "pegs":
-        return {"guess": text, "exact": score[0], "misplaced": score[1]}
-    if rules.feedback == "positional":
-        return {"guess": text, "marks": format_marks(score)}
-    return {"guess": text, rules.feedback: score[0]}
+    match rules.feedback:
+        case "pegs":
+            return {"guess": text, "exact": score[0], "misplaced": score[1]}
+        case "positional":
+            return {"guess": text, "marks": format_marks(score)}
+        case "exact" | "common":
+            return {"guess": text, rules.feedback: score[0]}
+        case _:
+            assert_never(rules.feedback)

@@ -1,4 +1,4 @@
-"""JSON without the library's silent choices: repeated keys are kept, and nesting is bounded."""
+"""Decode and encode JSON. Unlike `json.loads`, decoding keeps repeated keys and limits nesting."""
 
 import ast
 import json
@@ -24,7 +24,7 @@ class RepeatedKey(LookupError):
 
 
 class Repeats(dict[Any, Any]):
-    """An object in which a key came more than once. `pairs` has them all, in order."""
+    """A JSON object with a repeated key. `pairs` holds every key and value, in order."""
 
     pairs: list[tuple[Any, Any]]
 
@@ -34,6 +34,7 @@ class Repeats(dict[Any, Any]):
         return super().get(key, default)
 
     def repeated(self) -> set[Any]:
+        """Return the keys that occur more than once."""
         seen: set[Any] = set()
         again = set()
         for key, _ in self.pairs:
@@ -44,6 +45,7 @@ class Repeats(dict[Any, Any]):
 
 
 def from_pairs(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    """Build a dict, or a `Repeats` if a key occurs twice."""
     if len(plain := dict(pairs)) == len(pairs):
         return plain
     repeats = Repeats(plain)
@@ -52,6 +54,7 @@ def from_pairs(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
 
 
 def pairs_of(mapping: Mapping[Any, Any]) -> Iterable[tuple[Any, Any]]:
+    """Return a mapping's items, those of repeated keys included."""
     return mapping.pairs if isinstance(mapping, Repeats) else mapping.items()
 
 
@@ -59,6 +62,7 @@ DECODER = json.JSONDecoder(object_pairs_hook=from_pairs)
 
 
 def check_nesting(text: str) -> None:
+    """Raise TooLarge if JSON text nests more than MAX_NESTING deep."""
     if text.count("[") + text.count("{") <= MAX_NESTING:
         return
     depth = 0
@@ -70,7 +74,7 @@ def check_nesting(text: str) -> None:
 
 
 def load_json(text: str) -> Any:
-    """Raises ValueError with the cause and the place.
+    """Decode JSON, or raise ValueError with the cause and its position.
 
     >>> load_json('{"175286": 2, "175286": 3}').pairs
     [('175286', 2), ('175286', 3)]
@@ -86,7 +90,7 @@ def load_json(text: str) -> Any:
 
 
 def load_cell(text: str) -> Any:
-    """JSON, or the Python literal that a data frame leaves in a CSV cell.
+    """Decode JSON, or the Python literal that pandas writes into a CSV cell. Raises ValueError.
 
     >>> load_cell("[('AABB', 1, 2), {'guess': 'ABCD', 'marks': None}]")
     [['AABB', 1, 2], {'guess': 'ABCD', 'marks': None}]
@@ -116,7 +120,7 @@ def _literal(node: ast.expr | None) -> Any:
     return ast.literal_eval(node)
 
 
-def _stand_in(value: Any) -> Any:
+def _to_json_type(value: Any) -> Any:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, Mapping):
@@ -124,11 +128,11 @@ def _stand_in(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-_ENCODER = json.JSONEncoder(ensure_ascii=False, default=_stand_in)
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=_to_json_type)
 
 
 def dump_json(value: Any) -> str:
-    """Any value as JSON text; what JSON lacks (dates, decimals, bytes) becomes a string."""
+    """Encode any value as JSON. Dates, decimals and bytes become strings."""
     try:
         return _ENCODER.encode(value)
     except (TypeError, ValueError, RecursionError):
@@ -136,7 +140,7 @@ def dump_json(value: Any) -> str:
 
 
 def as_text(value: Any) -> str | None:
-    """A string as it is, and anything else as JSON text. Always valid UTF-8."""
+    """Return a string unchanged and any other value as JSON, in both cases as valid UTF-8."""
     if absent(value):
         return None
     return encodable(value if isinstance(value, str) else dump_json(value))

@@ -1,4 +1,4 @@
-"""Numbers and users' text, as a reader should see them."""
+"""Format numbers, durations and users' text for messages and reports."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,8 @@ from mmpipe.parsing.values import printable
 
 
 def agreeing(count: int, singular: str, plural: str) -> str:
-    """
+    """Write a count with the singular or the plural phrase.
+
     >>> agreeing(1, "is invalid", "are invalid")
     '1 is invalid'
     """
@@ -14,7 +15,8 @@ def agreeing(count: int, singular: str, plural: str) -> str:
 
 
 def joined(items: Sequence[object]) -> str:
-    """
+    """Join items with commas and a last "and".
+
     >>> joined([1]), joined([1, 2, 3])
     ('1', '1, 2 and 3')
     """
@@ -23,7 +25,7 @@ def joined(items: Sequence[object]) -> str:
 
 
 def percent(part: float, whole: float = 1) -> str:
-    """A share, which reads as none or all only when it is.
+    """Write a percentage, which is never rounded to 0% or 100%.
 
     >>> [percent(part, 10**6) for part in (0, 1, 1234, 250_000, 999_999, 10**6)]
     ['0%', '<0.01%', '0.12%', '25%', '>99.9%', '100%']
@@ -37,7 +39,8 @@ def percent(part: float, whole: float = 1) -> str:
 
 
 def compact(number: float) -> str:
-    """
+    """Write a number in three significant digits, with an SI suffix.
+
     >>> [compact(number) for number in (0.5, 999, 1024, 999_999, 2**62)]
     ['0.5', '999', '1.02k', '1M', '4.6e18']
     """
@@ -49,7 +52,8 @@ def compact(number: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    """
+    """Write a duration in its two largest units.
+
     >>> [duration(seconds) for seconds in (0.42, 12.3, 59.7, 754, 7500)]
     ['0.4 s', '12 s', '1 min 0 s', '12 min 34 s', '2 h 5 min']
     """
@@ -62,7 +66,7 @@ def duration(seconds: float) -> str:
 
 
 def clipped(text: str, limit: int = 200) -> str:
-    r"""Users' text: bounded, on one line, and unable to steer a terminal or reorder a page.
+    r"""Shorten a user's text, and escape line breaks, control and direction characters.
 
     >>> print(clipped("a\x1bb\u202e"), clipped("abcdefgh", 6))
     a\x1bb\u202e abc...

@@ -15,7 +15,7 @@ from mmpipe.parsing.values import absent, printable, shown, to_int, truth
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def _whole(value: object) -> int:
+def _integer(value: object) -> int:
     if (number := to_int(value)) is None:
         raise ValueError(f"must be a whole number, not {shown(value)}")
     return number
@@ -34,19 +34,19 @@ def _number(value: object) -> object:
 
 
 def listed(value: object) -> object:
-    """Let one item stand for a list of one."""
+    """Wrap a single string or integer in a list."""
     return [value] if isinstance(value, str | int) else value
 
 
 # Put these after any Field(...) bounds, so that the bounds reach the JSON Schema.
-WHOLE = BeforeValidator(_whole)
+WHOLE = BeforeValidator(_integer)
 NUMBER = BeforeValidator(_number)
 Flag = Annotated[bool, BeforeValidator(_flag)]
 Names = Annotated[tuple[str, ...], BeforeValidator(listed, json_schema_input_type=list[str] | str)]
 
 
 def suggestion(name: object, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name.
+    """Suggest the known name nearest to an unknown one, or else list them all.
 
     >>> suggestion("lenght", ["length", "alphabet"])
     "did you mean 'length'?"
@@ -76,7 +76,7 @@ class Section(BaseModel):
 
 
 def describe(error: ValidationError, prefix: str = "") -> str:
-    """Every problem as `dotted.key: cause`. Values are left out, as they may be secrets."""
+    """Format each problem as `dotted.key: cause`, without values, which may be credentials."""
     problems = []
     for problem in error.errors(include_input=False):
         place = ".".join(str(step) for step in (prefix, *problem["loc"]) if step != "")

@@ -1,4 +1,4 @@
-"""Loose values (from JSON, YAML, CSV or a data frame) as strict ones, and back as text."""
+"""Convert loosely typed values from JSON, YAML, CSV or a data frame, and quote them in messages."""
 
 import re
 from collections.abc import Iterable
@@ -15,12 +15,12 @@ _LISTED = 20
 
 
 def absent(value: object) -> bool:
-    """Null, or the NaN that data frames put in its place."""
+    """Whether a value is null, or the NaN that data frames use for null."""
     return value is None or (isinstance(value, float) and value != value)
 
 
 def to_int(value: object) -> int | None:
-    """The whole number that a value stands for, if it stands for one beyond doubt.
+    """Return the integer that a value unambiguously stands for, or None.
 
     >>> [to_int(value) for value in (2, 2.0, "2E+00", 2.5, True, "1_0", 1e17)]
     [2, 2, 2, None, None, None, None]
@@ -43,14 +43,14 @@ def to_int(value: object) -> int | None:
 
 
 def truth(value: object) -> bool | None:
-    """A boolean, or the word for one in any case."""
+    """Return a boolean, or the one that `true` or `false` names in any case; else None."""
     if isinstance(value, bool):
         return value
     return _TRUTH.get(value.strip().lower()) if isinstance(value, str) else None
 
 
 def plain(value: object, depth: int = 8) -> object:
-    """A caller's value with its NumPy arrays and scalars as Python's own."""
+    """Convert the NumPy values and pydantic models inside a value to built-in types."""
     if isinstance(value, str | int | float) or not depth:
         return value
     if hasattr(value, "model_dump"):
@@ -63,7 +63,7 @@ def plain(value: object, depth: int = 8) -> object:
 
 
 def shown(value: object) -> str:
-    r"""A user's value, fit for a message: short, quoted, and free of control characters.
+    r"""Quote a user's value for a message, shortened and with control characters escaped.
 
     >>> print(shown("AB\x1bD"), shown(True), shown(None))
     'AB\x1bD' true null
@@ -78,13 +78,13 @@ def shown(value: object) -> str:
 
 
 def listing(names: Iterable[object]) -> str:
-    """The first few of some fields' names, for a message."""
+    """Quote the first few names, for a message."""
     first = [shown(name) for name in islice(names, _LISTED + 1)]
-    return ", ".join(first[:_LISTED] + ["..."] * (len(first) > _LISTED)) or "no fields"
+    return ", ".join([*first[:_LISTED], "..."] if len(first) > _LISTED else first) or "no fields"
 
 
 def printable(text: str) -> str:
-    r"""Text that cannot steer a terminal or break a line.
+    r"""Escape unprintable characters, which could control a terminal or break a line.
 
     >>> print(printable("a\x1b[2Jb"))
     a\x1b[2Jb
@@ -95,9 +95,8 @@ def printable(text: str) -> str:
 
 
 def counted(count: int, thing: str) -> str:
-    """
-    >>> counted(1, "code"), counted(1296, "code")
-    ('1 code', '1,296 codes')
+    """Write a count with its noun, in the plural unless it is 1.
+
     >>> counted(1, "record"), counted(1500, "record")
     ('1 record', '1,500 records')
     """

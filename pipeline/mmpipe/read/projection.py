@@ -7,8 +7,8 @@ from mmpipe.game.record import FIELDS
 from mmpipe.read.query import Query
 
 
-def _readings(name: str) -> list[Query]:
-    """A kept field is a field of that very name, or else a JMESPath expression."""
+def _candidates(name: str) -> list[Query]:
+    """Return the queries for a kept name: as a literal field, then as a JMESPath expression."""
     try:
         as_path = [] if name.isidentifier() else [Query(name)]
     except JMESPathError:
@@ -22,7 +22,7 @@ class Projection:
     def __init__(self, spec: VerifySpec) -> None:
         self.input = spec.input
         self.queries = {name: Query(getattr(spec.input.fields, name) or name) for name in FIELDS}
-        self.carried = {name: _readings(name) for name in (*spec.keep, *spec.group_by)}
+        self.carried = {name: _candidates(name) for name in (*spec.keep, *spec.group_by)}
         queries = [*self.queries.values(), *(q for qs in self.carried.values() for q in qs)]
         #: Every field that any setting names.
         self.names: set[str] = set().union(*(query.names for query in queries))

@@ -1,4 +1,4 @@
-"""A JMESPath expression, run on one record or, where it only picks and filters, on a table."""
+"""Evaluate a JMESPath expression on one record or, if it only selects and filters, on Arrow."""
 
 from collections.abc import Iterator
 from typing import Any, Self, cast
@@ -27,10 +27,12 @@ from mmpipe.read.query_steps import Node, compiled
 
 
 class NotColumnar(Exception):
-    """These records must be read one by one."""
+    """The vectorised path cannot handle these records, so the model must read them."""
 
 
 class Query:
+    """A compiled JMESPath expression."""
+
     def __init__(self, expression: str) -> None:
         self._expression = expression
         self._tree = cast(Node, jmespath.compile(expression).parsed)
@@ -48,10 +50,10 @@ class Query:
         return self._name or self._expression
 
     def find(self, record: Any) -> Any:
-        """Raises Invalid."""
+        """Evaluate the expression on one record. Raises Invalid."""
         try:
             found = self._step(record)
-            if found is None and self._name is None and (cells := self._opened(record)):
+            if found is None and self._name is None and (cells := self._decoded_cells(record)):
                 return self._step(record | cells)
             return found
         except RepeatedKey as error:
@@ -61,14 +63,14 @@ class Query:
             cause = f"{self} fails on this record: {printable(str(error)[:200])}"
             raise Invalid(ErrorCode.BAD_FIELD, cause) from None
 
-    def _opened(self, record: Any) -> dict[str, Any]:
-        """The cells that hold JSON as text, decoded, so that a path can lead into them."""
+    def _decoded_cells(self, record: Any) -> dict[str, Any]:
+        """Decode the fields that hold JSON text, so that a path can lead into them."""
         cells = {name: record.get(name) for name in self.names if isinstance(record, dict)}
         texts = {name: cell for name, cell in cells.items() if isinstance(cell, str)}
         return {name: load_cell(text) for name, text in texts.items() if text[:1] in ("[", "{")}
 
     def column(self, records: pa.StructArray) -> pa.Array:
-        """What `find` gives for each record. Raises NotColumnar."""
+        """Return what `find` would for each record. Raises NotColumnar."""
         return _evaluate(self._tree, records)
 
 
@@ -123,7 +125,7 @@ def _projected(
 
 
 def _holds(condition: Node, items: pa.Array) -> Flags:
-    """Where a flag is set, or where two texts are equal, or differ."""
+    """Evaluate a filter that is a boolean field, or `==` or `!=` between strings."""
     if condition["type"] == "comparator" and condition["value"] in ("eq", "ne"):
         left, right = (decoded(_evaluate(side, items)) for side in condition["children"])
         if left.type == right.type == pa.string():

@@ -1,4 +1,4 @@
-"""A run's rules, with the word list that they may name."""
+"""Load a run's rules, and the word list that `rules.codes` names."""
 
 import io
 from collections.abc import Mapping
@@ -16,16 +16,14 @@ from mmpipe.parsing.values import shown
 from mmpipe.parsing.yaml_text import load_yaml
 from mmpipe.read.encoding import marked_encoding
 
-WrittenRules = RulesSpec | str | Mapping[str, Any]
-
 
 def written_rules(text: str) -> Any:
-    """A preset's name as it is, and a YAML or JSON mapping decoded."""
+    """Decode rules given as YAML or JSON text. A preset's name is returned unchanged."""
     return load_yaml(text, "rules") if ":" in text or "{" in text else text
 
 
-def load_rules(written: WrittenRules, folder: Path = Path()) -> Rules:
-    """Raises ConfigError. A relative `codes` path starts at `folder`."""
+def load_rules(written: RulesSpec | str | Mapping[str, Any], folder: Path = Path()) -> Rules:
+    """Resolve rules, or raise ConfigError. A relative `codes` path starts at `folder`."""
     if isinstance(written, str):
         written = written_rules(written)
     if isinstance(written, str | dict):

@@ -1,4 +1,4 @@
-"""Sort a batch into valid puzzles and rejected records: by the screen, then by the model."""
+"""Split a batch into valid puzzles and rejected records: vectorised first, then by the model."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,9 +17,9 @@ from mmpipe.read.query import NotColumnar
 from mmpipe.validate.mapping import Mapper
 from mmpipe.validate.puzzles import Collector, Puzzles
 from mmpipe.validate.rejected import Rejected
-from mmpipe.validate.vectorised import screen, text_column
+from mmpipe.validate.vectorised import text_column, validate_columns
 
-Texts = list[pa.Array]  # the ids, then each carried field
+Texts = list[pa.Array]  # the ids, then each field of `keep` and `group_by`
 
 
 @dataclass
@@ -34,8 +34,8 @@ class Validated:
 def validate_batch(
     batch: Batch, mapper: Mapper, vectorise: bool, cross_check: int = 0
 ) -> Validated:
-    """The first `cross_check` rows go through both; RunError if they disagree."""
-    checked = Validated()
+    """Validate a batch. The first `cross_check` rows take both paths: RunError if they differ."""
+    validated = Validated()
     pieces: list[tuple[Ints, Texts]] = []
     left = np.ones(len(batch), bool)
     for positions, table in batch.tables(mapper.projection.names) if vectorise else ():
@@ -43,25 +43,25 @@ def validate_batch(
             fields, carried = mapper.columns(table)
             texts = [text_column(fields["id"], is_id=True)]
             texts += [text_column(column, is_id=False) for column in carried.values()]
-            passed = list(screen(fields, positions, mapper.context))
+            passed = list(validate_columns(fields, positions, mapper.context))
         except (NotColumnar, Invalid, ValueError, OverflowError, pa.ArrowException):
             continue
         pieces.append((positions, texts))
-        checked.puzzles += passed
+        validated.puzzles += passed
         for puzzles in passed:
             left[puzzles.positions] = False
-    screened = list(checked.puzzles)
+    vectorised = list(validated.puzzles)
     if left.any() or not pieces:
         positions = np.flatnonzero(left)
-        pieces.append((positions, _by_model(batch, positions, mapper, checked)))
-    checked.texts = _in_batch_order(pieces, len(batch))
-    for puzzles in screened if cross_check else ():
-        _cross_check(batch, mapper, puzzles, checked.texts, cross_check)
-    return checked
+        pieces.append((positions, _by_model(batch, positions, mapper, validated)))
+    validated.texts = _in_batch_order(pieces, len(batch))
+    for puzzles in vectorised if cross_check else ():
+        _cross_check(batch, mapper, puzzles, validated.texts, cross_check)
+    return validated
 
 
 def _read(raw: Any, mapper: Mapper) -> tuple[Record | Invalid, list[str | None]]:
-    """A record or its fault, and its id and carried fields as far as they can be read."""
+    """Return a record or its fault, with as much of its id and kept fields as can be read."""
     texts: list[str | None] = [None] * (1 + len(mapper.carried_names))
     try:
         raw = mapper.complete(raw)
@@ -72,7 +72,7 @@ def _read(raw: Any, mapper: Mapper) -> tuple[Record | Invalid, list[str | None]]
         return fault.with_traceback(None), texts
 
 
-def _by_model(batch: Batch, positions: Ints, mapper: Mapper, checked: Validated) -> Texts:
+def _by_model(batch: Batch, positions: Ints, mapper: Mapper, validated: Validated) -> Texts:
     cells: list[str | None] = []
     games: dict[Rules, Collector] = {}
     # A few at a time, as decoded records are bulky and keep the garbage collector busy.
@@ -82,18 +82,18 @@ def _by_model(batch: Batch, positions: Ints, mapper: Mapper, checked: Validated)
             record, texts = _read(raw, mapper)
             cells += texts
             if isinstance(record, Invalid):
-                checked.rejected.append(Rejected(position, record, batch.text(position, raw)))
+                validated.rejected.append(Rejected(position, record, batch.text(position, raw)))
             else:
                 if (game := games.get(record.rules)) is None:
                     game = games[record.rules] = Collector(record.rules)
                 game.add(position, record)
-    checked.puzzles += [game.puzzles() for game in games.values()]
+    validated.puzzles += [game.puzzles() for game in games.values()]
     width = 1 + len(mapper.carried_names)
     return [strings(cells[at::width]) for at in range(width)]
 
 
 def _in_batch_order(pieces: list[tuple[Ints, Texts]], rows: int) -> Texts:
-    """Where two pieces have a position, the later one counts."""
+    """Merge text columns into batch order. If two pieces have a position, the later wins."""
     if len(pieces) == 1:
         return pieces[0][1]
     order, start = np.empty(rows, np.int64), 0
@@ -107,7 +107,7 @@ def _cross_check(batch: Batch, mapper: Mapper, puzzles: Puzzles, texts: Texts, r
     positions = puzzles.positions[: np.searchsorted(puzzles.positions, rows)]
     for at, raw in enumerate(batch.load(positions) if len(positions) else ()):
         record, model_texts = _read(raw, mapper)
-        screened = (
+        vectorised = (
             puzzles.rules,
             puzzles.histories.history(at),
             puzzles.secrets[at].tobytes() if puzzles.has_secret[at] else None,
@@ -115,7 +115,7 @@ def _cross_check(batch: Batch, mapper: Mapper, puzzles: Puzzles, texts: Texts, r
         )
         if (
             isinstance(record, Invalid)
-            or screened != (record.rules, record.history, record.secret, record.expected)
+            or vectorised != (record.rules, record.history, record.secret, record.expected)
             or model_texts != [column[positions[at]].as_py() for column in texts]
         ):
             raise RunError(

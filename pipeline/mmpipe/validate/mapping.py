@@ -1,4 +1,4 @@
-"""From a record as its dataset stores it to the five fields that mmpipe reads."""
+"""Apply the `input` settings that map a dataset's records to the fields of `Record`."""
 
 import re
 from collections.abc import Mapping
@@ -25,7 +25,7 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def folder_fields(source: str | None) -> dict[str, str]:
-    """The fields that hive-style folders stand for.
+    """Return the fields that Hive-style `key=value` folders in a path stand for.
 
     >>> folder_fields("level=very%20hard/part-0.parquet")
     {'level': 'very hard'}
@@ -35,7 +35,7 @@ def folder_fields(source: str | None) -> dict[str, str]:
 
 
 def _turns_in(texts: pa.Array, pattern: re.Pattern[str]) -> pa.Array:
-    """Each text's matches as turns. Null where there is none, as the model must judge that."""
+    """Return each text's matches as turns, or null for the model to judge if it has none."""
     if texts.type != pa.string():
         raise NotColumnar
     turns: list[tuple[str | None, ...]] = []
@@ -51,21 +51,25 @@ def _turns_in(texts: pa.Array, pattern: re.Pattern[str]) -> pa.Array:
 
 
 class Mapper:
+    """Maps the records of one file, one at a time or as a table."""
+
     def __init__(self, spec: VerifySpec, source: str | None = None) -> None:
-        self.input = reading = spec.input
-        self.context = Context(spec.rules, reading.pad_zeros, reading.drop_winning_turn)
+        self.input = settings = spec.input
+        self.context = Context(spec.rules, settings.pad_zeros, settings.drop_winning_turn)
         self.projection = Projection(spec)
         self.queries, self._carried = self.projection.queries, self.projection.carried
         self.carried_names = list(self._carried)
-        self._pattern = re.compile(reading.pattern) if reading.pattern else None
+        self._pattern = re.compile(settings.pattern) if settings.pattern else None
         self._constants = folder_fields(source)
 
     def complete(self, raw: Any) -> dict[str, Any]:
-        """A decoded record with its folders' fields. Raises Invalid if it is none."""
+        """Add the folders' fields to a decoded record. Raises Invalid if it is not an object."""
         if isinstance(raw, Invalid):
             raise raw
         if not isinstance(raw, dict):
-            hint = "; if the file is one JSON array, set input.format" * isinstance(raw, list)
+            hint = (
+                "; if the file is one JSON array, set input.format" if isinstance(raw, list) else ""
+            )
             raise Invalid(ErrorCode.MALFORMED, f"a record is an object, not {shown(raw)}{hint}")
         missing = [pair for pair in self._constants.items() if pair[0] not in raw]
         if missing and not isinstance(raw, Refused):
@@ -73,7 +77,7 @@ class Mapper:
         return raw
 
     def record(self, raw: dict[str, Any]) -> Record:
-        """Raises Invalid."""
+        """Map and validate one record. Raises Invalid."""
         if isinstance(raw, Refused):
             raise raw.fault
         fields = {field: query.find(raw) for field, query in self.queries.items()}
@@ -81,7 +85,7 @@ class Mapper:
         return read_record(fields, context=self.context)
 
     def carried(self, raw: dict[str, Any]) -> list[str | None]:
-        """The values of `carried_names`, as text. Raises Invalid."""
+        """Return the fields of `keep` and `group_by`, as text. Raises Invalid."""
         fields = self._carried.items()
         return [as_text(queries[0 if name in raw else -1].find(raw)) for name, queries in fields]
 
@@ -117,7 +121,7 @@ class Mapper:
         return turns
 
     def columns(self, table: pa.Table) -> tuple[dict[str, pa.Array], dict[str, pa.Array]]:
-        """The five fields and the carried ones, for a whole table. Raises NotColumnar."""
+        """Return a table's record fields and its kept fields. Raises NotColumnar."""
         given = {key: repeated(value, table.num_rows) for key, value in self._constants.items()}
         for name, chunks in zip(table.column_names, table.columns, strict=True):
             given[name] = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()

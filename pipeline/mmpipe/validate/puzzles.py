@@ -11,6 +11,8 @@ from mmpipe.game.rules import Rules
 
 @dataclass(frozen=True)
 class Puzzles:
+    """The valid records of a batch that share their rules."""
+
     rules: Rules
     positions: Ints  # (puzzle,): where each stands in its batch, ascending
     histories: Histories
@@ -24,7 +26,7 @@ class Puzzles:
 
 
 class Collector:
-    """Gathers the model's records of one game, as bytes that the garbage collector can ignore."""
+    """Builds `Puzzles` from records, in byte arrays that the garbage collector can ignore."""
 
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
@@ -58,13 +60,13 @@ class Collector:
 
 
 def per_puzzle(turn_flags: Flags, starts: Ints) -> Ints:
-    """How many of each puzzle's turns are flagged."""
+    """Count each puzzle's flagged turns."""
     owners = np.searchsorted(starts, np.flatnonzero(turn_flags), side="right") - 1
     return np.bincount(owners, minlength=len(starts) - 1)
 
 
 def only_turns(histories: Histories, kept: Flags, lengths: Ints) -> Histories:
-    """The kept turns, as puzzles of these lengths."""
+    """Select the kept turns, and group them into histories of these lengths."""
     turns = np.flatnonzero(kept)
     guesses, scores = histories.guesses.take(turns, axis=0), histories.scores.take(turns, axis=0)
     return Histories(starts_of(lengths), guesses, scores)

@@ -1,6 +1,6 @@
-"""The columnar screen: it passes the rows that are plainly valid, and judges no other.
+"""Vectorised validation: accept the valid rows of a table, a column at a time.
 
-A row that it does not pass goes to the model in `game.record`, which alone says `invalid`.
+It never rejects a row. One that it does not accept goes to the model in `game.record`.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,8 @@ from mmpipe.engine.batch import Flags, Histories, Ints
 from mmpipe.game.faults import Invalid
 from mmpipe.game.record import Context, read_id
 from mmpipe.game.rulebook import record_rules
-from mmpipe.game.rules import EXACT, MAX_TURNS, Rules
+from mmpipe.game.rules import MAX_TURNS, Rules
+from mmpipe.game.scoring import winning_score
 from mmpipe.parsing.json_text import as_text
 from mmpipe.read.query import NotColumnar
 from mmpipe.validate import vectorised_values
@@ -22,7 +23,7 @@ from mmpipe.validate.puzzles import Puzzles, only_turns, per_puzzle
 
 
 def text_column(column: pa.Array, is_id: bool) -> pa.Array:
-    """Ids or kept fields, as text. Raises Invalid, or ArrowInvalid for broken UTF-8."""
+    """Convert ids or kept fields to text. Raises Invalid, or ArrowInvalid for broken UTF-8."""
     column = decoded(column)
     if column.type == pa.null():
         return pa.nulls(len(column), pa.string())
@@ -34,8 +35,10 @@ def text_column(column: pa.Array, is_id: bool) -> pa.Array:
     return strings(list(map(read_id if is_id else as_text, column.to_pylist())))
 
 
-def screen(fields: dict[str, pa.Array], positions: Ints, context: Context) -> Iterator[Puzzles]:
-    """The rows that pass, game by game. Raises NotColumnar."""
+def validate_columns(
+    fields: dict[str, pa.Array], positions: Ints, context: Context
+) -> Iterator[Puzzles]:
+    """Yield the accepted rows, grouped by their rules. Raises NotColumnar."""
     kind = fields["history"].type
     if not (pa.types.is_list(kind) and pa.types.is_struct(kind.value_type)):
         raise NotColumnar
@@ -56,7 +59,9 @@ def screen(fields: dict[str, pa.Array], positions: Ints, context: Context) -> It
         rows = slice(start, start := start + size)
         if rules is not None:
             history, secret, expected = (column[rows] for column in columns)
-            if len(puzzles := _pass(rules, positions[rows], history, secret, expected, context)):
+            if len(
+                puzzles := _accepted(rules, positions[rows], history, secret, expected, context)
+            ):
                 yield puzzles
 
 
@@ -66,7 +71,7 @@ def _rules(written: object, context: Context) -> Rules | None:
     return None
 
 
-def _pass(
+def _accepted(
     rules: Rules,
     positions: Ints,
     history: pa.Array,
@@ -114,9 +119,10 @@ def _histories(history: pa.Array, rules: Rules, pad_zeros: bool) -> tuple[Histor
 
 
 def _won(histories: Histories, rules: Rules) -> Flags:
-    """Which histories end on a turn that is all exact."""
-    won = (np.diff(histories.starts) > 0) & (rules.feedback != "common")
+    """Flag the histories whose last turn is all exact."""
+    if (winning := winning_score(rules)) is None:
+        return np.zeros(len(histories.starts) - 1, bool)
+    won = np.diff(histories.starts) > 0
     last = histories.scores[histories.starts[1:][won] - 1]
-    positional = rules.feedback == "positional"
-    won[won.copy()] = (last == EXACT).all(axis=1) if positional else last[:, 0] == rules.length
+    won[won.copy()] = (last == winning).all(axis=1)
     return won

@@ -1,4 +1,4 @@
-"""Columns of codes, scores and labels, read for the screen.
+"""Parse Arrow columns of codes, scores and labels into NumPy arrays.
 
 The commonest forms are read straight from their buffers. For any other, the model's own reader
 is called once for each distinct value. Each function also says which rows it could read.
@@ -17,11 +17,12 @@ from mmpipe.game.codes import read_code
 from mmpipe.game.faults import Invalid
 from mmpipe.game.record import read_label
 from mmpipe.game.rules import NO_SYMBOL, SCORE_FIELDS, Rules, Score
+from mmpipe.game.scoring import in_range
 from mmpipe.game.turns import read_score, score_names
 
 
 def distinct(column: pa.Array) -> tuple[list[Any], Ints]:
-    """A column's different values, null among them, and which one each row has."""
+    """Return a column's distinct values, null included, and each row's index into them."""
     if column.null_count == len(column):
         return [None], np.zeros(len(column), np.int64)
     encoded = (json_text(column) if column.type.num_fields else column).dictionary_encode()
@@ -52,7 +53,7 @@ def _read_each(
 
 
 def codes(column: pa.Array, rules: Rules, pad_zeros: bool) -> tuple[Bytes, Flags]:
-    """(row, position), and which rows hold a code."""
+    """Parse codes into a (row, position) array, and flag the rows that hold one."""
     rows, length, valid = len(column), rules.length, is_valid(column)
     if column.type == pa.string() and not rules.separator:
         ok = valid & (np.diff(offsets_of(column)) == length)
@@ -79,7 +80,7 @@ def _numbers(letters: Bytes, rules: Rules) -> Bytes:
 
 
 def _spread(found: Bytes, where: Flags) -> Bytes:
-    """The rows at their places, with zeros between."""
+    """Scatter rows to the flagged positions of an array of zeros."""
     whole = np.zeros((len(where), found.shape[1]), np.uint8)
     row = f"V{found.shape[1]}"
     whole.view(row)[:, 0][where] = found.view(row)[:, 0]
@@ -87,7 +88,7 @@ def _spread(found: Bytes, where: Flags) -> Bytes:
 
 
 def legal(found: Bytes, rules: Rules) -> Flags:
-    """Which codes could be the secret."""
+    """Flag the codes that the rules allow as a secret."""
     if rules.words is not None:
         words, asked = (
             np.frombuffer(rules.words, f"S{rules.length}"),
@@ -104,7 +105,7 @@ def legal(found: Bytes, rules: Rules) -> Flags:
 
 
 def scores(fields: dict[str, pa.Array], rules: Rules, turns: int) -> tuple[Bytes, Flags]:
-    """(turn, score_width) from the fields of some turns, and which scores are in range."""
+    """Parse turns' fields into a (turn, score_width) array, and flag the scores in range."""
     names, wanted = score_names(rules.feedback), SCORE_FIELDS[rules.feedback]
     given = {k: v for k, v in fields.items() if k in names and v.null_count < turns}
     numbers = {names[k]: v for k, v in given.items() if pa.types.is_integer(v.type)}
@@ -113,12 +114,11 @@ def scores(fields: dict[str, pa.Array], rules: Rules, turns: int) -> tuple[Bytes
     if not given:
         return np.zeros((turns, rules.score_width), np.uint8), np.zeros(turns, bool)
 
-    def in_range(turn: dict[str, Any]) -> Score | None:
+    def parse(turn: dict[str, Any]) -> Score | None:
         score = read_score(turn, None, rules)
-        fits = rules.feedback == "positional" or (min(score) >= 0 and sum(score) <= rules.length)
-        return score if fits else None
+        return score if in_range(rules, score) else None
 
-    return _read_each(structs(given), in_range, rules.score_width)
+    return _read_each(structs(given), parse, rules.score_width)
 
 
 def _counts(columns: list[pa.Array], length: int) -> tuple[Bytes, Flags]:
@@ -137,7 +137,7 @@ def _counts(columns: list[pa.Array], length: int) -> tuple[Bytes, Flags]:
 
 
 def labels(column: pa.Array) -> tuple[Flags, Flags, Flags]:
-    """Each row's label, whether it has one, and whether it could be read."""
+    """Return each row's label, whether it has one, and whether it could be read."""
     if column.null_count == len(column):
         return np.zeros(len(column), bool), np.zeros(len(column), bool), np.ones(len(column), bool)
 
