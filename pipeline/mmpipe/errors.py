@@ -25,10 +25,11 @@ _STORAGE_LIBRARIES = ("aiohttp", "aiobotocore", "azure", "botocore", "gcsfs", "p
 
 
 class Fatal(RunError):
-    """Raised by a piece of work when the rest could fare no better."""
+    """Raised by a task to stop the run, as the other tasks would fail in the same way."""
 
 
 def format_error(error: BaseException) -> str:
+    """Describe an exception in one line. An unexpected one also says where it was raised."""
     if isinstance(error, Error):
         return str(error)
     if isinstance(error, MemoryError):

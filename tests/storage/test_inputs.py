@@ -60,6 +60,12 @@ def test_links_lead_to_no_file_twice(find, tmp_path):
     assert names(find()) == before
 
 
+def test_a_linked_folder_is_read(find, tmp_path):
+    (tmp_path / "in" / "day=1").rename(tmp_path / "elsewhere")
+    (tmp_path / "in" / "day=1").symlink_to(tmp_path / "elsewhere")
+    assert "day=1/c.parquet" in names(find())
+
+
 def test_an_unknown_extension_is_never_dropped_in_silence(find, tmp_path):
     (tmp_path / "in" / "games.dump").touch()
     for path in ("in", "in/*"):

@@ -178,7 +178,7 @@ def test_a_lease_holds_while_its_process_lives(bucket, folder):
 
 
 def test_a_lease_from_another_machine_lapses(bucket):
-    stranger = lock.Holder.me().model_copy(update={"machine": "far", "host": "far"})
+    stranger = lock.Holder.this_process().model_copy(update={"machine": "far", "host": "far"})
     bucket.put("out/_mmpipe/lease-7", stranger.model_dump_json().encode())
     with pytest.raises(LockedError, match=r"on far.*lapses"):
         bucket.run()

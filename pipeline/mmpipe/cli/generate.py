@@ -1,4 +1,4 @@
-"""`mmpipe generate`: seeded puzzles into one file."""
+"""`mmpipe generate`: writing seeded puzzles to one file."""
 
 import filecmp
 import os
@@ -20,6 +20,7 @@ from mmpipe.results.writers import table_writer
 
 
 def write_puzzles(written_rules: str, keys: dict[str, object], path: Path) -> None:
+    """Write puzzles to a file, or to standard output for `-`. No other data is overwritten."""
     rules, generate_config = load_rules(written_rules), checked(GenerateConfig, keys)
     if str(path) == "-":
         _write(rules, generate_config, "jsonl", sys.stdout.buffer)

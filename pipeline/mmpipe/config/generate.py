@@ -13,7 +13,8 @@ Kind = Literal["random", "played", "unique", "minimal", "infeasible"]
 
 
 def _turn_range(value: object) -> str:
-    """
+    """Normalise a number of turns, or a range, to `least-most`.
+
     >>> _turn_range(5), _turn_range("4 - 6")
     ('5-5', '4-6')
     """
@@ -40,4 +41,4 @@ class GenerateConfig(Section):
     ] = None
     """Turns in a history, such as `5` or `4-6`. By default, what suits the game and the kind."""
     faults: Annotated[float, Field(ge=0, le=1, allow_inf_nan=False), NUMBER] = 0.0
-    """The share of records to spoil: most get one wrong score, and one in fifty is malformed."""
+    """The share of records to corrupt: most get one wrong score, and 1 in 50 is malformed."""

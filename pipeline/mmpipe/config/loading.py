@@ -1,4 +1,4 @@
-"""Settings as written, made ready for the model: overrides, the environment and whole paths."""
+"""Reading a config file, and applying overrides, environment variables and absolute paths."""
 
 import os
 import re
@@ -17,13 +17,14 @@ _LARGEST_CONFIG = 16 << 20
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _PATHS = ("input.path", "output.path", "rules.codes", "cluster.scheduler_file")
 #: Regular expressions and JMESPath, which neither YAML nor `${NAME}` may touch.
-_CODE = re.compile(r"input\.(pattern|records|fields\..+)")
+_EXPRESSIONS = re.compile(r"input\.(pattern|records|fields\..+)")
 _STORAGE_OPTION = re.compile(r"(input|output)\.storage_options\..+")
 #: Storage options that stay text even when they look like a number.
 _TEXT_OPTION = re.compile(r"(key|secret|pass\w*|token|user|name|account|project|profile|_id)$")
 
 
 def read_settings(path: Path) -> Settings:
+    """Read a YAML config into plain mappings, lists and text. Raises ConfigError."""
     try:
         with path.open("rb") as file:
             data = file.read(_LARGEST_CONFIG + 1)
@@ -41,11 +42,14 @@ def read_settings(path: Path) -> Settings:
 
 
 def settle(settings: Mapping[str, Any], folder: Path, overrides: Sequence[str]) -> Settings:
-    """Overrides come first, so that a variable in a value that they replace need not be set."""
+    """Apply overrides, expand `${NAME}`, and make paths absolute, starting at `folder`.
+
+    Overrides come first, so that a variable in a value that they replace need not be set.
+    """
     merged, overridden = dict(settings), []
     for override in overrides:
         key, value = _parse_override(override)
-        merged = _with(merged, key.split("."), value)
+        merged = _with_value(merged, key.split("."), value)
         overridden.append(key)
 
     def resolve(key: str, value: Any) -> Any:
@@ -54,18 +58,19 @@ def settle(settings: Mapping[str, Any], folder: Path, overrides: Sequence[str]) 
         if isinstance(value, list | tuple):
             return [resolve(key, each) for each in value]
         value = os.fspath(value) if isinstance(value, os.PathLike) else value
-        if not isinstance(value, str) or _CODE.fullmatch(key):
+        if not isinstance(value, str) or _EXPRESSIONS.fullmatch(key):
             return value
-        value = _expand(key, value)
+        value = _expand_variables(key, value)
         if key in _PATHS:
             given_here = any(f"{key}.".startswith(f"{each}.") for each in overridden)
-            return _whole_path(value, Path() if given_here else folder)
+            return _absolute_path(value, Path() if given_here else folder)
         return _typed_option(key, value) if _STORAGE_OPTION.fullmatch(key) else value
 
     return {key: resolve(str(key), value) for key, value in merged.items()}
 
 
 def _parse_override(override: str) -> tuple[str, Any]:
+    """Split `KEY=VALUE`, reading the value as YAML unless it is a path, secret or expression."""
     key, equals, text = override.partition("=")
     key = key.strip()
     if not equals or not all(key.split(".")):
@@ -73,7 +78,7 @@ def _parse_override(override: str) -> tuple[str, Any]:
     origin = printable(f"--set {key}")
     if text in ("", "null"):
         return key, None
-    if _CODE.fullmatch(key) or text.startswith("${"):
+    if _EXPRESSIONS.fullmatch(key) or text.startswith("${"):
         return key, text
     if key in _PATHS or _STORAGE_OPTION.fullmatch(key):
         # A glob or a password is rarely valid YAML, so only a list or a mapping is read as such.
@@ -84,7 +89,8 @@ def _parse_override(override: str) -> tuple[str, Any]:
     return key, load_yaml(text, origin)
 
 
-def _with(settings: Settings, keys: list[str], value: Any) -> Settings:
+def _with_value(settings: Settings, keys: list[str], value: Any) -> Settings:
+    """Return a copy with one nested key set, expanding any shorthand on the way to it."""
     key, *rest = keys
     if not rest:
         return {**settings, key: value}
@@ -94,10 +100,13 @@ def _with(settings: Settings, keys: list[str], value: Any) -> Settings:
     elif key == "fail_on" and not isinstance(inner, Mapping):
         gates = ["invalid"] if inner is None else inner if isinstance(inner, list) else [inner]
         inner = dict.fromkeys(map(str, gates), 0)
-    return {**settings, key: _with(dict(inner) if isinstance(inner, Mapping) else {}, rest, value)}
+    return {
+        **settings,
+        key: _with_value(dict(inner) if isinstance(inner, Mapping) else {}, rest, value),
+    }
 
 
-def _expand(key: str, text: str) -> str:
+def _expand_variables(key: str, text: str) -> str:
     def value(variable: re.Match[str]) -> str:
         name = variable[1]
         if name not in os.environ:
@@ -109,7 +118,7 @@ def _expand(key: str, text: str) -> str:
     return _VARIABLE.sub(value, text)
 
 
-def _whole_path(path: str, folder: Path) -> str:
+def _absolute_path(path: str, folder: Path) -> str:
     if "://" in path or path in ("", "-"):
         return path
     if "\0" in path:
@@ -121,7 +130,7 @@ def _whole_path(path: str, folder: Path) -> str:
 
 
 def _typed_option(key: str, text: str) -> object:
-    """fsspec has no model to type our YAML's text, and would take `anon: "false"` for true."""
+    """Convert a storage option to a flag or number. fsspec would take "false" for true."""
     if _TEXT_OPTION.search(key):
         return text
     if (flag := truth(text)) is not None:

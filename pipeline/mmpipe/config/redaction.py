@@ -16,13 +16,15 @@ HIDDEN = "***"
 #: Every other storage option is treated as a secret.
 _HARMLESS_OPTIONS = frozenset({"endpoint_url", "region_name", "host", "profile", "project"})
 _SHORTEST_SECRET = 4  # hiding less would garble a message
+_LONGEST_MESSAGE = 2000
 
 _LOGIN = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:]*:(?!\d+/).*)@")
 _QUERY = re.compile(r"(://[^\s?]*\?)([^\s=]*=\S*)")
 
 
 def redact_url(text: str) -> str:
-    """
+    """Hide the login and query of each URL in a text.
+
     >>> redact_url("sftp://ann:pa/ss@host:22/ab.csv")
     'sftp://***@host:22/ab.csv'
     >>> redact_url("https://host/a.csv?signature=f00d"), redact_url("s3://bucket/day-?.csv")
@@ -32,7 +34,7 @@ def redact_url(text: str) -> str:
 
 
 def redact_config(value: Any, hide: bool = False) -> Any:
-    """A dumped config with no credential in it."""
+    """Return a dumped config with its credentials hidden."""
     if isinstance(value, Mapping):
         return {
             key: redact_config(each, key == "storage_options" or (hide and _is_secret(key)))
@@ -46,7 +48,7 @@ def redact_config(value: Any, hide: bool = False) -> Any:
 
 
 def find_secrets(value: Any, hide: bool = False) -> Iterator[str]:
-    """What `public_config` hides, in each form in which a library's message may quote it."""
+    """Yield what `redact_config` hides, in each form in which a library may quote it."""
     if isinstance(value, Mapping | BaseModel):
         for key, each in dict(value).items():
             yield from find_secrets(each, key == "storage_options" or (hide and _is_secret(key)))
@@ -63,6 +65,7 @@ def find_secrets(value: Any, hide: bool = False) -> Iterator[str]:
 
 
 def scrub(text: str, secrets: Iterable[str]) -> str:
+    """Hide the given secrets in a text, and those of any URL."""
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, HIDDEN)
@@ -73,17 +76,14 @@ def _is_secret(option: str) -> bool:
     return option not in _HARMLESS_OPTIONS
 
 
-_LONGEST = 2000
-
-
 def redact(text: str, settings: object) -> str:
-    """A message that is safe to show and to store. `settings` is a config, or a lone URL."""
-    return printable(scrub(text, set(find_secrets(settings))))[:_LONGEST]
+    """Make a message safe to show and to store. `settings` is a config, or a lone URL."""
+    return printable(scrub(text, set(find_secrets(settings))))[:_LONGEST_MESSAGE]
 
 
 @contextmanager
 def redacted_errors(settings: object, doing: str = "") -> Iterator[None]:
-    """Let out only mmpipe's own errors, and nothing in them or behind them that is secret."""
+    """Turn any exception into one of mmpipe's, with no secret in its message or its cause."""
     try:
         yield
     except Error as error:

@@ -1,6 +1,6 @@
-"""Generated puzzles as records, a share of them spoilt as real datasets are."""
+"""Planting faults in generated puzzles, and writing the puzzles as records."""
 
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 import numpy as np
 import pyarrow as pa
@@ -24,48 +24,53 @@ class Damage(NamedTuple):
     large_score: Flags
 
 
-def corrupt(rules: Rules, games: Games, dice: RandomKeys, share: float) -> Damage:
+def corrupt(rules: Rules, games: Games, keys: RandomKeys, share: float) -> Damage:
     """Change one score in most of the chosen games, and say how to malform the others."""
-    chosen, turns = dice.chance(share), games.used.sum(axis=1)
-    way = dice.to("way").below(3 * _FAULTS_FOR_EACH_MALFORMED)
-    way[turns == 0] = 0  # there is no turn to spoil
+    chosen, turns = keys.chance(share), games.used.sum(axis=1)
+    way = keys.to("way").below(3 * _FAULTS_FOR_EACH_MALFORMED)
+    way[turns == 0] = 0  # there is no turn to corrupt
     damage = Damage(*(chosen & (way == each) for each in range(3)))
     games.used[damage.no_history] = False
-    if len(slipped := np.flatnonzero(chosen & (way >= 3))):
-        nth = dice[slipped].to("turn").below(turns[slipped])
-        place = slipped, (games.used[slipped].cumsum(axis=1) > nth[:, None]).argmax(axis=1)
-        games.scores[place] = _changed(rules, games.scores[place], dice[slipped])
+    if len(misscored := np.flatnonzero(chosen & (way >= 3))):
+        nth = keys[misscored].to("turn").below(turns[misscored])
+        place = misscored, (games.used[misscored].cumsum(axis=1) > nth[:, None]).argmax(axis=1)
+        games.scores[place] = _wrong_scores(rules, games.scores[place], keys[misscored])
     return damage
 
 
-def _changed(rules: Rules, scores: Bytes, dice: RandomKeys) -> Bytes:
-    """Each score with one number changed. It stays in range, and is no win if that can be."""
-    rows, part = np.arange(len(scores)), dice.to("part").below(rules.score_width)
+def _wrong_scores(rules: Rules, scores: Bytes, keys: RandomKeys) -> Bytes:
+    """Change one number of each score. It stays in range and, where possible, is not a win."""
+    rows, part = np.arange(len(scores)), keys.to("part").below(rules.score_width)
     highest = np.full(len(scores), rules.length)
-    if rules.feedback == "positional":
-        others_exact = (scores == EXACT).sum(axis=1) - (scores[rows, part] == EXACT)
-        highest[:] = EXACT - (others_exact == rules.length - 1)
-    elif rules.feedback == "exact":
-        highest[:] = max(rules.length - 1, 1)
-    elif rules.feedback == "pegs":
-        most_exact = rules.length - np.maximum(scores[:, 1], 1).astype(np.int64)
-        part[most_exact == 0] = 1
-        highest = np.where(part == 0, most_exact, highest - scores[:, 0])
-    scores[rows, part] = (scores[rows, part] + 1 + dice.to("value").below(highest)) % (highest + 1)
+    match rules.feedback:
+        case "positional":
+            others_exact = (scores == EXACT).sum(axis=1) - (scores[rows, part] == EXACT)
+            highest[:] = EXACT - (others_exact == rules.length - 1)
+        case "exact":
+            highest[:] = max(rules.length - 1, 1)
+        case "pegs":
+            most_exact = rules.length - np.maximum(scores[:, 1], 1).astype(np.int64)
+            part[most_exact == 0] = 1
+            highest = np.where(part == 0, most_exact, highest - scores[:, 0])
+        case "common":
+            pass  # no count of common symbols is a win
+        case _:
+            assert_never(rules.feedback)
+    scores[rows, part] = (scores[rows, part] + 1 + keys.to("value").below(highest)) % (highest + 1)
     return scores
 
 
 def as_table(rules: Rules, games: Games, damage: Damage, first: int) -> pa.Table:
-    """The records from number `first`. A record's id is its number, from 1."""
+    """Write games as a table of records, whose ids count up from `first + 1`."""
     histories, count = games.histories(), len(games.secrets)
     first_turns = histories.starts[:-1]
     long_guess, large_score = first_turns[damage.long_guess], first_turns[damage.large_score]
-    if rules.feedback != "positional":
+    if not _has_marks(rules):
         histories.scores[large_score, 0] = rules.length + 1
     turns = history_column(rules, histories).values
     turn = {name: turns.field(name) for name in ("guess", *SCORE_FIELDS[rules.feedback])}
     turn["guess"] = _lengthen(turn["guess"], long_guess, rules.separator + rules.alphabet[0])
-    if rules.feedback == "positional":
+    if _has_marks(rules):
         turn["marks"] = _lengthen(turn["marks"], large_score, MARK_LETTERS[EXACT])
     return pa.table(
         {
@@ -77,7 +82,19 @@ def as_table(rules: Rules, games: Games, damage: Damage, first: int) -> pa.Table
     )
 
 
+def _has_marks(rules: Rules) -> bool:
+    """Whether a score is written as a text of marks, rather than as counts."""
+    match rules.feedback:
+        case "positional":
+            return True
+        case "pegs" | "exact" | "common":
+            return False
+        case _:
+            assert_never(rules.feedback)
+
+
 def _lengthen(texts: pa.Array, places: Ints, ending: str) -> pa.Array:
+    """Append `ending` to the texts at these places."""
     if not len(places):
         return texts
     chosen = np.zeros(len(texts), np.bool_)

@@ -1,4 +1,4 @@
-"""A seeded dataset: its settings, and any slice of it as a table of records."""
+"""Generating any slice of a seeded dataset, as tables of records."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 def generate_tables(
     rules: Rules, generate_config: GenerateConfig, start: int = 0, stop: int | None = None
 ) -> Iterator["pa.Table"]:
-    """Records `start:stop`, in one or more tables of modest size. Raises ConfigError."""
+    """Generate records `start:stop`, in one or more tables of modest size. Raises ConfigError."""
     # Imported here, so that a process which only plans the work loads neither numba nor Arrow.
     from mmpipe.engine.generator.random_keys import RandomKeys
     from mmpipe.engine.generator.tries import batch_size, generate, plan_turns
@@ -24,16 +24,16 @@ def generate_tables(
     stop = generate_config.count if stop is None else stop
     step = batch_size(rules, turns)
     for first in range(start, stop, step) or [stop]:
-        dice = RandomKeys.seeded(generate_config.seed, first, min(first + step, stop))
-        games = generate(rules, generate_config.kind, turns, dice)
-        damage = corrupt(rules, games, dice.to("faults"), generate_config.faults)
+        keys = RandomKeys.seeded(generate_config.seed, first, min(first + step, stop))
+        games = generate(rules, generate_config.kind, turns, keys)
+        damage = corrupt(rules, games, keys.to("faults"), generate_config.faults)
         yield as_table(rules, games, damage, first)
 
 
 def generate_table(
     rules: Rules, generate_config: GenerateConfig, start: int, stop: int
 ) -> "pa.Table":
-    """Records `start:stop` of the dataset, which are the same however it is sliced."""
+    """Generate records `start:stop` as one table. A record is the same in every slice."""
     import pyarrow as pa
 
     return pa.concat_tables(generate_tables(rules, generate_config, start, stop))

@@ -12,7 +12,7 @@ _MOST_NODES = 1_000_000  # aliases can make a few lines expand without bound
 
 
 def load_yaml(text: str, origin: str) -> Any:
-    """Mappings, lists, text and None. `origin` names the text in errors.
+    """Parse YAML into mappings, lists, text and None. `origin` names the text in errors.
 
     >>> load_yaml("{alphabet: 012345, repeats: no, codes: null}", "--rules")
     {'alphabet': '012345', 'repeats': 'no', 'codes': None}

@@ -18,24 +18,25 @@ _HEAD = 128
 
 
 def fingerprint(*settings: object) -> str:
-    """Of values with a stable `repr`, and of this release."""
+    """Hash values that have a stable `repr`, together with mmpipe's version."""
     return xxh3_128_hexdigest(ascii((__version__, *settings)).encode())
 
 
 def rules_fingerprint(rules: Rules | None) -> str:
-    """The `repr` of rules leaves out their word list."""
+    """Hash rules, including the word list that their `repr` leaves out."""
     values = [getattr(rules, each.name) for each in fields(rules)] if rules else []
     return fingerprint(*(xxh3_128_hexdigest(v) if isinstance(v, bytes) else v for v in values))
 
 
 def chunks(file: BinaryIO, size: int) -> Iterator[bytes]:
-    """The next `size` bytes, or as many as there are."""
+    """Read the next `size` bytes in chunks, or as many as there are."""
     while size > 0 and (chunk := file.read(min(size, _CHUNK))):
         size -= len(chunk)
         yield chunk
 
 
 def digest_of(file: BinaryIO, size: int) -> str:
+    """Hash the next `size` bytes."""
     digest = xxh3_128()
     for chunk in chunks(file, size):
         digest.update(chunk)
@@ -43,11 +44,12 @@ def digest_of(file: BinaryIO, size: int) -> str:
 
 
 def checksummed(data: bytes) -> bytes:
+    """Put a line with the data's hash before it."""
     return b"%s\n%s" % (xxh3_128_hexdigest(data).encode(), data)
 
 
 def verified_bytes(stored: bytes | None) -> bytes | None:
-    """What `sealed` was given, unless it has been damaged since."""
+    """Undo `checksummed`, or return None if the data is missing or damaged."""
     data = (stored or b"").partition(b"\n")[2]
     return data if checksummed(data) == stored else None
 

@@ -1,4 +1,4 @@
-"""A folder that a run holds: files appear in it whole or not at all, each with a receipt."""
+"""A folder that one run writes at a time. Files appear atomically, each with a checkpoint."""
 
 import os
 import socket
@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import BinaryIO, cast
+from typing import BinaryIO, Generic, TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
 
@@ -18,6 +18,8 @@ from mmpipe.storage.stores import Store
 
 _STAGING = "run-"
 
+ContentsT = TypeVar("ContentsT", bound=BaseModel)
+
 
 class Contents(BaseModel):
     """What a file holds."""
@@ -27,8 +29,8 @@ class Contents(BaseModel):
     budget_seconds: float = 0.0
 
 
-class Checkpoint(BaseModel):
-    """Ties a file's bytes to what they were made from."""
+class Checkpoint(BaseModel, Generic[ContentsT]):
+    """A record of what a file was made from, which lets a later run reuse it."""
 
     version: int = 1
     key: str  # the fingerprint of the input, the settings and the release
@@ -36,11 +38,13 @@ class Checkpoint(BaseModel):
     digest: str
     etag: str | None = None
     head: str  # the first bytes, in hex
-    contents: Contents
+    contents: ContentsT  # what the stage needs to know of the file without reading it
 
 
 @dataclass(frozen=True)
 class Folder:
+    """A folder of finished files, with a subfolder for its lock, checkpoints and drafts."""
+
     store: Store
     root: str
     state_name: str
@@ -52,7 +56,7 @@ class Folder:
 
     @property
     def staging(self) -> str:
-        """This run's own. The next run removes it, which shuts out any task still running."""
+        """This run's folder for drafts. The next run removes it, which stops leftover tasks."""
         return f"{self.state}/{_STAGING}{self.token}"
 
     def path(self, name: str) -> str:
@@ -63,7 +67,7 @@ class Folder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Raises LockedError."""
+        """Lock the folder, and remove earlier runs' drafts. Raises LockedError."""
         try:
             self.store.make_folder(self.state)
         except OSError as error:
@@ -78,10 +82,11 @@ class Folder:
                 self.store.write(f"{self.staging}/held", b"")
                 yield
             finally:
-                with suppress(Exception):  # the next run will
+                with suppress(Exception):  # the next run removes what is left
                     self.store.remove_folder(self.staging)
 
     def check_locked(self) -> None:
+        """Raise Fatal unless this run still has the folder, as seen from this process."""
         if self.store.entry(f"{self.staging}/held") is None:
             raise Fatal(
                 f"this run's files in {self} cannot be seen from {socket.gethostname()}: a worker "
@@ -90,7 +95,7 @@ class Folder:
 
     @contextmanager
     def publishing(self, name: str) -> Iterator[HashingSink]:
-        """The file appears only if the block ends well."""
+        """Open a file for writing. It appears only if the block raises nothing."""
         with (self._renamed if self.store.is_local else self._uploaded)(self.path(name)) as file:
             yield HashingSink(file)
             self.check_locked()
@@ -100,8 +105,8 @@ class Folder:
             sink.write(data)
         self.store.sync(self.path(name))
 
-    def make(self, name: str, key: str, write: Callable[[BinaryIO], Contents]) -> Contents:
-        """Publish what `write` writes, then its receipt."""
+    def make(self, name: str, key: str, write: Callable[[BinaryIO], ContentsT]) -> ContentsT:
+        """Publish the file that `write` writes, then a checkpoint with what `write` returns."""
         with self.publishing(name) as sink:
             contents = write(cast(BinaryIO, sink))
         checkpoint = Checkpoint(
@@ -117,14 +122,21 @@ class Folder:
         )
         return contents
 
-    def checkpoint(self, name: str) -> Checkpoint | None:
+    def checkpoint(
+        self,
+        name: str,
+        contents: type[ContentsT] = Contents,  # type: ignore[assignment]
+    ) -> Checkpoint[ContentsT] | None:
+        """Read a file's checkpoint, or return None if it is missing or damaged."""
+        model = Checkpoint[contents]  # type: ignore[valid-type]
         try:
             stored = verified_bytes(self.store.read(self._checkpoint_path(name)))
-            return Checkpoint.model_validate_json(stored) if stored else None
+            return model.model_validate_json(stored) if stored else None
         except (OSError, ValidationError):
             return None
 
-    def is_intact(self, name: str, checkpoint: Checkpoint) -> bool:
+    def is_intact(self, name: str, checkpoint: Checkpoint[ContentsT]) -> bool:
+        """Whether a file still has the bytes that its checkpoint describes."""
         if checkpoint.etag and checkpoint.etag == self._etag(name):
             return True
         try:
@@ -134,9 +146,9 @@ class Folder:
             return False
 
     def forget(self, is_stale: Callable[[str], bool]) -> None:
-        """Remove the receipts of the files with these names."""
-        receipts = self.store.children(f"{self.state}/receipts")
-        self.store.remove(e.path for e in receipts if is_stale(e.name.removesuffix(".receipt")))
+        """Remove the checkpoints of the files whose names `is_stale` accepts."""
+        checkpoints = self.store.children(f"{self.state}/receipts")
+        self.store.remove(e.path for e in checkpoints if is_stale(e.name.removesuffix(".receipt")))
 
     def forget_one(self, name: str) -> None:
         self.store.remove([self._checkpoint_path(name)])
@@ -149,7 +161,7 @@ class Folder:
 
     def _etag(self, name: str) -> str | None:
         entry = self.store.entry(self.path(name))
-        return entry.version.mark if entry and entry.version and entry.version.is_etag else None
+        return entry.version.tag if entry and entry.version and entry.version.is_etag else None
 
     @contextmanager
     def _renamed(self, path: str) -> Iterator[BinaryIO]:

@@ -1,4 +1,4 @@
-"""From `input.path` to a list of files, each once and under a name of its own."""
+"""Listing the files of `input.path`, each once and under a unique name."""
 
 import os
 import posixpath
@@ -28,10 +28,12 @@ _REQUESTS_AT_ONCE = 16
 
 @dataclass(frozen=True)
 class InputFile:
+    """A file to read, with the version that it had when the run listed it."""
+
     name: str  # the `source` column
     store: Store
     path: str
-    version: FileVersion | None  # as it was found
+    version: FileVersion | None  # None: a broken link, a pipe or the like
 
     @property
     def size(self) -> int:
@@ -39,7 +41,7 @@ class InputFile:
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
-        """The file as it was found. Raises RunError if it has changed by the end."""
+        """Open the file for reading. Raises RunError if it has changed since it was listed."""
         self.check_unchanged()
         try:
             with self.store.open(self.path) as file:
@@ -62,7 +64,7 @@ class InputFile:
             raise RunError(f"{self.name} changed during the run")
 
 
-class Found(NamedTuple):
+class InputListing(NamedTuple):
     files: list[InputFile]  # in the order of `input.path`, then of name
     warnings: list[str]
 
@@ -72,14 +74,14 @@ class _Match(NamedTuple):
     by_name: bool  # the user spelt out its name, or at least the end of it
 
 
-def find_input(config: Config) -> Found:
-    """Raises ConfigError if any of the paths gives no file."""
+def find_input(config: Config) -> InputListing:
+    """List the input's files. Raises ConfigError if one of its paths matches none."""
     with redacted_errors(config, "cannot list the input"):
         return _find(config)
 
 
 def changed_files(files: Iterable[InputFile]) -> list[InputFile]:
-    """Those that are no longer as they were found. On object storage, each costs a request."""
+    """Return the files that have changed or gone since they were listed."""
     files = list(files)
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
         each = map if all(file.store.is_local for file in files) else threads.map
@@ -89,7 +91,7 @@ def changed_files(files: Iterable[InputFile]) -> list[InputFile]:
     ]
 
 
-def _find(config: Config) -> Found:
+def _find(config: Config) -> InputListing:
     output_store, output_path = locate(
         config.output.path, config.output.storage_options, "output.path"
     )
@@ -113,16 +115,21 @@ def _find(config: Config) -> Found:
             else:
                 unknown[system, identity] = _relative(entry.path, root)
         if not readable:
-            cause = f"; {_unknown(list(unknown.values()))}" if unknown else ""
+            cause = f"; {_unknown_extensions(list(unknown.values()))}" if unknown else ""
             raise ConfigError(printable(f"input.path: no file matches {location}{cause}"))
         roots.append((store, root))
         skipped |= unknown
     unread = [name for place, name in skipped.items() if place not in taken]
-    return Found(_named(list(taken.values()), roots), [_unknown(unread)] if unread else [])
+    return InputListing(
+        _named(list(taken.values()), roots), [_unknown_extensions(unread)] if unread else []
+    )
 
 
 def _expand(store: Store, path: str, output: str) -> tuple[str, Iterator[_Match]]:
-    """The folder from which names count, which no file's coming or going can move."""
+    """Expand a path or glob into (root, files).
+
+    The root is the part before the first wildcard, so adding a file never renames a source.
+    """
     root, patterns = path, list[str]()
     while _WILDCARD.search(root) and store.entry(root) is None:  # `[` can be part of a name
         root, pattern = posixpath.split(root)
@@ -140,7 +147,11 @@ def _expand(store: Store, path: str, output: str) -> tuple[str, Iterator[_Match]
 def _walk(
     store: Store, folder: str, patterns: Sequence[str], barred: frozenset[str]
 ) -> Iterator[_Match]:
-    """`barred` holds the output and the folders above this one, to which a link may lead back."""
+    """Find the files under a folder that match a glob, given as one pattern for each level.
+
+    `barred` holds the output and this folder's ancestors, to which a link may lead back.
+    fsspec's glob would skip linked folders in silence, and Python's reads only the local disk.
+    """
     if (identity := store.identity(folder) + "/") in barred:
         return
     pattern, *rest = patterns or ["**"]
@@ -159,6 +170,7 @@ def _walk(
 
 
 def _named(entries: list[tuple[Store, Entry]], roots: list[tuple[Store, str]]) -> list[InputFile]:
+    """Name each file by its path from the roots' common folder."""
     one_store = len({store.fs for store, _ in roots}) == 1
     root = _common([root for _, root in roots])
     files = []
@@ -175,7 +187,7 @@ def _named(entries: list[tuple[Store, Entry]], roots: list[tuple[Store, str]]) -
 
 
 def _common(folders: list[str]) -> str:
-    """`os.path.commonpath` would mangle the `//` of a URL."""
+    """Return the folders' common ancestor. `os.path.commonpath` would mangle a URL's `//`."""
     steps = zip(*(folder.split("/") for folder in folders), strict=False)
     return "/".join(step[0] for step in takewhile(lambda step: len(set(step)) == 1, steps))
 
@@ -184,7 +196,7 @@ def _relative(path: str, root: str) -> str:
     return path.removeprefix(root).lstrip("/")
 
 
-def _unknown(names: Sequence[str]) -> str:
+def _unknown_extensions(names: Sequence[str]) -> str:
     more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
     return printable(
         f"not read, as the extension is unknown: {', '.join(names[:_NAMES_SHOWN])}{more} "

@@ -1,4 +1,4 @@
-"""One run at a time in a folder. A dead run's lock needs no cleaning."""
+"""A folder's lock: `flock` on a disk, a lease elsewhere. A dead run's lock frees itself."""
 
 import errno
 import fcntl
@@ -19,22 +19,24 @@ from mmpipe.errors import LockedError
 from mmpipe.storage.stores import Store
 
 LEASE_SECONDS = 60
-_RENEWALS_A_LEASE = 6
+_RENEWALS_PER_LEASE = 6
 _LEASE_NAME = re.compile(r"lease-([0-9]+)")
 _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 class Holder(BaseModel):
+    """The process that has a lock, as stored in the lock's file."""
+
     version: int = 1
     host: str
     machine: str  # processes can see each other only where this is equal
     pid: int
-    born: float  # tells the process from a later one with its number
+    born: float  # its start time, which tells it from a later process with the same id
     since: float
     renewed: float
 
     @classmethod
-    def me(cls) -> Self:
+    def this_process(cls) -> Self:
         born, now = psutil.Process().create_time(), time.time()
         host = socket.gethostname()
         return cls(
@@ -46,6 +48,7 @@ class Holder(BaseModel):
         return f"process {self.pid} on {self.host}, since {since:%Y-%m-%d %H:%M:%S} UTC"
 
     def is_gone(self) -> bool:
+        """Whether the process has died or, if it is on another machine, its lease has lapsed."""
         if self.machine != _machine():
             return time.time() > self.renewed + LEASE_SECONDS
         try:
@@ -57,16 +60,16 @@ class Holder(BaseModel):
 
 @contextmanager
 def locked(store: Store, state: str, what: str) -> Iterator[None]:
-    """Hold the folder whose state is kept in `state`, or raise LockedError."""
-    with ExitStack() as held:
-        if not (store.is_local and held.enter_context(_flock(f"{state}/lock", what))):
-            held.enter_context(_lease(store, state, what))
+    """Lock the folder whose state is in `state`, or raise LockedError, which calls it `what`."""
+    with ExitStack() as stack:
+        if not (store.is_local and stack.enter_context(_flock(f"{state}/lock", what))):
+            stack.enter_context(_lease(store, state, what))
         yield
 
 
 @contextmanager
 def _flock(path: str, what: str) -> Iterator[bool]:
-    """The kernel frees this lock when its holder dies. False if the file system has none."""
+    """Take a lock that the kernel frees if we die. Yields False if the file system has none."""
     with open(path, "a+b", buffering=0) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -76,30 +79,30 @@ def _flock(path: str, what: str) -> Iterator[bool]:
         except OSError as error:
             if error.errno not in _NO_FLOCK:
                 raise
-            is_held = False
+            is_locked = False
         else:
-            is_held = True
+            is_locked = True
             file.truncate(0)
-            file.write(Holder.me().model_dump_json().encode())
-        yield is_held
+            file.write(Holder.this_process().model_dump_json().encode())
+        yield is_locked
 
 
 @contextmanager
 def _lease(store: Store, state: str, what: str) -> Iterator[None]:
-    """Leases are numbered and made by exclusive writes, so of two takers only one succeeds."""
+    """Create the next numbered lease, and keep renewing it. Only one creator can succeed."""
     names = (_LEASE_NAME.fullmatch(entry.name) for entry in store.children(state))
     numbers = sorted(int(name[1]) for name in names if name)
     earlier = [f"{state}/lease-{number}" for number in numbers]
     if earlier and (holder := _parse(store.read(earlier[-1]))) and not holder.is_gone():
         lapse = f"if that run is dead, its lock lapses within {LEASE_SECONDS} seconds"
         raise _refusal(what, f"{holder}; {lapse}")
-    path, me = f"{state}/lease-{max(numbers, default=0) + 1}", Holder.me()
+    path, me = f"{state}/lease-{max(numbers, default=0) + 1}", Holder.this_process()
     if not store.create(path, me.model_dump_json().encode()):
         raise _refusal(what, _parse(store.read(path)))
     released = threading.Event()
 
     def renew() -> None:
-        while not released.wait(LEASE_SECONDS / _RENEWALS_A_LEASE):
+        while not released.wait(LEASE_SECONDS / _RENEWALS_PER_LEASE):
             with suppress(Exception):  # the next try may work, and a lost lease stops the run
                 if store.entry(path) is None:
                     return
@@ -131,7 +134,7 @@ def _parse(stored: bytes | None) -> Holder | None:
 
 
 def _machine() -> str:
-    """Containers may share a host's name and not its processes."""
+    """Identify this process table. Containers may share a host's name but not its processes."""
     marks = [socket.gethostname()]
     with suppress(OSError), open("/proc/sys/kernel/random/boot_id") as boot:
         marks += [boot.read().strip(), os.readlink("/proc/self/ns/pid")]

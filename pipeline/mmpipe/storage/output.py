@@ -14,7 +14,7 @@ from mmpipe.storage.stores import Entry, locate
 SUCCESS, SUMMARY, REPORT, STATE = "_SUCCESS", "_summary.json", "_report.html", "_mmpipe"
 PART = re.compile(r"(part-[A-Za-z0-9_]*-[0-9a-f]{16})-[0-9]{8}\.(parquet|jsonl)")
 
-#: What systems and editors leave in any folder. It is neither touched nor in the way.
+#: Files that systems and editors leave in any folder. A run ignores them.
 _LITTER = re.compile(r"\.(DS_Store|gitignore|gitkeep|ipynb_checkpoints|nfs\w+)|lost\+found")
 _ROOM_FOR_THE_SUMMARY = 1 << 18
 _NAMES_SHOWN = 3
@@ -27,7 +27,8 @@ def output_folder(output: OutputConfig) -> Folder:
 
 
 def part_prefix(source: str) -> str:
-    """
+    """Return how the names of one input file's parts begin.
+
     >>> part_prefix("day=1/games.jsonl")[:-16]
     'part-day_1_games_jsonl-'
     """
@@ -40,7 +41,7 @@ def part_name(source: str, index: int, format: str) -> str:
 
 
 def foreign_files(folder: Folder, key: str, ours: re.Pattern[str]) -> list[Entry]:
-    """What is in a folder besides its state and the files whose names are ours."""
+    """List what a folder holds besides its state and the files whose names match `ours`."""
     entry = folder.store.entry(folder.root)
     if entry and not entry.is_folder:
         raise ConfigError(f"{key}: {folder} is not a folder")
@@ -63,7 +64,7 @@ def refuse_foreign(folder: Folder, key: str, foreign: list[Entry]) -> None:
 
 
 def check_output(folder: Folder) -> None:
-    """Raises ConfigError unless all that a run would replace or remove is mmpipe's."""
+    """Raise ConfigError unless mmpipe wrote everything that a run would replace or remove."""
     foreign = foreign_files(folder, "output.path", PART)
     others = [e for e in foreign if e.is_folder or e.name not in (SUCCESS, SUMMARY, REPORT)]
     if not others and foreign and _was_ours(folder):
@@ -72,7 +73,7 @@ def check_output(folder: Folder) -> None:
 
 
 def _was_ours(folder: Folder) -> bool:
-    """Other tools write a `_SUCCESS` or a `_summary.json` too."""
+    """Whether mmpipe has written here. Other tools write a `_SUCCESS` or a `_summary.json` too."""
     names = [entry.name for entry in folder.store.children(folder.root)]
     if STATE in names or any(map(PART.fullmatch, names)):
         return True
@@ -80,7 +81,7 @@ def _was_ours(folder: Folder) -> bool:
 
 
 def begin(folder: Folder) -> None:
-    """From here until `_SUCCESS` is written again, the folder is plainly unfinished."""
+    """Mark the folder as unfinished, by removing `_SUCCESS`, the summary and the report."""
     folder.remove([SUCCESS])
     folder.store.sync(folder.root)
     folder.remove([SUMMARY, REPORT])
@@ -102,6 +103,7 @@ def remove_stale(folder: Folder, planned: Collection[str], spared: Collection[st
 
 
 def end(folder: Folder, summary: str, is_complete: bool) -> None:
+    """Write the summary and then, if the run is complete, `_SUCCESS`."""
     if folder.store.is_local:
         folder.store.remove([f"{folder.staging}/reserve"])
     folder.publish(SUMMARY, summary.encode())

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, BinaryIO
 
+from pydantic import BaseModel
+
 from mmpipe.audit.summary import Summary, parse_summary
 from mmpipe.audit.tally import Tally
 from mmpipe.config.output import OutputConfig
@@ -23,8 +25,18 @@ _ROWS = 1 << 14
 _BYTES = 1 << 22
 
 
+class PartContents(BaseModel):
+    """What a part's checkpoint says of it."""
+
+    tally: Tally = Tally()
+    notices: list[str] = []  # what the reader had to assume
+    budget_seconds: float = 0.0
+
+
 @dataclass(frozen=True, slots=True)
 class StoredPart:
+    """One file of results, read only when its counts or rows are asked for."""
+
     folder: Folder
     name: str
     spec: VerifySpec
@@ -34,7 +46,7 @@ class StoredPart:
     def tally(self) -> Tally:
         if self.counts is not None:
             return Tally.model_validate_json(self.counts)
-        if checkpoint := self.folder.checkpoint(self.name):
+        if checkpoint := self.folder.checkpoint(self.name, PartContents):
             return checkpoint.contents.tally.model_copy(update={"groups": {}})
         from mmpipe.audit.counting import count_table
 
@@ -77,7 +89,7 @@ def _jsonl_tables(
 
 
 def read_finished(path: str) -> tuple[Summary, list[StoredPart]]:
-    """The summary and parts of a finished run. Raises ConfigError."""
+    """Read the summary of a finished run, and list its parts. Raises ConfigError."""
     with redacted_errors(path):
         folder = output_folder(OutputConfig(path=path))
         entry = folder.store.entry(folder.root)
@@ -96,7 +108,7 @@ def read_finished(path: str) -> tuple[Summary, list[StoredPart]]:
 
 
 def write_report(path: str, text: str) -> str:
-    """Replace a finished run's page, and say where it is. Raises LockedError during a run."""
+    """Replace a finished run's report, and return its path. Raises LockedError during a run."""
     with redacted_errors(path):
         folder = output_folder(OutputConfig(path=path))
         with folder.locked():

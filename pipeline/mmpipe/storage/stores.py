@@ -20,14 +20,16 @@ _TIMES = ("mtime", "LastModified", "last_modified", "modification_time", "create
 
 
 class FileVersion(NamedTuple):
-    """What changes when a file does."""
+    """Metadata that changes whenever the file does."""
 
     size: int
-    mark: str
-    is_etag: bool = False  # only then do equal stamps promise equal bytes from run to run
+    tag: str  # an ETag, or else modification times
+    is_etag: bool = False  # only then do equal versions promise equal bytes from run to run
 
 
 class Entry(NamedTuple):
+    """A file or folder, as a listing shows it."""
+
     path: str
     is_folder: bool
     version: FileVersion | None  # None: a broken link, a pipe or the like
@@ -53,14 +55,15 @@ class Store:
         return fsspec.url_to_fs(self.url or "file:///", **self.options)[0]
 
     def show(self, path: str) -> str:
+        """Return the path or URL as a user would write it."""
         return path if self.is_local else str(self.fs.unstrip_protocol(path))
 
     def identity(self, path: str) -> str:
-        """The same for every name of one file."""
+        """Return a text that is equal for every name of one file, such as its links."""
         return os.path.realpath(path) if self.is_local else self.show(path)
 
     def entry(self, path: str) -> Entry | None:
-        """What is at a path now, if anything."""
+        """Look up what is at a path now, or return None."""
         try:
             if self.is_local:
                 os.lstat(path)
@@ -70,7 +73,7 @@ class Store:
             return None
 
     def children(self, folder: str) -> list[Entry]:
-        """In order of name. A folder that is not there has none."""
+        """List a folder in order of name. A missing folder is empty."""
         try:
             if self.is_local:
                 paths = [os.path.join(folder, name) for name in sorted(os.listdir(folder))]
@@ -133,7 +136,7 @@ class Store:
                 self.fs.rmdir(path)
 
     def sync(self, path: str) -> None:
-        """See that a file, or a folder's list of names, would outlive a power cut."""
+        """Flush a local file, or a folder's list of names, so that it survives a power cut."""
         if self.is_local:
             descriptor = os.open(path, os.O_RDONLY)
             try:
@@ -153,14 +156,14 @@ class Store:
 
 
 def locate(location: str, options: Mapping[str, Any], key: str) -> tuple[Store, str]:
-    """The store of a path or URL, and the path within it. `key` names the setting in errors."""
+    """Split a path or URL into (store, path within it). `key` names the setting in errors."""
     if "://" not in location:
         return Store(), os.path.abspath(location)
     try:
         fs, path = fsspec.url_to_fs(location, **options)
     except ImportError as error:
-        cure = "install mmpipe[s3]" if "s3" in str(error).lower() else str(error)
-        raise ConfigError(f"{key}: {location} needs another package: {cure}") from None
+        remedy = "install mmpipe[s3]" if "s3" in str(error).lower() else str(error)
+        raise ConfigError(f"{key}: {location} needs another package: {remedy}") from None
     except (TypeError, ValueError) as error:
         raise ConfigError(f"{key}: cannot use {location}: {error}") from None
     is_local = isinstance(fs, fsspec.get_filesystem_class("file"))
