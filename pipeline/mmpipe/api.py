@@ -93,6 +93,5 @@ def run(config: str | PathLike[str], client: "Client | None" = None) -> "Summary
     """
     from mmpipe.config.run import load_config
     from mmpipe.job.run import run_job
-    from mmpipe.report.finish import finish
 
-    return run_job(load_config(fspath(config)), client=client, finish=finish)
+    return run_job(load_config(fspath(config)), client=client)

@@ -6,13 +6,13 @@ import pexpect
 import pytest
 
 import mmpipe
-from mmpipe.cli.play import Game
+from mmpipe.cli.play import Round
 from mmpipe.read.wordlist import load_rules
 
 
 def secret_of(rules, seed):
     game = load_rules(rules)
-    return game.format_code(Game(game, seed).secret)
+    return game.format_code(Round(game, seed).secret)
 
 
 def terminal(*arguments):

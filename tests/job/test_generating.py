@@ -7,7 +7,7 @@ from mmpipe.config.generate import GenerateConfig
 from mmpipe.errors import ConfigError
 from mmpipe.game.rulebook import PRESETS
 from mmpipe.generate.tables import generate_table
-from mmpipe.job.preview import plan_job
+from mmpipe.job.preview import preview_job
 from mmpipe.storage.folder import Folder
 from mmpipe.storage.stores import Store
 from tests.job.runs import Recorder, configured, puzzles, rows, run, save, snapshot, wait_for
@@ -65,7 +65,7 @@ def test_one_file_is_mended_if_cut_and_spared_if_replaced(folder):
 def test_an_impossible_request_and_a_dry_run_change_nothing(tmp_path):
     with pytest.raises(ConfigError, match=r"input\.generate"):
         run(tmp_path, "input.generate={count: 5, kind: unique, turns: 0}")
-    planned = plan_job(configured(tmp_path, GENERATE))
+    planned = preview_job(configured(tmp_path, GENERATE))
     assert [(file.size, file.rows) for file in planned.files] == [
         (None, 1000),
         (None, 1000),

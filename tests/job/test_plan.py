@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from mmpipe.executor.dask_executor import bundles
 from mmpipe.job import plan, scan
 from mmpipe.job.plan import cut
-from mmpipe.job.preview import plan_job
+from mmpipe.job.preview import preview_job
 from mmpipe.job.scan import Scan
 from mmpipe.storage import digests
 from mmpipe.storage.inputs import InputFile
@@ -92,18 +92,18 @@ def test_lines_keep_their_numbers_across_blocks(folder, monkeypatch):
 def test_a_small_file_of_slow_puzzles_is_spread_out(tmp_path):
     for name in ("a.jsonl", "b.parquet"):
         save(tmp_path / "in" / name, puzzles(200))
-    assert plan_job(configured(tmp_path)).shards == 2
+    assert preview_job(configured(tmp_path)).shards == 2
     slow = [{"history": [{"guess": "A" * 40, "exact": 2, "misplaced": 0}]}] * 200
     for name in ("a.jsonl", "b.parquet"):
         save(tmp_path / "in" / name, slow)
-    planned = plan_job(configured(tmp_path, "rules={length: 40, alphabet: ABCDEFGHIJKLMNOP}"))
+    planned = preview_job(configured(tmp_path, "rules={length: 40, alphabet: ABCDEFGHIJKLMNOP}"))
     assert all(file.shards >= 8 for file in planned.files)
 
 
 def test_a_dry_run_gives_the_plan_and_changes_nothing(folder):
     (folder / "in" / "c.parquet").write_bytes(b"PAR1 and no more")
     before = snapshot(folder)
-    planned = plan_job(configured(folder, "cluster.shard_rows=20"))
+    planned = preview_job(configured(folder, "cluster.shard_rows=20"))
     assert [(f.name, f.format, f.rows, f.shards, bool(f.error)) for f in planned.files] == [
         ("a.jsonl", "jsonl", 60, 3, False),
         ("b.parquet", "parquet", 60, 3, False),

@@ -15,7 +15,6 @@ from mmpipe.audit import counting, tally
 from mmpipe.audit.summary import Summary, Unfinished
 from mmpipe.audit.tally import Tally
 from mmpipe.errors import ConfigError
-from mmpipe.report.events import Ending
 from mmpipe.storage.parts import read_finished, write_report
 from tests.job.runs import (
     Recorder,
@@ -208,14 +207,14 @@ def test_unreadable_files_are_named_and_the_rest_finishes(folder):
 
 def test_the_watcher_sees_each_stage_and_steady_progress(folder):
     run(folder, "cluster.shard_rows=20", progress=(progress := Recorder()))
-    assert progress.stages == ["starting", "surveying", "verifying", "finishing"]
+    assert progress.stages == ["starting", "scanning", "verifying", "finishing"]
     steps = [step for stage, step in progress.steps if stage == "verifying"]
     assert [step.rows for step in steps] == sorted(step.rows for step in steps)
     assert (steps[-1].rows, steps[-1].total_rows, steps[-1].share) == (120, 120, pytest.approx(1))
 
 
 @pytest.mark.parametrize("format", ["parquet", "jsonl"])
-def test_parts_are_read_back_at_the_end_and_later(folder, format):
+def test_parts_are_read_back_with_and_without_their_checkpoints(folder, format):
     settings = ["cluster.shard_rows=20", "verify.explain=true", "output.keep=level"]
     expected = undisturbed(folder, *settings)
 
@@ -224,14 +223,8 @@ def test_parts_are_read_back_at_the_end_and_later(folder, format):
         assert pa.concat_tables(t for part in stored for t in part.tables()).to_pylist() == expected
         assert next(stored[0].tables(["row"])).column_names == ["row"]
 
-    def finish(summary, stored, spec):
-        assert not (folder / "out" / "_SUCCESS").exists()
-        check(stored)
-        return Ending([], "<p>page", ["mind"])
-
-    summary = run(folder, *settings, f"output.format={format}", finish=finish)
-    assert summary.warnings == ["mind"]
-    assert (folder / "out" / "_report.html").read_text() == "<p>page"
+    summary = run(folder, *settings, f"output.format={format}")
+    check(read_finished(str(folder / "out"))[1])
     shutil.rmtree(folder / "out" / "_mmpipe")
     again, stored = read_finished(str(folder / "out"))
     assert again == summary
@@ -240,9 +233,10 @@ def test_parts_are_read_back_at_the_end_and_later(folder, format):
     assert (folder / "out" / "_report.html").read_text() == "new"
 
 
-def test_a_failed_report_leaves_the_run_unfinished_and_the_parts_kept(folder):
+def test_a_failed_report_leaves_the_run_unfinished_and_the_parts_kept(folder, monkeypatch):
+    monkeypatch.setattr("mmpipe.job.run.render_page", lambda *_: 1 / 0)
     with pytest.raises(Unfinished, match=r"_report\.html: internal error: ZeroDivisionError"):
-        run(folder, finish=lambda *_: 1 / 0)
+        run(folder)
     assert len(parts(folder / "out")) == 2
     with pytest.raises(ConfigError, match="did not finish"):
         read_finished(str(folder / "out"))

@@ -5,7 +5,6 @@ import json
 from mmpipe.audit.summary import Unfinished
 from mmpipe.config.run import config_from
 from mmpipe.job.run import run_job
-from mmpipe.report.finish import finish
 
 MANY_FIT = {"history": [["AABB", 1, 0]]}
 ONE_FITS = {"history": [["ABCD", 4, 0]], "secret": "ABCD"}
@@ -25,7 +24,7 @@ def run(folder, files, *settings, progress=None):
     given = {"input": {"path": "in"}, "output": {"path": "out"}, "cluster": {"workers": 0}}
     config = config_from(given | {"rules": "mastermind"}, folder, settings)
     try:
-        return run_job(config, progress=progress, finish=finish)
+        return run_job(config, progress=progress)
     except Unfinished as error:
         if any(failure.source == "_report.html" for failure in error.summary.failures):
             raise

@@ -89,12 +89,14 @@ class Summary(Tally, _Outcome):
 class Unfinished(RunError):
     """Some shards failed and the rest are done. The summary says which."""
 
-    def __init__(self, message: str, summary: Summary) -> None:
-        super().__init__(message, summary)
+    def __init__(self, summary: Summary) -> None:
+        first, *others = summary.failures
+        more = f", and {len(others):,} more" if others else ""
+        super().__init__(f"did not finish: {first}{more}")
         self.summary = summary
 
-    def __str__(self) -> str:
-        return str(self.args[0])
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.summary,)
 
 
 def summarise(
@@ -107,6 +109,7 @@ def summarise(
     failures: Sequence[Failure] = (),
     warnings: Sequence[str] = (),
 ) -> Summary:
+    """Return the summary of a run with these counts, and judge its gates."""
     tripped = list(_tripped(tally, config))
     counts = dict(tally)
     for name in ("errors", "solution_counts", "turn_counts"):
@@ -127,7 +130,7 @@ def summarise(
 
 
 def parse_summary(text: bytes, origin: str) -> Summary:
-    """A stored summary. Raises ConfigError."""
+    """Parse a stored summary. Raises ConfigError."""
     try:
         version = json.loads(text)["format_version"]
         if version > FORMAT_VERSION:
@@ -150,7 +153,7 @@ def _tripped(tally: Tally, config: Config) -> Iterator[Tripped]:
 
 
 def _never_found(tally: Tally, config: Config) -> Iterator[str]:
-    """A misspelt field finds nothing, and would pass for a dataset with nothing wrong."""
+    """Warn of each field that no record had: a misspelt one would pass for a sound dataset."""
     if tally.rows == tally.verdicts["invalid"]:
         return
     fields = config.input.fields

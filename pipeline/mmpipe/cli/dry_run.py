@@ -10,7 +10,7 @@ from mmpipe.errors import format_error
 from mmpipe.game.faults import Invalid
 from mmpipe.game.notation import describe_score
 from mmpipe.game.record import Record
-from mmpipe.job.preview import PlannedFile, plan_job
+from mmpipe.job.preview import PlannedFile, preview_job
 from mmpipe.parsing.values import counted, printable
 from mmpipe.results.files import preview
 
@@ -18,7 +18,7 @@ _FILES_LISTED, _FILES_OPENED, _RECORDS, _TURNS = 20, 3, 3, 8
 
 
 def show_plan(config: Config) -> Exit:
-    plan = plan_job(config)
+    plan = preview_job(config)
     lines = [f"{counted(len(plan.files), 'file')} in {counted(plan.shards, 'shard')}"]
     lines += [f"  {file.name}: {_about(file)}" for file in plan.files[:_FILES_LISTED]]
     if len(plan.files) > _FILES_LISTED:

@@ -6,7 +6,6 @@ from mmpipe.config.redaction import redact_url
 from mmpipe.config.run import Config
 from mmpipe.job.run import run_job
 from mmpipe.parsing.values import printable
-from mmpipe.report.finish import finish
 from mmpipe.report.page import render_page
 from mmpipe.report.progress import watching
 from mmpipe.report.terminal import show_summary
@@ -17,7 +16,7 @@ from mmpipe.storage.parts import read_finished, write_report
 def run_config(config: Config, fresh: bool = False, quiet: bool = False) -> Exit:
     try:
         with watching(quiet) as progress:
-            summary = run_job(config, fresh=fresh, progress=progress, finish=finish)
+            summary = run_job(config, fresh=fresh, progress=progress)
     except Unfinished as unfinished:
         summary = unfinished.summary
     page = f"{redact_url(config.output.path).rstrip('/')}/{REPORT}"

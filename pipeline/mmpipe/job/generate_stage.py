@@ -1,4 +1,4 @@
-"""`input.generate`: making the input on the workers, unless it is there, whole."""
+"""The generating stage: make the files of `input.generate` that are missing or damaged."""
 
 import posixpath
 import re
@@ -16,9 +16,11 @@ from mmpipe.errors import ConfigError, LockedError, RunError
 from mmpipe.executor.base import Executor, Failed, Work, report_rows
 from mmpipe.game.rules import Rules
 from mmpipe.generate.tables import generate_tables
+from mmpipe.job.stage import Done, Stage, run_stage
+from mmpipe.job.state import RunState
 from mmpipe.parsing.values import counted
 from mmpipe.read.formats.names import known_extension
-from mmpipe.report.events import Progress, ProgressUpdate
+from mmpipe.report.events import Progress
 from mmpipe.storage.digests import fingerprint, rules_fingerprint
 from mmpipe.storage.folder import Contents, Folder
 from mmpipe.storage.output import foreign_files, refuse_foreign
@@ -31,21 +33,27 @@ _FILES, _LEAST_ROWS, _MOST_ROWS = 32, 1000, 250_000
 
 
 class Slice(NamedTuple):
+    """A file of the dataset, and the range of records in it."""
+
     name: str
     start: int
     stop: int
 
 
 @dataclass(frozen=True)
-class Generator:
+class GenerateTask(Stage[Slice, Contents]):
+    """Writes one file of a generated dataset."""
+
+    name = "generating"
+
     folder: Folder
     only_file: str | None  # when `input.path` names a file and not a folder
     format: OutputFormat
     rules: Rules
-    generate_config: GenerateConfig
+    config: GenerateConfig
 
     def slices(self) -> list[Slice]:
-        total = self.generate_config.count
+        total = self.config.count
         if self.only_file:
             return [Slice(self.only_file, 0, total)]
         step = min(max(-(-total // _FILES), _LEAST_ROWS), _MOST_ROWS)
@@ -60,19 +68,24 @@ class Generator:
             return False
         return self.folder.is_intact(piece.name, checkpoint)
 
-    def make(self, piece: Slice) -> bool:
-        """True if it was there already."""
+    def restore(self, piece: Slice) -> Contents | None:
         self.folder.check_locked()
-        if self.is_made(piece):
-            return True
+        return Contents() if self.is_made(piece) else None
+
+    def compute(self, piece: Slice) -> Contents:
         self.folder.forget_one(piece.name)
-        self.folder.make(piece.name, self._key(piece), lambda sink: self.write(piece, sink))
-        return False
+        return self.folder.make(piece.name, self._key(piece), lambda sink: self.write(piece, sink))
+
+    def cost(self, piece: Slice) -> float:
+        return max(piece.stop - piece.start, 1)
+
+    def rows(self, piece: Slice, contents: Contents | None = None) -> int:
+        return piece.stop - piece.start
 
     def write(self, piece: Slice, sink: BinaryIO) -> Contents:
         from mmpipe.results.writers import table_writer
 
-        tables = generate_tables(self.rules, self.generate_config, piece.start, piece.stop)
+        tables = generate_tables(self.rules, self.config, piece.start, piece.stop)
         first, rows = next(tables), 0
         with table_writer(self.format, sink, first.schema) as write:
             for table in chain([first], tables):
@@ -82,19 +95,19 @@ class Generator:
         return Contents()
 
     def objection(self, _: object) -> str | None:
-        """Why no such dataset can be made, if that is plain at once."""
+        """Return why no such dataset can be made, if that is plain at once."""
         try:
-            next(generate_tables(self.rules, self.generate_config, 0, 0))
+            next(generate_tables(self.rules, self.config, 0, 0))
         except ConfigError as error:
             return f"input.generate: {error}"
         return None
 
     def _key(self, piece: Slice) -> str:
-        return fingerprint(rules_fingerprint(self.rules), self.generate_config, piece)
+        return fingerprint(rules_fingerprint(self.rules), self.config, piece)
 
 
-def generator_of(config: Config, rules: Rules | None, output: Folder) -> Generator | None:
-    """Raises ConfigError if generating would touch a file that is not mmpipe's."""
+def generator_of(config: Config, rules: Rules | None, output: Folder) -> GenerateTask | None:
+    """Return the task of `input.generate`. Raises ConfigError if it would touch a foreign file."""
     if config.input.generate is None or rules is None:
         return None
     store, path = locate(config.input.path[0], config.input.storage_options, "input.path")
@@ -113,7 +126,7 @@ def generator_of(config: Config, rules: Rules | None, output: Folder) -> Generat
         raise ConfigError(
             f"input.generate: will not overwrite {store.show(path)}: it did not make it"
         )
-    return Generator(folder, only_file, _FORMATS[wanted], rules, config.input.generate)
+    return GenerateTask(folder, only_file, _FORMATS[wanted], rules, config.input.generate)
 
 
 def _was_generated(folder: Folder, name: str) -> bool:
@@ -125,8 +138,8 @@ def _was_generated(folder: Folder, name: str) -> bool:
         return head.startswith(file.read(len(head)))
 
 
-def check_possible(generator: Generator, executor: Executor) -> None:
-    """Raises ConfigError. Asks a worker, as the answer needs numba."""
+def check_possible(generator: GenerateTask, executor: Executor) -> None:
+    """Raise ConfigError if the dataset cannot be made. A worker decides, as that needs numba."""
 
     def done(_: None, objection: str | Failed | None) -> None:
         if objection:
@@ -139,36 +152,26 @@ def check_possible(generator: Generator, executor: Executor) -> None:
     executor.run(Work(generator.objection, [None], [1.0], done))
 
 
-def generate(generator: Generator, executor: Executor, progress: Progress, fresh: bool) -> None:
-    folder, slices, total = generator.folder, generator.slices(), generator.generate_config.count
-    rows = reused = 0
+def generate_input(generator: GenerateTask, run: RunState) -> None:
+    """Make the dataset's files, and remove those of an earlier, larger one. Raises RunError."""
+    folder, slices = generator.folder, generator.slices()
 
-    def heartbeat(under_way: int) -> None:
-        progress.progress(
-            ProgressUpdate((rows + under_way) / (total or 1), rows + under_way, total, reused)
-        )
+    def collect(piece: Slice, outcome: Done[Contents] | Failed) -> None:
+        if isinstance(outcome, Failed):
+            raise RunError(f"input.generate: cannot make {piece.name}: {outcome.error}")
 
-    def done(piece: Slice, was_there: bool | Failed) -> None:
-        nonlocal rows, reused
-        if isinstance(was_there, Failed):
-            raise RunError(f"input.generate: cannot make {piece.name}: {was_there.error}")
-        rows += piece.stop - piece.start
-        reused += (piece.stop - piece.start) * was_there
-        heartbeat(0)
-
-    progress.stage("generating", counted(total, "record"))
-    with _locked_in_turn(folder, progress):
+    with _locked_in_turn(folder, run.progress):
         names = {piece.name for piece in slices}
         if not generator.only_file:
             there = (entry.name for entry in folder.store.children(folder.root))
             folder.remove(name for name in there if _NAME.fullmatch(name) and name not in names)
-        folder.forget(lambda name: fresh or name not in names)
-        executor.run(Work(generator.make, slices, [1.0] * len(slices), done, heartbeat))
+        folder.forget(lambda name: run.fresh or name not in names)
+        run_stage(generator, slices, run, collect, counted(generator.config.count, "record"))
 
 
 @contextmanager
 def _locked_in_turn(folder: Folder, progress: Progress) -> Iterator[None]:
-    """Runs with different outputs may share one generated input."""
+    """Wait for the folder's lock, as runs with different outputs may share one generated input."""
     with ExitStack() as stack:
         for tries in count():
             try:

@@ -1,4 +1,4 @@
-"""Cutting a file into shards. They depend on its bytes and the config, and on nothing else."""
+"""Cut a file into shards, which depend on its bytes and the config and on nothing else."""
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -19,7 +19,7 @@ _GUESSED_BYTES_A_ROW = 50
 
 
 class Piece(NamedTuple):
-    """Bytes or rows, by the file's layout."""
+    """A range of a file: of bytes if it is cut at lines, and of rows if it is a table."""
 
     start: int
     stop: int
@@ -28,6 +28,8 @@ class Piece(NamedTuple):
 
 
 class Shard(NamedTuple):
+    """The records that become one part of the output."""
+
     file: InputFile
     content: str  # the fingerprint of the file's bytes
     number: int
@@ -37,7 +39,7 @@ class Shard(NamedTuple):
 
 
 def cut(file: InputFile, scan: Scan, by_cost: bool) -> list[Shard]:
-    """At least one shard, so that even an empty file leaves a part with the columns."""
+    """Return a file's shards. Even an empty file has one, whose part shows the columns."""
     content = fingerprint(*(block.digest for block in scan.blocks))
 
     def shard(number: int, piece: Piece | None) -> Shard:
@@ -76,20 +78,20 @@ def _rows(scan: Scan, by_cost: bool) -> Iterator[Piece]:
 
 
 def _most_pieces(rows: int, cost: float) -> int:
-    """More than a few only if skipping is cheap: in itself, or beside solving."""
+    """Return how many shards a row group may give: many only if skipping rows is cheap."""
     affordable = max(SHARD_SECONDS / rows, cost / 10) / _SKIP_SECONDS_A_ROW
     return max(_PIECES_OF_A_GROUP, int(affordable))
 
 
 def _joined(pieces: Iterable[Piece], most_rows: float) -> Iterator[Piece]:
-    held = None
+    pending = None
     for piece in pieces:
-        if held is None:
-            held = piece
-        elif held.rows + piece.rows <= most_rows or not piece.rows:
-            held = held._replace(stop=piece.stop, rows=held.rows + piece.rows)
+        if pending is None:
+            pending = piece
+        elif pending.rows + piece.rows <= most_rows or not piece.rows:
+            pending = pending._replace(stop=piece.stop, rows=pending.rows + piece.rows)
         else:
-            yield held
-            held = piece
-    if held is not None:
-        yield held
+            yield pending
+            pending = piece
+    if pending is not None:
+        yield pending

@@ -12,11 +12,12 @@ from mmpipe.config.run import Config
 from mmpipe.config.spec import VerifySpec
 from mmpipe.errors import ConfigError
 from mmpipe.executor.base import Failed, InProcess
-from mmpipe.job.generate_stage import Generator, Slice, generator_of
+from mmpipe.job.generate_stage import GenerateTask, Slice, generator_of
 from mmpipe.job.plan import cut
-from mmpipe.job.scan import Scan, Scanner
+from mmpipe.job.scan import Scan
 from mmpipe.job.scan_stage import scan_files
 from mmpipe.job.spec import load_spec
+from mmpipe.job.state import RunState
 from mmpipe.report.events import Silent
 from mmpipe.storage.inputs import InputFile, find_input
 from mmpipe.storage.output import check_output, output_folder
@@ -26,6 +27,8 @@ _GENERATED_TO_SHOW = 20
 
 @dataclass(frozen=True)
 class PlannedFile:
+    """A file of the input, and how it would be cut."""
+
     name: str
     open: Callable[[], AbstractContextManager[BinaryIO]]
     size: int | None = None  # None: yet to be generated, and `open` gives its first records
@@ -36,7 +39,9 @@ class PlannedFile:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Preview:
+    """The files that a run would read."""
+
     files: list[PlannedFile]
     warnings: list[str]
     spec: VerifySpec
@@ -46,8 +51,8 @@ class Plan:
         return sum(file.shards for file in self.files)
 
 
-def plan_job(config: Config) -> Plan:
-    """Surveys the input in this process. Raises ConfigError where a run would."""
+def preview_job(config: Config) -> Preview:
+    """Scan the input in this process. Raises ConfigError where a run would."""
     with redacted_errors(config):
         spec, output = load_spec(config), output_folder(config.output)
         generator = generator_of(config, spec.rules, output)
@@ -55,11 +60,10 @@ def plan_job(config: Config) -> Plan:
         if generator and not all(map(generator.is_made, generator.slices())):
             if objection := generator.objection(None):
                 raise ConfigError(objection)
-            return Plan([_unmade(generator, piece) for piece in generator.slices()], [], spec)
+            return Preview([_unmade(generator, piece) for piece in generator.slices()], [], spec)
         files, warnings = find_input(config)
-        scanner = Scanner(spec, config.cluster.shard_rows)
-        scans = scan_files(files, scanner, InProcess(), Silent())
-        return Plan([_planned(file, scans[file.name], config) for file in files], warnings, spec)
+        scans = scan_files(files, RunState(config, spec, output, InProcess, Silent()))
+        return Preview([_planned(file, scans[file.name], config) for file in files], warnings, spec)
 
 
 def _planned(file: InputFile, scan: Scan | Failed, config: Config) -> PlannedFile:
@@ -71,13 +75,13 @@ def _planned(file: InputFile, scan: Scan | Failed, config: Config) -> PlannedFil
     return PlannedFile(file.name, file.open, file.size, scan.format, rows, len(shards))
 
 
-def _unmade(generator: Generator, piece: Slice) -> PlannedFile:
+def _unmade(generator: GenerateTask, piece: Slice) -> PlannedFile:
     first = piece._replace(stop=min(piece.stop, piece.start + _GENERATED_TO_SHOW))
     sample = partial(_sample, generator, first)
     return PlannedFile(piece.name, sample, None, generator.format, piece.stop - piece.start, 1)
 
 
-def _sample(generator: Generator, piece: Slice) -> BinaryIO:
+def _sample(generator: GenerateTask, piece: Slice) -> BinaryIO:
     sink = io.BytesIO()
     generator.write(piece, sink)
     sink.seek(0)

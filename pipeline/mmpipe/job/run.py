@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from mmpipe.audit.summary import Failure, Summary, Unfinished, summarise
 from mmpipe.config.redaction import redact, redacted_errors
 from mmpipe.config.run import Config
 from mmpipe.errors import format_error
-from mmpipe.executor.base import Executor, Failed, Work
 from mmpipe.executor.connect import open_executor
-from mmpipe.job.generate_stage import check_possible, generate, generator_of
-from mmpipe.job.plan import Shard, cut
-from mmpipe.job.scan import Scan, Scanner
-from mmpipe.job.scan_stage import forget_scans, scan_or_recall
+from mmpipe.job.generate_stage import check_possible, generate_input, generator_of
+from mmpipe.job.scan_stage import ShardPlan, plan_shards
 from mmpipe.job.spec import load_spec
 from mmpipe.job.state import RunState
-from mmpipe.job.verify_stage import ShardTask
-from mmpipe.parsing.values import counted
-from mmpipe.report.events import Finish, Progress, Silent
+from mmpipe.job.verify_stage import Verified, verify_shards
+from mmpipe.report.events import Progress, Silent
+from mmpipe.report.page import render_page
 from mmpipe.storage import output
-from mmpipe.storage.inputs import InputFile, changed_files, find_input
+from mmpipe.storage.inputs import Found, InputFile, find_input
+from mmpipe.storage.parts import StoredPart
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -32,100 +30,97 @@ def run_job(
     config: Config,
     *,
     client: Client | None = None,
-    fresh: bool = False,
     progress: Progress | None = None,
-    finish: Finish | None = None,
+    fresh: bool = False,
+    echo: bool = False,
+    inputs: Found | None = None,
 ) -> Summary:
-    """Raises ConfigError, LockedError or RunError, which is Unfinished if only shards failed."""
-    started, progress = time.monotonic(), progress or Silent()
+    """Verify a dataset, and write its results, summary and report.
+
+    With `echo`, results also go to standard output. `inputs` stand in for the config's files.
+    Raises ConfigError, LockedError or RunError, which is Unfinished if only some shards failed.
+    """
+    with _started(config, client, progress or Silent(), fresh) as run:
+        list_inputs = _check(run, inputs)
+        with run.output.locked():  # nothing has been changed before here
+            _begin(run)
+            plan = plan_shards(list_inputs(), run)
+            verified = verify_shards(plan, run, echo)
+            summary = _summarise(plan, verified, run)
+            return _commit(summary, verified.parts, run)
+
+
+@contextmanager
+def _started(
+    config: Config, client: Client | None, progress: Progress, fresh: bool
+) -> Iterator[RunState]:
+    """Start the workers, and let no credential out in an error."""
     with (
         redacted_errors(config),
-        open_executor(config.cluster, client, progress.notice) as executor,
+        open_executor(config.cluster, client, progress.notice) as connect,
     ):
         progress.stage("starting", "")
-        job = ShardTask(
-            load_spec(config), output.output_folder(config.output), config.output.format
-        )
-        generator = generator_of(config, job.spec.rules, job.output)
-        found = None if generator else find_input(config)
-        output.check_output(job.output)
+        spec, folder = load_spec(config), output.output_folder(config.output)
+        yield RunState(config, spec, folder, connect, progress, fresh)
+
+
+def _check(run: RunState, inputs: Found | None) -> Callable[[], list[InputFile]]:
+    """Raise ConfigError for a run that cannot work, or return a function that gives its files."""
+    generator = generator_of(run.config, run.spec.rules, run.output)
+    found = None if generator else inputs or find_input(run.config)
+    output.check_output(run.output)
+    if generator:
+        check_possible(generator, run.connect())
+
+    def list_inputs() -> list[InputFile]:
         if generator:
-            check_possible(generator, executor())
-        with job.output.locked():  # nothing has been changed before here
-            output.begin(job.output)
-            if fresh:
-                job.output.forget(lambda _: True)
-                forget_scans(job.output)
-            if generator:
-                generate(generator, executor(), progress, fresh)
-            files, warnings = found or find_input(config)
-            state = _verify(config, job, files, executor(), progress)
-            progress.stage("finishing", "")
-            summary = summarise(
-                state.tally,
-                config,
-                files=len(files),
-                shards=state.shards,
-                failures=state.failures(),
-                warnings=[*warnings, *state.warnings()],
-            )
-            return _end(config, job, state, summary, finish, started)
+            generate_input(generator, run)
+        files, warnings = found or find_input(run.config)
+        run.warn(warnings)
+        return files
+
+    return list_inputs
 
 
-def _verify(
-    config: Config,
-    job: ShardTask,
-    files: Sequence[InputFile],
-    executor: Executor,
-    progress: Progress,
-) -> RunState:
-    progress.stage("surveying", counted(len(files), "file"))
-    scanner = Scanner(job.spec, config.cluster.shard_rows)
-    scans = scan_or_recall(files, scanner, executor, progress, job.output)
-    plan: list[Shard] = []
-    for file in files:
-        if isinstance(scan := scans[file.name], Scan):
-            plan += cut(file, scan, by_cost=config.cluster.shard_rows is None)
-    state = RunState(config, job, plan, progress)
-    unreadable = {name: each for name, each in scans.items() if isinstance(each, Failed)}
-    for name, failed in unreadable.items():
-        state.fail(name, None, failed.error)
-    # A file that cannot be read today may be back tomorrow, so its parts stay.
-    output.remove_stale(job.output, set(map(job.part, plan)), spared=unreadable)
-    progress.stage("verifying", f"{counted(len(files), 'file')} in {counted(len(plan), 'shard')}")
-    executor.run(Work(job, plan, [shard.weight for shard in plan], state.done, state.heartbeat))
-    failed_already = {failure.source for failure in state.failures()}
-    for file in changed_files(file for file in files if file.name not in failed_already):
-        state.fail(file.name, None, f"{file.name} changed during the run")
-    return state
+def _begin(run: RunState) -> None:
+    output.begin(run.output)
+    if run.fresh:
+        run.output.forget(lambda _: True)
 
 
-def _end(
-    config: Config,
-    job: ShardTask,
-    state: RunState,
-    summary: Summary,
-    finish: Finish | None,
-    started: float,
-) -> Summary:
+def _summarise(plan: ShardPlan, verified: Verified, run: RunState) -> Summary:
+    run.progress.stage("finishing", "")
+    return summarise(
+        verified.tally,
+        run.config,
+        seconds=run.seconds(),
+        files=len(plan.files),
+        shards=verified.shards,
+        failures=run.failures(),
+        warnings=run.warnings(),
+    )
+
+
+def _commit(summary: Summary, parts: Sequence[StoredPart], run: RunState) -> Summary:
+    """Add the diagnosis, and write the report, the summary and `_SUCCESS`. Raises Unfinished."""
+
     def fail(name: str, error: Exception) -> None:
         summary.complete = summary.passed = False
-        summary.failures.append(Failure(source=name, error=redact(format_error(error), config)))
+        summary.failures.append(Failure(source=name, error=redact(format_error(error), run.config)))
 
-    summary.seconds = round(time.monotonic() - started, 3)
-    if finish:
-        try:
-            summary.diagnosis, report, warnings = finish(summary, state.parts(), job.spec)
-            summary.warnings += warnings
-            job.output.publish(output.REPORT, report.encode())
-        except Exception as error:
-            fail(output.REPORT, error)
-    summary.seconds = round(time.monotonic() - started, 3)
     try:
-        output.end(job.output, summary.model_dump_json(indent=2) + "\n", summary.complete)
+        if run.spec.verify.explain:
+            from mmpipe.audit.diagnosis import diagnose_run  # a plain run has no need of numba
+
+            summary = diagnose_run(summary, parts, run.spec.rules)
+        run.output.publish(output.REPORT, render_page(summary, parts).encode())
+    except Exception as error:
+        fail(output.REPORT, error)
+    summary.seconds = run.seconds()
+    try:
+        output.end(run.output, summary.model_dump_json(indent=2) + "\n", summary.complete)
     except OSError as error:
-        fail(str(job.output), error)
+        fail(str(run.output), error)
     if not summary.complete:
-        more = f", and {len(summary.failures) - 1:,} more" if len(summary.failures) > 1 else ""
-        raise Unfinished(f"did not finish: {summary.failures[0]}{more}", summary)
+        raise Unfinished(summary)
     return summary

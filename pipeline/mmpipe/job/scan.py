@@ -1,8 +1,7 @@
-"""What workers find out about each file before it is cut: its layout, cost, hash and lines."""
+"""Scan a file before it is cut into shards: its format, cost, digest and line ends."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import BinaryIO, Literal, NamedTuple
 
 from pydantic import BaseModel
@@ -19,6 +18,8 @@ MOST_SHARD_ROWS = 250_000
 
 
 class Block(BaseModel):
+    """The digest and line ends of up to `BLOCK_BYTES` of a file."""
+
     digest: str
     newlines: int = 0
     cuts: list[int] = []  # the file's offset after every `shard_rows` newlines of this block
@@ -26,6 +27,8 @@ class Block(BaseModel):
 
 
 class Scan(BaseModel):
+    """All that is needed to cut a file into shards."""
+
     format: str
     splits: Literal["lines", "rows"] | None
     cost: float  # estimated seconds a record
@@ -35,6 +38,8 @@ class Scan(BaseModel):
 
 
 class LaterBlock(NamedTuple):
+    """A block after a file's first, which another task scans."""
+
     file: InputFile
     number: int
     cut_every: int | None  # None: the file is not cut at lines
@@ -48,32 +53,26 @@ def cut_every(scan: Scan) -> int | None:
     return scan.shard_rows if scan.splits == "lines" else None
 
 
-@dataclass(frozen=True)
-class Scanner:
-    """The first look at a file, which for most files is the only one."""
+def scan_file(file: InputFile, spec: VerifySpec, shard_rows: int | None) -> Scan:
+    """Find a file's format and cost, and scan its first block, which for most is all of it."""
+    # Imported here and below, as only workers need Arrow's readers and numba.
+    from mmpipe.read.detect import sniff
+    from mmpipe.results.files import sample_cost
 
-    spec: VerifySpec
-    shard_rows: int | None
-
-    def __call__(self, file: InputFile) -> Scan:
-        # Imported here and below, as only workers need Arrow's readers and numba.
-        from mmpipe.read.detect import sniff
-        from mmpipe.results.files import sample_cost
-
-        with file.open() as stream:
-            layout = sniff(stream, file.name, self.spec.input)
-            stream.seek(0)
-            cost = max(sample_cost(stream, file.name, self.spec), 1e-9)
-            by_cost = min(max(int(SHARD_SECONDS / cost), 1), MOST_SHARD_ROWS)
-            scan = Scan(
-                format=layout.format,
-                splits=layout.splits,
-                cost=cost,
-                shard_rows=self.shard_rows or by_cost,
-                row_groups=_row_groups(stream) if layout.splits == "rows" else [],
-            )
-            scan.blocks = [_scan(stream, 0, cut_every(scan))]
-        return scan
+    with file.open() as stream:
+        layout = sniff(stream, file.name, spec.input)
+        stream.seek(0)
+        cost = max(sample_cost(stream, file.name, spec), 1e-9)
+        by_cost = min(max(int(SHARD_SECONDS / cost), 1), MOST_SHARD_ROWS)
+        scan = Scan(
+            format=layout.format,
+            splits=layout.splits,
+            cost=cost,
+            shard_rows=shard_rows or by_cost,
+            row_groups=_row_groups(stream) if layout.splits == "rows" else [],
+        )
+        scan.blocks = [_scan(stream, 0, cut_every(scan))]
+    return scan
 
 
 def scan_block(block: LaterBlock) -> Block:

@@ -1,94 +1,126 @@
-"""Surveying all the input on a pool. A file with an ETag is surveyed only once."""
+"""The scanning stage: look at every input file, and cut the input into shards."""
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from mmpipe.executor.base import Executor, Failed, Work
+from mmpipe.config.spec import VerifySpec
+from mmpipe.executor.base import Failed
+from mmpipe.job.plan import Shard, cut
 from mmpipe.job.scan import (
     BLOCK_BYTES,
     Block,
     LaterBlock,
     Scan,
-    Scanner,
     block_count,
     cut_every,
     scan_block,
+    scan_file,
 )
-from mmpipe.job.verify_stage import spec_fingerprint
-from mmpipe.report.events import Progress, ProgressUpdate
+from mmpipe.job.spec import spec_fingerprint
+from mmpipe.job.stage import Done, Stage, run_stage
+from mmpipe.job.state import RunState
+from mmpipe.parsing.values import counted
 from mmpipe.storage.digests import checksummed, fingerprint, verified_bytes
-from mmpipe.storage.folder import Folder
 from mmpipe.storage.inputs import InputFile
 
 Scans = dict[str, Scan | Failed]  # by the file's name
 
-_STORED = TypeAdapter(dict[str, Scan])
+_CHECKPOINT = TypeAdapter(dict[str, Scan])
 _BYTES_TO_OPEN_A_FILE = 1 << 20  # what that costs, for the sake of progress
 
 
-def scan_files(
-    files: Sequence[InputFile], scanner: Scanner, executor: Executor, progress: Progress
-) -> Scans:
+class ShardPlan(NamedTuple):
+    """The input's files and shards, in order."""
+
+    files: Sequence[InputFile]
+    shards: list[Shard]
+    unreadable: list[str]  # the names of the files that have no shards
+
+
+@dataclass(frozen=True)
+class _ScanFile(Stage[InputFile, Scan]):
+    name = "scanning"
+
+    spec: VerifySpec
+    shard_rows: int | None
+
+    def compute(self, file: InputFile) -> Scan:
+        return scan_file(file, self.spec, self.shard_rows)
+
+    def weight(self, file: InputFile) -> float:
+        return file.size / BLOCK_BYTES
+
+    def cost(self, file: InputFile) -> float:
+        return min(file.size, BLOCK_BYTES) + _BYTES_TO_OPEN_A_FILE
+
+
+class _ScanBlock(Stage[LaterBlock, Block]):
+    name = "scanning"
+
+    def compute(self, block: LaterBlock) -> Block:
+        return scan_block(block)
+
+
+def plan_shards(files: Sequence[InputFile], run: RunState) -> ShardPlan:
+    """Scan the files and cut them into shards. A file that cannot be read is a failure."""
+    scans, plan = _scan_or_restore(files, run), ShardPlan(files, [], [])
+    for file in files:
+        if isinstance(scan := scans[file.name], Failed):
+            plan.unreadable.append(file.name)
+            run.fail(file.name, None, scan.error)
+        else:
+            plan.shards.extend(cut(file, scan, by_cost=run.config.cluster.shard_rows is None))
+    return plan
+
+
+def scan_files(files: Sequence[InputFile], run: RunState) -> Scans:
+    """Scan each file's first block, and then in parallel the later blocks of the large ones."""
     scans: Scans = {}
-    total, read = sum(file.size + _BYTES_TO_OPEN_A_FILE for file in files), 0
 
-    def advance(size: int) -> None:
-        nonlocal read
-        read += size
-        progress.progress(ProgressUpdate(read / total))
+    def collect_file(file: InputFile, outcome: Done[Scan] | Failed) -> None:
+        scans[file.name] = outcome if isinstance(outcome, Failed) else outcome.value
 
-    def first_done(file: InputFile, scan: Scan | Failed) -> None:
-        scans[file.name] = scan
-        advance(min(file.size, BLOCK_BYTES) + _BYTES_TO_OPEN_A_FILE)
+    def collect_block(block: LaterBlock, outcome: Done[Block] | Failed) -> None:
+        if isinstance(outcome, Failed):
+            scans[block.file.name] = outcome
+        elif isinstance(scan := scans[block.file.name], Scan):
+            scan.blocks[block.number] = outcome.value
 
-    def later_done(later: LaterBlock, block: Block | Failed) -> None:
-        scan = scans[later.file.name]
-        if isinstance(block, Failed):
-            scans[later.file.name] = block
-        elif isinstance(scan, Scan):
-            scan.blocks[later.number] = block
-        advance(min(later.file.size - later.number * BLOCK_BYTES, BLOCK_BYTES))
-
-    executor.run(Work(scanner, files, [file.size / BLOCK_BYTES for file in files], first_done))
-    rest = []
+    stage = _ScanFile(run.spec, run.config.cluster.shard_rows)
+    run_stage(stage, files, run, collect_file, counted(len(files), "file"))
+    later = []
     for file in files:
         if isinstance(scan := scans[file.name], Scan):
             scan.blocks *= block_count(file)  # places for the later ones
-            rest += [LaterBlock(file, at, cut_every(scan)) for at in range(1, block_count(file))]
-    executor.run(Work(scan_block, rest, [1.0] * len(rest), later_done))
+            later += [LaterBlock(file, at, cut_every(scan)) for at in range(1, block_count(file))]
+    run_stage(_ScanBlock(), later, run, collect_block, detail=None)
     return scans
 
 
-def scan_or_recall(
-    files: Sequence[InputFile],
-    scanner: Scanner,
-    executor: Executor,
-    progress: Progress,
-    output: Folder,
-) -> Scans:
-    settings = spec_fingerprint(scanner.spec), scanner.shard_rows
+def _scan_or_restore(files: Sequence[InputFile], run: RunState) -> Scans:
+    """Scan the files, except those whose ETag is unchanged since the last run.
+
+    Their checkpoints share one file, which saves a request for each on object storage.
+    """
+    store, path = run.output.store, f"{run.output.state}/scans"
+    settings = spec_fingerprint(run.spec), run.config.cluster.shard_rows
     keys = {
         file.name: fingerprint(settings, file.name, file.path, file.version)
         for file in files
         if file.version and file.version.is_etag
     }
     stored = {}
-    with suppress(OSError, ValidationError):
-        stored = _STORED.validate_json(verified_bytes(output.store.read(_path(output))) or b"")
+    if not run.fresh:
+        with suppress(OSError, ValidationError):
+            stored = _CHECKPOINT.validate_json(verified_bytes(store.read(path)) or b"")
     scans: Scans = {name: stored[key] for name, key in keys.items() if key in stored}
-    scans |= scan_files([f for f in files if f.name not in scans], scanner, executor, progress)
-    kept = {key: s for name, key in keys.items() if isinstance(s := scans[name], Scan)}
+    scans |= scan_files([file for file in files if file.name not in scans], run)
+    kept = {key: scan for name, key in keys.items() if isinstance(scan := scans[name], Scan)}
     if kept.keys() != stored.keys():
         with suppress(OSError):  # only a cache
-            output.store.write(_path(output), checksummed(_STORED.dump_json(kept)))
+            store.write(path, checksummed(_CHECKPOINT.dump_json(kept)))
     return scans
-
-
-def forget_scans(output: Folder) -> None:
-    output.store.remove([_path(output)])
-
-
-def _path(output: Folder) -> str:
-    return f"{output.state}/surveys"

@@ -1,18 +1,12 @@
-"""The two ways in which a run reaches whatever shows it: as it goes, and at its end."""
+"""How a run tells its progress to whatever shows it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
-
-from mmpipe.audit.parts import Part
+from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
-    from mmpipe.audit.summary import Diagnosis, Summary
-    from mmpipe.config.spec import VerifySpec
-
-Stage = Literal["starting", "generating", "surveying", "verifying", "finishing"]
+    pass
 
 
 @dataclass(frozen=True)
@@ -20,15 +14,15 @@ class ProgressUpdate:
     """How far the current stage has come."""
 
     share: float  # of the stage's work, from 0 to 1; an estimate when `total_rows` is None
-    rows: int = 0  # done, reused ones included; 0 while surveying
+    rows: int = 0  # done, reused ones included; 0 while scanning
     total_rows: int | None = None  # None when some file's length is unknown until it is read
     reused_rows: int = 0  # these took no time, so a rate should leave them out
 
 
 class Progress(Protocol):
-    """Called from the thread that runs the job."""
+    """Receives a run's progress, in the thread that runs the job."""
 
-    def stage(self, stage: Stage, detail: str) -> None:
+    def stage(self, stage: str, detail: str) -> None:
         """A stage begins. `detail` is like "3 files in 80 shards", or empty."""
 
     def progress(self, progress: ProgressUpdate) -> None:
@@ -39,7 +33,9 @@ class Progress(Protocol):
 
 
 class Silent:
-    def stage(self, stage: Stage, detail: str) -> None:
+    """Shows no progress."""
+
+    def stage(self, stage: str, detail: str) -> None:
         pass
 
     def progress(self, progress: ProgressUpdate) -> None:
@@ -47,17 +43,3 @@ class Silent:
 
     def notice(self, message: str) -> None:
         pass
-
-
-class Ending(NamedTuple):
-    diagnosis: list[Diagnosis] | None
-    report: str  # the text of `_report.html`
-    warnings: Sequence[str] = ()
-
-
-class Finish(Protocol):
-    def __call__(self, summary: Summary, parts: Sequence[Part], spec: VerifySpec, /) -> Ending:
-        """Called before `_summary.json` is written, even if shards failed.
-
-        `parts` are in the order of the input. `recipe.rules` holds the word list, if any.
-        """

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from mmpipe.parsing.phrases import clipped, compact, duration
 from mmpipe.parsing.values import counted
-from mmpipe.report.events import Progress, ProgressUpdate, Stage
+from mmpipe.report.events import Progress, ProgressUpdate
 from mmpipe.report.terminal import Stderr
 
 _LEAST_GAP, _MOST_GAP = 5.0, 600.0  # seconds between a log's lines of progress
@@ -56,7 +56,7 @@ class _Log:
         self._stage = ""
         self._began = self._last_line = monotonic()
 
-    def stage(self, stage: Stage, detail: str) -> None:
+    def stage(self, stage: str, detail: str) -> None:
         self._stage = stage
         self._began = self._last_line = monotonic()
         if not self._quiet:
@@ -92,7 +92,7 @@ class _Bar:
         )
         self._task = self.display.add_task("starting", total=None, status="")
 
-    def stage(self, stage: Stage, detail: str) -> None:
+    def stage(self, stage: str, detail: str) -> None:
         self._began = monotonic()
         self.display.remove_task(self._task)
         self._task = self.display.add_task(stage, total=None, status=clipped(detail, 60))

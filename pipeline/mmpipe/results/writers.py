@@ -33,7 +33,7 @@ def result_writer(
 def table_writer(format: OutputFormat, sink: IO[bytes], schema: pa.Schema) -> Iterator[Write]:
     """Yield a function that writes a table, whose texts may be dictionary-encoded, to the sink."""
     if format == "jsonl":
-        yield lambda table: _write_lines(table, sink)
+        yield lambda table: write_lines(table, sink)
         return
     coded = pa.dictionary(pa.int32(), pa.string())
     for name in _CATEGORICAL.intersection(schema.names):
@@ -56,7 +56,8 @@ def _conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=schema)
 
 
-def _write_lines(table: pa.Table, sink: IO[bytes]) -> None:
+def write_lines(table: pa.Table, sink: IO[bytes]) -> None:
+    """Write each row as a line of JSON."""
     rows = max(1, _TEXT_BYTES * table.num_rows // max(table.nbytes, 1))
     for batch in table.to_batches(rows):
         if batch.num_rows:
