@@ -69,7 +69,7 @@ def verify_table(
 
 
 def score(secret: WrittenCode, guess: WrittenCode, rules: WrittenRules) -> Turn:
-    """What the game tells a player who makes this guess.
+    """Return the feedback that a guess gets from a secret.
 
     >>> score("AFDE", "ADFE", rules="mastermind")
     Turn(guess='ADFE', marks=None, exact=2, misplaced=2, common=None)
@@ -78,6 +78,7 @@ def score(secret: WrittenCode, guess: WrittenCode, rules: WrittenRules) -> Turn:
 
 
 def scored(secret: object, guess: object, rules: WrittenRules) -> tuple[Rules, Code, Score]:
+    """Return the rules, the guess and its score. Raises ConfigError."""
     game = load_rules(rules)
     try:
         hidden, tried = read_secret(plain(secret), game), read_guess(plain(guess), game)

@@ -22,7 +22,7 @@ Key = TypeVar("Key")
 
 
 class Counts(BaseModel):
-    """How a set of records fared."""
+    """The number of records of each kind, as `results.kinds` defines them."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
@@ -74,7 +74,10 @@ class Tally(Counts):
 
 
 def capped(groups: Mapping[str, Counts]) -> dict[str, Counts]:
-    """A value that is among the first overall is so in every shard, so its counts stay whole."""
+    """Keep the first groups in sort order, and merge the rest.
+
+    A value that is among the first overall is so in every shard, so its counts stay complete.
+    """
     named = sorted(groups.keys() - {NO_VALUE, OTHER_VALUES})
     kept = {value: groups[value] for value in [*named[:MOST_GROUPS], NO_VALUE] if value in groups}
     if rest := [counts for value, counts in groups.items() if value not in kept]:

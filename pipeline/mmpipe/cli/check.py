@@ -13,7 +13,7 @@ from mmpipe.game.notation import describe_score
 from mmpipe.game.record import Record, read_record
 from mmpipe.game.rules import Rules
 from mmpipe.parsing.json_text import dump_json
-from mmpipe.parsing.values import counted, printable, shown
+from mmpipe.parsing.values import printable, shown
 from mmpipe.read.wordlist import load_rules
 from mmpipe.results.result import Result, columns_for
 from mmpipe.results.single import invalid_result, verify_record
@@ -22,6 +22,7 @@ _EXITS = {"feasible": 0, "infeasible": 1, "invalid": 2, "unknown": 3}
 
 
 def check_puzzle(written_rules: str, turns: Sequence[str], as_json: bool) -> int:
+    """Print one puzzle's result, and return the exit code of its verdict."""
     rules = load_rules(written_rules)
     spec = VerifySpec(rules, verify=VerifyConfig(explain=True))
     fields = {"history": [_turn(text, rules) for text in turns]}
@@ -48,7 +49,8 @@ def _turn(text: str, rules: Rules) -> tuple[str, str]:
 
 
 def codes_that_fit(result: Result) -> str:
-    fit = f"{counted(result.count or 0, 'code')} fit{'s' * (result.count == 1)}"
+    """Say how many codes fit, as in "at least 2 codes fit"."""
+    fit = "1 code fits" if result.count == 1 else f"{result.count or 0:,} codes fit"
     return fit if result.count_exact else f"at least {fit}"
 
 
@@ -59,7 +61,8 @@ def _account(record: Record, result: Result) -> Iterator[str]:
         yield "infeasible: no code fits"
     else:
         yield f"feasible: {codes_that_fit(result)}"
-        more = ", ..." * (result.count != len(result.examples or ()) or not result.count_exact)
+        all_listed = result.count_exact and result.count == len(result.examples or ())
+        more = "" if all_listed else ", ..."
         yield f"examples: {', '.join(result.examples or ())}{more}"
     if result.conflict:
         yield f"turns in conflict: {', '.join(map(str, result.conflict))}"
@@ -74,7 +77,7 @@ def _board(record: Record, result: Result) -> Iterator[str]:
     rows = [("turn", "guess", "feedback", "codes left", "")]
     turns = zip(record.history, result.remaining or (), strict=True)
     for number, ((guess, score), left) in enumerate(turns, 1):
-        note = "in conflict" * (number in (result.conflict or ()))
+        note = "in conflict" if number in (result.conflict or ()) else ""
         count = "?" if left is None else f"{left:,}"
         rows.append(
             (str(number), rules.format_code(guess), describe_score(rules, score), count, note)

@@ -18,6 +18,7 @@ _FILES_LISTED, _FILES_OPENED, _RECORDS, _TURNS = 20, 3, 3, 8
 
 
 def show_plan(config: Config) -> Exit:
+    """Print what a run would read. Files that cannot be read make it exit as unfinished."""
     plan = preview_job(config)
     lines = [f"{counted(len(plan.files), 'file')} in {counted(plan.shards, 'shard')}"]
     lines += [f"  {file.name}: {_about(file)}" for file in plan.files[:_FILES_LISTED]]

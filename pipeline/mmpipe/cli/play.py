@@ -29,6 +29,8 @@ _TRIES = 10
 
 
 class Round:
+    """One game against a random secret."""
+
     def __init__(self, rules: Rules, seed: int | None) -> None:
         self.rules = rules
         self.secret = _pick(rules, random.Random(seed))
@@ -43,7 +45,7 @@ class Round:
         return [plain_turn(self.rules, guess, told) for guess, told in self.history]
 
     def answer(self, typed: str) -> str | None:
-        """The reply to a line, or None if the player quits. A code is a guess before a command."""
+        """Return the reply to a line, or None to quit. A legal guess is never a command."""
         try:
             guess = read_guess(typed, self.rules)
         except Invalid as fault:
@@ -106,9 +108,11 @@ def _pick(rules: Rules, rng: random.Random) -> Code:
 def _instructions(game: Round) -> str:
     rules = game.rules
     limits = ["with repeats" if rules.repeats else "all different"]
-    limits += ["not starting with 0"] * (rules.banned_first >= 0)
-    limits += ["from a list"] * (rules.words is not None)
-    slash = "/" * (rules.length == 4 and all(letter in rules.numbers for letter in "hint"))
+    if rules.banned_first >= 0:
+        limits.append("not starting with 0")
+    if rules.words is not None:
+        limits.append("from a list")
+    slash = "/" if rules.length == 4 and all(letter in rules.numbers for letter in "hint") else ""
     return (
         f"I picked {rules.length} of {rules.separator.join(rules.alphabet)}, {', '.join(limits)}."
         f" You have {game.tries} tries.\n{_legend(rules)}\n"
@@ -132,7 +136,7 @@ def _legend(rules: Rules) -> str:
 
 
 def _open_log(path: Path) -> IO[bytes]:
-    """Opened first, so that nobody plays a game that cannot be saved."""
+    """Open the file for `--save`, before the game, so that no game is played and then lost."""
     if writable_format(path.name) != "jsonl":
         raise ConfigError(f"--save: {path} must end in .jsonl")
     try:

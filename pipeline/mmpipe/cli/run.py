@@ -14,6 +14,7 @@ from mmpipe.storage.parts import read_finished, write_report
 
 
 def run_config(config: Config, fresh: bool = False, quiet: bool = False) -> Exit:
+    """Run a job with progress on standard error, and print its summary."""
     try:
         with watching(quiet) as progress:
             summary = run_job(config, fresh=fresh, progress=progress)
@@ -24,6 +25,7 @@ def run_config(config: Config, fresh: bool = False, quiet: bool = False) -> Exit
 
 
 def conclude(summary: Summary, quiet: bool = False, report: str | None = None) -> Exit:
+    """Print a summary, and return its exit code."""
     show_summary(summary, quiet=quiet, report=report)
     if not summary.complete:
         return Exit.UNFINISHED

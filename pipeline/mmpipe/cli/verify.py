@@ -20,7 +20,7 @@ from mmpipe.errors import ConfigError
 from mmpipe.job.run import run_job
 from mmpipe.job.spec import load_spec
 from mmpipe.read.wordlist import written_rules
-from mmpipe.storage.inputs import Found, find_input
+from mmpipe.storage.inputs import InputListing, find_input
 
 _STANDARD = "-"
 
@@ -48,11 +48,11 @@ def verify_files(
         # Apart, so that the scratch folder is no part of the other files' names.
         groups = groupby(paths, key=lambda path: path.startswith(scratch))
         found = [find_input(config_of(list(group))) for _, group in groups]
-        inputs = Found(*(list(chain(*lists)) for lists in zip(*found, strict=True)))
+        inputs = InputListing(*(list(chain(*lists)) for lists in zip(*found, strict=True)))
         return _print_results(config, inputs, Path(scratch, "_results"))
 
 
-def _print_results(config: Config, inputs: Found, folder: Path) -> Exit:
+def _print_results(config: Config, inputs: InputListing, folder: Path) -> Exit:
     """Run the job in this process into a scratch folder, echoing each result as it is made."""
     if "format" in config.output.model_fields_set and config.output.format != "jsonl":
         raise ConfigError("standard output takes only JSON lines; for Parquet, give -o DIR")

@@ -70,12 +70,12 @@ class Config(Section):
 
 
 def load_config(path: str | Path, overrides: Sequence[str] = ()) -> Config:
-    """A config file with `KEY=VALUE` overrides. Raises ConfigError."""
+    """Read a config file, and apply `KEY=VALUE` overrides. Raises ConfigError."""
     return config_from(read_settings(Path(path)), Path(path).parent, overrides)
 
 
 def config_from(
     settings: Mapping[str, Any], folder: Path = Path(), overrides: Sequence[str] = ()
 ) -> Config:
-    """Relative paths in `settings` start at `folder`, and in `overrides` where we are."""
+    """Validate settings, whose relative paths start at `folder`. Those of overrides start here."""
     return checked(Config, settle(settings, folder, overrides))

@@ -9,7 +9,7 @@ from mmpipe.game.rules import Rules
 
 @dataclass(frozen=True)
 class VerifySpec:
-    """Everything that turns a file's bytes into results."""
+    """Every setting that affects a record's result or its counts."""
 
     rules: Rules | None = None
     input: InputConfig = field(default_factory=InputConfig)

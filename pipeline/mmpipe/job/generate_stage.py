@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from itertools import chain, count
 from typing import BinaryIO, NamedTuple
 
+from pydantic import BaseModel
+
 from mmpipe.config.generate import GenerateConfig
 from mmpipe.config.output import OutputFormat
 from mmpipe.config.run import Config
@@ -22,7 +24,7 @@ from mmpipe.parsing.values import counted
 from mmpipe.read.formats.names import known_extension
 from mmpipe.report.events import Progress
 from mmpipe.storage.digests import fingerprint, rules_fingerprint
-from mmpipe.storage.folder import Contents, Folder
+from mmpipe.storage.folder import Folder
 from mmpipe.storage.output import foreign_files, refuse_foreign
 from mmpipe.storage.stores import locate
 
@@ -30,6 +32,10 @@ _STATE = "_mmpipe-generated"
 _NAME = re.compile(r"generated-[0-9]{8,}\.(parquet|jsonl)")
 _FORMATS: dict[str, OutputFormat] = {"parquet": "parquet", "jsonl": "jsonl"}
 _FILES, _LEAST_ROWS, _MOST_ROWS = 32, 1000, 250_000
+
+
+class Generated(BaseModel):
+    """What a generated file's checkpoint holds beyond its digest: nothing."""
 
 
 class Slice(NamedTuple):
@@ -41,7 +47,7 @@ class Slice(NamedTuple):
 
 
 @dataclass(frozen=True)
-class GenerateTask(Stage[Slice, Contents]):
+class GenerateTask(Stage[Slice, Generated]):
     """Writes one file of a generated dataset."""
 
     name = "generating"
@@ -63,26 +69,26 @@ class GenerateTask(Stage[Slice, Contents]):
         ]
 
     def is_made(self, piece: Slice) -> bool:
-        checkpoint = self.folder.checkpoint(piece.name)
+        checkpoint = self.folder.checkpoint(piece.name, Generated)
         if checkpoint is None or checkpoint.key != self._key(piece):
             return False
         return self.folder.is_intact(piece.name, checkpoint)
 
-    def restore(self, piece: Slice) -> Contents | None:
+    def restore(self, piece: Slice) -> Generated | None:
         self.folder.check_locked()
-        return Contents() if self.is_made(piece) else None
+        return Generated() if self.is_made(piece) else None
 
-    def compute(self, piece: Slice) -> Contents:
+    def compute(self, piece: Slice) -> Generated:
         self.folder.forget_one(piece.name)
         return self.folder.make(piece.name, self._key(piece), lambda sink: self.write(piece, sink))
 
     def cost(self, piece: Slice) -> float:
         return max(piece.stop - piece.start, 1)
 
-    def rows(self, piece: Slice, contents: Contents | None = None) -> int:
+    def rows(self, piece: Slice, contents: Generated | None = None) -> int:
         return piece.stop - piece.start
 
-    def write(self, piece: Slice, sink: BinaryIO) -> Contents:
+    def write(self, piece: Slice, sink: BinaryIO) -> Generated:
         from mmpipe.results.writers import table_writer
 
         tables = generate_tables(self.rules, self.config, piece.start, piece.stop)
@@ -92,7 +98,7 @@ class GenerateTask(Stage[Slice, Contents]):
                 write(table)
                 if report_rows(rows := rows + len(table)):
                     self.folder.check_locked()
-        return Contents()
+        return Generated()
 
     def objection(self, _: object) -> str | None:
         """Return why no such dataset can be made, if that is plain at once."""
@@ -131,7 +137,7 @@ def generator_of(config: Config, rules: Rules | None, output: Folder) -> Generat
 
 def _was_generated(folder: Folder, name: str) -> bool:
     """A damaged copy of our file begins as it did, and a file put in its place does not."""
-    if (checkpoint := folder.checkpoint(name)) is None:
+    if (checkpoint := folder.checkpoint(name, Generated)) is None:
         return folder.store.entry(folder.state) is not None
     head = bytes.fromhex(checkpoint.head)
     with folder.store.open(folder.path(name)) as file:
@@ -156,7 +162,7 @@ def generate_input(generator: GenerateTask, run: RunState) -> None:
     """Make the dataset's files, and remove those of an earlier, larger one. Raises RunError."""
     folder, slices = generator.folder, generator.slices()
 
-    def collect(piece: Slice, outcome: Done[Contents] | Failed) -> None:
+    def collect(piece: Slice, outcome: Done[Generated] | Failed) -> None:
         if isinstance(outcome, Failed):
             raise RunError(f"input.generate: cannot make {piece.name}: {outcome.error}")
 

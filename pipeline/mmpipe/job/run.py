@@ -19,7 +19,7 @@ from mmpipe.job.verify_stage import Verified, verify_shards
 from mmpipe.report.events import Progress, Silent
 from mmpipe.report.page import render_page
 from mmpipe.storage import output
-from mmpipe.storage.inputs import Found, InputFile, find_input
+from mmpipe.storage.inputs import InputFile, InputListing, find_input
 from mmpipe.storage.parts import StoredPart
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def run_job(
     progress: Progress | None = None,
     fresh: bool = False,
     echo: bool = False,
-    inputs: Found | None = None,
+    inputs: InputListing | None = None,
 ) -> Summary:
     """Verify a dataset, and write its results, summary and report.
 
@@ -64,7 +64,7 @@ def _started(
         yield RunState(config, spec, folder, connect, progress, fresh)
 
 
-def _check(run: RunState, inputs: Found | None) -> Callable[[], list[InputFile]]:
+def _check(run: RunState, inputs: InputListing | None) -> Callable[[], list[InputFile]]:
     """Raise ConfigError for a run that cannot work, or return a function that gives its files."""
     generator = generator_of(run.config, run.spec.rules, run.output)
     found = None if generator else inputs or find_input(run.config)

@@ -18,10 +18,10 @@ from mmpipe.job.stage import Done, Stage, run_stage
 from mmpipe.job.state import RunState
 from mmpipe.parsing.values import counted
 from mmpipe.storage.digests import fingerprint
-from mmpipe.storage.folder import Contents, Folder
+from mmpipe.storage.folder import Folder
 from mmpipe.storage.inputs import changed_files
 from mmpipe.storage.output import part_name, remove_stale
-from mmpipe.storage.parts import StoredPart
+from mmpipe.storage.parts import PartContents, StoredPart
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -32,7 +32,7 @@ class PipeClosed(Fatal, BrokenPipeError):
 
 
 @dataclass(frozen=True)
-class ShardTask(Stage[Shard, Contents]):
+class ShardTask(Stage[Shard, PartContents]):
     """Verifies a shard into its part, and with `echo` to standard output as well."""
 
     name = "verifying"
@@ -42,9 +42,9 @@ class ShardTask(Stage[Shard, Contents]):
     format: OutputFormat
     echo: bool = False
 
-    def restore(self, shard: Shard) -> Contents | None:
+    def restore(self, shard: Shard) -> PartContents | None:
         self.output.check_locked()
-        checkpoint = self.output.checkpoint(part := self.part(shard))
+        checkpoint = self.output.checkpoint(part := self.part(shard), PartContents)
         if checkpoint is None or checkpoint.key != self._key(shard):
             return None
         contents = checkpoint.contents
@@ -55,7 +55,7 @@ class ShardTask(Stage[Shard, Contents]):
         self.output.remove([part])
         return contents
 
-    def compute(self, shard: Shard) -> Contents:
+    def compute(self, shard: Shard) -> PartContents:
         part = self.part(shard)
         contents = self.output.make(part, self._key(shard), partial(self._verify, shard))
         if not self.leaves_a_part(contents):
@@ -68,7 +68,7 @@ class ShardTask(Stage[Shard, Contents]):
     def cost(self, shard: Shard) -> float:
         return shard.seconds
 
-    def rows(self, shard: Shard, contents: Contents | None = None) -> int | None:
+    def rows(self, shard: Shard, contents: PartContents | None = None) -> int | None:
         if contents is not None:
             return contents.tally.rows
         return shard.piece.rows if shard.piece else None
@@ -77,11 +77,11 @@ class ShardTask(Stage[Shard, Contents]):
         """Return the name of a shard's file of results."""
         return part_name(shard.file.name, shard.number, self.format)
 
-    def leaves_a_part(self, contents: Contents) -> bool:
+    def leaves_a_part(self, contents: PartContents) -> bool:
         """An empty Parquet part shows readers the columns, but an empty JSONL part stops them."""
         return self.format == "parquet" or contents.tally.rows > 0
 
-    def _verify(self, shard: Shard, sink: BinaryIO) -> Contents:
+    def _verify(self, shard: Shard, sink: BinaryIO) -> PartContents:
         # Imported here, as only workers need Arrow's readers and numba.
         from mmpipe.audit.counting import count_batch
         from mmpipe.read.batch import Span
@@ -103,7 +103,7 @@ class ShardTask(Stage[Shard, Contents]):
                 if report_rows(tally.rows):
                     self.output.check_locked()  # a cluster runs a task on after its run has ended
         budget = self.spec.verify.budget_seconds
-        return Contents(tally=tally, notices=sorted(notices), budget_seconds=budget)
+        return PartContents(tally=tally, notices=sorted(notices), budget_seconds=budget)
 
     def _key(self, shard: Shard) -> str:
         return fingerprint(self._settings, self.part(shard), shard.content, shard.piece)
@@ -142,7 +142,7 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
     parts: dict[str, StoredPart] = {}
     notices: set[str] = set()
 
-    def accept(shard: Shard, done: Done[Contents]) -> None:
+    def accept(shard: Shard, done: Done[PartContents]) -> None:
         contents, name = done.value, task.part(shard)
         if task.leaves_a_part(contents):
             run.output.store.sync(run.output.path(name))  # here, so that no worker waits for it
@@ -152,7 +152,7 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
         verified.shards.reused += done.reused
         notices.update(f"{shard.file.name} {notice}" for notice in contents.notices)
 
-    def collect(shard: Shard, outcome: Done[Contents] | Failed) -> None:
+    def collect(shard: Shard, outcome: Done[PartContents] | Failed) -> None:
         try:
             if isinstance(outcome, Done):
                 return accept(shard, outcome)

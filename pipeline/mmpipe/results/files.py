@@ -1,4 +1,4 @@
-"""One input file, from its bytes to its results."""
+"""Verify one input file, or preview its first records."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -19,7 +19,7 @@ from mmpipe.validate.mapping import Mapper
 _CROSS_CHECKED_ROWS = 100
 _SAMPLED_ROWS = 64
 # Rough seconds a record, apart from solving. They only size shards.
-_SCREENED_SECONDS = {"parquet": 1e-6, "jsonl": 3e-6}
+_VECTORISED_SECONDS = {"parquet": 1e-6, "jsonl": 3e-6}
 _MODEL_SECONDS = 3e-5
 _EXPLAIN_FACTOR = 8
 
@@ -27,7 +27,7 @@ _EXPLAIN_FACTOR = 8
 def verify_file(
     file: IO[bytes], name: str, spec: VerifySpec, span: Span | None = None
 ) -> Iterator[BatchResults]:
-    """Results in input order. `name` becomes their `source`. Raises Unreadable."""
+    """Yield each batch's results, in order. `name` becomes their `source`. Raises Unreadable."""
     mapper = Mapper(spec, name)
     to_check = _CROSS_CHECKED_ROWS
     for batch in read_batches(file, name, mapper.projection, span, batch_rows(spec)):
@@ -38,7 +38,7 @@ def verify_file(
 def preview(
     file: IO[bytes], name: str, spec: VerifySpec, count: int
 ) -> list[tuple[int, Record | Invalid]]:
-    """The first records' rows, and how each was understood. Solves nothing."""
+    """Return the first records' rows, and how each was understood. Solves nothing."""
     mapper = Mapper(spec, name)
 
     def understood(raw: Any) -> Record | Invalid:
@@ -56,10 +56,10 @@ def preview(
 
 
 def sample_cost(file: IO[bytes], name: str, spec: VerifySpec) -> float:
-    """Estimated seconds a record, from the rules of the first few."""
+    """Estimate the seconds that a record takes, from the rules of the first few."""
     layout = sniff(file, name, spec.input)
     slow = spec.input.pattern or spec.verify.validation == "every-row"
-    reading = _MODEL_SECONDS if slow else _SCREENED_SECONDS.get(layout.format, _MODEL_SECONDS)
+    reading = _MODEL_SECONDS if slow else _VECTORISED_SECONDS.get(layout.format, _MODEL_SECONDS)
     sample = preview(file, name, spec, _SAMPLED_ROWS)
     games = [record.rules for _, record in sample if isinstance(record, Record)]
     games = games or ([spec.rules] if spec.rules else [])

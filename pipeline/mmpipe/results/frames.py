@@ -1,4 +1,4 @@
-"""A caller's table, verified in this process."""
+"""Verify a caller's table in this process."""
 
 from functools import lru_cache
 from typing import Any
@@ -15,6 +15,7 @@ from mmpipe.validate.mapping import Mapper
 
 
 def verify_frame(frame: Any, spec: VerifySpec) -> pa.Table:
+    """Return a result for each row of an Arrow, pandas or polars table, or a list."""
     mapper, schema = Mapper(spec), result_schema(spec)
     tables = [
         _plain_strings(verify_batch(batch, mapper, spec, None).table, schema)
@@ -42,5 +43,5 @@ def _strings(column: pa.Array) -> pa.Array:
 
 @lru_cache(maxsize=4)
 def _constant(text: str, rows: int) -> pa.Array:
-    """One array that every batch of a game shares as its `rules` column."""
+    """Return one text repeated, in an array that every batch of a game can share."""
     return decoded(repeated(text, rows))
