@@ -2,13 +2,13 @@ import json
 from dataclasses import dataclass
 
 import pytest
-from tests.audit.test_evidence import logged_games
 
 from mmpipe.audit import diagnosis as diagnosing
 from mmpipe.engine.diagnosis.pairs import standard
 from mmpipe.report.samples import sample_rows
 from mmpipe.report.terminal import show_summary
 from mmpipe.storage.parts import read_finished
+from tests.audit.test_evidence import logged_games
 from tests.engine.diagnosis.test_scorers import BY_NAME, game
 from tests.report.runs import ONE_FITS, page_of, run
 
@@ -21,7 +21,7 @@ def games(name, count):
 
 
 @dataclass
-class Watched:
+class SpiedPart:
     """A part that notes when it is read."""
 
     part: object
@@ -73,8 +73,8 @@ def test_a_large_run_is_sampled_by_its_tallies(tmp_path, monkeypatch, sound, nam
     files = {"a.jsonl": games(None, sound), "b.jsonl": games("swapped", 1000)}
     run(tmp_path, files, EXPLAIN, "cluster.shard_rows=50")
     summary, parts = read_finished(str(tmp_path / "out"))
-    parts = [Watched(part) for part in parts]
-    monkeypatch.setattr(diagnosing, "MOST_ROWS", 500)
+    parts = [SpiedPart(part) for part in parts]
+    monkeypatch.setattr(diagnosing, "MAX_ROWS", 500)
     diagnosis = diagnosing.diagnose_run(summary, parts, None).diagnosis
     assert [finding.scorer for finding in diagnosis] == named
     assert 8 <= sum(part.read for part in parts) <= 12 < len(parts)
@@ -83,6 +83,6 @@ def test_a_large_run_is_sampled_by_its_tallies(tmp_path, monkeypatch, sound, nam
 def test_samples_skip_the_parts_with_no_fault(tmp_path):
     run(tmp_path, {"a.jsonl": [ONE_FITS] * 9, "b.jsonl": games("swapped", 30), "c.jsonl": [{}]})
     summary, parts = read_finished(str(tmp_path / "out"))
-    parts = [Watched(part) for part in parts]
+    parts = [SpiedPart(part) for part in parts]
     assert {row["source"] for row in sample_rows(summary, parts)} == {"b.jsonl", "c.jsonl"}
     assert [part.read for part in parts] == [bool(part.tally.faulty) for part in parts]

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import mmpipe
-from mmpipe.audit.evidence import MOST_RECORDS, Evidence
+from mmpipe.audit.evidence import MAX_RECORDS, Evidence
 from mmpipe.config.generate import GenerateConfig
 from mmpipe.engine.diagnosis.naming import diagnose
 from mmpipe.engine.diagnosis.pairs import standard
@@ -96,7 +96,7 @@ def test_the_sample_is_bounded_spread_out_and_the_same_however_tables_are_cut():
         return [case.guesses.tobytes() for case in sample.faulty]
 
     whole = sampled(6000)
-    assert len(whole) == MOST_RECORDS
+    assert len(whole) == MAX_RECORDS
     assert whole == sampled(137)
     last_sixth = {
         bytes(int(digit) for turn in history for digit in turn["guess"])

@@ -1,10 +1,10 @@
-"""Gather a run's evidence from its parts, and put the diagnosis in its summary."""
+"""Sample a run's results, and add the wrong scorers that explain its faults to its summary."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
-from mmpipe.audit.evidence import COLUMNS, MOST_RECORDS, Evidence
+from mmpipe.audit.evidence import COLUMNS, MAX_RECORDS, Evidence
 from mmpipe.audit.parts import Part
 from mmpipe.audit.summary import Diagnosis, Summary
 from mmpipe.audit.tally import Tally
@@ -13,20 +13,21 @@ from mmpipe.game.faults import ErrorCode
 from mmpipe.game.rules import Rules
 from mmpipe.parsing.phrases import joined
 
-#: Up to this many rows and parts, all are read, so the shards have no bearing on the diagnosis.
-MOST_ROWS, MOST_PARTS = 250_000, 300
-_LEAST_PICKS = 8
+#: A run within both limits is read whole, so its diagnosis does not depend on its shards.
+MAX_ROWS, MAX_PARTS = 250_000, 300
+_MIN_PICKS = 8
 
 
 def diagnose_run(summary: Summary, parts: Sequence[Part], rules: Rules | None) -> Summary:
+    """Return the summary with a diagnosis from its parts. `rules` supply the word list."""
     evidence = Evidence(rules)
     if _faulty(summary) < LEAST_EXPLAINED:
         return with_diagnosis(summary, evidence)
-    if summary.rows <= MOST_ROWS and len(parts) <= MOST_PARTS:
+    if summary.rows <= MAX_ROWS and len(parts) <= MAX_PARTS:
         for table in (table for part in parts for table in part.tables(COLUMNS)):
             evidence.add(table)
         return with_diagnosis(summary, evidence)
-    _read_some(summary, parts, evidence)
+    _sample_parts(summary, parts, evidence)
     if evidence.seen(faulty=True) < LEAST_EXPLAINED:
         warning = "the diagnosis was not tried: the faulty records are too few and far between"
         return summary.model_copy(update={"warnings": [*summary.warnings, warning]})
@@ -34,9 +35,10 @@ def diagnose_run(summary: Summary, parts: Sequence[Part], rules: Rules | None) -
 
 
 def with_diagnosis(
-    summary: Summary, evidence: Evidence, sound_for_each_faulty: float | None = None
+    summary: Summary, evidence: Evidence, sound_per_faulty: float | None = None
 ) -> Summary:
-    findings, untried = diagnose(evidence.samples(sound_for_each_faulty))
+    """Return the summary with a diagnosis from this evidence, and warn of untried scorers."""
+    findings, untried = diagnose(evidence.samples(sound_per_faulty))
     warnings = list(summary.warnings)
     if untried:
         warnings.append(
@@ -47,16 +49,16 @@ def with_diagnosis(
     return summary.model_copy(update={"diagnosis": diagnosis, "warnings": warnings})
 
 
-def _read_some(summary: Summary, parts: Sequence[Part], evidence: Evidence) -> None:
-    """Read the beginnings of parts spread over the faulty records, and over the sound ones."""
+def _sample_parts(summary: Summary, parts: Sequence[Part], evidence: Evidence) -> None:
+    """Add the first rows of some parts to the evidence, favouring those with many faults."""
     # The smaller the parts, the more of them it takes to fill the sample.
-    picks = min(max(MOST_ROWS // 4 * len(parts) // summary.rows, _LEAST_PICKS), MOST_PARTS // 2)
+    picks = min(max(MAX_ROWS // 4 * len(parts) // summary.rows, _MIN_PICKS), MAX_PARTS // 2)
     tallies = (part.tally for part in parts)
     faults, sounds = zip(*((_faulty(tally), _sound(tally)) for tally in tallies), strict=True)
     faulty, sound = _spread(faults, picks), _spread(sounds, picks // 2)
-    rows_left = 2 * MOST_ROWS
+    rows_left = 2 * MAX_ROWS
     for place in sorted(faulty | sound):
-        share = min(faults[place], MOST_RECORDS // len(faulty)) if place in faulty else 0
+        share = min(faults[place], MAX_RECORDS // len(faulty)) if place in faulty else 0
         enough = evidence.seen(faulty=True) + share
         for table in parts[place].tables(COLUMNS):
             evidence.add(table)
@@ -66,7 +68,7 @@ def _read_some(summary: Summary, parts: Sequence[Part], evidence: Evidence) -> N
 
 
 def _spread(weights: Sequence[int], picks: int) -> set[int]:
-    """The places at even steps along the weights.
+    """Pick indices in proportion to their weights, by systematic sampling.
 
     >>> sorted(_spread([0, 10, 0, 1, 30], picks=4))
     [1, 4]
@@ -77,7 +79,7 @@ def _spread(weights: Sequence[int], picks: int) -> set[int]:
 
 
 def _faulty(tally: Tally) -> int:
-    """The records that a wrong scorer may have made. With wrong labels, an upper bound."""
+    """Count the records that a wrong scorer may have made. With wrong labels, an upper bound."""
     contradictory = min(
         tally.faulty - tally.verdicts["invalid"], tally.verdicts["infeasible"] + tally.wrong_secret
     )

@@ -1,8 +1,8 @@
-"""Evidence for the diagnosis: a bounded sample of faulty and sound results."""
+"""Keep a bounded random sample of faulty and sound results, as evidence for the diagnosis."""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Any, assert_never, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -13,55 +13,64 @@ from mmpipe.engine.batch import Flags, Ints, code_array
 from mmpipe.engine.diagnosis.naming import Sample
 from mmpipe.engine.diagnosis.trial import Case
 from mmpipe.game.codes import read_code
-from mmpipe.game.faults import ErrorCode, Invalid
+from mmpipe.game.faults import Invalid
 from mmpipe.game.rulebook import record_rules
 from mmpipe.game.rules import MARK_LETTERS, SCORE_FIELDS, Feedback, Rules, Score
+from mmpipe.results.kinds import KIND_COLUMNS, ResultRows
 
 #: The columns of a result table that evidence is read from.
-COLUMNS = ("verdict", "secret_ok", "expected_ok", "error_code", "history", "secret", "rules")
+COLUMNS = (*KIND_COLUMNS, "history", "secret", "rules")
 
-MOST_RECORDS = 2000
-_MOST_TURNS = 30_000
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+MAX_RECORDS = 2000
+_MAX_TURNS = 30_000
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
 
 
 class Evidence:
-    """Takes result tables in order. The sample does not depend on where they were cut."""
+    """A sample of the result tables that are added, in order, however they were cut."""
 
     def __init__(self, rules: Rules | None = None) -> None:
-        """`rules` are the run's, for the sake of their word list."""
+        """Take the run's `rules`, which have the word list that a result's own rules lack."""
         self._rules = rules
-        self._pools: dict[tuple[Feedback, bool], _Pool] = defaultdict(_Pool)
+        self._reservoirs: dict[tuple[Feedback, bool], _Reservoir] = defaultdict(_Reservoir)
 
     def add(self, table: pa.Table) -> None:
         for batch in table.select(COLUMNS).to_batches():
             turns = np.diff(offsets_of(batch["history"])) * is_valid(batch["history"])
-            faulty, sound = _sort_out(batch)
+            kinds = ResultRows(batch)
+            faulty, sound = kinds["misscored"], kinds["well_scored"]
             for feedback, plays in _by_feedback(batch["rules"]):
                 for is_faulty, which in ((True, faulty), (False, sound)):
                     if len(rows := np.flatnonzero(plays & which & (turns > 0))):
-                        self._pools[feedback, is_faulty].add(batch, rows, turns[rows])
+                        self._reservoirs[feedback, is_faulty].add(batch, rows, turns[rows])
 
     def seen(self, faulty: bool) -> int:
-        return sum(pool.seen for key, pool in self._pools.items() if key[1] == faulty)
+        return sum(
+            reservoir.seen for key, reservoir in self._reservoirs.items() if key[1] == faulty
+        )
 
-    def samples(self, sound_for_each_faulty: float | None = None) -> list[Sample]:
-        """If only some of the results were added, give that ratio for the whole of them."""
+    def samples(self, sound_per_faulty: float | None = None) -> list[Sample]:
+        """Return a sample for each kind of feedback that has faults.
+
+        If only some of the results were added, pass `sound_per_faulty` for the whole run.
+        """
         if not self.seen(faulty=True):
             return []
         weight = 1.0
-        if sound_for_each_faulty is not None and self.seen(faulty=False):
-            weight = sound_for_each_faulty * self.seen(faulty=True) / self.seen(faulty=False)
-        pools = ((self._pools[f, True], self._pools[f, False]) for f in get_args(Feedback))
+        if sound_per_faulty is not None and self.seen(faulty=False):
+            weight = sound_per_faulty * self.seen(faulty=True) / self.seen(faulty=False)
+        reservoirs = (
+            (self._reservoirs[f, True], self._reservoirs[f, False]) for f in get_args(Feedback)
+        )
         return [
             Sample(self._cases(bad, True), self._cases(good, False), bad.seen, good.seen * weight)
-            for bad, good in pools
+            for bad, good in reservoirs
             if bad.seen
         ]
 
-    def _cases(self, pool: "_Pool", faulty: bool) -> list[Case]:
+    def _cases(self, reservoir: "_Reservoir", faulty: bool) -> list[Case]:
         cases = []
-        for row in pool.rows():
+        for row in reservoir.rows():
             rules, history = result_rules(row["rules"], self._rules), row["history"]
             guesses = [read_code(turn["guess"], rules) for turn in history]
             scores = np.array([logged_score(rules, turn) for turn in history], np.int16)
@@ -71,7 +80,7 @@ class Evidence:
 
 
 def result_rules(text: str, run_rules: Rules | None = None) -> Rules:
-    """A result's `rules` column, with the run's word list if it is of the same game."""
+    """Parse a result's `rules`, adding the run's word list if it is for the same game."""
     try:
         return record_rules(text, run_rules)
     except Invalid:
@@ -79,60 +88,54 @@ def result_rules(text: str, run_rules: Rules | None = None) -> Rules:
 
 
 def logged_score(rules: Rules, turn: dict[str, Any]) -> Score:
-    """The score in a turn of a result's `history`."""
-    if rules.feedback == "positional":
-        return tuple(map(MARK_LETTERS.index, turn["marks"]))
-    return tuple(turn[name] for name in SCORE_FIELDS[rules.feedback])
+    """Return the score in a turn of a result's `history`."""
+    match rules.feedback:
+        case "positional":
+            return tuple(map(MARK_LETTERS.index, turn["marks"]))
+        case "pegs" | "exact" | "common":
+            return tuple(turn[name] for name in SCORE_FIELDS[rules.feedback])
+        case _:
+            assert_never(rules.feedback)
 
 
-class _Pool:
-    """The records of one sort whose numbers draw the lowest lots, as many as there is room for."""
+class _Reservoir:
+    """A bottom-k sample: the records with the lowest priorities, each a hash of its ordinal."""
 
     def __init__(self) -> None:
         self.seen = 0
-        self._too_high = np.uint64(2**64 - 1)
-        self._lots = np.empty(0, np.uint64)
+        self._threshold = np.uint64(2**64 - 1)
+        self._priorities = np.empty(0, np.uint64)
         self._turns = np.empty(0, np.int64)
         self._kept: list[pa.Table] = []
 
     def add(self, batch: pa.RecordBatch, rows: Ints, turns: Ints) -> None:
-        lots = np.arange(self.seen + 1, self.seen + len(rows) + 1, dtype=np.uint64) * _GOLDEN
+        priorities = np.arange(self.seen + 1, self.seen + len(rows) + 1, dtype=np.uint64) * _GOLDEN
         self.seen += len(rows)
-        if not (low := lots < self._too_high).any():
+        if not (low := priorities < self._threshold).any():
             return
         new = batch.select(["history", "secret", "rules"]).take(to_arrow(rows[low]))
         new = new.set_column(2, "rules", decoded(new["rules"]))
-        lots, turns = np.append(self._lots, lots[low]), np.append(self._turns, turns[low])
-        order = np.argsort(lots)
-        room = min(int((turns[order].cumsum() <= _MOST_TURNS).sum()), MOST_RECORDS)
+        priorities, turns = (
+            np.append(self._priorities, priorities[low]),
+            np.append(self._turns, turns[low]),
+        )
+        order = np.argsort(priorities)
+        room = min(int((turns[order].cumsum() <= _MAX_TURNS).sum()), MAX_RECORDS)
         if room < len(order):
-            self._too_high, order = lots[order[room]], order[:room]
+            self._threshold, order = priorities[order[room]], order[:room]
         self._kept = [
             pa.concat_tables([*self._kept, pa.Table.from_batches([new])]).take(to_arrow(order))
         ]
-        self._lots, self._turns = lots[order], turns[order]
+        self._priorities, self._turns = priorities[order], turns[order]
 
     def rows(self) -> list[dict[str, Any]]:
         return [row for table in self._kept for row in table.to_pylist()]
 
 
-def _sort_out(batch: pa.RecordBatch) -> tuple[Flags, Flags]:
-    """Faulty rows and sound ones. A puzzle that is labelled infeasible, and is so, is neither."""
-    feasible = _true(pc.starts_with(decoded(batch["verdict"]), "feasible"))
-    infeasible = _true(pc.starts_with(decoded(batch["verdict"]), "infeasible"))
-    out_of_range = _true(pc.starts_with(decoded(batch["error_code"]), ErrorCode.SCORE_RANGE))
-    contradicts = infeasible | _true(pc.invert(batch["secret_ok"]))
-    faulty = contradicts & ~(infeasible & _true(batch["expected_ok"])) | out_of_range
-    return faulty, (feasible | _true(batch["secret_ok"])) & ~faulty
-
-
-def _true(flags: pa.Array) -> Flags:
-    return is_valid(flags) & to_numpy(flags).astype(np.bool_)
-
-
 def _by_feedback(rules: pa.Array) -> Iterator[tuple[Feedback, Flags]]:
+    """Yield each kind of feedback in a `rules` column, with a mask of its rows."""
     encoded = rules if pa.types.is_dictionary(rules.type) else rules.dictionary_encode()
     for feedback in get_args(Feedback):
         plays = pc.match_substring(encoded.dictionary, f'"feedback":"{feedback}"')
         if plays.true_count:
-            yield feedback, _true(plays.take(encoded.indices))
+            yield feedback, to_numpy(plays.take(encoded.indices)).astype(bool) & is_valid(rules)

@@ -1,8 +1,8 @@
-"""A faulty result laid out as a game board, with the turns at fault marked."""
+"""Lay out one result row as a game board, with the turns at fault marked."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, assert_never
 
 from mmpipe.audit.evidence import logged_score, result_rules
 from mmpipe.engine.batch import History
@@ -14,17 +14,21 @@ from mmpipe.game.scoring import score
 from mmpipe.parsing.phrases import clipped, joined
 from mmpipe.parsing.values import counted
 
-_MOST_TURNS = 12
-_MOST_PEGS = 8
+_MAX_TURNS = 12
+_MAX_PEGS = 8
 _MARK_NAMES = ("absent", "misplaced", "exact")
 
 
 class Tile(NamedTuple):
+    """One symbol of a code, with its mark in a positional game."""
+
     symbol: str
     mark: str = ""
 
 
-class Line(NamedTuple):
+class BoardTurn(NamedTuple):
+    """One turn as it is drawn."""
+
     number: int
     skipped: int  # turns left out just before this one
     tiles: list[Tile]
@@ -35,6 +39,8 @@ class Line(NamedTuple):
 
 @dataclass
 class Board:
+    """A puzzle as it is drawn. A record that could not be read has its text instead of turns."""
+
     name: str
     place: str
     verdict: str
@@ -43,45 +49,47 @@ class Board:
     record: str = ""
     game: str = ""
     secret: list[Tile] = field(default_factory=list)
-    lines: list[Line] = field(default_factory=list)
+    lines: list[BoardTurn] = field(default_factory=list)
     skipped: int = 0  # turns left out after the last line
     wide: bool = False
 
 
 def board(row: Mapping[str, Any]) -> Board:
-    """From a row of results, with or without the columns of `explain`."""
-    flags = {"wrong_secret": row["secret_ok"], "wrong_label": row["expected_ok"]}
-    made = Board(
+    """Lay out a result row, which may or may not have the columns of `explain`."""
+    errors = [row["error_code"]] if row["error_code"] else []
+    checks = {"wrong_secret": row["secret_ok"], "wrong_label": row["expected_ok"]}
+    drawn = Board(
         name=f"Row {row['row']:,}" if row["id"] is None else clipped(row["id"], 80),
         place=f"{clipped(row['source'] or '', 120)}, row {row['row']:,}",
         verdict=row["verdict"],
-        faults=[row["error_code"]] * bool(row["error_code"])
-        + [name for name, fine in flags.items() if fine is False],
+        faults=errors + [name for name, ok in checks.items() if ok is False],
     )
     faults: dict[int, str] = {}
     if row["history"] is None:
-        made.record = clipped(row["record"] or "", 400)
+        drawn.record = clipped(row["record"] or "", 400)
     else:
         rules = result_rules(row["rules"])
         history = [(read_code(t["guess"], rules), logged_score(rules, t)) for t in row["history"]]
         secret = None if row["secret"] is None else read_code(row["secret"], rules)
         faults = _faults(rules, history, secret, row)
-        _lay_out(made, rules, history, secret, faults)
-    made.note = clipped(row["error"] or row.get("explanation") or _note(row, faults), 500)
-    return made
+        _lay_out(drawn, rules, history, secret, faults)
+    drawn.note = clipped(row["error"] or row.get("explanation") or _note(row, faults), 500)
+    return drawn
 
 
 def _faults(
     rules: Rules, history: History, secret: Code | None, row: Mapping[str, Any]
 ) -> dict[int, str]:
-    """What is wrong with each turn at fault, by its number."""
+    """Map the number of each turn at fault to what is wrong with it."""
     turns = list(enumerate(history, 1))
     if secret is not None:
-        scores = ((number, told, score(rules, secret, guess)) for number, (guess, told) in turns)
+        scores = (
+            (number, logged, score(rules, secret, guess)) for number, (guess, logged) in turns
+        )
         return {
             number: f"the secret gives {describe_score(rules, right)}"
-            for number, told, right in scores
-            if right != told
+            for number, logged, right in scores
+            if right != logged
         }
     if row["verdict"] == "invalid":
         return {n: "out of range" for n, (_, s) in turns if min(s) < 0 or sum(s) > rules.length}
@@ -91,13 +99,17 @@ def _faults(
     if len(conflict) == 1:
         return {conflict[0]: "no code gives this"}
     suspects = row.get("suspects") or []
-    return {n: "in conflict" + "; the rest fit without it" * (n in suspects) for n in conflict}
+    return {
+        number: "in conflict; the rest fit without it" if number in suspects else "in conflict"
+        for number in conflict
+    }
 
 
 def _note(row: Mapping[str, Any], faults: Mapping[int, str]) -> str:
+    """Describe the fault in a sentence or two, for a row that has no explanation of its own."""
     turns = counted(len(faults), "turn").capitalize()
-    if 0 < len(faults) <= _MOST_TURNS:
-        turns = f"Turn{'s' * (len(faults) > 1)} {joined(list(faults))}"
+    if 0 < len(faults) <= _MAX_TURNS:
+        turns = f"{'Turns' if len(faults) > 1 else 'Turn'} {joined(list(faults))}"
     notes = []
     if row["secret_ok"] is False:
         notes.append(f"{turns} {'does' if len(faults) == 1 else 'do'} not fit the secret.")
@@ -107,8 +119,9 @@ def _note(row: Mapping[str, Any], faults: Mapping[int, str]) -> str:
         together = {1: "", 2: "both "}.get(len(faults), "all ")
         notes.append(f"{turns} cannot {together}be right.")
     elif row["verdict"] == "infeasible":
-        hint = " Set verify.explain=true to find the turns in conflict." * ("conflict" not in row)
-        notes.append(f"No code fits every turn.{hint}")
+        notes.append("No code fits every turn.")
+        if "conflict" not in row:
+            notes.append("Set verify.explain=true to find the turns in conflict.")
     elif row["verdict"] == "unknown":
         notes.append("The budget ran out with no code and no proof.")
     if row["expected_ok"] is False:
@@ -118,21 +131,22 @@ def _note(row: Mapping[str, Any], faults: Mapping[int, str]) -> str:
 
 
 def _lay_out(
-    made: Board, rules: Rules, history: History, secret: Code | None, faults: Mapping[int, str]
+    drawn: Board, rules: Rules, history: History, secret: Code | None, faults: Mapping[int, str]
 ) -> None:
-    """Of a long history, show the turns at fault first, and then the earliest."""
-    made.game = f"{rules.length} of {counted(rules.symbols, 'symbol')}, {rules.feedback}"
-    made.wide = rules.length * max(map(len, rules.alphabet)) > 12
-    made.secret = _tiles(rules, secret or b"", None)
+    """Fill in the board's turns. A long history keeps those at fault, and then the earliest."""
+    drawn.game = f"{rules.length} of {counted(rules.symbols, 'symbol')}, {rules.feedback}"
+    drawn.wide = rules.length * max(map(len, rules.alphabet)) > 12
+    drawn.secret = _tiles(rules, secret or b"", None)
     numbers = sorted(range(1, len(history) + 1), key=lambda number: number not in faults)
     last = 0
-    for number in sorted(numbers[:_MOST_TURNS]):
-        guess, told = history[number - 1]
-        tiles = _tiles(rules, guess, told if rules.feedback == "positional" else None)
-        logged, fault = describe_score(rules, told), faults.get(number, "")
-        made.lines.append(Line(number, number - last - 1, tiles, _pegs(rules, told), logged, fault))
+    for number in sorted(numbers[:_MAX_TURNS]):
+        guess, logged = history[number - 1]
+        marks, pegs = _drawn_score(rules, logged)
+        tiles = _tiles(rules, guess, marks)
+        text, fault = describe_score(rules, logged), faults.get(number, "")
+        drawn.lines.append(BoardTurn(number, number - last - 1, tiles, pegs, text, fault))
         last = number
-    made.skipped = len(history) - last
+    drawn.skipped = len(history) - last
 
 
 def _tiles(rules: Rules, code: Code, marks: Score | None) -> list[Tile]:
@@ -142,9 +156,21 @@ def _tiles(rules: Rules, code: Code, marks: Score | None) -> list[Tile]:
     ]
 
 
-def _pegs(rules: Rules, told: Score) -> list[str]:
-    drawable = rules.length <= _MOST_PEGS and min(told) >= 0 and sum(told) <= _MOST_PEGS
-    if rules.feedback not in ("pegs", "exact") or not drawable:
+def _drawn_score(rules: Rules, logged: Score) -> tuple[Score | None, list[str]]:
+    """Return how a score is drawn: as marks on the tiles, as pegs beside them, or neither."""
+    match rules.feedback:
+        case "positional":
+            return logged, []
+        case "pegs" | "exact":
+            return None, _pegs(rules, logged)
+        case "common":
+            return None, []
+        case _:
+            assert_never(rules.feedback)
+
+
+def _pegs(rules: Rules, logged: Score) -> list[str]:
+    if rules.length > _MAX_PEGS or min(logged) < 0 or sum(logged) > _MAX_PEGS:
         return []
-    pegs = ["exact"] * told[0] + ["misplaced"] * sum(told[1:])
+    pegs = ["exact"] * logged[0] + ["misplaced"] * sum(logged[1:])
     return pegs + ["absent"] * (rules.length - len(pegs))

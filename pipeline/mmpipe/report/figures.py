@@ -1,4 +1,4 @@
-"""A summary's counts as rows of a table, for the terminal and the page alike."""
+"""Turn a summary's counts and messages into rows that the terminal and the page both show."""
 
 from typing import NamedTuple
 
@@ -29,6 +29,8 @@ _CAUSES: dict[str, str] = {
 
 
 class Figure(NamedTuple):
+    """A count, the total of which it is a share, and what it means."""
+
     name: str
     number: int
     whole: int
@@ -44,7 +46,7 @@ def verdicts(summary: Summary) -> list[Figure]:
 
 
 def checks(summary: Summary) -> list[Figure]:
-    """What else is known of the puzzles, leaving out the checks that no record asked for."""
+    """Return the counts beyond the verdicts, leaving out the checks that applied to no record."""
     feasible, secrets, labels = summary.verdicts["feasible"], summary.secrets, summary.labels
     figures = [
         Figure("unique", summary.unique, feasible, "of the feasible: exactly one code fits"),
@@ -58,12 +60,13 @@ def checks(summary: Summary) -> list[Figure]:
 
 
 def errors(summary: Summary) -> list[Figure]:
-    """The commonest first."""
+    """Return the invalid records by error code, the commonest first."""
     by_count = sorted(summary.errors.items(), key=lambda error: (-error[1], error[0]))
     return [Figure(clipped(code), n, summary.rows, _CAUSES.get(code, "")) for code, n in by_count]
 
 
 def gates(summary: Summary) -> list[str]:
+    """Describe each gate that tripped."""
     return [
         f"fail_on {gate.gate} tripped: {gate.count:,} of {counted(summary.rows, 'record')} "
         f"({percent(gate.share)}), and it tolerates "
@@ -72,16 +75,20 @@ def gates(summary: Summary) -> list[str]:
     ]
 
 
-def failures(summary: Summary, most: int) -> list[str]:
-    return _first([_failure(failure) for failure in summary.failures[:most]], len(summary.failures))
+def failures(summary: Summary, limit: int) -> list[str]:
+    return _with_remainder(
+        [_failure(failure) for failure in summary.failures[:limit]], len(summary.failures)
+    )
 
 
-def warnings(summary: Summary, most: int) -> list[str]:
-    return _first([clipped(text, 600) for text in summary.warnings[:most]], len(summary.warnings))
+def warnings(summary: Summary, limit: int) -> list[str]:
+    return _with_remainder(
+        [clipped(text, 600) for text in summary.warnings[:limit]], len(summary.warnings)
+    )
 
 
 def scoring_faults(summary: Summary) -> bool:
-    """Whether a wrong scorer could be behind any of the faults."""
+    """Return whether a wrong scorer could be behind any of the faults."""
     suspect = summary.verdicts["infeasible"] and summary.faulty > summary.verdicts["invalid"]
     return bool(suspect or summary.wrong_secret or summary.errors.get(ErrorCode.SCORE_RANGE))
 
@@ -91,5 +98,7 @@ def _failure(failure: Failure) -> str:
     return f"{clipped(failure.source)}{shard}: {clipped(failure.error, 600)}"
 
 
-def _first(lines: list[str], total: int) -> list[str]:
-    return lines + [f"and {total - len(lines):,} more, in _summary.json"] * (total > len(lines))
+def _with_remainder(lines: list[str], total: int) -> list[str]:
+    """Add a last line that counts those of the `total` that were left out."""
+    left_out = total - len(lines)
+    return [*lines, f"and {left_out:,} more, in _summary.json"] if left_out else lines

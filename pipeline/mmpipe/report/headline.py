@@ -1,4 +1,4 @@
-"""The answer to "is this dataset sound?", in the same words on the terminal and on the page."""
+"""Answer "is this dataset sound?", in the same words on the terminal and on the page."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -11,6 +11,8 @@ Tone = Literal["good", "bad", "open"]
 
 
 class Headline(NamedTuple):
+    """The answer, its reason, and the sentences that go under it."""
+
     tone: Tone
     answer: str  # a word or two
     reason: str
@@ -73,9 +75,8 @@ def _faults(summary: Summary) -> Iterator[str]:
         (summary.wrong_label, "is labelled wrongly", "are labelled wrongly"),
     ]
     found = [agreeing(*kind) for kind in kinds if kind[0]]
-    overlap = " A record may count twice." if summary.verdicts["infeasible"] else ""
-    twice = sum(kind[0] for kind in kinds) > summary.faulty
-    yield f"{joined(found)}.{overlap * twice}"
+    overlap = summary.verdicts["infeasible"] and sum(kind[0] for kind in kinds) > summary.faulty
+    yield f"{joined(found)}. A record may count twice." if overlap else f"{joined(found)}."
     if summary.diagnosis:
         best = summary.diagnosis[0]
         yield (
@@ -87,6 +88,7 @@ def _faults(summary: Summary) -> Iterator[str]:
 
 
 def _assurances(summary: Summary) -> Iterator[str]:
+    """Say what was checked in a dataset with no fault, and what could not be."""
     if infeasible := summary.verdicts["infeasible"]:
         yield f"{agreeing(infeasible, 'puzzle is', 'puzzles are')} infeasible, as labelled."
     if summary.secrets:

@@ -1,4 +1,4 @@
-"""`_report.html`: one page that needs no network and no script, and whose size is bounded."""
+"""Render `_report.html`: one page of bounded size, which needs no network and no script."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import jinja2
 
 from mmpipe.audit.parts import Part
 from mmpipe.audit.summary import Summary
-from mmpipe.parsing import phrases as words
+from mmpipe.parsing import phrases
 from mmpipe.parsing.values import counted
 from mmpipe.report import figures, plots
 from mmpipe.report.headline import headline
@@ -18,13 +18,13 @@ from mmpipe.report.headline import headline
 if TYPE_CHECKING:
     from mmpipe.report.boards import Board
 
-_MOST_LINES = 20
-_MOST_GROUP_TABLES = 8
-_MOST_SETTINGS_LINES = 150
+_MAX_LINES = 20
+_MAX_GROUP_TABLES = 8
+_MAX_SETTINGS_LINES = 150
 
 
 def render_page(summary: Summary, parts: Sequence[Part]) -> str:
-    """The page of a run, with sample puzzles from its parts."""
+    """Return a run's report as HTML, with sample puzzles read from its parts."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("mmpipe.report"),
         autoescape=True,
@@ -32,17 +32,17 @@ def render_page(summary: Summary, parts: Sequence[Part]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for helper in (words.clipped, counted, words.duration, words.percent):
+    for helper in (phrases.clipped, counted, phrases.duration, phrases.percent):
         templates.filters[helper.__name__] = helper
     templates.filters["number"] = "{:,}".format
-    groups = list(summary.groups.items())[:_MOST_GROUP_TABLES]
+    groups = list(summary.groups.items())[:_MAX_GROUP_TABLES]
     return templates.get_template("page.html").render(
         summary=summary,
         subject=_subject(summary),
         headline=headline(summary),
         gates=figures.gates(summary),
-        failures=figures.failures(summary, _MOST_LINES),
-        warnings=figures.warnings(summary, _MOST_LINES),
+        failures=figures.failures(summary, _MAX_LINES),
+        warnings=figures.warnings(summary, _MAX_LINES),
         verdicts=figures.verdicts(summary),
         checks=figures.checks(summary),
         errors=figures.errors(summary),
@@ -66,14 +66,14 @@ def _boards(summary: Summary, parts: Sequence[Part]) -> list[Board]:
 
 
 def _subject(summary: Summary) -> str:
-    """The input, by its last few folders."""
+    """Name the dataset by the last two parts of its path."""
     paths = summary.config.get("input", {}).get("path") or ["a dataset"]
     paths = [paths] if isinstance(paths, str) else paths
-    name = words.clipped("/".join(str(paths[0]).rstrip("/").split("/")[-2:]), 100)
-    return name + f" and {len(paths) - 1:,} more" * (len(paths) > 1)
+    name = phrases.clipped("/".join(str(paths[0]).rstrip("/").split("/")[-2:]), 100)
+    return f"{name} and {len(paths) - 1:,} more" if len(paths) > 1 else name
 
 
 def _settings(summary: Summary) -> str:
     lines = json.dumps(summary.config, indent=2, ensure_ascii=False).split("\n")
-    rest = ["..."] * (len(lines) > _MOST_SETTINGS_LINES)
-    return "\n".join([*map(words.clipped, lines[:_MOST_SETTINGS_LINES]), *rest])
+    rest = ["..."] if len(lines) > _MAX_SETTINGS_LINES else []
+    return "\n".join([*map(phrases.clipped, lines[:_MAX_SETTINGS_LINES]), *rest])

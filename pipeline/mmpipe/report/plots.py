@@ -1,4 +1,4 @@
-"""Histograms and group tables, cut down to a size that a page can show."""
+"""Cut histograms and group tables down to a size that a page can show."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -7,8 +7,8 @@ from typing import NamedTuple
 from mmpipe.audit.tally import Counts
 from mmpipe.parsing.phrases import clipped, compact
 
-_MOST_BARS = 14
-_MOST_GROUPS = 40
+_MAX_BARS = 14
+_MAX_GROUPS = 40
 
 
 class Bar(NamedTuple):
@@ -24,30 +24,31 @@ class GroupTable(NamedTuple):
 
 
 def solution_bars(histogram: Mapping[int, int]) -> list[Bar]:
-    """None and one have bars of their own; the other ranges double, or more if there are many.
+    """Bin puzzles by how many codes fit: 0, 1, and then ranges that double, or grow faster to fit.
 
     >>> [bar[:2] for bar in solution_bars({0: 5, 1: 10, 2: 3, 8: 1})]
     [('0', 5), ('1', 10), ('2 to 3', 3), ('4 to 7', 0), ('8 to 15', 1)]
     """
     doublings = {least.bit_length(): count for least, count in histogram.items() if least > 1}
     bars = [(str(least), histogram[least]) for least in (0, 1) if least in histogram]
-    for first, last, count in _bins(doublings, _MOST_BARS - 2):
+    for first, last, count in _bins(doublings, _MAX_BARS - 2):
         bars.append((f"{_brief(2 ** (first - 1))} to {_brief(2**last - 1)}", count))
     return _scaled(bars)
 
 
 def turn_bars(histogram: Mapping[int, int]) -> list[Bar]:
-    bins = _bins(histogram, _MOST_BARS)
+    """Bin puzzles by their number of turns."""
+    bins = _bins(histogram, _MAX_BARS)
     return _scaled([(f"{a} to {b}" if a < b else str(a), count) for a, b, count in bins])
 
 
 def group_table(field: str, groups: Mapping[str, Counts]) -> GroupTable:
-    """All groups in order or, if they are many, those with the most faults."""
+    """List all groups in order or, if there are too many, those with the most faults."""
     values = sorted(groups, key=_numbers_first)
-    if len(values) > _MOST_GROUPS:
+    if len(values) > _MAX_GROUPS:
         values.sort(key=lambda value: (-groups[value].faulty, -groups[value].rows))
-    rows = [(clipped(value, 60), groups[value]) for value in values[:_MOST_GROUPS]]
-    if rest := [groups[value] for value in values[_MOST_GROUPS:]]:
+    rows = [(clipped(value, 60), groups[value]) for value in values[:_MAX_GROUPS]]
+    if rest := [groups[value] for value in values[_MAX_GROUPS:]]:
         rows.append(("(the rest)", sum(rest, Counts())))
     return GroupTable(clipped(field, 60), rows, len(rest))
 
@@ -57,15 +58,16 @@ def _brief(number: int) -> str:
 
 
 def _numbers_first(value: str) -> tuple[bool, int, str]:
-    return not value.isdecimal(), len(value) * value.isdecimal(), value
+    """Sort numbers by size, ahead of other text."""
+    return (False, len(value), value) if value.isdecimal() else (True, 0, value)
 
 
-def _bins(histogram: Mapping[int, int], most: int) -> list[tuple[int, int, int]]:
-    """Equal ranges that cover the keys: (first, last, count)."""
+def _bins(histogram: Mapping[int, int], limit: int) -> list[tuple[int, int, int]]:
+    """Merge a histogram into at most `limit` equal ranges, each as (first, last, count)."""
     if not histogram:
         return []
     low, high = min(histogram), max(histogram)
-    width = (high - low) // most + 1
+    width = (high - low) // limit + 1
     counts: Counter[int] = Counter()
     for key, count in histogram.items():
         counts[key - (key - low) % width] += count

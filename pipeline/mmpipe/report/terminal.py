@@ -1,4 +1,4 @@
-"""The closing summary, on standard error."""
+"""Print the closing summary to standard error."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,11 +13,11 @@ from mmpipe.report import figures
 from mmpipe.report.headline import headline
 
 _STYLES = {"good": "bold green", "bad": "bold red", "open": "bold yellow"}
-_MOST_LINES = 10
+_MAX_LINES = 10
 
 
 class Stderr(Console):
-    """Takes no text as markup, and lets the work go on when nobody reads it any more."""
+    """A console that never reads text as markup, and outlives a closed pipe."""
 
     def __init__(self) -> None:
         super().__init__(stderr=True, markup=False, emoji=False, highlight=False)
@@ -26,13 +26,13 @@ class Stderr(Console):
         self.quiet = True
 
     def say(self, text: Text | str = "", *, prose: bool = False) -> None:
-        """One line, however long; but on a terminal, prose is broken between words."""
+        """Print one unbroken line. On a terminal, `prose` is wrapped between words."""
         with suppress(OSError):
             self.print(text, soft_wrap=not (prose and self.is_terminal))
 
 
 def show_summary(summary: Summary, *, quiet: bool = False, report: str | None = None) -> None:
-    """With `quiet`, only what went wrong with the run. `report` is where its page is."""
+    """Print what a run found and the path of its `report`; with `quiet`, only what went wrong."""
     console = Stderr()
     if not quiet:
         answer = headline(summary)
@@ -48,20 +48,20 @@ def show_summary(summary: Summary, *, quiet: bool = False, report: str | None = 
         for line in _diagnosis(summary):
             console.say(line, prose=True)
     for label, style, lines in (
-        ("warning", "yellow", figures.warnings(summary, _MOST_LINES)),
-        ("failed", "red", figures.failures(summary, _MOST_LINES)),
+        ("warning", "yellow", figures.warnings(summary, _MAX_LINES)),
+        ("failed", "red", figures.failures(summary, _MAX_LINES)),
         ("error", "red", figures.gates(summary)),
     ):
         for text in lines:
             console.say(Text.assemble((f"{label}: ", f"bold {style}"), text))
     if not quiet:
-        console.say(Text(_effort(summary), "dim"))
+        console.say(Text(_size_and_time(summary), "dim"))
         if report is not None:
             console.say(f"Report: {clipped(report, 2000)}")
 
 
 def _table(summary: Summary) -> Iterator[Text]:
-    """Plain columns, which neither wrap nor trail spaces in a log."""
+    """Yield the counts in plain columns, which neither wrap nor leave trailing spaces in a log."""
     width = len(f"{summary.rows:,}")
 
     def row(figure: figures.Figure, indent: str = "") -> Text:
@@ -82,7 +82,7 @@ def _diagnosis(summary: Summary) -> Iterator[Text]:
         for finding in summary.diagnosis[:3]:
             best = finding is summary.diagnosis[0]
             explains = f" explains {finding.explains:,} of {finding.of:,}."
-            advice = f" {clipped(finding.advice, 600)}" * best
+            advice = f" {clipped(finding.advice, 600)}" if best else ""
             lead = "Diagnosis: " if best else "Also possible: "
             yield Text.assemble(lead, (clipped(finding.scorer), "bold"), explains, advice)
     elif figures.scoring_faults(summary):
@@ -92,8 +92,9 @@ def _diagnosis(summary: Summary) -> Iterator[Text]:
             yield Text("Diagnosis: no known wrong scorer was found to explain the faults.")
 
 
-def _effort(summary: Summary) -> str:
+def _size_and_time(summary: Summary) -> str:
     shards = summary.shards
-    reused = f", {shards.reused:,} of {counted(shards.total, 'shard')} reused" * bool(shards.reused)
-    files = f" from {counted(summary.files, 'file')}" * bool(summary.files)
+    total = counted(shards.total, "shard")
+    reused = f", {shards.reused:,} of {total} reused" if shards.reused else ""
+    files = f" from {counted(summary.files, 'file')}" if summary.files else ""
     return f"{counted(summary.rows, 'record')}{files} in {duration(summary.seconds)}{reused}."
