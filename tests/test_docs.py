@@ -50,9 +50,12 @@ def test_commands(page):
         command, _, shown = example.partition("\n")
         done = subprocess.run(command, shell=True, capture_output=True, text=True, timeout=300)
         assert done.returncode == 0, done.stderr
-        assert doctest.OutputChecker().check_output(shown or "...", done.stdout, LOOSE), (
-            done.stdout[:999]
+        # Commands that print no data are held to their closing lines on standard error.
+        printed = done.stdout or done.stderr
+        assert shown.replace("...", "").strip() or not printed, (
+            f"{command} shows none of its output"
         )
+        assert doctest.OutputChecker().check_output(shown, printed, LOOSE), printed[:999]
 
 
 @pages_with("pycon")

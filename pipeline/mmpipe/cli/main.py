@@ -159,7 +159,7 @@ def generate(
     turns: Annotated[
         str | None, Option(metavar="RANGE", help="Turns in a history, such as 5 or 4-6.")
     ] = None,
-    faults: Annotated[float, Option(metavar="SHARE", help="The share of records to corrupt.")] = 0.0,
+    faults: Annotated[float, Option(metavar="SHARE", help="The share with a fault.")] = 0.0,
 ) -> None:
     """Make seeded puzzles, with their secrets."""
     with exiting():

@@ -136,7 +136,7 @@ class Verified:
 
 
 def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verified:
-    """Verify every shard that has no checkpoint, and remove the parts that are no longer planned."""
+    """Verify every shard that has no checkpoint, and remove the parts that are not planned."""
     task, shards = ShardTask(run.spec, run.output, run.config.output.format, echo), plan.shards
     verified = Verified(shards=Shards(total=len(shards)))
     parts: dict[str, StoredPart] = {}
