@@ -10,7 +10,6 @@ from typing import BinaryIO, Generic, TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
 
-from mmpipe.audit.tally import Tally
 from mmpipe.errors import Fatal, RunError
 from mmpipe.storage.digests import HashingSink, checksummed, digest_of, verified_bytes
 from mmpipe.storage.lock import locked
@@ -19,14 +18,6 @@ from mmpipe.storage.stores import Store
 _STAGING = "run-"
 
 ContentsT = TypeVar("ContentsT", bound=BaseModel)
-
-
-class Contents(BaseModel):
-    """What a file holds."""
-
-    tally: Tally = Tally()
-    notices: list[str] = []  # what the reader had to assume
-    budget_seconds: float = 0.0
 
 
 class Checkpoint(BaseModel, Generic[ContentsT]):
@@ -122,11 +113,7 @@ class Folder:
         )
         return contents
 
-    def checkpoint(
-        self,
-        name: str,
-        contents: type[ContentsT] = Contents,  # type: ignore[assignment]
-    ) -> Checkpoint[ContentsT] | None:
+    def checkpoint(self, name: str, contents: type[ContentsT]) -> Checkpoint[ContentsT] | None:
         """Read a file's checkpoint, or return None if it is missing or damaged."""
         model = Checkpoint[contents]  # type: ignore[valid-type]
         try:
