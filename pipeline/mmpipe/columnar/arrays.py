@@ -1,4 +1,7 @@
-"""Between NumPy and Arrow by their buffers. `pa.array` would import pandas, in half a second."""
+"""Convert between NumPy and Arrow arrays through their buffers, mostly without a copy.
+
+`pa.array` does the same, but its first call imports pandas, which costs every process 0.26 s.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache

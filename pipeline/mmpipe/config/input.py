@@ -1,4 +1,4 @@
-"""The settings that decide what a record's result is."""
+"""The `input` section: where the records are, and how to read them."""
 
 import re
 from typing import Annotated, Any, Literal

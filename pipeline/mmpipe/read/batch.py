@@ -1,4 +1,4 @@
-"""Records as a reader hands them over: a batch at a time, and as Arrow where that is safe."""
+"""A batch of raw records, as every format's reader yields them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence

@@ -1,18 +1,20 @@
-"""What a file is, from its name and its first bytes."""
+"""Decide a file's format, compression and encoding, from its name and its first bytes."""
 
 import re
-from dataclasses import dataclass, replace
-from typing import IO, Literal
-
-import pyarrow as pa
+from typing import IO
 
 from mmpipe.config.input import InputConfig, InputFormat
+from mmpipe.parsing.text import UTF_8, detect_encoding
 from mmpipe.read.batch import Unreadable
-from mmpipe.read.encoding import marked_encoding
+from mmpipe.read.damage import reporting_damage
 from mmpipe.read.formats.names import format_by_name
-from mmpipe.read.streams import unpacked
+from mmpipe.read.registry import FORMATS, Compression, FileFormat
+from mmpipe.read.streams import decompressed
 
-_CODECS = {"gzip": rb"\x1f\x8b", "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"}
+_COMPRESSIONS: dict[Compression, bytes] = {
+    "gz": rb"\x1f\x8b",
+    "zst": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+}
 _UNSUPPORTED = {
     rb"PK\x03\x04": "a zip archive or an Excel workbook; unpack it, or save it as CSV",
     rb"\xd0\xcf\x11\xe0": "an Excel workbook; save it as CSV",
@@ -22,56 +24,44 @@ _UNSUPPORTED = {
 _HEAD_BYTES = 1 << 16
 
 
-@dataclass(frozen=True)
-class Layout:
-    format: InputFormat
-    compression: str | None = None
-    encoding: str | None = None  # None: UTF-8, read as it lies
-
-    @property
-    def splits(self) -> Literal["lines", "rows"] | None:
-        """How the file can be cut into shards, if it can."""
-        if self.format == "parquet":
-            return "rows"
-        plain = self.format == "jsonl" and not self.compression and not self.encoding
-        return "lines" if plain else None
-
-
-def sniff(file: IO[bytes], name: str, reading: InputConfig) -> Layout:
-    """Raises Unreadable. A declared format is taken at its word."""
+def detect_format(file: IO[bytes], name: str, config: InputConfig) -> FileFormat:
+    """Decide how to read a file. A declared format is taken at its word. Raises Unreadable."""
     file.seek(0)
     head = file.read(_HEAD_BYTES)
-    compression = next((codec for codec, magic in _CODECS.items() if re.match(magic, head)), None)
-    if compression:
-        try:
-            head = unpacked(file, compression).read(_HEAD_BYTES)
-        except (OSError, pa.ArrowException) as error:
-            raise Unreadable(f"damaged or truncated {compression} data: {error}") from None
-    file.seek(0)
-    for magic, what in _UNSUPPORTED.items():
-        if re.match(magic, head):
-            raise Unreadable(f"it is {what}")
-    named = format_by_name(name)
-    if (reading.format or ("parquet" if head.startswith(b"PAR1") else named)) == "parquet":
-        if compression:
-            raise Unreadable(f"Parquet cannot be read inside {compression}; unpack it")
-        return Layout("parquet" if head else "json")  # no bytes, no records
-    encoding = marked_encoding(head) or reading.encoding
-    text = head.decode(encoding or "utf-8", errors="replace")
-    layout = Layout(reading.format or _text_format(text, named, reading), compression, encoding)
-    if layout.format == "jsonl" and encoding in (None, "utf-8-sig", "utf-8"):
-        # Lines that end in a lone CR need the text reader, which turns that into LF.
-        lone_returns = "\r" in text.strip() and "\n" not in text.strip()
-        return replace(layout, encoding="utf-8-sig" if lone_returns else None)
-    return layout
+    compression = next((c for c, magic in _COMPRESSIONS.items() if re.match(magic, head)), None)
+    with reporting_damage(FileFormat("json", compression)):
+        head = decompressed(file, compression).read(_HEAD_BYTES) if compression else head
+        for magic, what in _UNSUPPORTED.items():
+            if re.match(magic, head):
+                raise Unreadable(f"it is {what}")
+        by_magic = next((key for key, row in FORMATS.items() if head.startswith(row.magic)), None)
+        named = config.format or by_magic or format_by_name(name)
+        if named and FORMATS[named].magic:
+            if compression:
+                raise Unreadable("Parquet cannot be read while it is compressed; unpack it")
+            return FileFormat(named if head else "json")  # no bytes, no records
+        encoding = detect_encoding(head, config.encoding)
+        text = head.decode(encoding, errors="replace").strip("\ufeff \t\r\n")
+        named = config.format or _text_format(text, named, config)
+        if named == "csv" and encoding == UTF_8 and not config.encoding:
+            sample = _first_beyond_ascii(decompressed(file, compression))
+            encoding = detect_encoding(sample, western=True)
+        return FileFormat(named, compression, encoding, "\r" in text and "\n" not in text)
 
 
-def _text_format(text: str, named: InputFormat | None, reading: InputConfig) -> InputFormat:
-    """JSON lines and JSON documents often carry each other's extension."""
-    text = text.lstrip("\ufeff \t\r\n")
+def _first_beyond_ascii(stream: IO[bytes]) -> bytes:
+    """The first lines that say anything about the encoding, which may be far into the file."""
+    while chunk := stream.read(_HEAD_BYTES):
+        if not chunk.isascii():
+            return chunk + stream.readline(_HEAD_BYTES)
+    return b""
+
+
+def _text_format(text: str, named: InputFormat | None, config: InputConfig) -> InputFormat:
+    """Tell JSON lines from a JSON document, as they often carry each other's extension."""
     if named == "csv" or (named is None and text and text[0] not in "[{"):
         return "csv"
-    if reading.records:
+    if config.records:
         return "json"
     first, *rest = (line for line in re.split(r"[\r\n]+", text + "\n\0") if line.strip())
     more_records = sum(line.startswith("{") for line in rest)
@@ -81,3 +71,6 @@ def _text_format(text: str, named: InputFormat | None, reading: InputConfig) -> 
     if first.strip() == "{" and rest and rest[0].lstrip().startswith('"'):
         return "json"
     return "jsonl" if named == "jsonl" or more_records else "json"
+
+
+sniff = detect_format

@@ -1,4 +1,4 @@
-"""A caller's table or list as batches of raw records."""
+"""Read a caller's table or list as batches of raw records."""
 
 import sys
 from collections.abc import Iterator

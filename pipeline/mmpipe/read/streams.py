@@ -1,79 +1,70 @@
-"""A file's content, unpacked and decoded. Closing one of these streams leaves the file open."""
+"""A file's content, decompressed and as UTF-8."""
 
+import codecs
 import io
-from typing import IO, Any
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import IO
 
-import pyarrow as pa
+from xopen import xopen
 
-from mmpipe.read.batch import Unreadable
+from mmpipe.config.input import MAX_RECORD_BYTES
+from mmpipe.parsing.text import UTF_8, without_marks
+from mmpipe.read.batch import Span
+from mmpipe.read.registry import Compression, FileFormat
 
-MAX_DOCUMENT_BYTES = 1 << 30
-
-_CHUNK = 1 << 16
-
-
-class _Borrowed(io.RawIOBase):
-    def __init__(self, stream: Any) -> None:
-        self._stream = stream
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return bool(self._stream.seekable())
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        return int(self._stream.seek(offset, whence))
-
-    def readinto(self, buffer: Any) -> int:
-        return int(self._stream.readinto(buffer))
+BLOCK_BYTES = 4 << 20
 
 
-class _Utf8(io.RawIOBase):
-    def __init__(self, text: IO[str]) -> None:
-        self._text = text
-        self._pending = b""
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        pending = self._pending or self._text.read(_CHUNK).encode(errors="surrogateescape")
-        data, self._pending = pending[: len(buffer)], pending[len(buffer) :]
-        buffer[: len(data)] = data
-        return len(data)
-
-
-def unpacked(file: IO[bytes], compression: str | None) -> IO[bytes]:
+def decompressed(file: IO[bytes], compression: Compression | None) -> IO[bytes]:
+    """The file's content from its start. Dropping the stream leaves the file open."""
     file.seek(0)
-    stream = _Borrowed(file)
-    if compression:
-        stream = _Borrowed(pa.CompressedInputStream(pa.PythonFile(stream, "r"), compression))
-    return io.BufferedReader(stream, _CHUNK)
+    return xopen(file, "rb", threads=0, format=compression) if compression else file
 
 
-def text_stream(
-    file: IO[bytes], compression: str | None, encoding: str | None, newline: str | None
-) -> IO[str]:
-    """With no encoding, UTF-8 in which stray bytes survive as surrogates."""
-    errors = "strict" if encoding else "surrogateescape"
-    return io.TextIOWrapper(unpacked(file, compression), encoding or "utf-8", errors, newline)
+def utf8_chunks(file: IO[bytes], file_format: FileFormat) -> Iterator[bytes]:
+    """The file's text as UTF-8, cut anywhere. Stray bytes in a UTF-8 file pass through."""
+    chunks: Iterator[bytes]
+    chunks = iter(partial(decompressed(file, file_format.compression).read, BLOCK_BYTES), b"")
+    if file_format.encoding != UTF_8:
+        chunks = (text.encode() for text in codecs.iterdecode(chunks, file_format.encoding))
+    if file_format.lone_returns:
+        chunks = (chunk.replace(b"\r", b"\n") for chunk in chunks)
+    return chunks
 
 
-def utf8_stream(file: IO[bytes], compression: str | None, encoding: str | None) -> IO[bytes]:
-    if encoding is None:
-        return unpacked(file, compression)
-    return io.BufferedReader(_Utf8(text_stream(file, compression, encoding, None)), _CHUNK)
+def line_blocks(
+    file: IO[bytes], file_format: FileFormat, span: Span | None = None
+) -> Iterator[bytes]:
+    """Blocks of whole UTF-8 lines. A line past the size limit is cut a little beyond it."""
+    chunks = _span_chunks(file, span) if span else utf8_chunks(file, file_format)
+    return map(without_marks, _whole_lines(chunks))
 
 
-def whole_text(file: IO[bytes], compression: str | None, encoding: str | None) -> str:
-    """Measured before it is held, so that too large a document costs no memory."""
-    size = file.seek(0, io.SEEK_END)
-    if compression:
-        stream, size = unpacked(file, compression), 0
-        while size <= MAX_DOCUMENT_BYTES and (chunk := stream.read(_CHUNK * 16)):
-            size += len(chunk)
-    if size > MAX_DOCUMENT_BYTES:
-        limit = f"{MAX_DOCUMENT_BYTES >> 30} GiB"
-        raise Unreadable(f"a JSON document is limited to {limit}; save it as JSON lines")
-    return unpacked(file, compression).read(size).decode(encoding or "utf-8")
+def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    unfinished = b""
+    for chunk in chunks:
+        end = chunk.rfind(b"\n") + 1
+        if end:
+            yield b"".join([unfinished, memoryview(chunk)[:end]])
+            unfinished = chunk[end:]
+        elif len(unfinished) < MAX_RECORD_BYTES + io.DEFAULT_BUFFER_SIZE:
+            unfinished += chunk
+    if unfinished:
+        yield unfinished
+
+
+def _span_chunks(file: IO[bytes], span: Span) -> Iterator[bytes]:
+    """The lines that begin in a span. One that began earlier is left as a blank line."""
+    file.seek(max(span.start - 1, 0))
+    in_earlier_line = span.start > 0 and file.read(1) != b"\n"
+    left, chunk = span.stop - span.start, b"\n"
+    while left > 0 and (chunk := file.read(min(left, BLOCK_BYTES))):
+        left -= len(chunk)
+        if not in_earlier_line:
+            yield chunk
+        elif (end := chunk.find(b"\n")) >= 0:
+            in_earlier_line = False
+            yield chunk[end:]
+    while not in_earlier_line and chunk and not chunk.endswith(b"\n"):
+        yield (chunk := file.readline(BLOCK_BYTES))

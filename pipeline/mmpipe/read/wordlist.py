@@ -12,9 +12,9 @@ from mmpipe.game.faults import Invalid
 from mmpipe.game.rulebook import RulesSpec, record_rules, with_words
 from mmpipe.game.rules import Rules
 from mmpipe.parsing.sections import checked
+from mmpipe.parsing.text import decode_text
 from mmpipe.parsing.values import shown
 from mmpipe.parsing.yaml_text import load_yaml
-from mmpipe.read.encoding import marked_encoding
 
 
 def written_rules(text: str) -> Any:
@@ -41,8 +41,7 @@ def load_rules(written: RulesSpec | str | Mapping[str, Any], folder: Path = Path
 
 def _read_words(path: Path, rules: Rules) -> bytes:
     try:
-        data = path.read_bytes()
-        text = data.decode(marked_encoding(data) or "utf-8")
+        text = decode_text(path.read_bytes())
     except OSError as error:
         raise ConfigError(f"rules.codes: cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:

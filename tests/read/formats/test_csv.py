@@ -108,12 +108,22 @@ def test_a_path_leads_into_a_json_cell():
 @given(st.lists(st.text() | st.text("[]{}()'\",:1AB \n"), max_size=5))
 def test_any_cells_give_one_result_a_row(cells):
     text = saved([["id", "history"], *enumerate(cells)], quoting=csv.QUOTE_ALL)
-    assert column(results(text, "a.csv"), "id") == [str(n) for n in range(len(cells))]
+    assert column(results(text, "a.csv", encoding="utf-8"), "id") == [
+        str(n) for n in range(len(cells))
+    ]
 
 
 @settings(max_examples=200)
 @given(st.sampled_from(["id,history\n", "id;guess;feedback\n"]), st.text('",;\n\r a1[]\0é'))
 def test_any_text_under_a_header_is_read(header, text):
-    rows = results(header + text, "a.csv")
+    rows = results(header + text, "a.csv", encoding="utf-8")
     assert column(rows, "row") == list(range(1, len(rows) + 1))
     assert rows or not set(text) & set("a1[]é")
+
+
+@pytest.mark.parametrize("word", ["é", "café €2", "Müller", "año", "“ça”", "Åsa", "João", "ÉTÉ"])
+@pytest.mark.parametrize("before", [0, 1500])
+def test_a_code_page_is_found_wherever_it_first_shows(word, before):
+    text = "id,history\n" + f"{'x' * 50},[]\n" * before + f"{word},[]\n"
+    assert results(text.encode("cp1252"), "a.csv")[-1]["id"] == word
+    assert results(text, "a.csv")[-1]["id"] == word

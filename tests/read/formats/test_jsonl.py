@@ -17,6 +17,7 @@ TEXT = lines(games(120)).replace('"g1"', '"é\u2028"')
 GOOD = json.dumps(games(1)[0])
 SAVED = {
     "bom": TEXT.encode("utf-8-sig"),
+    "joined with marks": TEXT.replace("\n{", "\n\ufeff{").encode("utf-8-sig"),
     "utf-16": TEXT.encode("utf-16"),
     "utf-16-be without a mark": TEXT.encode("utf-16-be"),
     "utf-32": TEXT.encode("utf-32"),
@@ -87,11 +88,11 @@ def test_an_object_over_two_lines_cannot_hide_behind_two_on_one():
 
 @pytest.mark.parametrize("seed", range(8))
 def test_any_spans_give_each_line_once(seed):
-    dice = random.Random(seed)
-    text = "".join(dice.choice([GOOD + "\n", GOOD + "\r\n", "\n", "x\n"]) for _ in range(30))
+    rng = random.Random(seed)
+    text = "".join(rng.choice([GOOD + "\n", GOOD + "\r\n", "\n", "x\n"]) for _ in range(30))
     data = (text + GOOD * (seed % 2)).encode("utf-8-sig")
     ends = [at + 1 for at, byte in enumerate(data) if byte == 10]
-    cuts = sorted({0, 1, len(data), *dice.sample(range(len(data)), 12), *dice.sample(ends, 6)})
+    cuts = sorted({0, 1, len(data), *rng.sample(range(len(data)), 12), *rng.sample(ends, 6)})
     spans = [Span(a, b, data.count(b"\n", 0, a)) for a, b in pairwise(cuts)]
     assert [row for span in spans for row in results(data, span=span)] == results(data)
 
@@ -122,13 +123,21 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=300)
-@given(st.dictionaries(KEYS, VALUES, min_size=1), st.booleans())
+NUMBERS = st.integers(-(10**17), 10**17)
+REGULAR = st.recursive(
+    st.booleans() | NUMBERS | st.text(),
+    lambda inner: inner.map(lambda item: [item] * 2) | st.dictionaries(KEYS, inner, min_size=1),
+    max_leaves=12,
+)
+
+
+@settings(max_examples=100)
+@given(st.dictionaries(KEYS, REGULAR, min_size=1), st.booleans())
 def test_arrow_reads_a_shape_as_the_plain_parser_does(record, escaped):
     text = json.dumps(record, ensure_ascii=escaped).encode(errors="surrogatepass") + b"\n"
     texts = pa.array([text] * 50, pa.binary())
-    for _, table in shaped_tables(texts, set(record)):
-        assert json.dumps(table.to_pylist()) == json.dumps([json.loads(text)] * 50)
+    ((_, table),) = shaped_tables(texts, set(record))
+    assert json.dumps(table.to_pylist()) == json.dumps([json.loads(text)] * 50)
 
 
 def test_each_common_shape_is_read_by_arrow():

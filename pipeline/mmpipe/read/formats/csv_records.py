@@ -9,6 +9,7 @@ from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.rules import MAX_TURNS
 from mmpipe.game.turns import TURN_NAMES
 from mmpipe.parsing.json_text import Repeats, from_pairs
+from mmpipe.parsing.text import WESTERN
 from mmpipe.parsing.values import listing, shown
 from mmpipe.read.batch import (
     BATCH_BYTES,
@@ -16,45 +17,52 @@ from mmpipe.read.batch import (
     Batch,
     ObjectBatch,
     Refused,
+    Span,
     Unreadable,
     too_large,
 )
-from mmpipe.read.formats.csv_rows import Lines, Row, find_header, fold_name, read_rows
+from mmpipe.read.formats.csv_rows import CsvRow, Lines, find_header, fold_name, read_rows
 from mmpipe.read.projection import Projection
+from mmpipe.read.registry import FileFormat
+from mmpipe.read.streams import line_blocks
 
 _KEPT_AS_TEXT = re.compile(r'="([^"]*)"')  # how a spreadsheet export guards leading zeros
 _GUESSED = "is not UTF-8, and was read as Windows-1252; for another encoding, set input.encoding"
 
-Entry = tuple[dict[str, Any], str]  # a record and its text
+RecordWithText = tuple[dict[str, Any], str]
 
 
 class _CsvBatch(ObjectBatch):
-    def __init__(self, entries: Sequence[Entry], first_row: int, guessed: bool) -> None:
+    def __init__(
+        self, entries: Sequence[RecordWithText], first_row: int, notices: tuple[str, ...]
+    ) -> None:
         super().__init__([record for record, _ in entries], first_row)
         self._entries = entries
-        self.notices = (_GUESSED,) if guessed else ()
+        self.notices = notices
 
     def text(self, position: int, loaded: Any) -> str:
         return self._entries[position][1]
 
 
-def read_csv(
-    text: IO[str], guess_code_page: bool, projection: Projection, rows: int
+def read(
+    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
 ) -> Iterator[Batch]:
-    lines = Lines(text, guess_code_page)
-    held: list[Entry] = []
+    lines = Lines(line_blocks(file, file_format))
+    guessed = file_format.encoding == WESTERN and not projection.input.encoding
+    notices = (_GUESSED,) if guessed else ()
+    held: list[RecordWithText] = []
     row, size = 1, 0
     for entry in _entries(lines, projection):
         held.append(entry)
         size += len(entry[1])
         if len(held) >= min(rows, OBJECT_ROWS) or size > BATCH_BYTES:
-            yield _CsvBatch(held, row, lines.guessed)
+            yield _CsvBatch(held, row, notices)
             held, row, size = [], row + len(held), 0
     if held:
-        yield _CsvBatch(held, row, lines.guessed)
+        yield _CsvBatch(held, row, notices)
 
 
-def _entries(lines: Lines, projection: Projection) -> Iterator[Entry]:
+def _entries(lines: Lines, projection: Projection) -> Iterator[RecordWithText]:
     if not (head := lines.peek()):
         return
     history_names = {fold_name(name) for name in projection.queries["history"].names}
@@ -66,10 +74,10 @@ def _entries(lines: Lines, projection: Projection) -> Iterator[Entry]:
         return
     if header.fault:
         raise Unreadable(f"the header cannot be read: {header.fault}")
-    sheet = _Sheet(header, projection)
+    sheet = _Header(header, projection)
     rows = (row for row in rows if not sheet.is_header(row))
     if "guess" in sheet.names and "history" not in sheet.names and projection.reads_history:
-        yield from _Puzzles(sheet, projection).gather(rows)
+        yield from _TurnRows(sheet, projection).gather(rows)
         return
     empty = True
     for row in rows:
@@ -80,10 +88,10 @@ def _entries(lines: Lines, projection: Projection) -> Iterator[Entry]:
         raise Unreadable(f"no history or guess column in the header: {listing(sheet.names)}")
 
 
-class _Sheet:
+class _Header:
     """A header, and the rows under it as records."""
 
-    def __init__(self, header: Row, projection: Projection) -> None:
+    def __init__(self, header: CsvRow, projection: Projection) -> None:
         given = [cell.strip() for cell in header.cells]
         # A header in another case takes the name that the config asks for.
         asked = {fold_name(name): name for name in (*TURN_NAMES, *sorted(projection.names))}
@@ -96,19 +104,19 @@ class _Sheet:
         if projection.input.empty_ok:
             self._blank_is_text |= projection.queries["history"].names
 
-    def is_header(self, row: Row) -> bool:
+    def is_header(self, row: CsvRow) -> bool:
         """Files joined end to end repeat their header."""
         cells = row.cells
         starts_alike = bool(cells) and fold_name(cells[0][:1000]) == self._folded[0]
         return starts_alike and list(map(fold_name, cells)) == self._folded
 
-    def fault(self, row: Row) -> Invalid | None:
+    def fault(self, row: CsvRow) -> Invalid | None:
         if row.fault or not any(map(str.strip, row.cells[len(self.names) :])):
             return row.fault
         cause = f"{len(row.cells)} cells under a header of {len(self.names)}"
         return Invalid(ErrorCode.MALFORMED, f"line {row.line}: {cause}; is a cell not quoted?")
 
-    def record(self, row: Row) -> dict[str, Any]:
+    def record(self, row: CsvRow) -> dict[str, Any]:
         cells = zip(self.names, row.cells, strict=False)
         return from_pairs([(name, self._value(name, cell)) for name, cell in cells])
 
@@ -119,10 +127,10 @@ class _Sheet:
         return cell if cell or name in self._blank_is_text else None
 
 
-class _Puzzles:
+class _TurnRows:
     """Joins consecutive rows of one id into a record whose `history` is those rows."""
 
-    def __init__(self, sheet: _Sheet, projection: Projection) -> None:
+    def __init__(self, sheet: _Header, projection: Projection) -> None:
         self._sheet = sheet
         self._id = projection.queries["id"]
         if self._id.names.isdisjoint(sheet.names):
@@ -135,8 +143,8 @@ class _Puzzles:
         self._whole_rows = projection.input.fields.history is not None
         self._first_lines: dict[str, int] = {}
 
-    def gather(self, rows: Iterator[Row]) -> Iterator[Entry]:
-        run: list[Row] = []
+    def gather(self, rows: Iterator[CsvRow]) -> Iterator[RecordWithText]:
+        run: list[CsvRow] = []
         turns: list[dict[str, Any]] = []
         key, size = None, 0
         for row in rows:
@@ -159,7 +167,7 @@ class _Puzzles:
         except Invalid:
             return None
 
-    def _entry(self, run: list[Row], turns: list[dict[str, Any]], size: int) -> Entry:
+    def _entry(self, run: list[CsvRow], turns: list[dict[str, Any]], size: int) -> RecordWithText:
         record: dict[str, Any] = {}
         fault = too_large() if size > MAX_RECORD_BYTES else None
         for row, turn in zip(run, turns, strict=True):
@@ -184,7 +192,7 @@ class _Puzzles:
             return row
         return {name: cell for name, cell in row.items() if name.lower() in TURN_NAMES}
 
-    def _id_fault(self, row: Row, turn: dict[str, Any], line: int) -> Invalid | None:
+    def _id_fault(self, row: CsvRow, turn: dict[str, Any], line: int) -> Invalid | None:
         if (key := self._key(turn)) is None:
             return Invalid(ErrorCode.MISSING_FIELD, f"line {row.line}: no id; every turn needs one")
         if key not in self._first_lines:

@@ -2,9 +2,8 @@
 
 import csv
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from typing import IO
 
 from mmpipe.config.input import MAX_RECORD_BYTES
 from mmpipe.game.faults import ErrorCode, Invalid
@@ -15,7 +14,7 @@ _HEADER_WITHIN = 100  # lines
 
 
 @dataclass(frozen=True)
-class Row:
+class CsvRow:
     cells: list[str]
     text: str
     line: int
@@ -25,27 +24,13 @@ class Row:
 class Lines:
     """A text's lines, each of bounded length, with a way to put some back."""
 
-    def __init__(self, text: IO[str], guess_code_page: bool) -> None:
-        self._text = text
-        self._guess_code_page = guess_code_page
+    def __init__(self, blocks: Iterable[bytes]) -> None:
+        self._lines = (line for block in blocks for line in block.splitlines(keepends=True))
         self.ahead: deque[str] = deque()
-        self.guessed = False  # some line was not UTF-8
 
     def read(self) -> str:
-        """The next line, cut just past the size limit; empty at the end."""
-        if self.ahead:
-            return self.ahead.popleft()
-        line = piece = self._text.readline(MAX_RECORD_BYTES + 2)
-        while len(line) > MAX_RECORD_BYTES and piece and piece[-1] not in "\r\n":
-            piece = self._text.readline(MAX_RECORD_BYTES)
-        if self._guess_code_page and not line.isascii():
-            try:
-                line.encode()
-            except UnicodeEncodeError:
-                self.guessed = True
-                raw = line.encode(errors="surrogateescape")
-                return raw.decode("cp1252", errors="backslashreplace")
-        return line
+        """The next line; empty at the end."""
+        return self.ahead.popleft() if self.ahead else next(self._lines, b"").decode()
 
     def peek(self) -> list[str]:
         head: list[str] = []
@@ -58,7 +43,7 @@ class Lines:
 
 
 def fold_name(name: str) -> str:
-    return name.strip(' \t\u00a0\ufeff"').lower()
+    return name.strip(' \t\u00a0"').lower()
 
 
 def find_header(head: list[str], wanted: Collection[str]) -> tuple[int, str]:
@@ -80,7 +65,7 @@ def find_header(head: list[str], wanted: Collection[str]) -> tuple[int, str]:
     return min(ranked)[2:]
 
 
-def read_rows(lines: Lines, delimiter: str, first_line: int) -> Iterator[Row]:
+def read_rows(lines: Lines, delimiter: str, first_line: int) -> Iterator[CsvRow]:
     """Every row that is not blank. A broken quote costs only the line where its row began."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_BYTES))
     taken: list[str] = []
@@ -112,5 +97,5 @@ def read_rows(lines: Lines, delimiter: str, first_line: int) -> Iterator[Row]:
         if size > MAX_RECORD_BYTES:
             cells, fault = taken[0][:100_000].split(delimiter)[:-1], too_large()
         if fault or any(map(str.strip, cells)):
-            yield Row(cells, "".join(taken).rstrip("\r\n"), line, fault)
+            yield CsvRow(cells, "".join(taken).rstrip("\r\n"), line, fault)
         line += len(taken)

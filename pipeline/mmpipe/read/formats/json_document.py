@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from itertools import accumulate
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,18 +20,27 @@ from mmpipe.read.batch import (
     Batch,
     Faulty,
     ObjectBatch,
+    Span,
     Unreadable,
     too_large,
 )
 from mmpipe.read.formats.jsonl import TextBatch
+from mmpipe.read.projection import Projection
 from mmpipe.read.query import Query
+from mmpipe.read.registry import FileFormat
+from mmpipe.read.streams import utf8_chunks
+
+MAX_DOCUMENT_BYTES = 1 << 30
 
 _GAP = re.compile(r"[ \t\r\n\ufeff]*")
 _PLAIN = json.JSONDecoder(parse_int=len)  # only finds where a value ends
 
 
-def read_document(text: str, records: str | None, most_rows: int) -> Iterator[Batch]:
-    rows = min(most_rows, OBJECT_ROWS)
+def read(
+    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
+) -> Iterator[Batch]:
+    text, records = _whole_text(file, file_format), projection.input.records
+    rows = min(rows, OBJECT_ROWS)
     try:
         yield from _selected(text, Query(records), rows) if records else _listed(text, rows)
     except json.JSONDecodeError as error:
@@ -38,6 +48,15 @@ def read_document(text: str, records: str | None, most_rows: int) -> Iterator[Ba
         raise Unreadable(f"not valid JSON at {place}: {error.msg.removesuffix(' at')}") from None
     except RecursionError:
         raise Unreadable(f"nested more than {MAX_NESTING} deep") from None
+
+
+def _whole_text(file: IO[bytes], file_format: FileFormat) -> str:
+    """The document, measured before it is held so that too large a one costs no memory."""
+    sizes = accumulate(map(len, utf8_chunks(file, file_format)))
+    if any(size > MAX_DOCUMENT_BYTES for size in sizes):
+        limit = f"{MAX_DOCUMENT_BYTES >> 30} GiB"
+        raise Unreadable(f"a JSON document is limited to {limit}; save it as JSON lines")
+    return b"".join(utf8_chunks(file, file_format)).decode()
 
 
 def _skip(text: str, at: int) -> int:

@@ -1,6 +1,5 @@
 """JSON lines. Only LF ends a line, a blank line is no record, and `row` is the line's number."""
 
-import codecs
 from collections.abc import Collection, Iterator, Sequence
 from typing import IO, Any
 
@@ -14,8 +13,10 @@ from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.parsing.json_text import TooLarge, load_json
 from mmpipe.read.batch import Batch, Faulty, ObjectBatch, Span, too_large
 from mmpipe.read.formats.json_shapes import shaped_tables
+from mmpipe.read.projection import Projection
+from mmpipe.read.registry import FileFormat
+from mmpipe.read.streams import line_blocks
 
-_BLOCK_BYTES = 8 << 20
 _LF, _SPACE = 10, 32
 _IF_A_DOCUMENT = "; if the file is one JSON document, set input.format and input.records"
 
@@ -43,8 +44,7 @@ def _as_it_came(line: bytes) -> str:
 
 def _decode(text: bytes) -> Any:
     try:
-        # Files joined by `cat` keep their byte-order marks.
-        return load_json(text.removeprefix(codecs.BOM_UTF8).rstrip().decode())
+        return load_json(text.rstrip().decode())
     except UnicodeDecodeError as error:
         cause = f"not UTF-8 at byte {error.start + 1}; for another encoding, set input.encoding"
         return Invalid(ErrorCode.MALFORMED, cause)
@@ -54,37 +54,18 @@ def _decode(text: bytes) -> Any:
         return Invalid(ErrorCode.MALFORMED, str(error))
 
 
-def read_jsonl(stream: IO[bytes], span: Span | None, most_rows: int) -> Iterator[Batch]:
-    """With a span, the stream must be seekable."""
-    left, line = (span.stop - span.start, span.newlines_before + 1) if span else (1 << 62, 1)
-    if span and span.start:
-        stream.seek(span.start - 1)
-        if stream.read(1) != b"\n":  # the span before this one owns the line
-            left, line = left - _skip_line(stream, left), line + 1
-    while left > 0 and (block := stream.read(min(left, _BLOCK_BYTES))):
-        whole = block.rfind(b"\n") + 1
-        if whole < len(block):
-            block += stream.readline(MAX_RECORD_BYTES + 2 - (len(block) - whole))
-        left -= len(block)
-        last = block[whole:]
-        oversize = len(last.removesuffix(b"\n").removesuffix(b"\r")) > MAX_RECORD_BYTES
-        texts, rows, line = _split(block[:whole] if oversize else block, line)
-        for at in range(0, len(rows), most_rows):
-            yield TextBatch(texts[at : at + most_rows], rows[at : at + most_rows])
-        if oversize:
-            yield ObjectBatch([Faulty(too_large(_IF_A_DOCUMENT), _as_it_came(last))], line)
-            left -= 0 if last.endswith(b"\n") else _skip_line(stream, 1 << 62)
-            line += 1
-
-
-def _skip_line(stream: IO[bytes], most: int) -> int:
-    """Read past the next LF, or give up after `most` bytes. Returns the bytes read."""
-    skipped = 0
-    while skipped < most and (piece := stream.readline(_BLOCK_BYTES)):
-        skipped += len(piece)
-        if piece.endswith(b"\n"):
-            break
-    return skipped
+def read(
+    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
+) -> Iterator[Batch]:
+    line = span.newlines_before + 1 if span else 1
+    for block in line_blocks(file, file_format, span):
+        first = block[: block.find(b"\n") + 1 or None]  # only it can be longer than a block
+        if len(first.removesuffix(b"\n").removesuffix(b"\r")) > MAX_RECORD_BYTES:
+            yield ObjectBatch([Faulty(too_large(_IF_A_DOCUMENT), _as_it_came(first))], line)
+            block, line = block[len(first) :], line + 1
+        texts, numbers, line = _split(block, line)
+        for at in range(0, len(numbers), rows):
+            yield TextBatch(texts[at : at + rows], numbers[at : at + rows])
 
 
 def _split(block: bytes, first_line: int) -> tuple[pa.Array, Ints, int]:
@@ -93,8 +74,6 @@ def _split(block: bytes, first_line: int) -> tuple[pa.Array, Ints, int]:
     starts = np.concatenate([[0], np.flatnonzero(data == _LF) + 1])
     if starts[-1] < len(block):
         starts = np.append(starts, len(block))
-    if first_line == 1 and block.startswith(codecs.BOM_UTF8):
-        starts[0] = len(codecs.BOM_UTF8)
     lines = strings_from(block, starts).view(pa.binary())
     rows = np.arange(first_line, first_line + len(lines))
     widths = np.diff(starts)

@@ -4,13 +4,9 @@ import re
 
 from mmpipe.config.input import InputFormat
 from mmpipe.config.output import OutputFormat
+from mmpipe.read.registry import FORMATS
 
-_EXTENSIONS: dict[str, InputFormat] = {
-    **dict.fromkeys(("parquet", "parq", "pq", "pqt"), "parquet"),
-    **dict.fromkeys(("jsonl", "ndjson", "jsonlines", "ldjson", "jl"), "jsonl"),
-    **dict.fromkeys(("csv", "tsv", "tab"), "csv"),
-    "json": "json",
-}
+_EXTENSIONS = {extension: name for name, row in FORMATS.items() for extension in row.extensions}
 _COMPRESSED_EXTENSION = re.compile(r"\.(gz|gzip|zst|zstd)$")
 
 

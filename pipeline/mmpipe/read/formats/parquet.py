@@ -10,11 +10,20 @@ import pyarrow.parquet as pq
 from mmpipe.columnar.arrays import to_arrow
 from mmpipe.read.batch import Batch, Span
 from mmpipe.read.formats.tables import TableBatch, rows_that_fit
+from mmpipe.read.projection import Projection
+from mmpipe.read.registry import FileFormat
 
 _READ_BUFFER = 1 << 20  # without it, a giant row group is read whole
 
 
-def read_parquet(file: IO[bytes], span: Span | None, most_rows: int) -> Iterator[Batch]:
+def row_groups(file: IO[bytes]) -> list[int]:
+    footer = pq.read_metadata(file)
+    return [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
+
+
+def read(
+    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
+) -> Iterator[Batch]:
     metadata = pq.read_metadata(file)
     # Few rule sets fill many rows, so they are far cheaper left as a dictionary.
     leaves = [metadata.schema.column(at).path for at in range(metadata.num_columns)]
@@ -32,8 +41,8 @@ def read_parquet(file: IO[bytes], span: Span | None, most_rows: int) -> Iterator
         row, group_start = group_start, group_start + group.num_rows
         if group_start <= start or row >= stop or not group.num_rows:
             continue
-        rows = rows_that_fit(group.num_rows, group.total_byte_size, most_rows)
-        for records in parquet.iter_batches(rows, [number], use_threads=False):
+        size = rows_that_fit(group.num_rows, group.total_byte_size, rows)
+        for records in parquet.iter_batches(size, [number], use_threads=False):
             first, last = max(row, start), min(row + records.num_rows, stop)
             if first < last:
                 table = pa.Table.from_batches([records.slice(first - row, last - first)])

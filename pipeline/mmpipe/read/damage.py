@@ -1,0 +1,33 @@
+"""Tell a damaged file, which no retry mends, from a failing disk or network."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mmpipe.parsing.values import printable
+from mmpipe.read.batch import Unreadable
+from mmpipe.read.registry import FileFormat
+
+_DECODERS = ("pyarrow", "gzip", "isal", "zlib", "_lzma", "_zstd", "backports.zstd", "compression")
+_SPELT_OUT = {"gz": "gzip", "zst": "zstd"}
+
+
+@contextmanager
+def reporting_damage(file_format: FileFormat) -> Iterator[None]:
+    """Raise Unreadable in place of a decoder's own error."""
+    try:
+        yield
+    except UnicodeError as error:
+        cause = f"it is not {file_format.encoding.upper()} text ({getattr(error, 'reason', error)})"
+        raise Unreadable(f"{cause}; for another encoding, set input.encoding") from None
+    except Exception as error:
+        if not _is_damage(error):
+            raise
+        what = _SPELT_OUT[file_format.compression] if file_format.compression else file_format.name
+        raise Unreadable(f"damaged or truncated {what} data: {printable(str(error))}") from None
+
+
+def _is_damage(error: Exception) -> bool:
+    if type(error) is OSError:  # Arrow's has no errno, and a disk's or a network's has one
+        return not error.errno
+    from_decoder = type(error).__module__.startswith(_DECODERS) or isinstance(error, EOFError)
+    return from_decoder and not isinstance(error, MemoryError)
