@@ -54,7 +54,7 @@ def without_mmpipe(folder):
     return shadowing(folder, __init__="raise ModuleNotFoundError(\"No module named 'mmpipe'\")")
 
 
-class ClusterConfig:
+class ExistingCluster:
     def __init__(self, folder):
         self.folder, self.file = folder, folder / "scheduler.json"
         wait_for(lambda: self.file.exists() and self.file.read_text().endswith("}"))
@@ -81,7 +81,7 @@ def cluster(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
     arguments = ["--port", 0, "--scheduler-file", folder / "scheduler.json", *LOOPBACK]
     with Command(folder / "log", "-m", "dask", "scheduler", *arguments, env=without_mmpipe(folder)):
-        started = ClusterConfig(folder)
+        started = ExistingCluster(folder)
         with started.client:
             yield started
 

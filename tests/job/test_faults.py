@@ -58,7 +58,7 @@ def test_a_killed_client_takes_its_workers_and_frees_its_lock(folder):
         with command(folder, name="second") as second:
             assert second.exit_code() == 4
             assert f"process {started.pid} on " in second.said()
-        assert len(started.family()) == 5
+        assert len(started.family()) == 6
         started.kill()
         assert_all_end(started)
     assert_a_rerun_mends(folder)
@@ -102,12 +102,10 @@ def test_a_worker_past_its_memory_limit_is_replaced(folder):
     assert_a_rerun_mends(folder, reused=6)
 
 
-@pytest.mark.parametrize("victim", ["supervisor", "scheduler"])
-def test_the_loss_of_the_local_cluster_ends_the_run(folder, victim):
+def test_the_loss_of_the_local_cluster_ends_the_run(folder):
     with gate(folder / "out", "a.jsonl", 0) as held, command(folder, SHARDS, ONE) as started:
-        worker = held.caught(started)
-        [scheduler] = set(worker.parent().children()) - {worker}
-        kill(scheduler if victim == "scheduler" else worker.parent())
+        fork_server = held.caught(started).parent()
+        kill(fork_server.parent())
         assert started.exit_code() == 3
         assert re.search("cluster stopped|lost the connection", started.said())
         assert "Traceback" not in started.said()

@@ -30,7 +30,7 @@ def complain(message: str) -> None:
 
 @contextmanager
 def exiting(stoppable: bool = True) -> Iterator[Callable[[int], NoReturn]]:
-    """Gives the function that ends the command with a code. Any error ends it with its own."""
+    """Yield the function that exits with a code, and turn any error into a message and a code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -1,6 +1,6 @@
-"""Stopping a command on a signal: in good order if that is quick, and by force if not.
+"""Stops a command on a signal: cleanly if that is quick, and by force if not.
 
-Force is safe, as a run leaves nothing that the next cannot mend, and local workers follow it.
+Force is safe: the next run repairs whatever is left, and local workers end with their run.
 """
 
 import os
@@ -62,7 +62,10 @@ def stop_on_signals() -> Iterator[None]:
 
 
 def _enforce(heard: int) -> None:
-    """Python runs a handler only between bytecodes, but writes to the wake-up pipe at once."""
+    """Exit on a second signal, or when the grace period ends.
+
+    Python runs a handler only between bytecodes, but writes to the wake-up pipe at once.
+    """
     first, when = 0, 0.0
     while select.select([heard], [], [], GRACE_SECONDS if first else None)[0]:
         if not (byte := os.read(heard, 1)):

@@ -1,7 +1,7 @@
-"""Where work is done: the interface, and the pool that is simply this process."""
+"""The executor interface, and the executor that runs tasks in this process."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -10,56 +10,55 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 from mmpipe.errors import Fatal, format_error
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Output = TypeVar("Output")
 
 HEARTBEAT_SECONDS = 1.0
 
 
 class Failed(NamedTuple):
-    """What a piece of work gives in place of its result."""
+    """Stands in for the output of an item whose function raised."""
 
     error: str
 
 
 @dataclass(frozen=True)
-class Work(Generic[Item, Result]):
-    """One stage of a run. Only `function` and the items travel to workers."""
+class Work(Generic[Item, Output]):
+    """A function to map over items. Only `function` and the items travel to workers."""
 
-    function: Callable[[Item], Result]
+    function: Callable[[Item], Output]
     items: Sequence[Item]
     weights: Sequence[float]  # each item's share of a full task
-    done: Callable[[Item, Result | Failed], None]
+    done: Callable[[Item, Output | Failed], None]
     heartbeat: Callable[[int], None] = lambda rows: None  # now and then, with the rows under way
 
 
 class Executor(Protocol):
-    def run(self, work: Work[Item, Result]) -> None:
+    def run(self, work: Work[Item, Output]) -> None:
         """Call `work.done` once for each item, in any order. Raises RunError if it cannot."""
 
 
 class InProcess:
-    def run(self, work: Work[Item, Result]) -> None:
+    """Runs the items one by one, in order, without Dask."""
+
+    def run(self, work: Work[Item, Output]) -> None:
         with reporting_to(work.heartbeat):
             for item in work.items:
-                work.done(item, *attempt(work.function, [item]))
+                work.done(item, attempt(work.function, item))
 
 
-def attempt(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result | Failed]:
-    """One item's failure does not touch the others."""
-    results: list[Result | Failed] = []
-    for item in items:
-        try:
-            results.append(function(item))
-        except Fatal:
-            raise
-        except Exception as error:
-            results.append(Failed(format_error(error)))
-    return results
+def attempt(function: Callable[[Item], Output], item: Item) -> Output | Failed:
+    """Return the function's output, or Failed if it raises. Only a Fatal error gets through."""
+    try:
+        return function(item)
+    except Fatal:
+        raise
+    except Exception as error:
+        return Failed(format_error(error))
 
 
 @dataclass
 class _Listener:
-    hear: Callable[[int], None]
+    callback: Callable[[int], None]
     last: float = field(default_factory=time.monotonic)
 
 
@@ -67,8 +66,9 @@ _listener: ContextVar[_Listener] = ContextVar("listener")
 
 
 @contextmanager
-def reporting_to(hear: Callable[[int], None]) -> Iterator[None]:
-    token = _listener.set(_Listener(hear))
+def reporting_to(callback: Callable[[int], None]) -> Iterator[None]:
+    """Send what `report_rows` is given in this thread to `callback`."""
+    token = _listener.set(_Listener(callback))
     try:
         yield
     finally:
@@ -76,10 +76,10 @@ def reporting_to(hear: Callable[[int], None]) -> Iterator[None]:
 
 
 def report_rows(rows: int) -> bool:
-    """Say how far the current item has come. True about once a second, when it is passed on."""
+    """Report the current item's rows so far. Passed on once a second, and then returns True."""
     listener = _listener.get(None)
     if listener is None or time.monotonic() < listener.last + HEARTBEAT_SECONDS:
         return False
     listener.last = time.monotonic()
-    listener.hear(rows)
+    listener.callback(rows)
     return True

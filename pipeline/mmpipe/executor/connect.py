@@ -1,4 +1,4 @@
-"""Choosing and opening the pool that a config asks for."""
+"""Opens the executor that a config asks for: in process, a local cluster or an existing one."""
 
 from __future__ import annotations
 
@@ -26,7 +26,10 @@ _LONGEST_CONNECT_SECONDS = 30
 def open_executor(
     cluster: ClusterConfig, client: Client | None, notice: Callable[[str], None]
 ) -> Iterator[Callable[[], Executor]]:
-    """A way to get the pool. A local cluster starts at once, while the run does other things."""
+    """Yield a function that returns the executor, connecting on its first call.
+
+    A local cluster starts at once, so that it comes up while the run lists its input.
+    """
     if client is not None and client.asynchronous:
         raise ConfigError("client must be a blocking Dask client, not an asynchronous one")
     with ExitStack() as stack:
@@ -49,12 +52,14 @@ def open_executor(
                     local.check(0)  # it may know a better reason
                     raise
                 return DaskExecutor(ours, wait, notice, local.check, workers)
-            return DaskExecutor(client or stack.enter_context(_existing(cluster)), wait, notice)
+            return DaskExecutor(
+                client or stack.enter_context(_existing_cluster(cluster)), wait, notice
+            )
 
         yield connect
 
 
-def _existing(cluster: ClusterConfig) -> AbstractContextManager[Client]:
+def _existing_cluster(cluster: ClusterConfig) -> AbstractContextManager[Client]:
     if cluster.scheduler_file is None:
         return _client(cluster.wait_seconds, address=cluster.address)
     give_up = time.monotonic() + cluster.wait_seconds
@@ -85,13 +90,13 @@ def _client(wait_seconds: float, **where: str | None) -> Iterator[Client]:
 
 
 def _close(client: Client) -> None:
-    """If the scheduler is gone, closing cancels a reconnection, which Dask logs as an error."""
+    """Close quietly: without a scheduler, Dask would log its cancelled reconnection as an error."""
 
-    def is_news(record: logging.LogRecord) -> bool:
+    def is_worth_logging(record: logging.LogRecord) -> bool:
         return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
     log = logging.getLogger("distributed.client")
-    log.addFilter(is_news)
+    log.addFilter(is_worth_logging)
     with suppress(Exception):
         client.close(timeout=2)
-    log.removeFilter(is_news)
+    log.removeFilter(is_worth_logging)

@@ -1,7 +1,8 @@
-"""Running work on a Dask cluster, a bounded window of tasks at a time."""
+"""The executor that runs work on a Dask cluster, a bounded window of tasks at a time."""
 
 import asyncio
-import pickle
+import operator
+import pkgutil
 import time
 import uuid
 from collections import deque
@@ -13,14 +14,16 @@ from itertools import count
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, NamedTuple
 
+from dask.task_spec import Task
 from distributed import Client, Future, KilledWorker
 
 from mmpipe.errors import RunError, format_error
-from mmpipe.executor.base import HEARTBEAT_SECONDS, Failed, Item, Result, Work
-from mmpipe.executor.remote import TOPIC, Payload, pack, unpack
+from mmpipe.executor.base import HEARTBEAT_SECONDS, Failed, Item, Output, Work
+from mmpipe.executor.remote import ENTRY_POINT, TOPIC, pack, unpack
+from mmpipe.version import __version__
 
-_TASKS_A_THREAD = 8
-_BEATS_FOR_AN_ANSWER, _BEATS_BEFORE_A_NOTICE = 2, 15
+_TASKS_PER_THREAD = 8
+_HEARTBEATS_FOR_AN_ANSWER, _HEARTBEATS_BEFORE_A_NOTICE = 2, 15
 _KILLS_WORKERS = (
     "it killed every worker that tried it, even alone; the usual cause is memory, "
     "so raise cluster.memory_limit or lower cluster.shard_rows"
@@ -43,17 +46,17 @@ class DaskExecutor:
         self.check = check
         self._expected_threads = expected_threads
         self._threads = 0
-        self._beats_alone = 0  # not a time, which would run on while this process is suspended
+        self._idle_heartbeats = 0  # with no worker. A clock would run on while we are suspended
 
     @property
     def threads(self) -> int:
         return max(self._threads, self._expected_threads, 1)
 
-    def run(self, work: Work[Item, Result]) -> None:
+    def run(self, work: Work[Item, Output]) -> None:
         if work.items:
             if not self._expected_threads:
                 self._count(self.client.nthreads())
-            _Stage(self, work).run()
+            _Submission(self, work).run()
 
     def when_done(self, call: Callable[[], Any], then: Callable[[Any], None]) -> None:
         """Make a call in the client's own thread, where it is awaitable and cannot block us."""
@@ -71,39 +74,44 @@ class DaskExecutor:
     def watch_workers(self) -> None:
         if self.client.status in ("closing", "closed"):
             raise RunError("lost the connection to the Dask scheduler")
-        self._beats_alone += 1
-        if (self._beats_alone - _BEATS_FOR_AN_ANSWER) * HEARTBEAT_SECONDS > self._wait_seconds:
+        self._idle_heartbeats += 1
+        if (
+            self._idle_heartbeats - _HEARTBEATS_FOR_AN_ANSWER
+        ) * HEARTBEAT_SECONDS > self._wait_seconds:
             raise RunError(
                 f"no worker for {self._wait_seconds:g} seconds, so giving up: "
                 "start workers, or raise cluster.wait_seconds"
             )
-        if self._beats_alone == _BEATS_BEFORE_A_NOTICE:
+        if self._idle_heartbeats == _HEARTBEATS_BEFORE_A_NOTICE:
             self.notice(f"waiting up to {self._wait_seconds:g} seconds for a worker")
         self.when_done(self.client.nthreads, self._count)
 
     def _count(self, threads: dict[str, int] | BaseException) -> None:
         self._threads = 0 if isinstance(threads, BaseException) else sum(threads.values())
         if self._threads:
-            self._beats_alone = 0
+            self._idle_heartbeats = 0
 
 
-class _Task(NamedTuple, Generic[Item]):
+class _Running(NamedTuple, Generic[Item]):
     future: Future[bytes]
     items: list[Item]
     is_alone: bool
 
 
-class _Stage(Generic[Item, Result]):
-    """Dask blames a worker's death on all its tasks, so each suspect gets a last try alone."""
+class _Submission(Generic[Item, Output]):
+    """Submits one Work's tasks and collects their outputs.
 
-    def __init__(self, executor: DaskExecutor, work: Work[Item, Result]) -> None:
+    Dask blames a worker's death on all its tasks, so each suspect gets a last try alone.
+    """
+
+    def __init__(self, executor: DaskExecutor, work: Work[Item, Output]) -> None:
         self.executor, self.work = executor, work
         self.function = pack(work.function)
         self.waiting = deque(
             list(work.items[run]) for run in bundles(work.weights, executor.threads)
         )
         self.suspects: deque[Item] = deque()
-        self.running: dict[str, _Task[Item]] = {}
+        self.running: dict[str, _Running[Item]] = {}
         self.finished: SimpleQueue[tuple[str, Any]] = SimpleQueue()
         self.rows_under_way: dict[str, int] = {}
         token = uuid.uuid4().hex
@@ -123,7 +131,7 @@ class _Stage(Generic[Item, Result]):
 
     def _submit(self) -> bool:
         """Refill the window when it is half empty: each call costs the scheduler. False if done."""
-        window = _TASKS_A_THREAD * self.executor.threads
+        window = _TASKS_PER_THREAD * self.executor.threads
         if self.waiting and len(self.running) <= window // 2:
             room = min(window - len(self.running), len(self.waiting))
             self._start([self.waiting.popleft() for _ in range(room)], is_alone=False)
@@ -133,10 +141,21 @@ class _Stage(Generic[Item, Result]):
 
     def _start(self, tasks: list[list[Item]], is_alone: bool) -> None:
         named = {next(self.names): items for items in tasks}
-        payloads = [pickle.dumps(Payload(name, self.function, named[name])) for name in named]
-        futures = self.executor.client.map(pickle.loads, payloads, key=list(named))
+        calls = [
+            (
+                Task(None, pkgutil.resolve_name, ENTRY_POINT),
+                __version__,
+                name,
+                self.function,
+                pack(items),
+            )
+            for name, items in named.items()
+        ]
+        futures = self.executor.client.map(
+            operator.call, *zip(*calls, strict=True), key=list(named)
+        )
         for name, future in zip(named, futures, strict=True):
-            self.running[name] = _Task(future, named[name], is_alone)
+            self.running[name] = _Running(future, named[name], is_alone)
             self.executor.when_done(future.result, partial(self._finish, name))
 
     def _finish(self, name: str, result: object) -> None:
@@ -163,12 +182,12 @@ class _Stage(Generic[Item, Result]):
 
     @contextmanager
     def _listening(self) -> Iterator[None]:
-        def hear(event: tuple[float, tuple[str, int]]) -> None:
+        def record_rows(event: tuple[float, tuple[str, int]]) -> None:
             name, rows = event[1]
             if name in self.running:
                 self.rows_under_way[name] = rows
 
-        self.executor.client.subscribe_topic(TOPIC, hear)
+        self.executor.client.subscribe_topic(TOPIC, record_rows)
         try:
             yield
         finally:
@@ -191,17 +210,17 @@ def _lost(error: BaseException) -> RunError:
 
 
 def bundles(weights: Sequence[float], workers: int) -> Iterator[slice]:
-    """Runs of small pieces of work that share a task, though not so many that a worker idles.
+    """Group consecutive small items into one task, leaving each worker at least four tasks.
 
     >>> [(run.start, run.stop) for run in bundles([0.1, 0.1, 0.1, 1, 0.1] + [1] * 7, workers=1)][:3]
     [(0, 3), (3, 4), (4, 5)]
     """
     most = min(len(weights) // (4 * max(workers, 1)), 32)
-    start, fill = 0, 0.0
-    for at, more in enumerate(weights):
-        if at > start and (fill + more > 1 or at - start >= most):
+    start, total = 0, 0.0
+    for at, weight in enumerate(weights):
+        if at > start and (total + weight > 1 or at - start >= most):
             yield slice(start, at)
-            start, fill = at, 0.0
-        fill += more
+            start, total = at, 0.0
+        total += weight
     if weights:
         yield slice(start, len(weights))

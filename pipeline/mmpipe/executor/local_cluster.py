@@ -1,4 +1,4 @@
-"""Starting and stopping a local cluster: the run's end of `supervisor`."""
+"""Starts `cluster_process`, reads its reports, and stops it."""
 
 import os
 import signal
@@ -20,6 +20,8 @@ _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NU
 
 
 class LocalCluster:
+    """A context manager for a scheduler and workers on this machine."""
+
     def __init__(self, cluster: ClusterConfig, notice: Callable[[str], None]) -> None:
         self._cluster, self._notice = cluster, notice
         self._lines: SimpleQueue[str] = SimpleQueue()
@@ -28,42 +30,42 @@ class LocalCluster:
         self._log = tempfile.TemporaryFile()
         arguments = [str(self._cluster.workers), str(self._cluster.memory_limit)]
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "mmpipe.executor.supervisor", *arguments],
+            [sys.executable, "-P", "-m", "mmpipe.executor.cluster_process", *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
             env=_environment(),
-            start_new_session=True,  # Ctrl-C is for the run to hear, and to pass on
+            start_new_session=True,  # Ctrl-C goes to the run, which stops the cluster
         )
-        threading.Thread(target=self._listen, name="mmpipe-cluster", daemon=True).start()
+        self._reader = threading.Thread(target=self._read_lines, name="mmpipe-cluster", daemon=True)
+        self._reader.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         assert self._process.stdin is not None
-        self._process.terminate()
-        try:
-            self._process.wait(timeout=3)
-        except subprocess.TimeoutExpired:
-            os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
-        finally:
-            self._process.stdin.close()
-            self._log.close()
+        with suppress(BrokenPipeError), self._process.stdin as pipe:
+            pipe.write(b"\n")
+        self._reader.join(timeout=3)  # the pipe ends when the last of the processes has
+        if self._reader.is_alive():
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        self._log.close()
 
     def wait_until_ready(self) -> tuple[str, int]:
-        """The scheduler's address, and how many workers it will have."""
+        """Return the scheduler's address, and how many workers it will have."""
         give_up = time.monotonic() + self._cluster.wait_seconds
-        while not (ready := self._hear(timeout=0.5)):
+        while not (ready := self._read_reports(timeout=0.5)):
             if time.monotonic() > give_up:
                 raise RunError("the local cluster did not start within cluster.wait_seconds")
         address, workers = ready.split()
         return address, int(workers)
 
     def check(self, seconds: float) -> None:
-        """Pass on the supervisor's notices. Raises RunError if the cluster is no more."""
-        self._hear(timeout=seconds)
+        """Pass on the cluster's notices. Raises RunError if the cluster has stopped."""
+        self._read_reports(timeout=seconds)
 
-    def _hear(self, timeout: float) -> str | None:
+    def _read_reports(self, timeout: float) -> str | None:
         with suppress(Empty):
             while True:
                 kind, _, text = self._lines.get(timeout=timeout).strip().partition(" ")
@@ -74,16 +76,16 @@ class LocalCluster:
                 if kind == "notice":
                     self._notice(text)
         if self._process.poll() is not None:
-            raise RunError(f"the local cluster stopped: {self._last_words()}")
+            raise RunError(f"the local cluster stopped: {self._cause_of_death()}")
         return None
 
-    def _last_words(self) -> str:
+    def _cause_of_death(self) -> str:
         if self._process.returncode < 0:
             return f"it died of signal {-self._process.returncode}"
         self._log.seek(0)
         return self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
 
-    def _listen(self) -> None:
+    def _read_lines(self) -> None:
         assert self._process.stdout is not None
         with self._process.stdout as lines:
             for line in lines:

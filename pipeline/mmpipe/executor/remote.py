@@ -1,7 +1,8 @@
 """How a task reaches a Dask worker, and what runs there.
 
-A task is `pickle.loads` of a parcel whose unpickling calls `perform`. So the scheduler sees only
-bytes and needs no mmpipe, and a worker without mmpipe fails the task instead of crashing.
+Dask's scheduler unpickles every task, so a task that held one of our functions would need mmpipe
+there. A task therefore names `run_task` as text, which the worker resolves, and carries its
+function and items as bytes.
 """
 
 import pickle
@@ -13,11 +14,12 @@ from typing import Any
 from mmpipe.errors import RunError
 from mmpipe.version import __version__
 
-TOPIC = "mmpipe"
+TOPIC = "mmpipe"  # of the Dask events by which tasks report their rows
+ENTRY_POINT = f"{__name__}:run_task"
 
 
 def pack(value: object) -> bytes:
-    """Compressed, which also keeps credentials out of any log that quotes a task."""
+    """Pickle and compress. Compression also keeps credentials out of any log that quotes a task."""
     return zlib.compress(pickle.dumps(value), 1)
 
 
@@ -25,25 +27,20 @@ def unpack(packed: bytes) -> Any:
     return pickle.loads(zlib.decompress(packed))
 
 
-class Payload:
-    def __init__(self, name: str, function: bytes, items: object) -> None:
-        self._arguments = (__version__, name, function, pack(items))
+def run_task(version: str, *task: Any) -> bytes:
+    """Run a task that was submitted by this version of mmpipe, and refuse any other.
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return perform, self._arguments
-
-
-def perform(version: str, *task: Any) -> bytes:
-    """Other releases call this to hear that they differ, so its name and first argument stay."""
+    Other releases call this to learn that they differ, so its name and first argument stay.
+    """
     if version != __version__:
         raise RunError(
             f"a worker on {socket.gethostname()} has mmpipe {__version__}, and this run has "
             f"{version}: install the same version everywhere, and restart the workers"
         )
-    return _perform(*task)
+    return _run_items(*task)
 
 
-def _perform(name: str, function: bytes, items: bytes) -> bytes:
+def _run_items(name: str, function: bytes, items: bytes) -> bytes:
     from distributed import get_worker
 
     from mmpipe.errors import Fatal
@@ -51,7 +48,7 @@ def _perform(name: str, function: bytes, items: bytes) -> bytes:
 
     with reporting_to(lambda rows: get_worker().log_event(TOPIC, (name, rows))):
         try:
-            return pack(attempt(_unpack_once(function), unpack(items)))
+            return pack([attempt(_unpack_once(function), item) for item in unpack(items)])
         except Fatal as fatal:  # returned, as the worker would log it if it were raised
             return pack(fatal)
 

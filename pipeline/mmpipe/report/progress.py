@@ -1,4 +1,4 @@
-"""Watch a run on standard error: a bar on a terminal, and a few timestamped lines in a log."""
+"""Shows a run's progress on standard error: a bar on a terminal, or timestamped lines in a log."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ _LEAST_GAP, _MOST_GAP = 5.0, 600.0  # seconds between a log's lines of progress
 
 @contextmanager
 def watching(quiet: bool = False) -> Iterator[Progress]:
-    """With `quiet`, only notices are shown."""
+    """Yield the display that suits standard error. With `quiet`, it shows only notices."""
     console = Stderr()
     if quiet or not console.is_interactive:
         yield _Log(console, quiet)
@@ -31,7 +31,7 @@ def watching(quiet: bool = False) -> Iterator[Progress]:
 
 
 def describe(progress: ProgressUpdate, seconds: float) -> str:
-    """How a stage is going, `seconds` after it began.
+    """Describe a stage's progress, `seconds` after it began.
 
     >>> describe(ProgressUpdate(0.5, rows=5000, total_rows=10_000, reused_rows=4000), seconds=2)
     '50%, 5,000 of 10,000 records, 500/s, 10 s left'

@@ -1,0 +1,90 @@
+"""A Dask scheduler and its workers on loopback, each worker under a nanny that restarts it."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+import dask.config
+import dask.system
+import distributed.system
+import psutil
+from distributed import Nanny, Scheduler, SchedulerPlugin, Security
+
+Report = Callable[[str, str], None]  # a kind of line, and its text
+
+_BYTES_PER_WORKER = 3 << 29  # `workers: auto` leaves each at least this much
+
+_DASK_SETTINGS = {
+    "distributed.scheduler.allowed-failures": 1,
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.scheduler.http.routes": [],
+    "distributed.scheduler.idle-timeout": None,
+    "distributed.scheduler.no-workers-timeout": None,
+    "distributed.scheduler.work-stealing-interval": "200ms",
+    "distributed.worker.http.routes": [],
+    "distributed.worker.lifetime.duration": None,
+    "distributed.worker.multiprocessing-method": "forkserver",
+    # A worker holds no results to spill, so one that paused near its limit might never go on.
+    "distributed.worker.memory.target": False,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.pause": False,
+    "distributed.worker.memory.terminate": 1.0,
+    # Each of these timers takes the GIL from the task, for the sake of a dashboard.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.diagnostics.nvml": False,
+}
+# Without a dashboard address, Dask's HTTP server would take port 8787 on every interface.
+_LOOPBACK: dict[str, Any] = {"host": "127.0.0.1", "port": 0, "dashboard_address": "127.0.0.1:0"}
+
+
+async def serve(workers: str, memory_limit: str, report: Report) -> None:
+    """Run the cluster until its scheduler stops."""
+    dask.config.set(_DASK_SETTINGS)
+    memory = distributed.system.MEMORY_LIMIT
+    fitting = max(min(dask.system.CPU_COUNT, memory // _BYTES_PER_WORKER), 1)
+    count = fitting if workers == "auto" else int(workers)
+    limit = memory // count if memory_limit == "auto" else int(memory_limit)
+    protocol = "tls" if Security().require_encryption else "tcp"
+    async with Scheduler(protocol=protocol, dashboard=False, **_LOOPBACK) as scheduler:
+        scheduler.add_plugin(_Notices(report, limit))
+        report("ready", f"{scheduler.address} {count}")
+        nannies = [_keep_nanny(scheduler.address, limit, report) for _ in range(count)]
+        await asyncio.gather(scheduler.finished(), *nannies)
+
+
+async def _keep_nanny(scheduler: str, limit: int, report: Report) -> None:
+    """A nanny gives up if its worker dies while starting, so another takes its place."""
+    while True:
+        try:
+            async with Nanny(scheduler, nthreads=1, memory_limit=limit, **_LOOPBACK) as nanny:
+                await nanny.finished()
+        except RuntimeError as error:
+            report("notice", f"a worker did not start ({error.__cause__ or error}); trying again")
+        await asyncio.sleep(1)
+
+
+class _Notices(SchedulerPlugin):
+    """Tells the run what becomes of its workers."""
+
+    def __init__(self, report: Report, limit: int) -> None:
+        self._report, self._limit = report, limit
+
+    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        # The largest child is the fork server, of which an idle worker is a copy.
+        idle = max(child.memory_info().rss for child in psutil.Process().children())
+        if 0 < self._limit < idle:
+            self._report(
+                "fatal",
+                f"cluster.memory_limit leaves no room: an idle worker takes {idle >> 20} MiB",
+            )
+
+    def remove_worker(self, scheduler: Scheduler, worker: str, **details: Any) -> None:
+        self._report("notice", "a worker ended; starting another")
+
+    def log_event(self, topic: str, msg: Any) -> None:
+        if topic == "worker-restart-memory":
+            limit = f"{self._limit >> 20:,} MiB"
+            self._report("notice", f"a worker went over cluster.memory_limit ({limit})")
