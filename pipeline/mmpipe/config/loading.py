@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mmpipe.errors import ConfigError
+from mmpipe.parsing.text import decode_text
 from mmpipe.parsing.values import printable, truth
 from mmpipe.parsing.yaml_text import load_yaml
 
@@ -30,7 +31,7 @@ def read_settings(path: Path) -> Settings:
             data = file.read(_LARGEST_CONFIG + 1)
         if len(data) > _LARGEST_CONFIG:
             raise ConfigError(f"{path} is too large to be a config")
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = decode_text(data)
     except OSError as error:
         raise ConfigError(f"cannot read the config {path}: {error.strerror}") from None
     except UnicodeDecodeError:
