@@ -44,10 +44,10 @@ def is_alive(process):
 
 
 def workers_of(client):
-    """The supervisor's children, less the scheduler, which it starts first."""
+    """The children of the local cluster's fork server."""
     with suppress(psutil.NoSuchProcess):
-        for supervisor in client.children():
-            return sorted(supervisor.children(), key=lambda p: (p.create_time(), p.pid))[1:]
+        for cluster in client.children():
+            return [worker for child in cluster.children() for worker in child.children()]
     return []
 
 
