@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from mmpipe.job.scan import BLOCK_BYTES, SHARD_SECONDS, Scan
+from mmpipe.read.registry import FileFormat
 from mmpipe.storage.digests import fingerprint
 from mmpipe.storage.inputs import InputFile
 
@@ -31,6 +32,7 @@ class Shard(NamedTuple):
     """The records that become one part of the output."""
 
     file: InputFile
+    format: FileFormat
     content: str  # the fingerprint of the file's bytes
     number: int
     piece: Piece | None  # None: the whole file
@@ -44,11 +46,12 @@ def cut(file: InputFile, scan: Scan, by_cost: bool) -> list[Shard]:
 
     def shard(number: int, piece: Piece | None) -> Shard:
         rows = max(piece.rows if piece else file.size // _GUESSED_BYTES_A_ROW, 1)
-        return Shard(file, content, number, piece, rows * scan.cost, rows / scan.shard_rows)
+        seconds, weight = rows * scan.cost, rows / scan.shard_rows
+        return Shard(file, scan.format, content, number, piece, seconds, weight)
 
-    if scan.splits is None:
+    if scan.format.splits is None:
         return [shard(0, None)]
-    pieces = _lines(scan, file.size) if scan.splits == "lines" else _rows(scan, by_cost)
+    pieces = _lines(scan, file.size) if scan.format.splits == "lines" else _rows(scan, by_cost)
     joined = list(_joined(pieces, scan.shard_rows * _SLACK)) or [Piece(0, 0, 0)]
     return [shard(number, piece) for number, piece in enumerate(joined)]
 

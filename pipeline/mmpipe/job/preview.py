@@ -71,8 +71,8 @@ def _planned(file: InputFile, scan: Scan | Failed, config: Config) -> PlannedFil
         error = redact(scan.error, config)
         return PlannedFile(file.name, file.open, file.size, error=error)
     shards = cut(file, scan, by_cost=config.cluster.shard_rows is None)
-    rows = sum(shard.piece.rows for shard in shards if shard.piece) if scan.splits else None
-    return PlannedFile(file.name, file.open, file.size, scan.format, rows, len(shards))
+    rows = sum(shard.piece.rows for shard in shards if shard.piece) if scan.format.splits else None
+    return PlannedFile(file.name, file.open, file.size, scan.format.name, rows, len(shards))
 
 
 def _unmade(generator: GenerateTask, piece: Slice) -> PlannedFile:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import BinaryIO, Literal, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from pydantic import BaseModel
 from xxhash import xxh3_128
 
 from mmpipe.config.spec import VerifySpec
+from mmpipe.read.registry import FileFormat
 from mmpipe.storage.digests import chunks, digest_of
 from mmpipe.storage.inputs import InputFile
 
@@ -29,8 +30,7 @@ class Block(BaseModel):
 class Scan(BaseModel):
     """All that is needed to cut a file into shards."""
 
-    format: str
-    splits: Literal["lines", "rows"] | None
+    format: FileFormat
     cost: float  # estimated seconds a record
     shard_rows: int
     row_groups: list[int] = []
@@ -50,26 +50,26 @@ def block_count(file: InputFile) -> int:
 
 
 def cut_every(scan: Scan) -> int | None:
-    return scan.shard_rows if scan.splits == "lines" else None
+    return scan.shard_rows if scan.format.splits == "lines" else None
 
 
 def scan_file(file: InputFile, spec: VerifySpec, shard_rows: int | None) -> Scan:
     """Find a file's format and cost, and scan its first block, which for most is all of it."""
     # Imported here and below, as only workers need Arrow's readers and numba.
-    from mmpipe.read.detect import sniff
+    from mmpipe.read.detect import detect_format
+    from mmpipe.read.files import row_groups
     from mmpipe.results.files import sample_cost
 
     with file.open() as stream:
-        layout = sniff(stream, file.name, spec.input)
+        file_format = detect_format(stream, file.name, spec.input)
         stream.seek(0)
-        cost = max(sample_cost(stream, file.name, spec), 1e-9)
+        cost = max(sample_cost(stream, file.name, spec, file_format), 1e-9)
         by_cost = min(max(int(SHARD_SECONDS / cost), 1), MOST_SHARD_ROWS)
         scan = Scan(
-            format=layout.format,
-            splits=layout.splits,
+            format=file_format,
             cost=cost,
             shard_rows=shard_rows or by_cost,
-            row_groups=_row_groups(stream) if layout.splits == "rows" else [],
+            row_groups=row_groups(stream, file_format),
         )
         scan.blocks = [_scan(stream, 0, cut_every(scan))]
     return scan
@@ -78,13 +78,6 @@ def scan_file(file: InputFile, spec: VerifySpec, shard_rows: int | None) -> Scan
 def scan_block(block: LaterBlock) -> Block:
     with block.file.open() as stream:
         return _scan(stream, block.number, block.cut_every)
-
-
-def _row_groups(stream: BinaryIO) -> list[int]:
-    import pyarrow.parquet as pq
-
-    footer = pq.read_metadata(stream)
-    return [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
 
 
 def _scan(stream: BinaryIO, number: int, every: int | None) -> Block:

@@ -94,7 +94,7 @@ class ShardTask(Stage[Shard, PartContents]):
             shard.file.open() as file,
             result_writer(self.format, sink, self.spec) as write,
         ):
-            for results in verify_file(file, shard.file.name, self.spec, span):
+            for results in verify_file(file, shard.file.name, self.spec, span, shard.format):
                 write(results.table)
                 if self.echo:
                     _print(results.table)

@@ -11,35 +11,40 @@ from mmpipe.engine.solve import estimate_seconds
 from mmpipe.game.faults import Invalid
 from mmpipe.game.record import Record
 from mmpipe.read.batch import Span
-from mmpipe.read.detect import sniff
+from mmpipe.read.detect import detect_format
 from mmpipe.read.files import read_batches
+from mmpipe.read.registry import FileFormat
 from mmpipe.results.batches import BatchResults, batch_rows, verify_batch
 from mmpipe.validate.mapping import Mapper
 
 _CROSS_CHECKED_ROWS = 100
 _SAMPLED_ROWS = 64
-# Rough seconds a record, apart from solving. They only size shards.
-_VECTORISED_SECONDS = {"parquet": 1e-6, "jsonl": 3e-6}
-_MODEL_SECONDS = 3e-5
+_MODEL_SECONDS = 3e-5  # for a record, roughly; it only sizes shards
 _EXPLAIN_FACTOR = 8
 
 
 def verify_file(
-    file: IO[bytes], name: str, spec: VerifySpec, span: Span | None = None
+    file: IO[bytes],
+    name: str,
+    spec: VerifySpec,
+    span: Span | None = None,
+    file_format: FileFormat | None = None,
 ) -> Iterator[BatchResults]:
     """Yield each batch's results, in order. `name` becomes their `source`. Raises Unreadable."""
     mapper = Mapper(spec, name)
+    file_format = file_format or detect_format(file, name, spec.input)
     to_check = _CROSS_CHECKED_ROWS
-    for batch in read_batches(file, name, mapper.projection, span, batch_rows(spec)):
+    for batch in read_batches(file, file_format, mapper.projection, span, batch_rows(spec)):
         yield verify_batch(batch, mapper, spec, name, cross_check=to_check)
         to_check = max(0, to_check - len(batch))
 
 
 def preview(
-    file: IO[bytes], name: str, spec: VerifySpec, count: int
+    file: IO[bytes], name: str, spec: VerifySpec, count: int, file_format: FileFormat | None = None
 ) -> list[tuple[int, Record | Invalid]]:
     """Return the first records' rows, and how each was understood. Solves nothing."""
     mapper = Mapper(spec, name)
+    file_format = file_format or detect_format(file, name, spec.input)
 
     def understood(raw: Any) -> Record | Invalid:
         try:
@@ -49,18 +54,17 @@ def preview(
 
     records = (
         (int(row), understood(raw))
-        for batch in read_batches(file, name, mapper.projection, None, count)
+        for batch in read_batches(file, file_format, mapper.projection, None, count)
         for row, raw in zip(batch.rows, batch.load(np.arange(len(batch))), strict=True)
     )
     return list(islice(records, count))
 
 
-def sample_cost(file: IO[bytes], name: str, spec: VerifySpec) -> float:
+def sample_cost(file: IO[bytes], name: str, spec: VerifySpec, file_format: FileFormat) -> float:
     """Estimate the seconds that a record takes, from the rules of the first few."""
-    layout = sniff(file, name, spec.input)
     slow = spec.input.pattern or spec.verify.validation == "every-row"
-    reading = _MODEL_SECONDS if slow else _VECTORISED_SECONDS.get(layout.format, _MODEL_SECONDS)
-    sample = preview(file, name, spec, _SAMPLED_ROWS)
+    reading = _MODEL_SECONDS if slow else file_format.seconds
+    sample = preview(file, name, spec, _SAMPLED_ROWS, file_format)
     games = [record.rules for _, record in sample if isinstance(record, Record)]
     games = games or ([spec.rules] if spec.rules else [])
     solving = sum(map(estimate_seconds, games)) / max(len(games), 1)
