@@ -10,6 +10,7 @@ from mmpipe.job import plan, scan
 from mmpipe.job.plan import cut
 from mmpipe.job.preview import preview_job
 from mmpipe.job.scan import Scan
+from mmpipe.read.registry import FileFormat
 from mmpipe.storage import digests
 from mmpipe.storage.inputs import InputFile
 from mmpipe.storage.stores import FileVersion, Store
@@ -34,7 +35,7 @@ def test_pieces_of_lines_cover_the_file_and_know_their_line(text, shard_rows, bl
         blocks = [
             scan._scan(io.BytesIO(data), at, shard_rows) for at in range(scan.block_count(file))
         ]
-        found = Scan(format="jsonl", splits="lines", cost=1, shard_rows=shard_rows, blocks=blocks)
+        found = Scan(format=FileFormat("jsonl"), cost=1, shard_rows=shard_rows, blocks=blocks)
         pieces = [shard.piece for shard in cut(file, found, by_cost=False)]
     assert (pieces[0].start, pieces[-1].stop) == (0, len(data))
     assert all(first.stop == second.start for first, second in pairwise(pieces))
@@ -44,9 +45,7 @@ def test_pieces_of_lines_cover_the_file_and_know_their_line(text, shard_rows, bl
 
 
 def row_pieces(groups, shard_rows, cost=1e-6, by_cost=False):
-    found = Scan(
-        format="parquet", splits="rows", cost=cost, shard_rows=shard_rows, row_groups=groups
-    )
+    found = Scan(format=FileFormat("parquet"), cost=cost, shard_rows=shard_rows, row_groups=groups)
     return [shard.piece for shard in cut(file_of(1), found, by_cost)]
 
 
