@@ -2,6 +2,7 @@
 
 import errno
 import traceback
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 
@@ -21,11 +22,67 @@ class LockedError(Error):
     """Another run holds the output."""
 
 
-_STORAGE_LIBRARIES = ("aiohttp", "aiobotocore", "azure", "botocore", "gcsfs", "paramiko", "s3fs")
-
-
 class Fatal(RunError):
     """Raised by a task to stop the run, as the other tasks would fail in the same way."""
+
+
+class TransientError(RunError):
+    """A fault that outlasted its retries, but may pass: the same work is worth trying later."""
+
+
+class StorageError(RunError, OSError):
+    """A remote store's refusal, which a retry would only repeat."""
+
+
+_STORAGE_LIBRARIES = ("aiohttp", "aiobotocore", "azure", "botocore", "gcsfs", "paramiko", "s3fs")
+
+_TRANSIENT_STATUSES = (408, 409, 429, 500, 502, 503, 504)
+_TRANSIENT_ERRNOS = (errno.ESTALE, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ENETDOWN)
+#: Classes go by name, as the libraries that define them need not be installed.
+_TRANSIENT_CLASSES = {
+    *("TransientError", "ConnectionError", "TimeoutError", "IncompleteRead"),
+    *("ClientConnectionError", "ClientPayloadError"),  # aiohttp
+    *("HTTPClientError", "IncompleteReadError", "ResponseParserError"),  # botocore
+}
+_TERMINAL_CLASSES = {"Fatal", "StorageError", "SSLError"}
+
+
+def is_transient(error: BaseException) -> bool:
+    """Whether trying again may help, as after a lost connection or a server's 503.
+
+    >>> is_transient(ConnectionResetError()), is_transient(PermissionError())
+    (True, False)
+    """
+    classes = {kind.__name__ for cause in causes(error) for kind in type(cause).__mro__}
+    if classes & _TERMINAL_CLASSES:
+        return False
+    return (
+        bool(classes & _TRANSIENT_CLASSES)
+        or http_status(error) in _TRANSIENT_STATUSES
+        or getattr(error, "errno", None) in _TRANSIENT_ERRNOS
+    )
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Yield an exception, then the one that it was raised from, and so on."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__
+
+
+def http_status(error: BaseException) -> int | None:
+    """Return the HTTP status behind an exception. fsspec reports many as FileNotFoundError."""
+    for cause in causes(error):
+        response = getattr(cause, "response", None)
+        if isinstance(response, Mapping):  # botocore
+            status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+        else:  # aiohttp, or requests and httpx
+            status = getattr(cause, "status", None) or getattr(response, "status_code", None)
+        if isinstance(status, int):
+            return status
+    return None
 
 
 def format_error(error: BaseException) -> str:

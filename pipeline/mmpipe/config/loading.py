@@ -9,19 +9,23 @@ from typing import Any
 
 from mmpipe.errors import ConfigError
 from mmpipe.parsing.text import decode_text
-from mmpipe.parsing.values import printable, truth
+from mmpipe.parsing.values import printable
 from mmpipe.parsing.yaml_text import load_yaml
 
 Settings = dict[str, Any]
 
 _LARGEST_CONFIG = 16 << 20
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
-_PATHS = ("input.path", "output.path", "rules.codes", "cluster.scheduler_file")
+_PATHS = (
+    *("input.path", "output.path", "export.path", "export.rejects"),
+    *("rules.codes", "rules.codes.path", "cluster.scheduler_file"),
+)
 #: Regular expressions and JMESPath, which neither YAML nor `${NAME}` may touch.
 _EXPRESSIONS = re.compile(r"input\.(pattern|records|fields\..+)")
-_STORAGE_OPTION = re.compile(r"(input|output)\.storage_options\..+")
+_STORAGE_OPTION = re.compile(r"(input|output|export)\.storage_options\..+")
 #: Storage options that stay text even when they look like a number.
 _TEXT_OPTION = re.compile(r"(key|secret|pass\w*|token|user|name|account|project|profile|_id)$")
+_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def read_settings(path: Path) -> Settings:
@@ -57,6 +61,8 @@ def settle(settings: Mapping[str, Any], folder: Path, overrides: Sequence[str]) 
         if isinstance(value, Mapping):
             return {name: resolve(f"{key}.{name}", each) for name, each in value.items()}
         if isinstance(value, list | tuple):
+            if key == "rules.codes":  # the codes themselves
+                return list(value)
             return [resolve(key, each) for each in value]
         value = os.fspath(value) if isinstance(value, os.PathLike) else value
         if not isinstance(value, str) or _EXPRESSIONS.fullmatch(key):
@@ -134,7 +140,7 @@ def _typed_option(key: str, text: str) -> object:
     """Convert a storage option to a flag or number. fsspec would take "false" for true."""
     if _TEXT_OPTION.search(key):
         return text
-    if (flag := truth(text)) is not None:
+    if (flag := _FLAGS.get(text.lower())) is not None:
         return flag
     if re.fullmatch(r"0|[1-9][0-9]{0,17}", text):
         return int(text)
