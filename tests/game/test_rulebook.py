@@ -84,7 +84,7 @@ def test_a_word_list_is_sorted_and_narrowed_by_the_other_rules(tmp_path):
         record_rules({"length": 4}, rules)
 
 
-@pytest.mark.parametrize(("text", "message"), [("crane\ncat", "line 2: 'cat'"), ("", "no code")])
+@pytest.mark.parametrize(("text", "message"), [("cat\ndog", "'cat' has 3"), ("", "no code")])
 def test_a_wrong_word_list(tmp_path, text, message):
     (tmp_path / "words.txt").write_text(text)
     with pytest.raises(ConfigError, match=message):

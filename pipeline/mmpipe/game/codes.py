@@ -2,16 +2,21 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.rules import Code, Rules
+from mmpipe.game.symbols import characters
 from mmpipe.parsing.values import counted, shown, to_int
 
 _PUNCTUATION = ",;[]()'\""
 _LONGEST_TEXT = 1 << 16
-_SAVED_FLOAT = re.compile(r"([0-9]{1,15})\.0+")  # pandas saves integers so, if one is missing
+# How pandas saves a column of integers with a gap in it, with a decimal point or a decimal comma.
+_SAVED_FLOAT = re.compile(r"([0-9]{1,15})\.0+")
+_SAVED_WITH_COMMA = re.compile(r"([0-9]{2,15}),0")
+
+PAD_ZEROS_ADVICE = "; if it lost its leading zeros, set input.pad_zeros"
 
 
 def read_guess(written: object, rules: Rules, pad_zeros: bool = False) -> Code:
@@ -57,9 +62,8 @@ def read_code(written: object, rules: Rules, pad_zeros: bool = False) -> Code:
     else:
         raise ValueError(f"is not a code of {rules.length} symbols")
     if len(symbols) != rules.length:
-        hint = ""
-        if isinstance(written, str) and _lost_zeros(written.strip(), rules):
-            hint = "; if it lost its leading zeros, set input.pad_zeros"
+        short = isinstance(written, str) and _lost_zeros(written.strip(), rules)
+        hint = PAD_ZEROS_ADVICE if short else ""
         raise ValueError(f"has {counted(len(symbols), 'symbol')}, not {rules.length}{hint}")
     return bytes([_number(symbol, rules) for symbol in symbols])
 
@@ -68,20 +72,10 @@ def _number(symbol: object, rules: Rules) -> int:
     text = symbol if isinstance(symbol, str) else None
     if text is None and (number := to_int(symbol)) is not None and abs(number) < 10**30:
         text = str(number)
-    if text is not None:
-        if text in rules.numbers:
-            return rules.numbers[text]
-        text = unicodedata.normalize("NFC", text.strip())
-        if text in rules.numbers:
-            return rules.numbers[text]
-        if _caseless(rules) and text.lower() in rules.numbers:
-            return rules.numbers[text.lower()]
+    if text is not None and (found := rules.spellings.find(text)) is not None:
+        return found
     alphabet = shown(rules.separator.join(rules.alphabet))
     raise ValueError(f"holds {shown(symbol)}, which is not in the alphabet {alphabet}")
-
-
-def _caseless(rules: Rules) -> bool:
-    return len(rules.numbers) > rules.symbols
 
 
 def _lost_zeros(text: str, rules: Rules) -> bool:
@@ -98,27 +92,48 @@ def _digits(text: str, rules: Rules, pad_zeros: bool) -> Sequence[object]:
 def _split(text: str, rules: Rules, pad_zeros: bool) -> Sequence[object]:
     if len(text) > _LONGEST_TEXT:
         raise ValueError(f"is far longer than {rules.length} symbols")
-    text = unicodedata.normalize("NFC", text.strip())
-    if "." not in rules.numbers and (number := _SAVED_FLOAT.fullmatch(text)):
+    text = text.strip()
+    digits = unicodedata.normalize("NFKC", text)
+    if "." not in rules.numbers and (number := _SAVED_FLOAT.fullmatch(digits)):
         return _digits(number[1], rules, pad_zeros=True)
-    if _lost_zeros(text, rules):
-        return _digits(text, rules, pad_zeros)
-    symbols: list[str] = _symbol_pattern(rules.alphabet).findall(text)
-    # With no separator and a character for each place, no longer symbol can be meant.
-    run_together = len(symbols) == 1 and len(symbols[0]) == rules.length > 1
-    if run_together and all(char in rules.numbers for char in symbols[0]):
-        return symbols[0]
-    return symbols
+    if not rules.separator and (number := _SAVED_WITH_COMMA.fullmatch(digits)):
+        return _digits(number[1], rules, pad_zeros=True)
+    if _lost_zeros(digits, rules):
+        return _digits(digits, rules, pad_zeros)
+    for form in rules.spellings.forms(text):
+        for symbols in _divisions(form, rules):
+            if len(symbols) == rules.length and None not in map(rules.spellings.find, symbols):
+                return symbols
+    return next(_divisions(unicodedata.normalize("NFC", text), rules))  # for the error message
+
+
+def _divisions(text: str, rules: Rules) -> Iterator[list[str]]:
+    """Yield the ways to divide text into symbols, the likeliest first."""
+    words = _word_pattern(rules.alphabet, rules.aliases).findall(text)
+    letters = [letter for word in words for letter in characters(word)]
+    if _is_of_characters(rules.alphabet):
+        yield letters
+        yield words  # aliases may be longer
+    else:
+        yield words
+        if len(words) == 1:  # with no separator, and a character for each place
+            yield letters
 
 
 @lru_cache(maxsize=256)
-def _symbol_pattern(alphabet: tuple[str, ...]) -> re.Pattern[str]:
-    """Compile a pattern that matches one symbol. Punctuation that a symbol uses is kept."""
-    used = "".join(alphabet)
+def _is_of_characters(alphabet: tuple[str, ...]) -> bool:
+    return all(len(characters(symbol)) == 1 for symbol in alphabet)
+
+
+@lru_cache(maxsize=256)
+def _word_pattern(
+    alphabet: tuple[str, ...], aliases: tuple[tuple[str, str], ...]
+) -> re.Pattern[str]:
+    """Compile a pattern for the text between separators. A symbol's punctuation is none."""
+    names = [*alphabet, *(alias for alias, _ in aliases)]
+    used = "".join(names)
     separators = re.escape("".join(char for char in _PUNCTUATION if char not in used))
     other = rf"[^\s{separators}]"
-    if len(used) == len(alphabet):
-        return re.compile(other)
-    phrases = sorted((symbol for symbol in alphabet if " " in symbol), key=len, reverse=True)
+    phrases = sorted((name for name in names if " " in name), key=len, reverse=True)
     choices = [rf"{re.escape(phrase)}(?!{other})" for phrase in phrases]
     return re.compile("|".join([*choices, f"{other}+"]), re.IGNORECASE)

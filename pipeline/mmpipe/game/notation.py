@@ -1,6 +1,7 @@
 """Parse and format feedback text: `ooxx`, `1A2B`, `B1W2`, `1 bull, 2 cows`, `G-Y--`."""
 
 import re
+import unicodedata
 from functools import lru_cache
 from typing import assert_never
 
@@ -15,7 +16,7 @@ from mmpipe.game.rules import (
     Score,
 )
 from mmpipe.game.scoring import format_marks
-from mmpipe.parsing.values import counted, shown
+from mmpipe.parsing.values import NUMBER_WORDS, counted, shown
 
 PLAIN_MARKS = Notation(exact=("G",), misplaced=("Y",), absent=("-",))
 
@@ -26,6 +27,7 @@ _WORDS = dict.fromkeys(("black", "bull", "strike", "exact"), EXACT) | dict.fromk
 _FILLER = -1
 _FILLER_WORDS = dict.fromkeys(("peg", "and"), _FILLER)
 _SEPARATORS = r"""\s,;:=/|()\[\]{}<>'"\ufe0f"""
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # full-width ASCII
 _LONGEST_TEXT = 4096
 _KIND_NAMES = {EXACT: "exact", MISPLACED: "misplaced", ABSENT: "absent"}
 
@@ -37,16 +39,24 @@ class _Tokenizer:
         kinds = {EXACT: notation.exact, MISPLACED: notation.misplaced, ABSENT: notation.absent}
         self.kinds = {fold(token): kind for kind, tokens in kinds.items() for token in tokens}
         self.known = ", ".join(f"{'/'.join(t)} {_KIND_NAMES[k]}" for k, t in kinds.items() if t)
+        number_words: list[str] = []
         if with_words:
             # The notation wins over a built-in word that its own tokens can spell.
             spelt = re.compile(f"(?:{self._alternatives()})+")
             words = _WORDS | _FILLER_WORDS
             self.kinds |= {word: kind for word, kind in words.items() if not spelt.fullmatch(word)}
+            number_words = [word for word in NUMBER_WORDS if not spelt.fullmatch(word)]
         for word, kind in list(self.kinds.items()):
             if len(word) > 2 and word.isalpha() and "s" not in self.kinds:
                 self.kinds = {f"{word}s": kind, f"{word}(s)": kind} | self.kinds
         self.token = re.compile(self._alternatives())
-        self.item = re.compile(rf"({self._alternatives()})|([0-9]+)|([^\W\d_]+|[^{_SEPARATORS}])")
+        # A number word must not be the start of a token, as "no" is of "no match".
+        number_words = [
+            w for w in number_words if not any(t.startswith(f"{w} ") for t in self.kinds)
+        ]
+        word = "|".join(sorted(number_words, key=len, reverse=True)) or "(?!)"
+        stray = rf"[^\W\d_]+|[^{_SEPARATORS}]"
+        self.item = re.compile(rf"\b({word})\b|({self._alternatives()})|([0-9]+)|({stray})")
 
     def _alternatives(self) -> str:
         return "|".join(map(re.escape, sorted(self.kinds, key=len, reverse=True))) or "(?!)"
@@ -55,11 +65,13 @@ class _Tokenizer:
         """Return each token as (True, its kind), and each number as (False, its value)."""
         items = []
         for match in self.item.finditer(fold(text)):
-            token, number, stray = match.groups()
+            word, token, digits, stray = match.groups()
             if stray:
                 raise self.unknown_token(stray)
-            if number or self.kinds[token] != _FILLER:
-                items.append((False, int(number[:30])) if number else (True, self.kinds[token]))
+            if not token:
+                items.append((False, NUMBER_WORDS[word] if word else int(digits[:30])))
+            elif self.kinds[token] != _FILLER:
+                items.append((True, self.kinds[token]))
         return items
 
     def unknown_token(self, text: str) -> ValueError:
@@ -71,8 +83,9 @@ _tokenizer = lru_cache(maxsize=256)(_Tokenizer)
 
 
 def fold(token: str) -> str:
-    """Normalise a token for comparison: lower case, and no emoji variation selector."""
-    return token.lower().replace("\ufe0f", "")
+    """Normalise a token for comparison: lower case, normal width, no emoji selector."""
+    text = token.lower().replace("\ufe0f", "")
+    return text if text.isascii() else unicodedata.normalize("NFC", text.translate(_NARROW))
 
 
 def read_counts(text: str, rules: Rules) -> dict[str, int]:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationInf
 
 from mmpipe.game.codes import read_secret
 from mmpipe.game.faults import ErrorCode, Invalid
-from mmpipe.game.history import read_history
+from mmpipe.game.history import ParsedHistory, read_history
 from mmpipe.game.notation import describe_score
 from mmpipe.game.rulebook import RulesSpec, record_rules
 from mmpipe.game.rules import Code, Rules, Score
@@ -17,6 +17,7 @@ from mmpipe.parsing.json_text import encodable
 from mmpipe.parsing.values import absent, shown, to_int, truth
 
 FIELDS = ("id", "history", "secret", "expected", "rules")
+_LARGEST_COUNT = 2**63 - 1
 LABELS = {"feasible": True, "infeasible": False}
 
 
@@ -27,6 +28,8 @@ class Context:
     rules: Rules | None = None
     pad_zeros: bool = False
     drop_winning_turn: bool = False
+    score_from_secret: bool = False
+    skip_bad_turns: bool = False
 
 
 class OutOfRange(Invalid):
@@ -59,6 +62,15 @@ def read_label(written: object) -> bool | None:
     return label
 
 
+def read_expected_count(written: object) -> int | None:
+    """Return the dataset's own count of codes, if it has one. Raises Invalid."""
+    if absent(written):
+        return None
+    if (count := to_int(written)) is None or count < 0:
+        raise Invalid(ErrorCode.BAD_FIELD, f"expected_count: {shown(written)} is not a count")
+    return min(count, _LARGEST_COUNT)
+
+
 def _context(info: ValidationInfo) -> Context:
     return info.context or Context()
 
@@ -67,12 +79,21 @@ def _rules(written: object, info: ValidationInfo) -> Rules:
     return record_rules(None if absent(written) else written, _context(info).rules)
 
 
-def _history(written: object, info: ValidationInfo) -> list[tuple[Code, Score]]:
-    rules, context = info.data["rules"], _context(info)
+def _history(pair: tuple[object, object], info: ValidationInfo) -> ParsedHistory:
+    (written, written_secret), rules, context = pair, info.data["rules"], _context(info)
     if absent(written):
         raise Invalid(ErrorCode.MISSING_FIELD, "no history")
-    history = read_history(written, rules, context.pad_zeros)
-    if context.drop_winning_turn and history and is_win(rules, history[-1][1]):
+
+    def secret() -> Code:
+        if (code := _secret(written_secret, info)) is None:
+            cause = "a turn has no score, and score_from_secret finds no secret"
+            raise Invalid(ErrorCode.MISSING_FIELD, f"{cause}; input.fields.secret can map it")
+        return code
+
+    scorer = secret if context.score_from_secret else None
+    history = read_history(written, rules, context.pad_zeros, context.skip_bad_turns, scorer)
+    history.won = bool(history) and is_win(rules, history[-1][1])
+    if context.drop_winning_turn and history.won:
         history.pop()
     return history
 
@@ -114,15 +135,29 @@ class Record(BaseModel):
     rules: Annotated[Rules, _read_by(_rules, RulesSpec | str | None)] = Field(
         None, validate_default=True
     )
-    history: Annotated[list[tuple[Code, Score]], _read_by(_history, HistorySchema)]
+    history: Annotated[ParsedHistory, _read_by(_history, HistorySchema)]
     secret: Annotated[Code | None, _read_by(_secret, CodeSchema | None)] = None
     expected: Annotated[bool | None, _read_by(read_label, LabelSchema)] = None
+    expected_count: Annotated[int | None, _read_by(read_expected_count, int | None)] = None
+
+    @property
+    def secret_checked(self) -> bool:
+        """Whether the secret can be checked: there is one, and it did not give every score."""
+        derived = self.history.derived
+        all_derived = bool(derived) and set(derived).issuperset(range(len(self.history)))
+        return self.secret is not None and not all_derived
+
+    @model_validator(mode="before")
+    @classmethod
+    def _pair_history_with_secret(cls, fields: Mapping[str, Any]) -> dict[str, Any]:
+        # A history may need the secret, yet its own faults are reported first.
+        return {**fields, "history": (fields.get("history"), fields.get("secret"))}
 
     @model_validator(mode="after")
     def _scores_in_range(self) -> Self:
-        for number, (_, score) in enumerate(self.history, 1):
+        for index, (_, score) in enumerate(self.history):
             if not in_range(self.rules, score):
-                raise self._out_of_range(number, score)
+                raise self._out_of_range(self.history.written_number(index), score)
         return self
 
     def _out_of_range(self, number: int, score: Score) -> OutOfRange:
@@ -139,5 +174,4 @@ def read_record(
     fields: Mapping[str, Any], rules: Rules | None = None, context: Context | None = None
 ) -> Record:
     """Validate a record's fields under `context`, or else under `rules`. Raises Invalid."""
-    given = fields if "history" in fields else {**fields, "history": None}
-    return Record.model_validate(given, context=context or Context(rules))
+    return Record.model_validate(fields, context=context or Context(rules))

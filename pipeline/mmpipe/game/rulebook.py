@@ -3,6 +3,7 @@
 import string
 import unicodedata
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Annotated, Any, Self
@@ -10,8 +11,10 @@ from typing import Annotated, Any, Self
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    Discriminator,
     Field,
     GetJsonSchemaHandler,
+    Tag,
     ValidationError,
     model_validator,
 )
@@ -19,15 +22,16 @@ from pydantic import (
 from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.notation import fold
 from mmpipe.game.rules import MAX_LENGTH, MAX_SYMBOLS, Feedback, Notation, Rules, Scoring
+from mmpipe.game.symbols import Spellings, characters
 from mmpipe.parsing.json_text import Repeats, dump_json, load_cell
 from mmpipe.parsing.sections import WHOLE, Flag, Section, describe, listed, suggestion
-from mmpipe.parsing.values import listing, shown, to_int
+from mmpipe.parsing.values import listing, shown, to_count, to_int
 
 _DIGITS = tuple(string.digits)
 _PEGS = Notation(exact=("o",), misplaced=("x",))
 _TILES = Notation(
-    exact=("G", "🟩", "green"),
-    misplaced=("Y", "🟨", "yellow"),
+    exact=("G", "🟩", "green", "🟧"),
+    misplaced=("Y", "🟨", "yellow", "🟦"),
     absent=("-", "_", "B", "X", "⬛", "⬜", "gray", "grey"),
 )
 PRESETS = {
@@ -57,7 +61,8 @@ def _symbol_or_token(written: object) -> str:
 def _alphabet(written: object) -> tuple[str, ...]:
     if not isinstance(written, str | list | tuple):
         raise ValueError(f"must be a string of symbols or a list of them, not {shown(written)}")
-    written = unicodedata.normalize("NFC", written) if isinstance(written, str) else written
+    if isinstance(written, str):
+        written = _list_in_text(written) or characters(written)
     if not 0 < len(written) <= MAX_SYMBOLS:
         raise ValueError(f"has {len(written)} symbols; the limit is 1 to {MAX_SYMBOLS}")
     symbols = tuple(map(_symbol_or_token, written))
@@ -71,6 +76,18 @@ def _alphabet(written: object) -> tuple[str, ...]:
         if any(phrase.startswith(f"{other} ") for other in folded):
             raise ValueError(f"{shown(phrase)} begins with another symbol, so codes are ambiguous")
     return symbols
+
+
+def _list_in_text(text: str) -> list[Any] | None:
+    """Decode an alphabet that a CSV cell holds as a list, such as `["red", "blue"]`."""
+    if text.startswith("[") and "," in text:  # a comma is never a symbol
+        with suppress(ValueError):
+            return list(load_cell(text))
+    return None
+
+
+def _length(written: object) -> object:
+    return written if (number := to_count(written)) is None else number
 
 
 def _preset(name: str) -> str:
@@ -105,11 +122,34 @@ class NotationSpec(Section):
         return self
 
 
+class CodesColumn(Section):
+    """A word list that is one column of a table."""
+
+    path: str
+    column: str
+
+
+def _codes_form(written: object) -> str:
+    if isinstance(written, Mapping | CodesColumn):
+        return "table"
+    return "list" if isinstance(written, list | tuple) else "file"
+
+
+Codes = Annotated[
+    Annotated[str, Tag("file")]
+    | Annotated[CodesColumn, Tag("table")]
+    | Annotated[tuple[Any, ...], Tag("list")],
+    Discriminator(_codes_form),
+]
+
+
 class RulesSpec(Section):
     """The rules of a game. Without a preset to start from, it needs length and alphabet."""
 
     preset: Annotated[str, AfterValidator(_preset)] | None = Field(None, examples=list(PRESETS))
-    length: Annotated[int, Field(ge=1, le=MAX_LENGTH), WHOLE] | None = None
+    length: Annotated[int, Field(ge=1, le=MAX_LENGTH), WHOLE, BeforeValidator(_length)] | None = (
+        None
+    )
     """Symbols in a code."""
     alphabet: Alphabet | None = None
     """A string of one-character symbols, or a list. Its order is the order of codes."""
@@ -121,8 +161,14 @@ class RulesSpec(Section):
     """What a turn tells. Default: pegs."""
     scoring: Scoring | None = None
     """`anywhere`: a symbol is misplaced whenever the secret holds it. Default: standard."""
-    codes: str | None = None
-    """A file of allowed secrets, one a line. Not in a record."""
+    codes: Codes | None = None
+    """The allowed secrets: a file of lines or a JSON list, a column, or a list. Not in a record."""
+    word_list: str | None = None
+    """In a result's rules, the digest of the `codes` that it was made with."""
+    aliases: dict[Token, Token] | None = None
+    """Other spellings of symbols, each with the symbol that it stands for."""
+    hard_mode: Flag | None = None
+    """A guess must use the earlier turns' hints. For positional feedback. Default: false."""
     strict_guesses: Flag | None = None
     """A guess must be a legal secret too. Default: false."""
     max_turns: Annotated[int, Field(ge=0, lt=2**31), WHOLE] | None = None
@@ -144,21 +190,41 @@ class RulesSpec(Section):
 
     def resolve(self, base: Rules | None = None) -> Rules:
         """Apply these keys to the preset, or else to `base`, except `codes`. Raises ValueError."""
-        keys = {key: value for key, value in self if value is not None}
-        keys.pop("codes", None)
-        start = PRESETS[keys.pop("preset")] if self.preset else base
+        start = PRESETS[self.preset] if self.preset else base
+        rules = _with_a_code(self._with_aliases(self._applied_to(start)))
+        if rules.hard_mode and rules.feedback != "positional":
+            raise ValueError("hard_mode needs feedback: positional")
+        if start is not None and start.listed is not None:
+            if (rules.length, rules.alphabet) != (start.length, start.alphabet):
+                raise ValueError("length and alphabet must be those of the run's list of codes")
+            rules = with_words(rules, start.listed)
+        lost = self.word_list not in (None, rules.word_list)
+        return replace(rules, lost_word_list=True) if lost else rules
+
+    def _applied_to(self, start: Rules | None) -> Rules:
+        apart = ("preset", "codes", "word_list", "aliases")
+        keys = {key: value for key, value in self if value is not None and key not in apart}
         if self.notation is not None:
             keys["notation"] = Notation(**dict(self.notation))
-        if start is None:
-            if missing := [key for key in ("length", "alphabet") if key not in keys]:
-                raise ValueError(f"{' and '.join(missing)} must be given, or a preset")
-            return _with_a_code(Rules(**keys))
-        rules = _with_a_code(replace(start, **keys, words=None, listed=None))
-        if start.listed is None:
-            return rules
-        if (rules.length, rules.alphabet) != (start.length, start.alphabet):
-            raise ValueError("length and alphabet must be those of the run's list of codes")
-        return with_words(rules, start.listed)
+        if start is not None:
+            return replace(start, **keys, words=None, listed=None)
+        if missing := [key for key in ("length", "alphabet") if key not in keys]:
+            raise ValueError(f"{' and '.join(missing)} must be given, or a preset")
+        return Rules(**keys)
+
+    def _with_aliases(self, rules: Rules) -> Rules:
+        """Set these aliases, or else keep the inherited ones that fit the alphabet."""
+        spellings = Spellings(rules.alphabet, ())
+        aliases = []
+        for alias, symbol in rules.aliases if self.aliases is None else self.aliases.items():
+            number = spellings.find(symbol)
+            if number is not None and alias not in rules.alphabet:
+                aliases.append((alias, rules.alphabet[number]))
+            elif self.aliases is not None:
+                wrong = symbol if number is None else alias
+                cause = "is not in the alphabet" if number is None else "is a symbol itself"
+                raise ValueError(f"aliases: {shown(wrong)} {cause}")
+        return replace(rules, aliases=tuple(sorted(aliases)))
 
 
 def _with_a_code(rules: Rules) -> Rules:

@@ -1,11 +1,14 @@
 """The rules of one game, complete and checked. `rulebook` builds them from a user's settings."""
 
+import hashlib
 import json
 import math
 from bisect import bisect_left
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, assert_never
+
+from mmpipe.game.symbols import Spellings, characters
 
 MAX_LENGTH = 64
 MAX_SYMBOLS = 255
@@ -59,6 +62,13 @@ class Rules:
     notation: Notation = Notation()
     #: The word list before the other rules filtered it, for a record that overrides them.
     listed: bytes | None = field(default=None, repr=False)
+    #: Other spellings of symbols, as (alias, symbol).
+    aliases: tuple[tuple[str, str], ...] = ()
+    hard_mode: bool = False
+    #: These are a result's rules, and it was made with a word list that they do not have.
+    lost_word_list: bool = False
+    #: What the user should be told about the word list.
+    warnings: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     @cached_property
     def symbols(self) -> int:
@@ -66,13 +76,13 @@ class Rules:
         return len(self.alphabet)
 
     @cached_property
+    def spellings(self) -> Spellings:
+        return Spellings(self.alphabet, self.aliases)
+
+    @cached_property
     def numbers(self) -> dict[str, int]:
-        """Each symbol's index, under both letter cases unless the alphabet is case-sensitive."""
-        numbers = {symbol: number for number, symbol in enumerate(self.alphabet)}
-        if len({symbol.upper().lower() for symbol in numbers}) < len(numbers):
-            return numbers
-        cased = {case(s): n for s, n in numbers.items() for case in (str.upper, str.lower)}
-        return cased | numbers
+        """The index of each symbol and alias, in both cases unless case tells symbols apart."""
+        return self.spellings.numbers
 
     @cached_property
     def banned_first(self) -> int:
@@ -147,18 +157,36 @@ class Rules:
         return (self.words or b"")[place * self.length : (place + 1) * self.length]
 
     @cached_property
+    def word_list(self) -> str | None:
+        """A short digest of the word list, by which a result names it."""
+        return None if self.listed is None else hashlib.sha256(self.listed).hexdigest()[:16]
+
+    @cached_property
     def json(self) -> str:
         """The `rules` column: enough for a result to be verified again as a record."""
-        plain: dict[str, object] = {
+        return self._to_json(self.word_list)
+
+    @cached_property
+    def json_without_list(self) -> str:
+        """The `rules` field of a generated record, which does not name the word list."""
+        return self._to_json(None)
+
+    def _to_json(self, word_list: str | None) -> str:
+        letters = "".join(self.alphabet)
+        as_string = not self.separator and tuple(characters(letters)) == self.alphabet
+        keys: dict[str, object] = {
             "length": self.length,
-            "alphabet": self.alphabet if self.separator else "".join(self.alphabet),
+            "alphabet": letters if as_string else self.alphabet,
             "repeats": self.repeats,
             "leading_zero": self.leading_zero,
             "feedback": self.feedback,
             "scoring": self.scoring,
         }
-        if self.strict_guesses:
-            plain["strict_guesses"] = True
-        if self.max_turns is not None:
-            plain["max_turns"] = self.max_turns
-        return json.dumps(plain, ensure_ascii=False, separators=(",", ":"))
+        optional = {
+            "strict_guesses": self.strict_guesses or None,
+            "max_turns": self.max_turns,
+            "hard_mode": self.hard_mode or None,
+            "word_list": word_list,
+        }
+        keys |= {key: value for key, value in optional.items() if value is not None}
+        return json.dumps(keys, ensure_ascii=False, separators=(",", ":"))

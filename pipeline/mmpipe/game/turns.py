@@ -8,7 +8,7 @@ from mmpipe.game.notation import name_numbers, read_counts, read_marks
 from mmpipe.game.rules import MARK_LETTERS, SCORE_FIELDS, Code, Feedback, Rules, Score
 from mmpipe.game.scoring import format_marks
 from mmpipe.parsing.json_text import pairs_of
-from mmpipe.parsing.values import absent, listing, shown, to_int
+from mmpipe.parsing.values import absent, listing, shown, to_count
 
 #: The score field that each name stands for.
 SCORE_NAMES = {
@@ -39,6 +39,12 @@ def read_score(turn: Mapping[Any, Any], guess: Code | None, rules: Rules) -> Sco
     parts: ScoreParts = {}
     _collect(scores, guess, rules, parts)
     return _combine(parts, rules)
+
+
+def has_score(turn: Mapping[Any, Any], rules: Rules) -> bool:
+    """Whether a turn gives a score. Blank text is none for marks, but it is one for pegs."""
+    blank = "" if rules.feedback == "positional" else None
+    return any(value != blank for _, _, value in _score_fields(turn, rules))
 
 
 def present(turn: Mapping[Any, Any]) -> str:
@@ -94,13 +100,21 @@ def _parse_field(
     # Bare numbers are the score itself, unless the notation uses digits as its tokens.
     if not any(map(str.isdigit, rules.notation.exact)):
         items = value if isinstance(value, list | tuple) else [value]
-        if not all(isinstance(item, str) and to_int(item) is None for item in items):
+        if not all(_is_notation(item, rules) for item in items):
             return name_numbers([_count(item) for item in items], SCORE_FIELDS[rules.feedback])
     return read_counts(_joined(value), rules)
 
 
+def _is_notation(item: object, rules: Rules) -> bool:
+    """Whether an item of feedback is text to parse. `+1` is, if the notation has a `+`."""
+    if not isinstance(item, str):
+        return False
+    tokens = (*rules.notation.exact, *rules.notation.misplaced, *rules.notation.absent)
+    return to_count(item) is None or item.strip()[0] in {"+", "-"}.intersection(tokens)
+
+
 def _count(value: object) -> int:
-    if (number := to_int(value)) is None:
+    if (number := to_count(value)) is None:
         raise ValueError("is not a score: counts are whole numbers")
     return number
 

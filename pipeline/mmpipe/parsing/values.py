@@ -1,6 +1,7 @@
 """Convert loosely typed values from JSON, YAML, CSV or a data frame, and quote them in messages."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 from itertools import islice
@@ -8,6 +9,17 @@ from numbers import Integral, Real
 
 _NUMBER = re.compile(r"\s*[+-]?[0-9]{1,30}(\.[0-9]{0,30})?([eE][+-]?[0-9]{1,2})?\s*")
 _SMALL = {str(number): number for number in range(100)}
+_UNITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+_TEENS = ["ten", "eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen"]
+_TEENS += ["seventeen", "eighteen", "nineteen"]
+_TENS = {"twenty": 20, "thirty": 30, "forty": 40, "fifty": 50, "sixty": 60}
+#: "none" is left out, because Python writes a missing value so.
+NUMBER_WORDS = {
+    "no": 0,
+    **{word: number for number, word in enumerate(_UNITS + _TEENS)},
+    **_TENS,
+    **{f"{ten}-{_UNITS[unit]}": n + unit for ten, n in _TENS.items() for unit in range(1, 10)},
+}
 _TRUTH = {"true": True, "false": False}
 _EXACT_IN_A_FLOAT = 2**53
 _SHOWN = 60
@@ -40,6 +52,18 @@ def to_int(value: object) -> int | None:
     if isinstance(value, Real) and abs(number := float(value)) < _EXACT_IN_A_FLOAT:
         return int(number) if number.is_integer() else None
     return None
+
+
+def to_count(value: object) -> int | None:
+    r"""Return what `to_int` does, but also for an English word or full-width digits.
+
+    >>> [to_count(value) for value in ("Two", "no", "\uff13", 4, "many")]
+    [2, 0, 3, 4, None]
+    """
+    if (number := to_int(value)) is not None or not isinstance(value, str):
+        return number
+    text = unicodedata.normalize("NFKC", value).strip().lower()
+    return NUMBER_WORDS.get(text, to_int(text))
 
 
 def truth(value: object) -> bool | None:

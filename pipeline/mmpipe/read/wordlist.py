@@ -1,20 +1,28 @@
 """Load a run's rules, and the word list that `rules.codes` names."""
 
 import io
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from mmpipe.errors import ConfigError
-from mmpipe.game.codes import read_code
+from mmpipe.errors import ConfigError, RunError
+from mmpipe.game.codes import PAD_ZEROS_ADVICE, read_code
 from mmpipe.game.faults import Invalid
-from mmpipe.game.rulebook import RulesSpec, record_rules, with_words
-from mmpipe.game.rules import Rules
+from mmpipe.game.rulebook import CodesColumn, RulesSpec, record_rules, with_words
+from mmpipe.game.rules import Code, Rules
+from mmpipe.parsing.json_text import dump_json, load_cell
+from mmpipe.parsing.phrases import agreeing
 from mmpipe.parsing.sections import checked
 from mmpipe.parsing.text import decode_text
-from mmpipe.parsing.values import shown
+from mmpipe.parsing.values import absent, listing, shown
 from mmpipe.parsing.yaml_text import load_yaml
+
+_STRAYS_SHOWN = 5
+_CLOCK_TICK = 0.01  # seconds; two writes within one can leave a file the same time stamp
 
 
 def written_rules(text: str) -> Any:
@@ -23,35 +31,135 @@ def written_rules(text: str) -> Any:
 
 
 def load_rules(written: RulesSpec | str | Mapping[str, Any], folder: Path = Path()) -> Rules:
-    """Resolve rules, or raise ConfigError. A relative `codes` path starts at `folder`."""
-    if isinstance(written, str):
-        written = written_rules(written)
-    if isinstance(written, str | dict):
-        with suppress(Invalid):  # cached; but it reads no word list
+    """Resolve rules, or raise ConfigError. A relative `codes` path starts at `folder`.
+
+    A word list is read again only when its file has changed. The result's `warnings` say what
+    was left out of it.
+    """
+    if isinstance(written, dict) and "codes" not in written:
+        with suppress(Invalid):  # cached
             return record_rules(written, None)
-    spec = checked(RulesSpec, written, "rules")
+    spec = _spec_from_text(written) if isinstance(written, str) else _spec(written)
     try:
-        rules = spec.resolve()
-        if spec.codes is None:
-            return rules
-        return with_words(rules, _read_words(folder / Path(spec.codes).expanduser(), rules))
+        rules = _resolved(spec.model_dump_json(exclude={"codes"}, exclude_none=True))
+        match spec.codes:
+            case None:
+                return rules
+            case str(path):
+                return _with_file(rules, folder / Path(path).expanduser(), None)
+            case CodesColumn(path=path, column=column):
+                return _with_file(rules, folder / Path(path).expanduser(), column)
+            case entries:
+                return _with_inline_list(rules, dump_json(entries))
     except ValueError as error:
         raise ConfigError(f"rules: {error}") from None
 
 
-def _read_words(path: Path, rules: Rules) -> bytes:
+def _spec(written: object) -> RulesSpec:
+    return checked(RulesSpec, written, "rules")
+
+
+@lru_cache(maxsize=64)
+def _spec_from_text(text: str) -> RulesSpec:
+    return _spec(written_rules(text))
+
+
+@lru_cache(maxsize=256)
+def _resolved(spec_json: str) -> Rules:
+    return _spec(load_cell(spec_json)).resolve()
+
+
+@lru_cache(maxsize=8)
+def _with_inline_list(rules: Rules, entries_json: str) -> Rules:
+    return _with_entries(rules, load_cell(entries_json), "the list")
+
+
+def _with_file(rules: Rules, path: Path, column: str | None) -> Rules:
     try:
-        text = decode_text(path.read_bytes())
+        stat = path.stat()
+        version = (stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        return _with_file_version(rules, path, column, version)
     except OSError as error:
         raise ConfigError(f"rules.codes: cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         raise ConfigError(f"rules.codes: {path} is not UTF-8 at byte {error.start + 1}") from None
-    words = set()
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
-        if word := line.strip():
-            try:
-                words.add(read_code(word, rules))
-            except ValueError as error:
-                cause = f"{path}, line {number}: {shown(word)} {error}"
-                raise ConfigError(f"rules.codes: {cause}") from None
-    return b"".join(sorted(words))
+    except RunError as error:
+        raise ConfigError(f"rules.codes: {path}: {error}") from None
+
+
+@lru_cache(maxsize=8)
+def _with_file_version(rules: Rules, path: Path, column: str | None, _version: object) -> Rules:
+    if time.time() - path.stat().st_ctime < _CLOCK_TICK:
+        time.sleep(_CLOCK_TICK)  # so that any write after our read makes a new version
+    entries = _file_entries(path, rules) if column is None else _column_entries(path, column)
+    return _with_entries(rules, entries, str(path))
+
+
+def _file_entries(path: Path, rules: Rules) -> Iterable[object]:
+    """Return the items of a JSON list, or else the lines that are not comments."""
+    text = decode_text(path.read_bytes())
+    if text.lstrip().startswith("["):
+        with suppress(ValueError):  # each line may be a code in brackets
+            return list(load_cell(text))
+    lines = map(str.strip, io.StringIO(text, newline=None))
+    return [line for line in lines if not line.startswith("#") or _code(line, rules)]
+
+
+def _column_entries(path: Path, column: str) -> Iterator[object]:
+    """Yield one column of a table, in any format that an input may have."""
+    # Imported here, as Arrow is slow to load and a single puzzle does without it.
+    import numpy as np
+
+    from mmpipe.config.input import InputConfig
+    from mmpipe.config.spec import VerifySpec
+    from mmpipe.read.batch import OBJECT_ROWS, Refused
+    from mmpipe.read.files import read_batches
+    from mmpipe.read.projection import Projection
+
+    settings = {"fields": {"history": dump_json(column)}}
+    projection = Projection(VerifySpec(input=checked(InputConfig, settings)))
+    with path.open("rb") as file:
+        for batch in read_batches(file, path.name, projection, None, OBJECT_ROWS):
+            for row, record in zip(batch.rows, batch.load(np.arange(len(batch))), strict=True):
+                record = record.fault if isinstance(record, Refused) else record
+                if not isinstance(record, dict):
+                    raise RunError(f"row {row} cannot be read: {record}")
+                if row == 1 and column not in record:
+                    raise RunError(f"no column {shown(column)}; it has {listing(record)}")
+                yield record.get(column)
+
+
+def _code(entry: object, rules: Rules) -> Code | None:
+    with suppress(ValueError):
+        return read_code(entry, rules)
+    return None
+
+
+def _with_entries(rules: Rules, entries: Iterable[object], name: str) -> Rules:
+    """Restrict the secrets to the entries that are codes, and warn of the others."""
+    words, strays = set(), []
+    for entry in entries:
+        if code := _code(entry, rules):
+            words.add(code)
+        elif not absent(entry) and entry != "":
+            strays.append(entry)
+    if strays and not words:
+        raise ConfigError(f"rules.codes: {name} has no code of the game: {_why(strays[0], rules)}")
+    rules = with_words(rules, b"".join(sorted(words)))
+    if not strays:
+        return rules
+    count = agreeing(len(strays), "entry that is no code", "entries that are no code")
+    examples = listing(strays[:_STRAYS_SHOWN]) + (", ..." if len(strays) > _STRAYS_SHOWN else "")
+    warning = f"rules.codes: left out {count} of the game from {name}: {examples}"
+    return replace(rules, warnings=(warning,))
+
+
+def _why(stray: object, rules: Rules) -> str:
+    """Say why an entry is no code."""
+    cause = ""
+    try:
+        read_code(stray, rules)
+    except ValueError as error:
+        cause = f"{shown(stray)} {error}".removesuffix(PAD_ZEROS_ADVICE)
+    is_row = isinstance(stray, dict) or any(mark in str(stray) for mark in ",;\t")
+    return f"{cause}; for a table, write codes: {{path: ..., column: ...}}" if is_row else cause

@@ -1,0 +1,176 @@
+"""JMESPath for datasets: the library's interpreter, made to see through cells of text.
+
+A CSV cell holds a list as JSON text, and a flag as `False`. `parse_expression` marks the places in
+an expression that need a list, a flag or a number, and `Interpreter` converts text found there.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+import jmespath
+from jmespath.exceptions import JMESPathError
+from jmespath.visitor import Options, TreeInterpreter
+
+from mmpipe.parsing.functions import MappingFunctions
+from mmpipe.parsing.json_text import load_cell
+from mmpipe.parsing.patterns import Deadline, compile_pattern
+from mmpipe.parsing.sections import suggestion
+from mmpipe.parsing.values import shown, to_int, truth
+
+#: A node of the library's syntax tree: its `type`, its `children` and perhaps a `value`.
+Node = dict[str, Any]
+
+VARIABLES = ("_source", "_document")
+
+_FUNCTIONS: dict[str, Any] = MappingFunctions.FUNCTION_TABLE
+_TAKE_A_COLLECTION = ("projection", "filter_projection", "value_projection", "flatten")
+_LOGICAL = ("and_expression", "or_expression", "not_expression")
+_BEGINS_AS_JSON = re.compile(r"""\s*(\{\s*["']|\[\s*([\[{("']|-?\d+\s*,))""")
+
+
+def check_expression(expression: str) -> str:
+    """Return an expression unchanged, or raise ValueError if no record could satisfy it."""
+    parse_expression(expression)
+    return expression
+
+
+@lru_cache(maxsize=256)
+def parse_expression(expression: str) -> Node:
+    """Return an expression's syntax tree, with its conversions marked. Raises ValueError."""
+    try:
+        tree: Any = jmespath.compile(expression).parsed
+    except JMESPathError as error:
+        cause = str(error).splitlines()[0].rstrip(":").removesuffix(", for expression")
+        raise ValueError(f'{cause}; a name beyond a-z, 0-9 and _ needs "quotes"') from None
+    for node in walk(tree):
+        if node["type"] == "function_expression":
+            _check_call(node["value"], node["children"])
+    return _with_conversions(tree)
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """Yield a node and all its descendants."""
+    yield node
+    for child in node["children"]:
+        if isinstance(child, dict):  # a slice's children are its bounds
+            yield from walk(child)
+
+
+def field_names(node: Node) -> set[str]:
+    """Return every field that an expression names, at any depth."""
+    return {each["value"] for each in walk(node) if each["type"] == "field"}
+
+
+def wrapped(kind: str, node: Node) -> Node:
+    """Return a node of this type whose only child is `node`."""
+    return {"type": kind, "children": [node]}
+
+
+def _check_call(name: str, arguments: list[Node]) -> None:
+    if name not in _FUNCTIONS:
+        raise ValueError(f"unknown function {shown(name)}; {suggestion(name, _FUNCTIONS)}")
+    parameters = _FUNCTIONS[name]["signature"]
+    extra = len(arguments) - len(parameters)
+    if extra < 0 or (extra > 0 and not parameters[-1].get("variadic")):
+        raise ValueError(f"{name} takes {len(parameters)} arguments, not {len(arguments)}")
+    if name.startswith("regexp_") and arguments[1]["type"] == "literal":
+        compile_pattern(str(arguments[1]["value"]))
+
+
+def _with_conversions(node: Node) -> Node:
+    kind = node["type"]
+    if kind == "slice":
+        return node
+    children = list(map(_with_conversions, node["children"]))
+    if kind in _TAKE_A_COLLECTION:
+        children[0] = wrapped("as_collection", children[0])
+    if kind == "filter_projection":
+        children[2] = _as_condition(children[2], {"guess", *field_names(children[1])})
+    elif kind == "comparator":
+        children = [_like(children[1], children[0]), _like(children[0], children[1])]
+    elif kind == "function_expression":
+        children = [
+            wrapped("as_collection", child) if _takes_collection(node["value"], at) else child
+            for at, child in enumerate(children)
+        ]
+    return node | {"children": children}
+
+
+def _as_condition(node: Node, selected: set[str]) -> Node:
+    """Mark the fields that a filter tests. A selected one is data: FALSE is a Wordle guess."""
+    if node["type"] in _LOGICAL:
+        return node | {"children": [_as_condition(child, selected) for child in node["children"]]}
+    is_flag = node["type"] in ("field", "subexpression") and selected.isdisjoint(field_names(node))
+    return wrapped("as_flag", node) if is_flag else node
+
+
+def _like(other: Node, node: Node) -> Node:
+    """Mark one side of a comparison for conversion to the type of a literal on the other."""
+    literal = other["value"] if other["type"] == "literal" else None
+    if isinstance(literal, bool):
+        return wrapped("as_flag", node)
+    return wrapped("as_number", node) if isinstance(literal, int | float) else node
+
+
+def _takes_collection(function: str, argument: int) -> bool:
+    parameters = _FUNCTIONS[function]["signature"]
+    types = parameters[min(argument, len(parameters) - 1)]["types"]
+    # `contains` is mostly asked about a message's text, even where that is JSON.
+    return function != "contains" and any(kind.startswith(("array", "object")) for kind in types)
+
+
+def decode_cell(value: Any) -> Any:
+    """Decode text that holds a list or an object, and return any other value unchanged.
+
+    Raises ValueError for text that begins as JSON and is not, as a truncated cell does.
+
+    >>> decode_cell('[1, 2]'), decode_cell('[INFO] started')
+    ([1, 2], '[INFO] started')
+    """
+    if not isinstance(value, str) or value.lstrip()[:1] not in ("[", "{"):
+        return value
+    try:
+        return load_cell(value)
+    except ValueError:
+        if _BEGINS_AS_JSON.match(value):
+            raise
+        return value
+
+
+class Interpreter(TreeInterpreter):
+    """Evaluates the trees of `parse_expression`."""
+
+    def __init__(self, pattern_seconds: float) -> None:
+        self._added = MappingFunctions()
+        super().__init__(Options(custom_functions=self._added))
+        self.pattern_seconds = pattern_seconds
+        #: The values of `VARIABLES`. A record's own field of such a name comes first.
+        self.variables: Mapping[str, Any] = {}
+
+    def evaluate(self, node: Any, value: Any) -> Any:
+        self._added.deadline = Deadline(self.pattern_seconds)
+        return self.visit(node, value)
+
+    def visit_field(self, node: Any, value: Any) -> Any:
+        holder = value if isinstance(value, dict) else decode_cell(value)
+        found = holder.get(node["value"]) if isinstance(holder, dict) else None
+        return self.variables.get(node["value"]) if found is None else found
+
+    def visit_index(self, node: Any, value: Any) -> Any:
+        return super().visit_index(node, decode_cell(value))
+
+    def visit_slice(self, node: Any, value: Any) -> Any:
+        return super().visit_slice(node, decode_cell(value))
+
+    def visit_as_collection(self, node: Any, value: Any) -> Any:
+        return decode_cell(self.visit(node["children"][0], value))
+
+    def visit_as_flag(self, node: Any, value: Any) -> Any:
+        found = self.visit(node["children"][0], value)
+        return found if (flag := truth(found)) is None else flag
+
+    def visit_as_number(self, node: Any, value: Any) -> Any:
+        found = self.visit(node["children"][0], value)
+        return found if (number := to_int(found)) is None else number
