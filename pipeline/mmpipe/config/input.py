@@ -1,38 +1,36 @@
 """The `input` section: where the records are, and how to read them."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-import jmespath
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from mmpipe.config.generate import GenerateConfig
 from mmpipe.game.turns import TURN_NAMES
+from mmpipe.parsing.expressions import check_expression
+from mmpipe.parsing.patterns import compile_pattern
 from mmpipe.parsing.sections import Flag, Location, Section, listed, suggestion
 
 MAX_RECORD_BYTES = 16 << 20
 
-InputFormat = Literal["parquet", "jsonl", "json", "csv"]
+InputFormat = Literal["parquet", "jsonl", "json", "csv", "arrow", "xlsx", "text"]
 
-
-def _query(expression: str) -> str:
-    try:
-        jmespath.compile(expression)
-    except jmespath.exceptions.JMESPathError as error:
-        cause = str(error).splitlines()[0].rstrip(":").removesuffix(", for expression")
-        raise ValueError(f'{cause}; a name beyond a-z, 0-9 and _ needs "quotes"') from None
-    return expression
+_NEEDED_GROUPS = "needs the named groups guess, and feedback or a score's fields"
 
 
 def _pattern(pattern: str) -> str:
-    try:
-        groups = set(re.compile(pattern).groupindex)
-    except re.error as error:
-        raise ValueError(f"not a regular expression: {error}") from None
+    groups = set(compile_pattern(pattern).groupindex)
     for name in sorted(groups - TURN_NAMES):
         raise ValueError(f"unknown group {name!r}; {suggestion(name, sorted(TURN_NAMES))}")
-    if "guess" not in groups or len(groups) < 2:
-        raise ValueError("needs the named groups guess, and feedback or a score's fields")
+    if "guess" not in groups:
+        raise ValueError(_NEEDED_GROUPS)
     return pattern
 
 
@@ -44,28 +42,71 @@ def _encoding(name: str) -> str:
     return name
 
 
-Expression = Annotated[str, AfterValidator(_query)]
+def _character(text: str) -> str:
+    text = "\t" if text in ("tab", "\\t") else text
+    if len(text) != 1 or not text.isascii() or text.isalnum() or text in "\r\n\0":
+        raise ValueError("must be one ASCII punctuation mark, a space, or tab")
+    return text
+
+
+def _delimiter(text: str) -> str:
+    if text == '"':
+        raise ValueError("cannot be the quote")
+    return text
+
+
+Expression = Annotated[str, AfterValidator(check_expression)]
+Character = Annotated[str, AfterValidator(_character)]
 
 
 class Fields(Section):
-    """Where a record keeps each field, as JMESPath. A field left out goes by its own name."""
+    """Where a record keeps each field, as JMESPath.
+
+    The first five go by their own names unless they are set. The others are read only if set.
+    """
 
     id: Expression | None = None
     history: Expression | None = None
     secret: Expression | None = None
     expected: Expression | None = None
     rules: Expression | None = None
+    turn: Expression | None = None
+    """With turn rows, the number by which a puzzle's rows are ordered."""
+    expected_count: Expression | None = None
+    """The dataset's own count of the codes that fit."""
+    split: Expression | None = None
+    """The part of the dataset that a record is in, such as train or test."""
+    answer: Expression | None = None
+    """A player's answer, to be graded."""
+    options: Expression | None = None
+    """The codes that a multiple-choice puzzle offers."""
+    key: Expression | None = None
+    """The right option: a letter from A, or an index from 0."""
+
+
+class CsvConfig(Section):
+    """How a CSV file is written, where that cannot be told from the file."""
+
+    columns: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    """The columns' names, for a file with no header."""
+    delimiter: Annotated[Character, AfterValidator(_delimiter)] | None = None
+    """By default the comma, tab, semicolon or bar that divides the header."""
+    escape: Character | None = None
+    """What comes before a quote inside a quoted cell, if not another quote. Spark writes `\\`."""
 
 
 class InputConfig(Section):
     """How to understand the input."""
 
     format: InputFormat | None = None
-    """By default, from each file's extension."""
+    """By default, from each file's extension and first bytes. Text is never guessed."""
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
-    """For text with no byte-order mark. By default UTF-8, or else Windows-1252 for CSV."""
-    records: Expression | None = None
-    """JMESPath to the list of records in a JSON document."""
+    """For text with no byte-order mark. By default UTF-8, or else Windows-1252 for CSV and text."""
+    records: str | None = None
+    """Where the records are: JMESPath in JSON, a workbook's sheet, a regular expression in text."""
+    csv: CsvConfig = CsvConfig()
+    turn_rows: Flag | None = None
+    """Each row is one turn. By default, true where rows have `guess` and no history."""
     fields: Fields = Fields()
     pattern: Annotated[str, AfterValidator(_pattern)] | None = None
     """A regular expression that finds the turns in a text history."""
@@ -75,6 +116,26 @@ class InputConfig(Section):
     """Short digit strings lost their leading zeros."""
     drop_winning_turn: Flag = False
     """Ignore a last turn that is all exact."""
+    score_from_secret: Flag = False
+    """A turn with no score gets it from the secret, and may be a bare code."""
+    bad_turns: Literal["invalid", "skip"] = "invalid"
+    """Whether a turn that cannot be read makes its record invalid, or is left out."""
+
+    @field_validator("records")
+    @classmethod
+    def _records_suit_the_format(cls, records: str | None, info: ValidationInfo) -> str | None:
+        if records is not None and info.data.get("format") == "text":
+            compile_pattern(records)
+        elif records is not None and info.data.get("format") in ("json", "jsonl"):
+            check_expression(records)
+        return records
+
+    @model_validator(mode="after")
+    def _pattern_finds_a_score(self) -> Self:
+        finds_no_score = self.pattern and len(compile_pattern(self.pattern).groupindex) < 2
+        if finds_no_score and not self.score_from_secret:
+            raise ValueError(f"pattern {_NEEDED_GROUPS}; or set input.score_from_secret")
+        return self
 
 
 Locations = Annotated[
@@ -93,3 +154,16 @@ class InputSection(InputConfig):
     """Make the input first, unless it is there, whole, from these settings."""
     storage_options: dict[str, Any] = Field(default={}, repr=False)
     """Passed to fsspec."""
+
+    @model_validator(mode="after")
+    def _records_can_be_found(self) -> Self:
+        """Unless it may name a sheet, `records` is JMESPath, and a typo in it is caught now."""
+        in_json = all(re.search(r"\.json\w*(\.\w+)?$", path.lower()) for path in self.path)
+        no_sheet_name = re.search(r"[][*?:/\\]", self.records or "")
+        if self.records and self.format is None and (in_json or no_sheet_name):
+            try:
+                check_expression(self.records)
+            except ValueError as error:
+                hint = "; for a regular expression, set input.format to text"
+                raise ValueError(f"records: {error}{'' if in_json else hint}") from None
+        return self

@@ -1,7 +1,7 @@
 """A batch of raw records, as every format's reader yields them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,6 +42,14 @@ class Batch(ABC):
 
     rows: Ints  # each record's place in its file
     notices: tuple[str, ...] = ()  # what the reader had to assume
+    document: Any = None  # the rest of the JSON document that holds the records
+    turn_rows = False  # each record was joined from rows of turns
+    declined: Mapping[str, int] = {}  # how many records `tables` left out, for each reason
+
+    @property
+    def field_names(self) -> Collection[str]:
+        """The names of the records' fields, wanted or not."""
+        return ()
 
     def __len__(self) -> int:
         return len(self.rows)

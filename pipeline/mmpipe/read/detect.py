@@ -71,6 +71,3 @@ def _text_format(text: str, named: InputFormat | None, config: InputConfig) -> I
     if first.strip() == "{" and rest and rest[0].lstrip().startswith('"'):
         return "json"
     return "jsonl" if named == "jsonl" or more_records else "json"
-
-
-sniff = detect_format

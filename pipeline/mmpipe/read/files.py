@@ -5,21 +5,18 @@ from typing import IO
 
 from mmpipe.read.batch import Batch, Span
 from mmpipe.read.damage import reporting_damage
-from mmpipe.read.detect import detect_format
 from mmpipe.read.projection import Projection
 from mmpipe.read.registry import FORMATS, FileFormat
 
 
 def read_batches(
     file: IO[bytes],
-    file_format: FileFormat | str,
+    file_format: FileFormat,
     projection: Projection,
     span: Span | None,
     rows: int,
 ) -> Iterator[Batch]:
     """Yield the records of a file or a span of it, at most `rows` a batch. Raises Unreadable."""
-    if isinstance(file_format, str):
-        file_format = detect_format(file, file_format, projection.input)
     with reporting_damage(file_format):
         yield from FORMATS[file_format.name].module.read(file, file_format, projection, span, rows)
 

@@ -62,7 +62,3 @@ class FileFormat:
     def seconds(self) -> float:
         """The rough time to read one record."""
         return FORMATS[self.name].seconds
-
-    @property
-    def format(self) -> InputFormat:
-        return self.name

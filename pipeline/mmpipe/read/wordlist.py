@@ -113,13 +113,16 @@ def _column_entries(path: Path, column: str) -> Iterator[object]:
     from mmpipe.config.input import InputConfig
     from mmpipe.config.spec import VerifySpec
     from mmpipe.read.batch import OBJECT_ROWS, Refused
+    from mmpipe.read.detect import detect_format
     from mmpipe.read.files import read_batches
     from mmpipe.read.projection import Projection
 
     settings = {"fields": {"history": dump_json(column)}}
     projection = Projection(VerifySpec(input=checked(InputConfig, settings)))
     with path.open("rb") as file:
-        for batch in read_batches(file, path.name, projection, None, OBJECT_ROWS):
+        for batch in read_batches(
+            file, detect_format(file, path.name, InputConfig()), projection, None, OBJECT_ROWS
+        ):
             for row, record in zip(batch.rows, batch.load(np.arange(len(batch))), strict=True):
                 record = record.fault if isinstance(record, Refused) else record
                 if not isinstance(record, dict):
