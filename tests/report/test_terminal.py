@@ -67,7 +67,7 @@ def test_users_text_stays_text(capsys):
 
 
 def test_a_log_gets_few_lines_however_long_the_run(monkeypatch, capsys):
-    monkeypatch.setattr("mmpipe.report.progress.monotonic", count().__next__)
+    monkeypatch.setattr("mmpipe.report.events.monotonic", count().__next__)
     with watching() as progress:
         progress.stage("verifying", "2 files")
         for second in range(1, 7200):

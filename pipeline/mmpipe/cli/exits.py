@@ -31,6 +31,8 @@ def complain(message: str) -> None:
 @contextmanager
 def exiting(stoppable: bool = True) -> Iterator[Callable[[int], NoReturn]]:
     """Yield the function that exits with a code, and turn any error into a message and a code."""
+    if sys.stdout is None:  # closed. This fails only if written to, and keeps files off its number
+        sys.stdout = open(os.open(os.devnull, os.O_RDONLY), "w")  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -1,5 +1,6 @@
 """The `cluster` section: where the work is done."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, ByteSize, Field, TypeAdapter, model_validator
@@ -32,6 +33,16 @@ def _memory(given: object) -> object:
     return int(size)
 
 
+def _dashboard(given: object) -> object:
+    """Return HOST:PORT. A port alone means loopback, where Dask would take every interface."""
+    match = re.fullmatch(r"(?:([\w.-]*):)?([0-9]{1,5})", str(given))
+    if not match or int(match[2]) > 65535:
+        raise ValueError(
+            f"must be a port, or an address such as 127.0.0.1:8787, not {shown(given)}"
+        )
+    return f"{match[1] or '127.0.0.1'}:{match[2]}"
+
+
 class ClusterConfig(Section):
     """Where the work is done."""
 
@@ -49,6 +60,10 @@ class ClusterConfig(Section):
     """About this many records a task. By default, from the rules' cost."""
     wait_seconds: Annotated[float, Field(gt=0, le=10**7), NUMBER] = 120.0
     """How long to go on with no worker before giving up."""
+    dashboard: (
+        Annotated[str, BeforeValidator(_dashboard, json_schema_input_type=str | int)] | None
+    ) = None
+    """The port, or host and port, on which a local cluster serves Dask's dashboard."""
 
     @model_validator(mode="after")
     def _one_scheduler(self) -> Self:

@@ -1,13 +1,14 @@
 """The executor interface, and the executor that runs tasks in this process."""
 
 import time
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from mmpipe.errors import Fatal, format_error
+from mmpipe.errors import Fatal, format_error, is_transient
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
@@ -19,6 +20,8 @@ class Failed(NamedTuple):
     """Stands in for the output of an item whose function raised."""
 
     error: str
+    traceback: str = ""
+    is_transient: bool = False  # so another try may succeed
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Work(Generic[Item, Output]):
     weights: Sequence[float]  # each item's share of a full task
     done: Callable[[Item, Output | Failed], None]
     heartbeat: Callable[[int], None] = lambda rows: None  # now and then, with the rows under way
+    label: Callable[[Item], str] = lambda item: "mmpipe"  # begins the name of the item's task
 
 
 class Executor(Protocol):
@@ -53,7 +57,7 @@ def attempt(function: Callable[[Item], Output], item: Item) -> Output | Failed:
     except Fatal:
         raise
     except Exception as error:
-        return Failed(format_error(error))
+        return Failed(format_error(error), traceback.format_exc(), is_transient(error))
 
 
 @dataclass

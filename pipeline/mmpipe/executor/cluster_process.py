@@ -1,9 +1,9 @@
-"""The child process that holds a local cluster: `python -m` this module, with WORKERS and MEMORY.
+"""The child process that holds a local cluster. It is run with `python -m`.
 
 In the run's own process, Dask's cluster would need a main guard in the caller's script and would
 change the caller's environment. This process reports to the run in lines on standard output:
-`ready ADDRESS WORKERS`, `notice TEXT` or `fatal TEXT`. It ends, with its workers, when the run
-writes to its standard input or dies.
+`ready ADDRESS WORKERS`, or `info`, `notice` or `fatal` and a text. It ends, with its workers, when
+the run writes to its standard input or dies.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from contextlib import suppress
 _LONGEST_TEMPORARY_PATH = 50  # the fork server's socket lies below it, and has about 100 bytes
 
 
-def main(workers: str, memory_limit: str) -> None:
+def main(workers: str, memory_limit: str, dashboard: str) -> None:
     parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_PATH else "/tmp"
     tempfile.tempdir = tempfile.mkdtemp(prefix="mmpipe-", dir=parent)
     threading.Thread(target=_end_with_the_run, args=(os.getppid(),), daemon=True).start()
@@ -30,7 +30,7 @@ def main(workers: str, memory_limit: str) -> None:
         multiprocessing.forkserver.ensure_running()
         from mmpipe.executor.nannies import serve
 
-        asyncio.run(serve(workers, memory_limit, _report))
+        asyncio.run(serve(workers, memory_limit, dashboard, _report))
     except Exception as error:
         _report("fatal", str(error.__cause__ or error) or repr(error))
     _end()

@@ -45,13 +45,13 @@ def open_executor(
 
             wait = cluster.wait_seconds
             if local:
-                address, workers = local.wait_until_ready()
+                address = local.wait_until_ready()
                 try:
                     ours = stack.enter_context(_client(wait, address=address))
                 except RunError:
                     local.check(0)  # it may know a better reason
                     raise
-                return DaskExecutor(ours, wait, notice, local.check, workers)
+                return DaskExecutor(ours, wait, notice, local)
             return DaskExecutor(
                 client or stack.enter_context(_existing_cluster(cluster)), wait, notice
             )

@@ -1,6 +1,7 @@
 """The executor that runs work on a Dask cluster, a bounded window of tasks at a time."""
 
 import asyncio
+import logging
 import operator
 import pkgutil
 import time
@@ -9,21 +10,23 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from queue import Empty, SimpleQueue
-from typing import Any, Generic, NamedTuple
+from typing import Any, Generic
 
 from dask.task_spec import Task
 from distributed import Client, Future, KilledWorker
 
 from mmpipe.errors import RunError, format_error
 from mmpipe.executor.base import HEARTBEAT_SECONDS, Failed, Item, Output, Work
+from mmpipe.executor.local_cluster import LocalCluster
+from mmpipe.executor.monitor import WorkerMonitor, when_done
 from mmpipe.executor.remote import ENTRY_POINT, TOPIC, pack, unpack
 from mmpipe.version import __version__
 
 _TASKS_PER_THREAD = 8
-_HEARTBEATS_FOR_AN_ANSWER, _HEARTBEATS_BEFORE_A_NOTICE = 2, 15
 _KILLS_WORKERS = (
     "it killed every worker that tried it, even alone; the usual cause is memory, "
     "so raise cluster.memory_limit or lower cluster.shard_rows"
@@ -31,71 +34,58 @@ _KILLS_WORKERS = (
 
 
 class DaskExecutor:
+    """Runs work through a Dask client."""
+
     def __init__(
         self,
         client: Client,
         wait_seconds: float,
         notice: Callable[[str], None],
-        check: Callable[[float], None] = lambda seconds: None,
-        expected_threads: int = 0,
+        local: LocalCluster | None = None,
     ) -> None:
-        """`check` may wait the given seconds for news of the cluster, and raises if it is lost."""
-        self.client = client
-        self.notice = notice
-        self._wait_seconds = wait_seconds
-        self.check = check
-        self._expected_threads = expected_threads
-        self._threads = 0
-        self._idle_heartbeats = 0  # with no worker. A clock would run on while we are suspended
+        self.client, self.notice, self.local = client, notice, local
+        self.monitor = WorkerMonitor(client, wait_seconds)
+        self._silent: set[str] = set()
+        self._relayed: set[str] = set()
 
     @property
     def threads(self) -> int:
-        return max(self._threads, self._expected_threads, 1)
+        return max(self.monitor.threads, self.local.workers if self.local else 1)
 
     def run(self, work: Work[Item, Output]) -> None:
         if work.items:
-            if not self._expected_threads:
-                self._count(self.client.nthreads())
+            if not self.local:
+                self.monitor.threads = sum(self.client.nthreads().values())
             _Submission(self, work).run()
 
-    def when_done(self, call: Callable[[], Any], then: Callable[[Any], None]) -> None:
-        """Make a call in the client's own thread, where it is awaitable and cannot block us."""
+    def check(self, seconds: float) -> None:
+        """Wait this long for news of a local cluster. Raises RunError if it has stopped."""
+        if self.local:
+            self.local.check(seconds)
 
-        async def wait() -> None:
-            try:
-                result = await call()
-            except (Exception, asyncio.CancelledError) as error:
-                result = error
-            then(result)
+    def notice_silent(self, worker: str) -> None:
+        """Warn of a silent worker, once."""
+        if worker not in self._silent:
+            self._silent.add(worker)
+            self.notice(f"worker {worker} has stopped responding; running its tasks elsewhere")
 
-        assert self.client.loop is not None
-        self.client.loop.add_callback(wait)
-
-    def watch_workers(self) -> None:
-        if self.client.status in ("closing", "closed"):
-            raise RunError("lost the connection to the Dask scheduler")
-        self._idle_heartbeats += 1
-        if (
-            self._idle_heartbeats - _HEARTBEATS_FOR_AN_ANSWER
-        ) * HEARTBEAT_SECONDS > self._wait_seconds:
-            raise RunError(
-                f"no worker for {self._wait_seconds:g} seconds, so giving up: "
-                "start workers, or raise cluster.wait_seconds"
-            )
-        if self._idle_heartbeats == _HEARTBEATS_BEFORE_A_NOTICE:
-            self.notice(f"waiting up to {self._wait_seconds:g} seconds for a worker")
-        self.when_done(self.client.nthreads, self._count)
-
-    def _count(self, threads: dict[str, int] | BaseException) -> None:
-        self._threads = 0 if isinstance(threads, BaseException) else sum(threads.values())
-        if self._threads:
-            self._idle_heartbeats = 0
+    def relay(self, logger: str, level: int, message: str) -> None:
+        """Log a worker's record here. Every worker says that it compiles, but once is enough."""
+        if level == logging.INFO:
+            if message in self._relayed:
+                return
+            self._relayed.add(message)
+        logging.getLogger(logger).log(level, "%s", message, extra={"relayed": True})
 
 
-class _Running(NamedTuple, Generic[Item]):
-    future: Future[bytes]
+@dataclass(eq=False)
+class _Bundle(Generic[Item]):
+    """Items that run as one task. A second task runs them too if the first one's worker freezes."""
+
     items: list[Item]
-    is_alone: bool
+    is_alone: bool = False
+    futures: dict[str, Future[bytes]] = field(default_factory=dict)  # by the task's name
+    rows: int = 0  # so far
 
 
 class _Submission(Generic[Item, Output]):
@@ -111,11 +101,9 @@ class _Submission(Generic[Item, Output]):
             list(work.items[run]) for run in bundles(work.weights, executor.threads)
         )
         self.suspects: deque[Item] = deque()
-        self.running: dict[str, _Running[Item]] = {}
+        self.running: dict[str, _Bundle[Item]] = {}  # by the task's name
         self.finished: SimpleQueue[tuple[str, Any]] = SimpleQueue()
-        self.rows_under_way: dict[str, int] = {}
-        token = uuid.uuid4().hex
-        self.names = (f"mmpipe-{token}-{number}" for number in count())
+        self.token, self.numbers = uuid.uuid4().hex, count()
 
     def run(self) -> None:
         next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
@@ -125,54 +113,70 @@ class _Submission(Generic[Item, Output]):
                     self._collect(*self.finished.get(timeout=HEARTBEAT_SECONDS / 4))
                 self.executor.check(0)
                 if time.monotonic() > next_heartbeat:
-                    self.executor.watch_workers()
-                    self.work.heartbeat(sum(self.rows_under_way.get(n, 0) for n in self.running))
+                    self.executor.monitor.poll()
+                    self._copy_stuck_tasks()
+                    self.work.heartbeat(sum(each.rows for each in set(self.running.values())))
                     next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
 
     def _submit(self) -> bool:
         """Refill the window when it is half empty: each call costs the scheduler. False if done."""
         window = _TASKS_PER_THREAD * self.executor.threads
-        if self.waiting and len(self.running) <= window // 2:
-            room = min(window - len(self.running), len(self.waiting))
-            self._start([self.waiting.popleft() for _ in range(room)], is_alone=False)
+        if self.waiting and len(set(self.running.values())) <= window // 2:
+            room = min(max(window - len(self.running), 1), len(self.waiting))
+            self._start([_Bundle(self.waiting.popleft()) for _ in range(room)])
         elif self.suspects and not self.running:
-            self._start([[self.suspects.popleft()]], is_alone=True)
+            self._start([_Bundle([self.suspects.popleft()], is_alone=True)])
         return bool(self.running)
 
-    def _start(self, tasks: list[list[Item]], is_alone: bool) -> None:
-        named = {next(self.names): items for items in tasks}
+    def _copy_stuck_tasks(self) -> None:
+        """Run a silent worker's tasks on the others too, and take whichever ends first.
+
+        The worker is left alone: it may only be busy, and the cluster is not ours. A local
+        cluster can tell busy from frozen, and replaces its own.
+        """
+        stuck, responsive = self.executor.monitor.stuck, self.executor.monitor.responsive
+        if self.executor.local or not responsive:
+            return
+        for name in stuck.keys() & self.running.keys():
+            self.executor.notice_silent(stuck[name])
+            if (bundle := self.running[name]).futures.keys() <= stuck.keys():
+                self._start([bundle], workers=responsive, allow_other_workers=True)
+
+    def _start(self, started: list[_Bundle[Item]], **placement: Any) -> None:
+        client, level = self.executor.client, logging.getLogger("mmpipe").getEffectiveLevel()
+        named = {self._new_name(bundle): bundle for bundle in started}
+        run_task = Task(None, pkgutil.resolve_name, ENTRY_POINT)
         calls = [
-            (
-                Task(None, pkgutil.resolve_name, ENTRY_POINT),
-                __version__,
-                name,
-                self.function,
-                pack(items),
-            )
-            for name, items in named.items()
+            (run_task, __version__, name, level, self.function, pack(bundle.items))
+            for name, bundle in named.items()
         ]
-        futures = self.executor.client.map(
-            operator.call, *zip(*calls, strict=True), key=list(named)
-        )
-        for name, future in zip(named, futures, strict=True):
-            self.running[name] = _Running(future, named[name], is_alone)
-            self.executor.when_done(future.result, partial(self._finish, name))
+        futures = client.map(operator.call, *zip(*calls, strict=True), key=list(named), **placement)
+        for (name, bundle), future in zip(named.items(), futures, strict=True):
+            self.running[name], bundle.futures[name] = bundle, future
+            when_done(client, future.result, partial(self._finish, name))
+
+    def _new_name(self, bundle: _Bundle[Item]) -> str:
+        """Name a task as Dask does, in hyphenated words. Its dashboard groups by the first."""
+        words = self.work.label(bundle.items[0]).split()
+        return "-".join([*words, self.token, str(next(self.numbers))])
 
     def _finish(self, name: str, result: object) -> None:
         self.finished.put((name, result))
 
     def _collect(self, name: str, result: bytes | BaseException) -> None:
-        future, items, is_alone = self.running.pop(name)
-        future.release()  # or Dask would run it again if its worker died
-        self.rows_under_way.pop(name, None)
-        results = unpack(result) if isinstance(result, bytes) else result
-        if isinstance(results, list):
-            for item, each in zip(items, results, strict=True):
-                self.work.done(item, each)
-        elif not isinstance(results, KilledWorker):
+        if (bundle := self.running.get(name)) is None:  # its copy ended first
+            return
+        for each, future in bundle.futures.items():
+            del self.running[each]
+            future.release()  # or Dask would run it again if its worker died
+        items, outputs = bundle.items, unpack(result) if isinstance(result, bytes) else result
+        if isinstance(outputs, list):
+            for item, output in zip(items, outputs, strict=True):
+                self.work.done(item, output)
+        elif not isinstance(outputs, KilledWorker):
             self.executor.check(HEARTBEAT_SECONDS / 2)  # it may know a better reason
-            raise _lost(results)
-        elif is_alone:
+            raise _lost(outputs)
+        elif bundle.is_alone:
             self.work.done(items[0], Failed(_KILLS_WORKERS))
         elif len(items) > 1:
             self.waiting.extend([item] for item in items)
@@ -180,19 +184,23 @@ class _Submission(Generic[Item, Output]):
             self.executor.notice("workers died under a task; it will be tried again, alone")
             self.suspects += items
 
+    def _on_event(self, event: tuple[float, tuple[str, Any]]) -> None:
+        """Take a task's rows so far, or one of its log records."""
+        name, message = event[1]
+        if not isinstance(message, int):
+            if self.token in name:
+                self.executor.relay(*message)
+        elif bundle := self.running.get(name):
+            bundle.rows = message
+
     @contextmanager
     def _listening(self) -> Iterator[None]:
-        def record_rows(event: tuple[float, tuple[str, int]]) -> None:
-            name, rows = event[1]
-            if name in self.running:
-                self.rows_under_way[name] = rows
-
-        self.executor.client.subscribe_topic(TOPIC, record_rows)
+        self.executor.client.subscribe_topic(TOPIC, self._on_event)
         try:
             yield
         finally:
-            for task in self.running.values():
-                task.future.release()
+            for name, bundle in self.running.items():
+                bundle.futures[name].release()
             with suppress(Exception):  # the connection may be gone
                 self.executor.client.unsubscribe_topic(TOPIC)
 

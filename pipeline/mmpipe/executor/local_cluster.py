@@ -1,5 +1,6 @@
 """Starts `cluster_process`, reads its reports, and stops it."""
 
+import logging
 import os
 import signal
 import subprocess
@@ -9,14 +10,17 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Self
 
 from mmpipe.config.cluster import ClusterConfig
-from mmpipe.errors import RunError
+from mmpipe.errors import ConfigError, RunError
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+
+log = logging.getLogger(__name__)
 
 
 class LocalCluster:
@@ -25,15 +29,19 @@ class LocalCluster:
     def __init__(self, cluster: ClusterConfig, notice: Callable[[str], None]) -> None:
         self._cluster, self._notice = cluster, notice
         self._lines: SimpleQueue[str] = SimpleQueue()
+        self.workers = 1  # how many it will have, once it is ready
 
     def __enter__(self) -> Self:
-        self._log = tempfile.TemporaryFile()
-        arguments = [str(self._cluster.workers), str(self._cluster.memory_limit)]
+        if self._cluster.dashboard and not find_spec("bokeh"):
+            raise ConfigError("cluster.dashboard needs bokeh: pip install 'mmpipe[dashboard]'")
+        self._stderr = tempfile.TemporaryFile()
+        cluster = self._cluster
+        arguments = [str(cluster.workers), str(cluster.memory_limit), cluster.dashboard or ""]
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "mmpipe.executor.cluster_process", *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=self._log,
+            stderr=self._stderr,
             env=_environment(),
             start_new_session=True,  # Ctrl-C goes to the run, which stops the cluster
         )
@@ -50,16 +58,17 @@ class LocalCluster:
             with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
-        self._log.close()
+        self._stderr.close()
 
-    def wait_until_ready(self) -> tuple[str, int]:
-        """Return the scheduler's address, and how many workers it will have."""
+    def wait_until_ready(self) -> str:
+        """Return the scheduler's address."""
         give_up = time.monotonic() + self._cluster.wait_seconds
         while not (ready := self._read_reports(timeout=0.5)):
             if time.monotonic() > give_up:
                 raise RunError("the local cluster did not start within cluster.wait_seconds")
         address, workers = ready.split()
-        return address, int(workers)
+        self.workers = int(workers)
+        return address
 
     def check(self, seconds: float) -> None:
         """Pass on the cluster's notices. Raises RunError if the cluster has stopped."""
@@ -75,6 +84,8 @@ class LocalCluster:
                     raise RunError(f"the local cluster stopped: {text}")
                 if kind == "notice":
                     self._notice(text)
+                if kind == "info":
+                    log.info(text)
         if self._process.poll() is not None:
             raise RunError(f"the local cluster stopped: {self._cause_of_death()}")
         return None
@@ -82,8 +93,8 @@ class LocalCluster:
     def _cause_of_death(self) -> str:
         if self._process.returncode < 0:
             return f"it died of signal {-self._process.returncode}"
-        self._log.seek(0)
-        return self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        self._stderr.seek(0)
+        return self._stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
 
     def _read_lines(self) -> None:
         assert self._process.stdout is not None

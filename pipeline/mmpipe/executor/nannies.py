@@ -1,7 +1,9 @@
 """A Dask scheduler and its workers on loopback, each worker under a nanny that restarts it."""
 
 import asyncio
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import dask.config
@@ -14,10 +16,12 @@ Report = Callable[[str, str], None]  # a kind of line, and its text
 
 _BYTES_PER_WORKER = 3 << 29  # `workers: auto` leaves each at least this much
 
-_DASK_SETTINGS = {
+#: A worker is frozen after this many seconds with no heartbeat and no use of the processor.
+_FROZEN_SECONDS = int(os.environ.get("MMPIPE_FROZEN_SECONDS", 20))
+
+_DASK_SETTINGS: dict[str, Any] = {
     "distributed.scheduler.allowed-failures": 1,
     "distributed.scheduler.active-memory-manager.start": False,
-    "distributed.scheduler.http.routes": [],
     "distributed.scheduler.idle-timeout": None,
     "distributed.scheduler.no-workers-timeout": None,
     "distributed.scheduler.work-stealing-interval": "200ms",
@@ -40,7 +44,7 @@ _DASK_SETTINGS = {
 _LOOPBACK: dict[str, Any] = {"host": "127.0.0.1", "port": 0, "dashboard_address": "127.0.0.1:0"}
 
 
-async def serve(workers: str, memory_limit: str, report: Report) -> None:
+async def serve(workers: str, memory_limit: str, dashboard: str, report: Report) -> None:
     """Run the cluster until its scheduler stops."""
     dask.config.set(_DASK_SETTINGS)
     memory = distributed.system.MEMORY_LIMIT
@@ -48,22 +52,53 @@ async def serve(workers: str, memory_limit: str, report: Report) -> None:
     count = fitting if workers == "auto" else int(workers)
     limit = memory // count if memory_limit == "auto" else int(memory_limit)
     protocol = "tls" if Security().require_encryption else "tcp"
-    async with Scheduler(protocol=protocol, dashboard=False, **_LOOPBACK) as scheduler:
+    options = dict(_LOOPBACK)
+    if dashboard:
+        options["dashboard_address"] = dashboard
+    else:
+        dask.config.set({"distributed.scheduler.http.routes": []})
+    async with Scheduler(protocol=protocol, dashboard=bool(dashboard), **options) as scheduler:
         scheduler.add_plugin(_Notices(report, limit))
+        if dashboard:  # Dask takes another port if this one is in use
+            host, port = dashboard.rpartition(":")[0], scheduler.http_server.port
+            report("info", f"dashboard: http://{host}:{port}/status")
         report("ready", f"{scheduler.address} {count}")
-        nannies = [_keep_nanny(scheduler.address, limit, report) for _ in range(count)]
+        nannies = [_keep_nanny(scheduler, limit, report) for _ in range(count)]
         await asyncio.gather(scheduler.finished(), *nannies)
 
 
-async def _keep_nanny(scheduler: str, limit: int, report: Report) -> None:
-    """A nanny gives up if its worker dies while starting, so another takes its place."""
+async def _keep_nanny(scheduler: Scheduler, limit: int, report: Report) -> None:
+    """Keep one worker going. A nanny gives up if its worker dies while starting."""
     while True:
+        nanny = Nanny(scheduler.address, nthreads=1, memory_limit=limit, **_LOOPBACK)
+        watchdog = asyncio.create_task(_kill_when_frozen(nanny, scheduler, report))
         try:
-            async with Nanny(scheduler, nthreads=1, memory_limit=limit, **_LOOPBACK) as nanny:
+            async with nanny:
                 await nanny.finished()
         except RuntimeError as error:
             report("notice", f"a worker did not start ({error.__cause__ or error}); trying again")
+        watchdog.cancel()
         await asyncio.sleep(1)
+
+
+async def _kill_when_frozen(nanny: Nanny, scheduler: Scheduler, report: Report) -> None:
+    """Kill the nanny's worker whenever it freezes, so that the nanny starts another.
+
+    Dask's `worker-ttl` goes by heartbeats alone, so set this low it would also kill a worker that
+    is only busy in a call that holds the GIL.
+    """
+    before, unchanged = None, 0
+    while True:
+        await asyncio.sleep(1)
+        with suppress(psutil.NoSuchProcess):
+            if not (pid := nanny.pid):
+                continue
+            process, known = psutil.Process(pid), scheduler.workers.get(nanny.worker_address)
+            signs_of_life = pid, process.cpu_times(), known and known.last_seen
+            before, unchanged = signs_of_life, unchanged + 1 if signs_of_life == before else 0
+            if unchanged == _FROZEN_SECONDS:
+                report("notice", f"a worker has been frozen for {unchanged} seconds; killing it")
+                process.kill()
 
 
 class _Notices(SchedulerPlugin):

@@ -5,16 +5,19 @@ there. A task therefore names `run_task` as text, which the worker resolves, and
 function and items as bytes.
 """
 
+import logging
 import pickle
 import socket
 import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
 from mmpipe.errors import RunError
 from mmpipe.version import __version__
 
-TOPIC = "mmpipe"  # of the Dask events by which tasks report their rows
+TOPIC = "mmpipe"  # of the Dask events that carry a task's rows so far, and its log records
 ENTRY_POINT = f"{__name__}:run_task"
 
 
@@ -40,17 +43,47 @@ def run_task(version: str, *task: Any) -> bytes:
     return _run_items(*task)
 
 
-def _run_items(name: str, function: bytes, items: bytes) -> bytes:
+def _run_items(name: str, log_level: int, function: bytes, items: bytes) -> bytes:
     from distributed import get_worker
 
     from mmpipe.errors import Fatal
     from mmpipe.executor.base import attempt, reporting_to
 
-    with reporting_to(lambda rows: get_worker().log_event(TOPIC, (name, rows))):
+    worker = get_worker()
+
+    def send(message: object) -> None:
+        worker.log_event(TOPIC, (name, message))
+
+    with reporting_to(send), _relaying_logs(send, log_level):
         try:
             return pack([attempt(_unpack_once(function), item) for item in unpack(items)])
         except Fatal as fatal:  # returned, as the worker would log it if it were raised
             return pack(fatal)
+
+
+class _Relay(logging.Handler):
+    """Sends each log record to the client, once however many tasks share this process."""
+
+    def __init__(self, send: Callable[[object], None]) -> None:
+        super().__init__()
+        self._send = send
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not getattr(record, "relayed", False):
+            record.relayed = True
+            self._send((record.name, record.levelno, record.getMessage()))
+
+
+@contextmanager
+def _relaying_logs(send: Callable[[object], None], level: int) -> Iterator[None]:
+    logger, relay = logging.getLogger("mmpipe"), _Relay(send)
+    if logger.getEffectiveLevel() > level:
+        logger.setLevel(level)
+    logger.addHandler(relay)
+    try:
+        yield
+    finally:
+        logger.removeHandler(relay)
 
 
 _unpack_once = lru_cache(maxsize=2)(unpack)

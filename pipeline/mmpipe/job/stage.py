@@ -1,15 +1,19 @@
 """A stage of a run: one function mapped over items, each with its own checkpoint."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
+from mmpipe.config.redaction import redact
 from mmpipe.executor.base import Failed, Work
 from mmpipe.job.state import RunState
 from mmpipe.report.events import ProgressUpdate
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
+
+log = logging.getLogger(__name__)
 
 
 class Done(NamedTuple, Generic[Value]):
@@ -38,6 +42,18 @@ class Stage(ABC, Generic[Item, Value]):
         """Return the value in the item's checkpoint, if that still holds."""
         return None
 
+    def describe(self, item: Item) -> str:
+        """Return what logs and task names call the item, such as its file's name."""
+        return ""
+
+    def may_retry(self) -> bool:
+        """Whether an item that failed half way can safely be done again."""
+        return True
+
+    def remainder(self, item: Item, value: Value) -> Sequence[Item]:
+        """Return new items for the work that this one left undone."""
+        return ()
+
     def weight(self, item: Item) -> float:
         """Return the item's share of a full task. Light items are sent to a worker together."""
         return 1.0
@@ -60,17 +76,37 @@ def run_stage(
 ) -> None:
     """Map a stage over items, and call `collect` here as each ends, in any order.
 
+    An item that fails with a transient fault is tried once more, after the others.
     Progress announces the stage with its `detail`, unless that is None.
     """
     if detail is not None:
         run.progress.stage(stage.name, detail)
     meter = _Meter(stage, items, run.progress.progress)
+    waiting, postponed, may_retry = list(items), list[Item](), stage.may_retry()
+
+    def label(item: Item) -> str:
+        return f"{stage.name} {stage.describe(item)}".strip()
 
     def done(item: Item, outcome: Done[Value] | Failed) -> None:
+        if isinstance(outcome, Done):
+            log.debug("%s: %s", label(item), "reused" if outcome.reused else "done")
+            waiting.extend(rest := stage.remainder(item, outcome.value))
+            meter.put_back(rest)
+        elif outcome.is_transient and may_retry:
+            log.info(redact(f"{label(item)}: {outcome.error}; will try again", run.config))
+            postponed.append(item)
+            return
+        elif outcome.traceback:
+            run.keep_traceback(label(item), outcome.traceback)
         collect(item, outcome)
         meter.advance(item, outcome)
 
-    run.connect().run(Work(stage, items, list(map(stage.weight, items)), done, meter.report))
+    while waiting:
+        batch, waiting = waiting, []
+        weights = list(map(stage.weight, batch))
+        run.connect().run(Work(stage, batch, weights, done, meter.report, label))
+        if not waiting:
+            waiting, postponed, may_retry = postponed, [], False
 
 
 class _Meter(Generic[Item, Value]):
@@ -87,6 +123,10 @@ class _Meter(Generic[Item, Value]):
         self._total_rows = None if None in planned else sum(filter(None, planned))
         self._total_cost = sum(map(stage.cost, items))
         self._cost, self._rows, self._reused_rows = 0.0, 0, 0
+
+    def put_back(self, items: Sequence[Item]) -> None:
+        """Count as undone the items that are about to be reported as part of another."""
+        self._cost -= sum(map(self._stage.cost, items))
 
     def advance(self, item: Item, outcome: Done[Value] | Failed) -> None:
         self._cost += self._stage.cost(item)

@@ -2,18 +2,22 @@
 
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from mmpipe.audit.summary import Failure
 from mmpipe.config.redaction import redact
 from mmpipe.config.run import Config
 from mmpipe.config.spec import VerifySpec
+from mmpipe.errors import RunError
 from mmpipe.executor.base import Executor
-from mmpipe.report.events import Progress
+from mmpipe.report.events import TRACEBACK_LOG, Progress
 from mmpipe.storage.folder import Folder
 
 _MOST_FAILURES_SHOWN = 20
 _MOST_KEPT = 1000
+_MOST_TRACEBACKS = 100
 
 
 @dataclass
@@ -29,6 +33,7 @@ class RunState:
     started: float = field(default_factory=time.monotonic)
     _failures: list[Failure] = field(default_factory=list)
     _warnings: list[str] = field(default_factory=list)
+    _tracebacks: list[str] = field(default_factory=list)
 
     def fail(self, source: str, shard: int | None, error: str) -> None:
         """Record work that was not done. The run goes on, and ends unfinished."""
@@ -36,6 +41,19 @@ class RunState:
         self._failures.append(failure)
         if len(self._failures) <= _MOST_FAILURES_SHOWN:
             self.progress.notice(f"failed: {failure}")
+
+    def keep_traceback(self, task: str, traceback: str) -> None:
+        """Log a failed task's traceback, and store it in place of an earlier run's."""
+        if len(self._tracebacks) == _MOST_TRACEBACKS:
+            return
+        lines = f"{task} failed\n{traceback}".splitlines()
+        text = "\n".join(redact(line, self.config) for line in lines)
+        TRACEBACK_LOG.error(text)
+        self._tracebacks.append(f"{datetime.now(UTC).isoformat(timespec='seconds')} {text}\n")
+        with suppress(OSError, RunError):  # the failure itself is reported either way
+            self.output.check_locked()  # a dry run writes nothing
+            stored = "\n".join(self._tracebacks).encode()
+            self.output.store.write(f"{self.output.state}/tracebacks.log", stored)
 
     def warn(self, warnings: Iterable[str]) -> None:
         """Add warnings to the summary."""

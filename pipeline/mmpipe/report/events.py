@@ -1,12 +1,20 @@
-"""How a run tells its progress to whatever shows it."""
+"""How a run reports its progress: the interface, and the form that goes to the `mmpipe` logger."""
 
-from __future__ import annotations
-
+import logging
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from time import monotonic
+from typing import Protocol
 
-if TYPE_CHECKING:
-    pass
+from mmpipe.parsing.phrases import compact, duration
+from mmpipe.parsing.values import counted
+
+PROGRESS_LOG = logging.getLogger("mmpipe.progress")
+TRACEBACK_LOG = logging.getLogger("mmpipe.tracebacks")
+
+_LEAST_GAP, _MOST_GAP = 5.0, 600.0  # seconds between logged lines of progress
+
+log = logging.getLogger("mmpipe")
+log.addHandler(logging.NullHandler())  # a program that sets up no logging sees nothing
 
 
 @dataclass(frozen=True)
@@ -43,3 +51,45 @@ class Silent:
 
     def notice(self, message: str) -> None:
         pass
+
+
+class Logged:
+    """Logs stages and progress as INFO, less often as a stage goes on, and notices as WARNING."""
+
+    def __init__(self) -> None:
+        self._stage = ""
+        self._began = self._last_line = monotonic()
+
+    def stage(self, stage: str, detail: str) -> None:
+        self._stage = stage
+        self._began = self._last_line = monotonic()
+        PROGRESS_LOG.info(f"{stage}: {detail}" if detail else stage)
+
+    def progress(self, progress: ProgressUpdate) -> None:
+        now = monotonic()
+        gap = min(max((now - self._began) / 5, _LEAST_GAP), _MOST_GAP)
+        if now - self._last_line >= gap:
+            self._last_line = now
+            PROGRESS_LOG.info("%s: %s", self._stage, describe(progress, now - self._began))
+
+    def notice(self, message: str) -> None:
+        log.warning(message)
+
+
+def describe(progress: ProgressUpdate, seconds: float) -> str:
+    """Describe a stage's progress, `seconds` after it began.
+
+    >>> describe(ProgressUpdate(0.5, rows=5000, total_rows=10_000, reused_rows=4000), seconds=2)
+    '50%, 5,000 of 10,000 records, 500/s, 10 s left'
+    """
+    parts = [f"{int(100 * progress.share)}%"]
+    fresh_share = progress.share
+    if progress.rows:
+        total = progress.total_rows
+        done = f"{progress.rows:,} of " * bool(total) + counted(total or progress.rows, "record")
+        fresh = progress.rows - progress.reused_rows
+        fresh_share *= fresh / progress.rows
+        parts += [done, f"{compact(fresh / seconds)}/s"] if fresh and seconds else [done]
+    if fresh_share and progress.share < 1:
+        parts.append(f"{duration(seconds * (1 - progress.share) / fresh_share)} left")
+    return ", ".join(parts)
