@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mmpipe.audit.tally import MOST_GROUPS, NO_VALUE, OTHER_VALUES, VERDICTS, Counts, Tally
+from mmpipe.audit.tally import MOST_GROUPS, OTHER_VALUES, VERDICTS, Counts, Tally
 from mmpipe.columnar.arrays import decoded, is_valid, offsets_of, strings, to_numpy
+from mmpipe.config.output import NO_VALUE
 from mmpipe.results.kinds import KINDS, ResultRows
 
 if TYPE_CHECKING:
     from mmpipe.results.batches import BatchResults
 
-_LONGEST_GROUP_NAME = 200
 #: A kind of record is counted if `Counts` has a field of its name.
 _COUNTED = [kind for kind in KINDS if kind in (*VERDICTS, *Counts.model_fields)]
 
@@ -52,13 +52,11 @@ def _count_rows(rows: ResultRows) -> Tally:
 
 def _counts(rows: int, totals: dict[str, int]) -> Counts:
     verdicts = {verdict: totals.pop(verdict) for verdict in VERDICTS}
-    return Counts(rows=rows, verdicts=verdicts, **totals)
+    return Counts.model_validate({"rows": rows, "verdicts": verdicts, **totals})
 
 
 def _groups(values: pa.Array, rows: ResultRows) -> dict[str, Counts]:
     """Count the records of each value of a `group_by` field."""
-    values = pc.utf8_slice_codeunits(decoded(values), 0, _LONGEST_GROUP_NAME)
-    values = values.fill_null(strings([NO_VALUE])[0])
     distinct = values.unique()
     first = distinct.take(pc.bottom_k_unstable(distinct, MOST_GROUPS + 2)).to_pylist()
     named = sorted(value for value in first if value not in (NO_VALUE, OTHER_VALUES))

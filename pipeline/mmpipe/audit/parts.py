@@ -1,11 +1,12 @@
 """A finished file of results, as the diagnosis and the report read it back."""
 
 from collections.abc import Iterator, Sequence
-from typing import Protocol
-
-import pyarrow as pa
+from typing import TYPE_CHECKING, Protocol
 
 from mmpipe.audit.tally import Tally
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 class Part(Protocol):
@@ -15,5 +16,12 @@ class Part(Protocol):
     def tally(self) -> Tally:
         """Its counts, without `groups`."""
 
-    def tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        """Its rows in order, a modest table at a time, with the same types in either format."""
+    @property
+    def source(self) -> str:
+        """The input file that its rows came from."""
+
+    def tables(self, columns: Sequence[str] | None = None) -> Iterator["pa.Table"]:
+        """Its rows in order, a modest table at a time, with the same types in either format.
+
+        In a run that `Config.keeps_groups`, the column `groups` can be asked for too.
+        """

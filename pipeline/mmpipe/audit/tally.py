@@ -3,28 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeVar, get_args
+from typing import get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-from mmpipe.results.result import Verdict
-
-if TYPE_CHECKING:
-    pass
+from mmpipe.audit.additive import Additive
+from mmpipe.audit.play import PlayCounts
+from mmpipe.config.output import NO_VALUE
+from mmpipe.results.result import AnswerVerdict, Verdict
 
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
 #: A field's groups are its first values in sort order; the rest are counted together.
 MOST_GROUPS = 1000
-NO_VALUE, OTHER_VALUES = "(none)", "(other)"
-
-Key = TypeVar("Key")
+OTHER_VALUES = "(other)"
 
 
-class Counts(BaseModel):
+class Counts(Additive):
     """The number of records of each kind, as `results.kinds` defines them."""
-
-    model_config = ConfigDict(use_attribute_docstrings=True)
 
     rows: int = 0
     verdicts: dict[Verdict, int] = Field(default_factory=lambda: dict.fromkeys(VERDICTS, 0))
@@ -39,17 +35,26 @@ class Counts(BaseModel):
     """Records whose `expected` label was checked."""
     wrong_label: int = 0
     faulty: int = 0
-    """Records that are invalid, have a wrong secret or label, or are infeasible with no label."""
+    """Records that are invalid, have a wrong secret, label or key, or are infeasible unlabelled."""
+    wrong_key: int | None = None
+    """With `fields.key`: records whose key is not the only option that fits."""
+    duplicate: int | None = None
+    """With `verify.duplicates`: records with the key of an earlier record of their split."""
+    duplicate_id: int | None = None
+    """With `verify.duplicates`, or a gate on it: records with an earlier id of their split."""
+    leak: int | None = None
+    """With `verify.duplicates`: records whose key a smaller split has too."""
+    skipped_turns: int | None = None
+    """With `bad_turns: skip`: turns that could not be read, and were left out."""
+    answers: dict[AnswerVerdict, int] | None = None
+    """With `fields.answer`: the valid records by `answer_verdict`."""
+    play: PlayCounts | None = None
+    """With `verify.play`: how the games were played."""
 
-    def add(self, other: Counts) -> None:
-        for name, value in other:
-            mine = getattr(self, name)
-            setattr(self, name, _sum(mine, value) if isinstance(value, dict) else mine + value)
-
-    def __add__(self, other: Counts) -> Counts:
-        total = self.model_copy()
-        total.add(other)
-        return total
+    def count_of(self, kind: str) -> int | None:
+        """Return the number of records of a kind, or None if the run did not look for it."""
+        number: int | None = (dict(self) | dict(self.verdicts.items()))[kind]
+        return number
 
 
 class Tally(Counts):
@@ -59,6 +64,10 @@ class Tally(Counts):
     """Invalid records, by error code."""
     ran_out: int = 0
     """Puzzles that ran out of budget."""
+    slow_path: int | None = None
+    """Records that the model read one by one, and not a column at a time."""
+    key_fallbacks: int | None = None
+    """With `duplicates: renamed`: puzzles too symmetric for the budget, keyed as `reordered`."""
     lower_bounds: int = 0
     """Puzzles whose count is only a lower bound."""
     solution_counts: dict[int, int] = {}
@@ -68,7 +77,7 @@ class Tally(Counts):
     groups: dict[str, dict[str, Counts]] = {}
     """For each field of `output.group_by`, the counts for each of its values."""
 
-    def add(self, other: Counts) -> None:
+    def add(self, other: Additive) -> None:
         super().add(other)
         self.groups = {field: capped(groups) for field, groups in self.groups.items()}
 
@@ -83,13 +92,3 @@ def capped(groups: Mapping[str, Counts]) -> dict[str, Counts]:
     if rest := [counts for value, counts in groups.items() if value not in kept]:
         kept[OTHER_VALUES] = sum(rest, Counts())
     return kept
-
-
-def _sum(first: Mapping[Key, Any], second: Mapping[Key, Any]) -> dict[Key, Any]:
-    total = dict(first)
-    for key, value in second.items():
-        if key not in total:
-            total[key] = value
-        else:
-            total[key] = _sum(total[key], value) if isinstance(value, dict) else total[key] + value
-    return total

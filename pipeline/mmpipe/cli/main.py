@@ -52,15 +52,21 @@ def _mmpipe(
 def run(
     config: Annotated[Path, Argument(metavar="CONFIG", help="A YAML file.")],
     sets: Sets = None,
-    fresh: Annotated[bool, Option("--fresh", help="Redo every shard.")] = False,
+    fresh: Annotated[
+        bool, Option("--fresh", help="Redo every shard, and accept a dataset that shrank.")
+    ] = False,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Show the files, the shards and the first records.")
     ] = False,
     quiet: Annotated[bool, Option("--quiet", help="Print only warnings and errors.")] = False,
+    verbose: Annotated[
+        bool, Option("--verbose", help="Log each shard, retry and worker event.")
+    ] = False,
+    as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
 ) -> None:
     """Verify the dataset that a config describes.
 
-    Running it again resumes. Exits 0 when finished, 1 if fail_on tripped, 2 for a wrong config,
+    Running it again resumes. Exits 0 when finished, 1 if a gate tripped, 2 for a wrong config,
     3 if it did not finish, and 4 if another run holds the output.
     """
     with exiting() as end:
@@ -72,7 +78,8 @@ def run(
             end(show_plan(load_config(config, sets or ())))
         from mmpipe.cli.run import run_config
 
-        end(run_config(load_config(config, sets or ()), fresh=fresh, quiet=quiet))
+        settings = load_config(config, sets or ())
+        end(run_config(settings, fresh=fresh, quiet=quiet, verbose=verbose, as_json=as_json))
 
 
 @app.command(

@@ -13,13 +13,22 @@ from mmpipe.storage.output import REPORT
 from mmpipe.storage.parts import read_finished, write_report
 
 
-def run_config(config: Config, fresh: bool = False, quiet: bool = False) -> Exit:
+def run_config(
+    config: Config,
+    *,
+    fresh: bool = False,
+    quiet: bool = False,
+    verbose: bool = False,
+    as_json: bool = False,
+) -> Exit:
     """Run a job with progress on standard error, and print its summary."""
     try:
-        with watching(quiet) as progress:
+        with watching(quiet, verbose) as progress:
             summary = run_job(config, fresh=fresh, progress=progress)
     except Unfinished as unfinished:
         summary = unfinished.summary
+    if as_json:
+        print(summary.model_dump_json(indent=2, ensure_ascii=True))
     page = f"{redact_url(config.output.path).rstrip('/')}/{REPORT}"
     return conclude(summary, quiet, page if summary.complete else None)
 

@@ -7,16 +7,17 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from mmpipe.config.cluster import ClusterConfig
-from mmpipe.config.gates import Gates
+from mmpipe.config.gates import FailOn, GatesConfig, RecordKind
 from mmpipe.config.input import InputConfig, InputSection
 from mmpipe.config.loading import read_settings, settle
 from mmpipe.config.output import OutputConfig
+from mmpipe.config.redaction import redact_config
 from mmpipe.config.spec import VerifySpec
 from mmpipe.config.verify import VerifyConfig
 from mmpipe.game.rulebook import RulesSpec
 from mmpipe.game.rules import Rules
 from mmpipe.parsing.sections import WHOLE, Section, checked
-from mmpipe.parsing.values import to_int
+from mmpipe.parsing.values import shown, to_int
 from mmpipe.version import __version__
 
 CONFIG_VERSION = 1
@@ -33,8 +34,9 @@ class Config(Section):
     verify: VerifyConfig = VerifyConfig()
     output: OutputConfig
     cluster: ClusterConfig = ClusterConfig()
-    fail_on: Gates = Field(default={"invalid": 0.0})
+    fail_on: FailOn = Field(default={"invalid": 0.0})
     """What makes the run exit 1: a list, or a mapping to the share that is tolerated."""
+    gates: GatesConfig = GatesConfig()
 
     @model_validator(mode="before")
     @classmethod
@@ -56,6 +58,50 @@ class Config(Section):
             raise ValueError("input.generate needs one input.path, not a list")
         return self
 
+    @model_validator(mode="after")
+    def _can_select(self) -> Self:
+        """Refuse a gate that could never trip, as it would pass any dataset."""
+        for kind in self.fail_on:
+            if setting := self.missing_for(kind):
+                raise ValueError(f"fail_on: {kind} needs {setting}")
+        for field in self.gates.per:
+            if field not in ("source", *self.output.group_by):
+                raise ValueError(f"gates.per: {shown(field)} must be source, or in output.group_by")
+        return self
+
+    @model_validator(mode="after")
+    def _can_explain(self) -> Self:
+        if self.verify.explain and self.output.puzzles == "faulty":
+            raise ValueError(
+                "output.puzzles: faulty cannot go with verify.explain, whose diagnosis reads "
+                "sound records"
+            )
+        return self
+
+    def missing_for(self, kind: RecordKind) -> str | None:
+        """Return the setting that this run lacks to find records of a kind, if any."""
+        if kind in ("duplicate", "leak") and self.verify.duplicates == "none":
+            return "verify.duplicates: exact, reordered or renamed"
+        if kind == "leak" and self.input.fields.split is None:
+            return "input.fields.split"
+        if kind == "wrong_key" and self.input.fields.key is None:
+            return "input.fields.options and input.fields.key"
+        return None
+
+    @property
+    def seeks_duplicate_ids(self) -> bool:
+        """Whether the run needs its pass over the whole dataset, with or without puzzle keys."""
+        return self.verify.duplicates != "none" or "duplicate_id" in self.fail_on
+
+    @property
+    def keeps_groups(self) -> bool:
+        """Whether a later stage needs each record's groups."""
+        return bool(self.output.group_by) and (self.verify.explain or self.seeks_duplicate_ids)
+
+    def redacted(self) -> dict[str, Any]:
+        """Return the settings as plain values, without credentials."""
+        return dict(redact_config(self.model_dump(mode="json", exclude_none=True)))
+
     def spec(self, rules: Rules | None) -> VerifySpec:
         """The settings that decide each result. `rules` are this config's, with their word list."""
         return VerifySpec(
@@ -66,6 +112,7 @@ class Config(Section):
             verify=self.verify,
             keep=tuple(dict.fromkeys(self.output.keep)),
             group_by=tuple(dict.fromkeys(self.output.group_by)),
+            puzzles=self.output.puzzles,
         )
 
 

@@ -1,6 +1,7 @@
 """The settings that decide each record's result, as they travel to the workers."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from mmpipe.config.input import InputConfig
 from mmpipe.config.verify import VerifyConfig
@@ -16,3 +17,4 @@ class VerifySpec:
     verify: VerifyConfig = field(default_factory=VerifyConfig)
     keep: tuple[str, ...] = ()
     group_by: tuple[str, ...] = ()
+    puzzles: Literal["all", "faulty"] = "all"

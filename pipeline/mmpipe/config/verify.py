@@ -18,7 +18,11 @@ class VerifyConfig(Section):
     """`unique` counts no further than 2."""
     explain: Flag = False
     """Add the columns that say why, and diagnose the scorer."""
+    play: Flag = False
+    """Add the columns that grade each guess."""
+    duplicates: Literal["none", "exact", "reordered", "renamed"] = "none"
+    """Give each puzzle a key, by which duplicates and leaks are found."""
     budget_seconds: Annotated[float, Field(gt=0, allow_inf_nan=False), NUMBER] = 10.0
-    """The time allowed for one puzzle."""
+    """The CPU time allowed for one puzzle."""
     validation: Literal["fast", "every-row"] = "fast"
     """`every-row` sends each record through the pydantic model."""

@@ -6,17 +6,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from mmpipe.audit.summary import Failure, Summary, Unfinished, summarise
+from mmpipe.audit.summary import Failure, Summary, Unfinished
 from mmpipe.config.redaction import redact, redacted_errors
 from mmpipe.config.run import Config
 from mmpipe.errors import format_error
 from mmpipe.executor.connect import open_executor
 from mmpipe.job.generate_stage import check_possible, generate_input, generator_of
-from mmpipe.job.scan_stage import ShardPlan, plan_shards
+from mmpipe.job.scan_stage import plan_shards
 from mmpipe.job.spec import load_spec
 from mmpipe.job.state import RunState
-from mmpipe.job.verify_stage import Verified, verify_shards
-from mmpipe.report.events import Progress, Silent
+from mmpipe.job.summarising import summarise
+from mmpipe.job.verify_stage import verify_shards
+from mmpipe.report.events import Logged, Progress
 from mmpipe.report.page import render_page
 from mmpipe.storage import output
 from mmpipe.storage.inputs import InputFile, InputListing, find_input
@@ -40,13 +41,13 @@ def run_job(
     With `echo`, results also go to standard output. `inputs` stand in for the config's files.
     Raises ConfigError, LockedError or RunError, which is Unfinished if only some shards failed.
     """
-    with _started(config, client, progress or Silent(), fresh) as run:
+    with _started(config, client, progress or Logged(), fresh) as run:
         list_inputs = _check(run, inputs)
         with run.output.locked():  # nothing has been changed before here
             _begin(run)
             plan = plan_shards(list_inputs(), run)
             verified = verify_shards(plan, run, echo)
-            summary = _summarise(plan, verified, run)
+            summary = summarise(plan, verified, run)
             return _commit(summary, verified.parts, run)
 
 
@@ -86,19 +87,6 @@ def _begin(run: RunState) -> None:
     output.begin(run.output)
     if run.fresh:
         run.output.forget(lambda _: True)
-
-
-def _summarise(plan: ShardPlan, verified: Verified, run: RunState) -> Summary:
-    run.progress.stage("finishing", "")
-    return summarise(
-        verified.tally,
-        run.config,
-        seconds=run.seconds(),
-        files=len(plan.files),
-        shards=verified.shards,
-        failures=run.failures(),
-        warnings=run.warnings(),
-    )
 
 
 def _commit(summary: Summary, parts: Sequence[StoredPart], run: RunState) -> Summary:

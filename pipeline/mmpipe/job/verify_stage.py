@@ -1,6 +1,7 @@
 """The verifying stage: read each shard, verify it, and publish its results as one part."""
 
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, BinaryIO
@@ -19,6 +20,7 @@ from mmpipe.job.state import RunState
 from mmpipe.parsing.values import counted
 from mmpipe.storage.digests import fingerprint
 from mmpipe.storage.folder import Folder
+from mmpipe.storage.groups import GroupFile, remove_groups
 from mmpipe.storage.inputs import changed_files
 from mmpipe.storage.output import part_name, remove_stale
 from mmpipe.storage.parts import PartContents, StoredPart
@@ -41,6 +43,7 @@ class ShardTask(Stage[Shard, PartContents]):
     output: Folder
     format: OutputFormat
     echo: bool = False
+    keeps_groups: bool = False
 
     def restore(self, shard: Shard) -> PartContents | None:
         self.output.check_locked()
@@ -49,6 +52,10 @@ class ShardTask(Stage[Shard, PartContents]):
             return None
         contents = checkpoint.contents
         if contents.tally.ran_out and self.spec.verify.budget_seconds > contents.budget_seconds:
+            return None
+        if self.keeps_groups and not GroupFile(self.output, part).has_digest(
+            contents.groups_digest
+        ):
             return None
         if self.leaves_a_part(contents):
             return contents if self.output.is_intact(part, checkpoint) else None
@@ -90,12 +97,16 @@ class ShardTask(Stage[Shard, PartContents]):
 
         piece, tally, notices = shard.piece, Tally(), set[str]()
         span = Span(piece.start, piece.stop, piece.newlines_before) if piece else None
+        groups = GroupFile(self.output, self.part(shard))
         with (
             shard.file.open() as file,
+            groups.writing(self.spec.group_by) if self.keeps_groups else nullcontext() as keep,
             result_writer(self.format, sink, self.spec) as write,
         ):
             for results in verify_file(file, shard.file.name, self.spec, span, shard.format):
                 write(results.table)
+                if keep:
+                    keep(results.groups)
                 if self.echo:
                     _print(results.table)
                 tally.add(count_batch(results))
@@ -103,7 +114,9 @@ class ShardTask(Stage[Shard, PartContents]):
                 if report_rows(tally.rows):
                     self.output.check_locked()  # a cluster runs a task on after its run has ended
         budget = self.spec.verify.budget_seconds
-        return PartContents(tally=tally, notices=sorted(notices), budget_seconds=budget)
+        return PartContents(
+            tally=tally, notices=sorted(notices), budget_seconds=budget, groups_digest=groups.digest
+        )
 
     def _key(self, shard: Shard) -> str:
         return fingerprint(self._settings, self.part(shard), shard.content, shard.piece)
@@ -137,7 +150,8 @@ class Verified:
 
 def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verified:
     """Verify every shard that has no checkpoint, and remove the parts that are not planned."""
-    task, shards = ShardTask(run.spec, run.output, run.config.output.format, echo), plan.shards
+    config, shards = run.config, plan.shards
+    task = ShardTask(run.spec, run.output, config.output.format, echo, config.keeps_groups)
     verified = Verified(shards=Shards(total=len(shards)))
     parts: dict[str, StoredPart] = {}
     notices: set[str] = set()
@@ -147,7 +161,7 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
         if task.leaves_a_part(contents):
             run.output.store.sync(run.output.path(name))  # here, so that no worker waits for it
             counts = contents.tally.model_dump_json(exclude={"groups"})
-            parts[name] = StoredPart(run.output, name, run.spec, counts)
+            parts[name] = StoredPart(run.output, name, run.spec, counts, shard.file.name)
         verified.tally.add(contents.tally)
         verified.shards.reused += done.reused
         notices.update(f"{shard.file.name} {notice}" for notice in contents.notices)
@@ -163,6 +177,7 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
 
     # A file that cannot be read today may be back tomorrow, so its parts stay.
     remove_stale(run.output, set(map(task.part, shards)), spared=plan.unreadable)
+    remove_groups(run.output, list(map(task.part, shards)) if task.keeps_groups else ())
     detail = f"{counted(len(plan.files), 'file')} in {counted(len(shards), 'shard')}"
     run_stage(task, shards, run, collect, detail)
     failed = {failure.source for failure in run.failures()}

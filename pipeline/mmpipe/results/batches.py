@@ -6,8 +6,10 @@ from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from mmpipe.columnar.arrays import from_python
+from mmpipe.columnar.arrays import decoded, from_python, strings
+from mmpipe.config.output import NO_VALUE
 from mmpipe.config.spec import VerifySpec
 from mmpipe.read.batch import BATCH_ROWS, Batch
 from mmpipe.results.column import Column
@@ -23,6 +25,7 @@ from mmpipe.validate.batches import validate_batch
 from mmpipe.validate.mapping import Mapper
 
 _EXAMPLES_IN_A_BATCH = 1 << 19
+_LONGEST_GROUP_NAME = 200
 
 
 @dataclass(frozen=True)
@@ -61,9 +64,14 @@ def verify_batch(
     return BatchResults(
         pa.Table.from_arrays(arrays, schema.names),
         sum(int(np.count_nonzero(each.ran_out)) for each in findings),
-        {name: fields[name] for name in spec.group_by},
+        {name: _group_names(fields[name]) for name in spec.group_by},
         batch.notices,
     )
+
+
+def _group_names(values: pa.Array) -> pa.Array:
+    names = pc.utf8_slice_codeunits(decoded(values), 0, _LONGEST_GROUP_NAME)
+    return names.fill_null(strings([NO_VALUE])[0])
 
 
 def _merged(

@@ -9,6 +9,7 @@ from mmpipe.game.faults import ErrorCode
 from mmpipe.results.column import Column, columns_of
 
 Verdict = Literal["feasible", "infeasible", "invalid", "unknown"]
+AnswerVerdict = Literal["right", "wrong", "illegal", "missing"]
 Int16 = Annotated[int, "int16"]
 
 

@@ -10,12 +10,15 @@ from pydantic import BaseModel
 
 from mmpipe.audit.summary import Summary, parse_summary
 from mmpipe.audit.tally import Tally
+from mmpipe.config.input import InputConfig
 from mmpipe.config.output import OutputConfig
 from mmpipe.config.redaction import redact_url, redacted_errors
 from mmpipe.config.spec import VerifySpec
 from mmpipe.config.verify import VerifyConfig
 from mmpipe.errors import ConfigError
+from mmpipe.parsing.sections import checked
 from mmpipe.storage.folder import Folder
+from mmpipe.storage.groups import GroupFile
 from mmpipe.storage.output import PART, REPORT, SUCCESS, SUMMARY, output_folder
 
 if TYPE_CHECKING:
@@ -31,6 +34,7 @@ class PartContents(BaseModel):
     tally: Tally = Tally()
     notices: list[str] = []  # what the reader had to assume
     budget_seconds: float = 0.0
+    groups_digest: str | None = None  # of its `GroupFile`, if it has one
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +45,7 @@ class StoredPart:
     name: str
     spec: VerifySpec
     counts: str | None = None  # its tally as JSON, which is a tenth of the size
+    known_source: str | None = None
 
     @property
     def tally(self) -> Tally:
@@ -55,7 +60,22 @@ class StoredPart:
             tally.add(count_table(table))
         return tally
 
+    @property
+    def source(self) -> str:
+        if self.known_source is not None:
+            return self.known_source
+        sources = (table["source"][0].as_py() for table in self.tables(["source"]) if len(table))
+        return next(sources, "")
+
     def tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        if columns is None or "groups" not in columns:
+            yield from self._results(columns)
+            return
+        groups, start = GroupFile(self.folder, self.name).read(), 0
+        for table in self._results([name for name in columns if name != "groups"]):
+            yield table.append_column("groups", groups[start : (start := start + len(table))])
+
+    def _results(self, columns: Sequence[str] | None) -> Iterator[pa.Table]:
         with self.folder.store.open(self.folder.path(self.name)) as file:
             if self.name.endswith(".parquet"):
                 yield from _parquet_tables(file, columns)
@@ -99,12 +119,21 @@ def read_finished(path: str) -> tuple[Summary, list[StoredPart]]:
         summary = parse_summary(stored, folder.store.show(folder.path(SUMMARY)))
         if folder.store.entry(folder.path(SUCCESS)) is None:
             raise ConfigError(f"the run in {path} did not finish: run it again first")
-        spec = VerifySpec(
-            verify=VerifyConfig(explain=summary.diagnosis is not None),
-            keep=tuple(dict.fromkeys(summary.config.get("output", {}).get("keep", ()))),
-        )
+        spec = _spec_of(summary)
         names = [entry.name for entry in folder.store.children(folder.root)]
         return summary, [StoredPart(folder, name, spec) for name in names if PART.fullmatch(name)]
+
+
+def _spec_of(summary: Summary) -> VerifySpec:
+    """Return as much of a finished run's settings as decides its columns."""
+    given, output = summary.config.get("input", {}), summary.config.get("output", {})
+    # The expressions may have been redacted, and only their presence matters.
+    fields = dict.fromkeys(given.get("fields", ()), "@")
+    return VerifySpec(
+        input=checked(InputConfig, {"fields": fields, "bad_turns": given.get("bad_turns")}),
+        verify=checked(VerifyConfig, summary.config.get("verify", {})),
+        keep=tuple(dict.fromkeys(output.get("keep", ()))),
+    )
 
 
 def write_report(path: str, text: str) -> str:

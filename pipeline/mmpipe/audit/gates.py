@@ -1,0 +1,69 @@
+"""Judge a run's counts against `fail_on` and `gates`."""
+
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from mmpipe.audit.tally import OTHER_VALUES, Counts, Tally
+from mmpipe.config.gates import RecordKind
+from mmpipe.config.run import Config
+
+_MOST_GROUPS_NAMED = 100  # for each gate and field
+
+
+class Tripped(BaseModel):
+    """A gate that the dataset, or a part of it, did not pass."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    gate: Literal[RecordKind, "min_rows", "max_shrink"]
+    count: int
+    """Records of the gate's kind; for `min_rows` those missing, for `max_shrink` those gone."""
+    share: float
+    """`count` over `of`."""
+    tolerated: float
+    of: int | None = None
+    """The records judged; or `min_rows`; or the records of the last run that passed."""
+    field: str | None = None
+    """With `gates.per`: `source` or a `group_by` field. Null for the whole dataset."""
+    value: str | None = None
+    """With `gates.per`: the file or the group."""
+
+
+def tripped_gates(
+    tally: Tally, sources: Mapping[str, Counts], config: Config, rows_before: int | None
+) -> Iterator[Tripped]:
+    """Yield the gates that trip. `rows_before` are the records of the last run that passed."""
+    for kind, tolerated in config.fail_on.items():
+        yield from _judge(kind, tally.count_of(kind) or 0, tally.rows, tolerated)
+    if (least := config.gates.min_rows) is not None:
+        yield from _judge("min_rows", least - tally.rows, least, 0.0)
+    if config.gates.max_shrink is not None and rows_before is not None:
+        gone = rows_before - tally.rows
+        yield from _judge("max_shrink", gone, rows_before, config.gates.max_shrink)
+    for field in dict.fromkeys(config.gates.per):
+        groups = sources if field == "source" else tally.groups.get(field, {})
+        for kind, tolerated in config.fail_on.items():
+            found = [
+                tripped.model_copy(update={"field": field, "value": value})
+                for value, counts in sorted(groups.items())
+                for tripped in _judge(kind, counts.count_of(kind) or 0, counts.rows, tolerated)
+            ]
+            yield from sorted(found, key=lambda tripped: -tripped.share)[:_MOST_GROUPS_NAMED]
+
+
+def gate_warnings(tally: Tally, config: Config) -> Iterator[str]:
+    """Warn of each field of `gates.per` whose groups are too many to be judged one by one."""
+    for field in dict.fromkeys(config.gates.per):
+        if field != "source" and OTHER_VALUES in tally.groups.get(field, {}):
+            yield (
+                f"gates.per: {field!r} has too many values to count apart, "
+                f"so the later ones were judged together, as {OTHER_VALUES}"
+            )
+
+
+def _judge(gate: str, count: int, of: int, tolerated: float) -> Iterator[Tripped]:
+    if count > 0 and count / of > tolerated:
+        facts = {"gate": gate, "count": count, "of": of}
+        yield Tripped.model_validate(facts | {"share": count / of, "tolerated": tolerated})

@@ -1,0 +1,78 @@
+"""Put together what the stages of a run found, and judge it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from heapq import nsmallest
+
+from mmpipe.audit.gates import gate_warnings, tripped_gates
+from mmpipe.audit.summary import Summary
+from mmpipe.audit.tally import Counts, Tally
+from mmpipe.config.output import NO_VALUE
+from mmpipe.config.run import Config
+from mmpipe.job.scan_stage import ShardPlan
+from mmpipe.job.state import RunState
+from mmpipe.job.verify_stage import Verified
+from mmpipe.storage.parts import StoredPart
+
+_MOST_SOURCES = 100
+
+
+def summarise(plan: ShardPlan, verified: Verified, run: RunState) -> Summary:
+    """Return the run's summary, without its diagnosis."""
+    run.progress.stage("finishing", "")
+    tally, config, failures = verified.tally, run.config, run.failures()
+    sources = _count_sources(verified.parts)
+    tripped = list(tripped_gates(tally, sources, config, _rows_before(run)))
+    run.warn([*_never_found(tally, config), *gate_warnings(tally, config)])
+    counts = dict(tally)
+    for name in ("errors", "solution_counts", "turn_counts"):
+        counts[name] = dict(sorted(counts[name].items()))
+    return Summary(
+        **counts,
+        run_id=run.output.token,
+        started_at=datetime.now(UTC).replace(microsecond=0) - timedelta(seconds=int(run.seconds())),
+        complete=not failures,
+        passed=not failures and not tripped,
+        tripped=tripped,
+        failures=failures,
+        warnings=run.warnings(),
+        diagnosis=[] if config.verify.explain else None,
+        sources=_faultiest(sources),
+        files=len(plan.files),
+        shards=verified.shards,
+        seconds=run.seconds(),
+        config=config.redacted(),
+    )
+
+
+def _count_sources(parts: Sequence[StoredPart]) -> dict[str, Counts]:
+    sources: dict[str, Counts] = defaultdict(Counts)
+    for part in parts:
+        sources[part.source].add(part.tally)
+    return sources
+
+
+def _faultiest(sources: Mapping[str, Counts]) -> dict[str, Counts]:
+    names = nsmallest(_MOST_SOURCES, sources, key=lambda name: (-sources[name].faulty, name))
+    return {name: sources[name] for name in names}
+
+
+def _rows_before(run: RunState) -> int | None:
+    return None
+
+
+def _never_found(tally: Tally, config: Config) -> Iterator[str]:
+    """Warn of each field that no record had: a misspelt one would pass for a sound dataset."""
+    if tally.rows == tally.verdicts["invalid"]:
+        return
+    fields = config.input.fields
+    for name, query, found in (
+        ("secret", fields.secret, tally.secrets),
+        ("expected", fields.expected, tally.labels),
+    ):
+        if query is not None and not found:
+            yield f"input.fields.{name} is {query!r}, but no record had one, so none was checked"
+    for field, groups in tally.groups.items():
+        if set(groups) == {NO_VALUE}:
+            yield f"output.group_by has {field!r}, but no record had that field"
