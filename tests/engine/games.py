@@ -4,7 +4,9 @@ import random
 from dataclasses import replace
 from functools import cache
 
+from mmpipe.engine import budget
 from mmpipe.engine.reference import all_codes
+from mmpipe.engine.solve import solve
 from mmpipe.game.rules import Rules
 from mmpipe.game.scoring import score
 
@@ -86,3 +88,16 @@ def random_history(rng, rules, turns, faults=0):
 def random_histories(seed, rules, turns=(0, 1, 1, 2, 2, 3, 3, 4, 5, 6, 12)):
     rng = random.Random(seed)
     return [random_history(rng, rules, n, rng.choice([0, 0, 1, 1, 2])) for n in turns]
+
+
+def charge_a_second_a_solve(module, monkeypatch):
+    """Stop the clock, except that each solve by this module takes a second."""
+    now = [0]
+
+    def charged(rules, histories, effort):
+        answers = solve(rules, histories, effort)
+        now[0] += 1
+        return answers
+
+    monkeypatch.setattr(budget, "clock", lambda: now[0])
+    monkeypatch.setattr(module, "solve", charged)

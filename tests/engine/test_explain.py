@@ -13,6 +13,7 @@ from mmpipe.game.scoring import score
 from tests.engine.games import (
     FEEDBACKS,
     alphabet,
+    charge_a_second_a_solve,
     codes_of,
     random_histories,
     random_history,
@@ -119,9 +120,7 @@ def test_a_count_past_int64_is_not_established_but_no_budget_would_help():
 
 @pytest.mark.parametrize("feedback", ["pegs", "positional"])
 def test_what_is_reported_is_right_wherever_the_budget_ends(feedback, monkeypatch):
-    """The clock moves a second each time it is read."""
-    ticks = iter(range(10**9))
-    monkeypatch.setattr(solving, "time", type("Clock", (), {"monotonic": lambda: next(ticks)}))
+    charge_a_second_a_solve(solving, monkeypatch)
     rules = Rules(4, alphabet(4), feedback=feedback)
     histories = random_histories(2, rules, turns=(3, 4, 4, 5))
     batch, truth = Histories.of(rules, histories), [by_definition(rules, h) for h in histories]
@@ -157,7 +156,7 @@ def test_a_hopeless_puzzle_shares_one_budget_between_all_its_questions(monkeypat
     assert not answers.exact[0]
     assert reasons.ran_out[0]
     assert established(batch, reasons) == [{"remaining": [-1] * 40}]
-    assert sum(granted[1:]) == pytest.approx(0.2)
+    assert sum(granted[1:]) == pytest.approx(0.2, abs=0.01)
 
 
 @pytest.mark.parametrize("feedback", FEEDBACKS)

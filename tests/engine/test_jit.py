@@ -47,7 +47,7 @@ numba.njit(cache=True)(lambda: 1)()
 def install(tmp_path):
     """A folder that holds `mmpipe`, and the temporary folder of the processes that run there."""
     package = tmp_path / "install" / "mmpipe"
-    for name in ("engine/jit.py", "engine/jit_cache.py", "game/rules.py"):
+    for name in ("engine/budget.py", "engine/jit.py", "engine/jit_cache.py", "game/rules.py"):
         (package / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ENGINE.parent / name, package / name)
     files = {"__init__.py": "", "engine/kernels.py": KERNELS, "engine/steps.py": STEPS}
@@ -175,3 +175,10 @@ def test_the_hash_covers_every_constant_that_the_engine_imports():
 def test_a_kernel_outside_the_engine_is_refused():
     with pytest.raises(ValueError, match=r"must be in mmpipe\.engine"):
         kernel(lambda: 1)
+
+
+def test_only_a_process_that_compiles_says_so_and_only_once(install):
+    logs = "import logging, sys; logging.basicConfig(stream=sys.stdout, level=logging.INFO)"
+    script = f"{logs}{CALL.format(1)}advance(1.0)"
+    said = [output(start(install, "-c", script)).count("compiling kernels") for _ in range(2)]
+    assert said == [1, 0]

@@ -1,18 +1,21 @@
 """The engine's inputs and outputs: many puzzles of one game, as flat arrays with offsets."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import accumulate
-from typing import Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mmpipe.engine.budget import clock
 from mmpipe.game.rules import Code, Rules, Score
 
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+Floats = NDArray[np.float64]
 History = Sequence[tuple[Code, Score]]
 
 #: Up to this many codes, examples are the first ones in alphabet order.
@@ -29,6 +32,11 @@ def starts_of(lengths: Ints) -> Ints:
 def starts_of_kept(kept: Flags, starts: Ints) -> Ints:
     """Return the offsets of the same runs after the items that are not `kept` are removed."""
     return starts_of(kept.astype(np.int64))[starts]
+
+
+def size_or_unknown(rules: Rules) -> int:
+    """Return the number of legal secrets, or -1 if it is too large for an int64."""
+    return rules.size if rules.size < 2**63 - 1 else -1
 
 
 def code_array(codes: Sequence[Code], length: int) -> Bytes:
@@ -65,6 +73,12 @@ class Histories:
             code_array([bytes(score) for _, score in turns], rules.score_width),
         )
 
+    def slice(self, start: int, stop: int) -> Self:
+        """Return the puzzles `start:stop`, which share this batch's turns."""
+        starts = self.starts[start : stop + 1]
+        first, last = starts[0], starts[-1]
+        return type(self)(starts - first, self.guesses[first:last], self.scores[first:last])
+
     def history(self, puzzle: int) -> History:
         turns = range(self.starts[puzzle], self.starts[puzzle + 1])
         return [(self.guesses[t].tobytes(), tuple(self.scores[t].tolist())) for t in turns]
@@ -77,6 +91,13 @@ class Effort:
     examples: int = 3
     count: Literal["exact", "unique"] = "exact"
     budget_seconds: float = 10.0
+    #: Once `budget.clock` passes this, no further puzzle that may be slow is begun. The result
+    #: then covers only the puzzles before that one, which may be none.
+    pause_at: float = math.inf
+
+    @property
+    def paused(self) -> bool:
+        return self.pause_at < math.inf and clock() > self.pause_at
 
 
 @dataclass(frozen=True)
@@ -113,3 +134,30 @@ class Reasons:
     redundant: Flags  # (turn,): without it alone, the count is the same
     redundant_known: Flags  # (puzzle,); feasible puzzles only
     ran_out: Flags  # (puzzle,)
+
+
+@dataclass(frozen=True)
+class Play:
+    """The grades of a batch's guesses. Arrays of turns line up with `Histories.guesses`."""
+
+    before: Ints  # (turn,): codes that fit the earlier turns; -1 if not established
+    after: Ints  # (turn,): codes that fit this turn too; -1 if not established
+    consistent: Flags  # (turn,): the guess is a legal secret that fits the earlier turns
+    repeated: Flags  # (turn,): an earlier turn has the same guess
+    expected_bits: Floats  # (turn,): the entropy of its score over the codes `before`, or NaN
+    ran_out: Flags  # (puzzle,)
+
+
+Output = TypeVar("Output", Answers, Reasons, Play)
+
+
+def concatenate(parts: Sequence[Output]) -> Output:
+    """Join the outputs of consecutive batches, of which there is at least one."""
+
+    def joined(name: str) -> NDArray[Any]:
+        arrays = [getattr(part, name) for part in parts]
+        if name == "example_starts":
+            return starts_of(np.concatenate([np.diff(starts) for starts in arrays]))
+        return np.concatenate(arrays)
+
+    return type(parts[0])(*(joined(field.name) for field in fields(parts[0])))

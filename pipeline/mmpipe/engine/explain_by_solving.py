@@ -1,14 +1,22 @@
 """Compute the explain columns without a table, by solving subsets of each history's turns."""
 
 import math
-import time
-from dataclasses import fields, replace
-from typing import Literal, TypeVar
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
-from numba.core import event
 
-from mmpipe.engine.batch import Answers, Effort, Flags, Histories, Ints, Reasons, starts_of
+from mmpipe.engine.batch import (
+    Answers,
+    Effort,
+    Flags,
+    Histories,
+    Ints,
+    Reasons,
+    concatenate,
+    starts_of,
+)
+from mmpipe.engine.budget import Budget
 from mmpipe.engine.feedback import revealed
 from mmpipe.engine.filters.arrays import longest
 from mmpipe.engine.solve import solve
@@ -19,42 +27,29 @@ QUESTION_SHARE = 1 / 3
 #: The share of each budget that goes on trying a whole batch at once.
 BATCH_SHARE = 1 / 20
 
-Arrays = TypeVar("Arrays", Answers, Reasons)
-
 
 def explain_by_solving(
     rules: Rules, histories: Histories, effort: Effort
 ) -> tuple[Answers, Reasons]:
     """Explain each puzzle within its own budget, unless the whole batch can be done quickly."""
     solve(rules, Histories.of(rules, []), effort)  # so that no budget pays for imports
-    puzzles = len(histories)
-    if puzzles == 1:
-        return SubsetSolver(rules, histories, effort.budget_seconds).run(effort)
+    puzzles, unpaused = len(histories), replace(effort, pause_at=math.inf)
     # Positional puzzles take microseconds, far less than the overhead of solving them one by one.
-    if revealed(rules).marks or not puzzles:
+    if revealed(rules).marks and puzzles > 1:
         seconds = BATCH_SHARE * effort.budget_seconds
         each = seconds / (3 * longest(histories) + 2)
-        answers, reasons = SubsetSolver(rules, histories, puzzles * seconds, each).run(effort)
+        answers, reasons = SubsetSolver(rules, histories, puzzles * seconds, each).run(unpaused)
         if not reasons.ran_out.any():
             return answers, reasons
-    alone = [
-        SubsetSolver(rules, _one(histories, puzzle), effort.budget_seconds).run(effort)
-        for puzzle in range(puzzles)
-    ]
-    starts = starts_of(np.array([len(answers.examples) for answers, _ in alone]))
-    answers = replace(_joined([answers for answers, _ in alone]), example_starts=starts)
-    return answers, _joined([reasons for _, reasons in alone])
-
-
-def _one(histories: Histories, puzzle: int) -> Histories:
-    first, last = histories.starts[puzzle : puzzle + 2]
-    turns = histories.guesses[first:last], histories.scores[first:last]
-    return Histories(np.array([0, last - first]), *turns)
-
-
-def _joined(parts: list[Arrays]) -> Arrays:
-    names = [field.name for field in fields(parts[0])]
-    return type(parts[0])(*(np.concatenate([getattr(p, name) for p in parts]) for name in names))
+    alone = []
+    for puzzle in range(puzzles):
+        if effort.paused:
+            break
+        solver = SubsetSolver(rules, histories.slice(puzzle, puzzle + 1), effort.budget_seconds)
+        alone.append(solver.run(unpaused))
+    if not alone:
+        return SubsetSolver(rules, histories.slice(0, 0), effort.budget_seconds).run(unpaused)
+    return concatenate([part for part, _ in alone]), concatenate([part for _, part in alone])
 
 
 class SubsetSolver:
@@ -66,7 +61,8 @@ class SubsetSolver:
     def __init__(
         self, rules: Rules, histories: Histories, seconds: float, each: float = math.inf
     ) -> None:
-        self._rules, self._histories, self._left, self._each = rules, histories, seconds, each
+        self._rules, self._histories, self._each = rules, histories, each
+        self._budget = Budget(seconds)
         self._turns = np.diff(histories.starts)  # (puzzle,)
         self._owner = np.arange(len(histories)).repeat(self._turns)  # (turn,)
         self._place = np.arange(len(self._owner)) - histories.starts[self._owner]  # (turn,)
@@ -74,7 +70,7 @@ class SubsetSolver:
         self._ran_out = np.zeros(len(histories), np.bool_)
 
     def run(self, effort: Effort) -> tuple[Answers, Reasons]:
-        answers = self._solve(self._histories, effort, self._left)
+        answers = self._solve(self._histories, effort, self._budget.left)
         self._ran_out |= answers.ran_out
         feasible, infeasible = answers.counts > 0, answers.exact & (answers.counts == 0)
         conflict, conflict_known = self._conflict(infeasible)
@@ -155,25 +151,19 @@ class SubsetSolver:
     ) -> tuple[Ints, Flags]:
         """Solve these puzzles with only these turns. The rest get a lower bound of 0."""
         counts, exact = np.zeros(len(asked), np.int64), np.zeros_like(asked)
-        if self._left <= 0:
+        if not asked.any():
+            return counts, exact
+        if (seconds := self._budget.left) <= 0:
             self._ran_out |= asked
-        elif asked.any():
+        else:
             turns = turns & asked[self._owner]
             starts = starts_of(np.bincount(self._owner[turns], minlength=len(asked))[asked])
             part = Histories(starts, self._histories.guesses[turns], self._histories.scores[turns])
-            answers = self._solve(
-                part, Effort(examples=0, count=count), QUESTION_SHARE * self._left
-            )
+            answers = self._solve(part, Effort(examples=0, count=count), QUESTION_SHARE * seconds)
             counts[asked], exact[asked] = answers.counts, answers.exact
             self._ran_out[asked] |= answers.ran_out
         return counts, exact
 
     def _solve(self, histories: Histories, effort: Effort, seconds: float) -> Answers:
-        """Solve, and charge the time taken, less any that went on compiling or loading a kernel."""
-        compiling: list[float] = []
-        began = time.monotonic()
-        with event.install_timer("numba:compiler_lock", compiling.append):
-            effort = replace(effort, budget_seconds=min(seconds, self._each))
-            answers = solve(self._rules, histories, effort)
-        self._left -= time.monotonic() - began - sum(compiling)
-        return answers
+        effort = replace(effort, budget_seconds=min(seconds, self._each))
+        return solve(self._rules, histories, effort)

@@ -1,13 +1,18 @@
 """Decorators that compile functions with numba: on first use, without the GIL, cached on disk."""
 
+import logging
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
-from mmpipe.engine.jit_cache import enable_cache
+from mmpipe.engine.budget import COMPILE_TIME
+from mmpipe.engine.jit_cache import enable_cache, in_engine
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_LOG = logging.getLogger(__name__)
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -35,3 +40,31 @@ def bare_kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a helper that allocates nothing, into the body of each caller."""
     return cast(Function, numba.njit(**INLINED)(function))
+
+
+class _CompileTimer(event.Listener):  # type: ignore[misc]
+    """Keeps the time under numba's compiler lock, cache loads included, off every budget."""
+
+    def on_start(self, _: Any) -> None:
+        COMPILE_TIME.start()
+
+    def on_end(self, _: Any) -> None:
+        COMPILE_TIME.stop()
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Logs the first kernel that a process has to compile, to account for the wait."""
+
+    logged = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.logged and in_engine(started.data["dispatcher"].py_func):
+            self.logged = True
+            _LOG.info("compiling kernels, which later runs load from the cache")
+
+    def on_end(self, _: Any) -> None:
+        """Do nothing."""
+
+
+event.register("numba:compiler_lock", _CompileTimer())
+event.register("numba:compile", _CompileNotice())

@@ -57,7 +57,7 @@ def enable_cache(dispatcher: Any) -> Any:
     if numba.config.DISABLE_JIT:
         return dispatcher
     name = f"{dispatcher.py_func.__module__}.{dispatcher.py_func.__qualname__}"
-    if not _in_engine(dispatcher.py_func):
+    if not in_engine(dispatcher.py_func):
         raise ValueError(f"{name} must be in mmpipe.engine: the cache watches no other sources")
     with suppress(OSError), _locator_installed():
         dispatcher.enable_caching()
@@ -79,7 +79,7 @@ class Locator:
 
     @classmethod
     def from_function(cls, function: Any, file: str) -> Self | None:
-        return cls(file) if _in_engine(function) else None
+        return cls(file) if in_engine(function) else None
 
     def get_cache_path(self) -> str:
         return str(cache_folder())
@@ -177,8 +177,8 @@ def _load_without_compiler(kernel_cache: Any, signature: object, context: object
     return kernel_cache._load_overload(signature, context)
 
 
-def _in_engine(function: Any) -> bool:
-    return bool(function.__module__.startswith(f"{__package__}."))
+def in_engine(function: Any) -> bool:
+    return str(function.__module__).startswith(f"{__package__}.")
 
 
 def _checksum(path: Path, payload: bytes) -> bytes:

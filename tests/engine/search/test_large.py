@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from mmpipe.engine import budget
 from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.reference import fits
 from mmpipe.engine.search import answers as answering
@@ -51,7 +52,7 @@ def solve(rules, history, effort=NO_HURRY):
 def ticking(monkeypatch):
     """A clock that moves a second whenever it is read, so a budget is a number of slices."""
     ticks = count_up()
-    monkeypatch.setattr(portfolio, "monotonic", lambda: next(ticks))
+    monkeypatch.setattr(budget, "clock", lambda: next(ticks))
 
 
 @pytest.mark.parametrize("case", [c for c in CASES if c["id"] != SLOW], ids=lambda case: case["id"])
@@ -171,29 +172,14 @@ def test_counting_that_began_in_the_first_round_goes_on_in_the_second(monkeypatc
     ("length", "symbols", "turns", "feedback"),
     [(60, 20, 40, "pegs"), (60, 20, 4, "pegs"), (64, 255, 100, "pegs"), (64, 255, 200, "common")],
 )
-def test_work_comes_in_slices_so_that_a_budget_holds(length, symbols, turns, feedback, monkeypatch):
+def test_work_comes_in_slices_so_that_a_budget_holds(length, symbols, turns, feedback):
     rules = make_rules(length, symbols, feedback=feedback)
     _, history = planted(random.Random(1), rules, turns)
     solve(rules, history, Effort(budget_seconds=0.3))  # whatever this needs is now compiled
-    monkeypatch.setattr(portfolio, "monotonic", time.process_time)
     began = time.process_time()
     _, exact, ran_out, _ = solve(rules, history, Effort(budget_seconds=0.2))
     assert (exact, ran_out) == (False, True)
     assert time.process_time() - began < 1.0
-
-
-def test_compiling_is_not_charged_to_the_budget(monkeypatch):
-    now = [0.0]
-
-    def an_hour(*_):
-        now[0] += 3600
-
-    monkeypatch.setattr(portfolio, "monotonic", lambda: now[0])
-    monkeypatch.setattr(portfolio, "compile_search", an_hour)
-    monkeypatch.setattr(portfolio, "compile_counting", an_hour)
-    rules = make_rules(12, 12)
-    assert solve(rules, planted(random.Random(1), rules, 2)[1], Effort())[1:3] == (True, False)
-    assert now[0] >= 7200
 
 
 @pytest.mark.parametrize(

@@ -106,6 +106,45 @@ def has(_: Any, bitsets: Any, bit: Any) -> Any:
 
 
 @instruction
+def clear_if(_: Any, bitsets: Any, bit: Any, flag: Any) -> Any:
+    """Clear one bit if `flag`, without a branch, treating the whole array as one long bitset."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        array, place, clear = arguments
+        cell = _address(context, builder, bitsets, (array, builder.lshr(place, WORD(6))), WORD)
+        mask = builder.shl(builder.zext(clear, WORD), builder.and_(place, WORD(63)))
+        builder.store(builder.and_(builder.load(cell), builder.not_(mask)), cell)
+
+    return types.void(bitsets, types.int64, types.boolean), emit
+
+
+@instruction
+def word(_: Any, bitsets: Any, place: Any, index: Any) -> Any:
+    """Load one of the 64-bit words of `bitsets[place]`."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        array, place, index = arguments
+        at = builder.add(builder.mul(place, WORD(bitsets.dtype.size // 8)), index)
+        return builder.load(_address(context, builder, bitsets, (array, at), WORD))
+
+    return types.uint64(bitsets, types.int64, types.int64), emit
+
+
+@instruction
+def shift_in(_: Any, numbers: Any, bits: Any) -> Any:
+    """Take a wide bitset as 64 numbers of 16 bits, double each, and add its bit of a word."""
+    vector = ir.VectorType(ir.IntType(16), 64)
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        before = builder.bitcast(arguments[0], vector)
+        flags = builder.bitcast(arguments[1], ir.VectorType(ir.IntType(1), 64))
+        after = builder.sub(builder.add(before, before), builder.sext(flags, vector))
+        return builder.bitcast(after, numbers.vector)
+
+    return numbers(numbers, types.uint64), emit
+
+
+@instruction
 def uniform(_: Any, flag: Any, like: Any) -> Any:
     """Return all ones if `flag`, else all zeros, as wide as the bitsets in the array `like`."""
     result = BitsetType(like.dtype.size // 8)

@@ -1,11 +1,14 @@
-"""Count the codes that fit each puzzle's first turn, which is most of the work of `remaining`.
+"""Share the work on first turns, which is most of the work of `remaining` and `expected_bits`.
 
 Scores are unchanged by renaming symbols and reordering positions. So two turns leave equally many
 codes if they have the same score and their guesses have the same shape, as ABBC and FDFA do. A game
 has few such kinds of turn, and only one of each kind is counted.
 """
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from mmpipe.engine.batch import Bytes, Flags, Histories, Ints
 from mmpipe.engine.filters.arrays import first_turns
@@ -20,16 +23,34 @@ LONGEST = 31  # a kind is a bit for each position and five numbers up to this, i
 
 def count_first_turns(rules: Rules, table: CodeTable, histories: Histories) -> Ints | None:
     """Return a count for each puzzle that has a turn, or None if symmetry would save no time."""
-    symmetric = rules.words is None and rules.length <= LONGEST
-    if not symmetric or (len(histories) - 1) * len(table.min_keys) < MIN_VISITS:
+    if not _is_symmetric(rules) or (len(histories) - 1) * len(table.min_keys) < MIN_VISITS:
         return None
     turns = first_turns(histories)
     guesses, scores = histories.guesses.take(turns, axis=0), histories.scores.take(turns, axis=0)
-    kinds, kind_of_turn = np.unique(_kinds(rules, guesses, scores), return_inverse=True)
-    samples = np.empty(len(kinds), np.int64)
-    samples[kind_of_turn] = np.arange(len(guesses))
-    alone = Histories(np.arange(len(kinds) + 1), guesses[samples], scores[samples])
+    samples, kind_of_turn = _group(_kinds(rules, guesses, scores))
+    alone = Histories(np.arange(len(samples) + 1), guesses[samples], scores[samples])
     return sweep(table, alone, examples=0).counts[kind_of_turn]
+
+
+def group_guesses(rules: Rules, guesses: Bytes) -> tuple[Ints, Ints]:
+    """Group first guesses that split the codes alike. Return what `_group` does."""
+    if _is_symmetric(rules):
+        return _group(_kinds(rules, guesses, scores=guesses[:, :0]))
+    if rules.length < 8:  # then a guess fits an int64, which sorts much faster than a string
+        return _group(guesses @ (256 ** np.arange(rules.length)))
+    return _group(guesses.view(f"S{rules.length}").ravel())
+
+
+def _is_symmetric(rules: Rules) -> bool:
+    return rules.words is None and rules.length <= LONGEST
+
+
+def _group(keys: NDArray[Any]) -> tuple[Ints, Ints]:
+    """Return the index of one item for each distinct key, and each item's place among those."""
+    distinct, group_of_item = np.unique(keys, return_inverse=True)
+    samples = np.empty(len(distinct), np.int64)
+    samples[group_of_item] = np.arange(len(keys))
+    return samples, group_of_item
 
 
 def _kinds(rules: Rules, guesses: Bytes, scores: Bytes) -> Ints:

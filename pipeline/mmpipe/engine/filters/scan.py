@@ -1,11 +1,10 @@
 """Solve over a word list that is too large for a table, by scoring the words turn by turn."""
 
-import time
-
 import numpy as np
 
 from mmpipe.engine.batch import Answers, Bytes, Effort, Histories, starts_of
-from mmpipe.engine.rescore import score_all
+from mmpipe.engine.budget import Budget
+from mmpipe.engine.rescore import score_against
 from mmpipe.game.rules import Rules
 
 #: The clock is read after this many symbols have been scored, at most.
@@ -19,19 +18,20 @@ def scan(rules: Rules, histories: Histories, effort: Effort) -> Answers:
     counts, ran_out = np.zeros(len(histories), np.int64), np.zeros(len(histories), np.bool_)
     examples = [words[:0]]
     for puzzle in range(len(histories)):
+        if effort.paused:
+            counts, ran_out = counts[:puzzle], ran_out[:puzzle]
+            break
         turns = slice(*histories.starts[puzzle : puzzle + 2])
         guesses, scores = histories.guesses[turns], histories.scores[turns]
         step = min(MOST_WORDS_AT_ONCE, SYMBOLS_AT_ONCE // (guesses.size + 1) + 1)
-        deadline = np.inf
+        budget = Budget(effort.budget_seconds)
         for start in range(0, len(words), step):
-            if time.monotonic() > deadline:
+            if start and budget.left < 0:
                 ran_out[puzzle] = True
                 break
             left = _fitting(rules, words[start : start + step].copy(), guesses, scores)
             examples.append(left[: max(0, effort.examples - counts[puzzle])].copy())
             counts[puzzle] += len(left)
-            # The first step may have compiled the scorer, so the budget starts after it.
-            deadline = min(deadline, time.monotonic() + effort.budget_seconds)
     starts = starts_of(np.minimum(counts, effort.examples))
     return Answers(counts, ~ran_out, ran_out, starts, np.concatenate(examples))
 
@@ -39,6 +39,5 @@ def scan(rules: Rules, histories: Histories, effort: Effort) -> Answers:
 def _fitting(rules: Rules, words: Bytes, guesses: Bytes, scores: Bytes) -> Bytes:
     for guess, score in zip(guesses, scores, strict=True):
         if len(words):
-            one_each = np.arange(len(words) + 1), np.tile(guess, (len(words), 1))
-            words = words[(score_all(rules, words, *one_each) == score).all(axis=1)]
+            words = words[(score_against(rules, words, guess) == score).all(axis=1)]
     return words

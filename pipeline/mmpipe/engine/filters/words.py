@@ -23,7 +23,9 @@ from mmpipe.engine.filters.bitsets import (
     empty,
     load,
     pack,
+    shift_in,
     uniform,
+    word,
 )
 from mmpipe.engine.filters.code_table import GROUP_SIZE, TableSize, codes, fitting
 from mmpipe.engine.filters.counters import add, count_up_to, reached
@@ -133,6 +135,21 @@ def _count_equals(
         other = load(table.bitsets, first + prepared.facts[turn, fact, uint64(p + 1)])
         counters = add(counters, one, other)
     return reached(counters)
+
+
+@inlined
+def number_marks(table: WordTable, prepared: WordTurns, block: int, index: int) -> Bitset:
+    """Number the marks that a guess gets from each of 64 words, those from lane `64 * index` on.
+
+    The guess must be prepared as turn 0, with every mark absent. A number has a bit for each of
+    the guess's facts, and two words give the same marks exactly when they agree on them all.
+    """
+    numbers = uniform(False, table.bitsets)
+    for p in range(uint64(table.length)):
+        for fact in (AT, HOLDS):
+            place = block * table.stride + prepared.facts[0, fact, p]
+            numbers = shift_in(numbers, word(table.bitsets, place, index))
+    return numbers
 
 
 def _stride(rules: Rules) -> int:

@@ -23,6 +23,8 @@ def search(rules: Rules, histories: Histories, effort: Effort) -> Answers:
             if len(counts):
                 found.add_counted(counts.tolist(), examples)
                 continue
+        if effort.paused:
+            break
         first, last = histories.starts[puzzle : puzzle + 2].tolist()
         restated = restate(rules, histories.guesses[first:last], histories.scores[first:last])
         found.add(Portfolio(restated, effort, ordered=rules.size <= ORDERED_UP_TO).solve())

@@ -5,15 +5,14 @@ gives the answer. Slices are scheduled by work done, which kernels count in roug
 clock can only stop the search, so an answer that comes within the budget never depends on it.
 """
 
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from dataclasses import dataclass
 from operator import attrgetter
-from time import monotonic
 from typing import NamedTuple
 
 from mmpipe.engine.batch import Bytes, Effort
+from mmpipe.engine.budget import Budget
 from mmpipe.engine.search.arithmetic import TOO_MANY
-from mmpipe.engine.search.compiling import compile_counting, compile_search
 from mmpipe.engine.search.counting import count_codes, least_work
 from mmpipe.engine.search.puzzle import Puzzle
 from mmpipe.engine.search.searches import Order, Search
@@ -46,10 +45,10 @@ class Scheduled:
 
 
 class Portfolio:
-    """The methods for one puzzle, and their shared deadline."""
+    """The methods for one puzzle, and their shared budget."""
 
     def __init__(self, puzzle: Puzzle, effort: Effort, *, ordered: bool) -> None:
-        self._deadline = monotonic() + effort.budget_seconds
+        self._budget = Budget(effort.budget_seconds)
         self._puzzle, self._effort = puzzle, effort
         self._ordered = ordered and effort.examples > 0
         self._searches: dict[Order, Search] = {}
@@ -90,7 +89,7 @@ class Portfolio:
                 if finish.value:
                     return True
                 methods.remove(current)
-            if monotonic() > self._deadline:
+            if self._budget.left < 0:
                 return False
             current = min(methods, key=attrgetter("work"))
 
@@ -111,7 +110,6 @@ class Portfolio:
         if order not in self._searches:
             if self._is_superseded(None):
                 return False
-            self._compile_untimed(compile_search, order)
             search = Search(self._puzzle, order, examples=examples, ordered=self._ordered)
             self._searches[order] = search
         search = self._searches[order]
@@ -131,7 +129,6 @@ class Portfolio:
 
     def _count(self) -> Method:
         yield least_work(self._puzzle)  # a search may well finish before counting would
-        self._compile_untimed(compile_counting)
         self._counted = yield from count_codes(self._puzzle)
         return self._counted is not None
 
@@ -140,8 +137,3 @@ class Portfolio:
         for work in counter:  # noqa: UP028 - `yield from` would close it when this round ends
             yield work
         return self._counted == 0 or (self._counted is not None and not self._effort.examples)
-
-    def _compile_untimed(self, compile_kernels: Callable[..., None], *which: Order) -> None:
-        began = monotonic()
-        compile_kernels(*which)
-        self._deadline += monotonic() - began
