@@ -3,7 +3,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from mmpipe.audit import diagnosis as diagnosing
+from mmpipe.audit import sampling
+from mmpipe.audit.diagnosis import diagnose_run
 from mmpipe.engine.diagnosis.pairs import standard
 from mmpipe.report.samples import sample_rows
 from mmpipe.report.terminal import show_summary
@@ -30,6 +31,10 @@ class SpiedPart:
     @property
     def tally(self):
         return self.part.tally
+
+    @property
+    def source(self):
+        return self.part.source
 
     def tables(self, columns):
         self.read = True
@@ -68,15 +73,15 @@ def test_what_could_not_be_tried_is_said(tmp_path):
     assert "could not try zeros-stripped" in page_of(tmp_path)
 
 
-@pytest.mark.parametrize(("sound", "named"), [(10, ["swapped"]), (1000, [])])
-def test_a_large_run_is_sampled_by_its_tallies(tmp_path, monkeypatch, sound, named):
+@pytest.mark.parametrize(("sound", "where"), [(10, []), (1000, ["b.jsonl"])])
+def test_a_large_run_is_sampled_by_its_tallies(tmp_path, monkeypatch, sound, where):
     files = {"a.jsonl": games(None, sound), "b.jsonl": games("swapped", 1000)}
     run(tmp_path, files, EXPLAIN, "cluster.shard_rows=50")
     summary, parts = read_finished(str(tmp_path / "out"))
     parts = [SpiedPart(part) for part in parts]
-    monkeypatch.setattr(diagnosing, "MAX_ROWS", 500)
-    diagnosis = diagnosing.diagnose_run(summary, parts, None).diagnosis
-    assert [finding.scorer for finding in diagnosis] == named
+    monkeypatch.setattr(sampling, "MAX_ROWS", 500)
+    diagnosis = diagnose_run(summary, parts, None).diagnosis
+    assert [(finding.scorer, finding.values) for finding in diagnosis] == [("swapped", where)]
     assert 8 <= sum(part.read for part in parts) <= 12 < len(parts)
 
 

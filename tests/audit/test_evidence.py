@@ -14,7 +14,7 @@ from mmpipe.engine.diagnosis.pairs import standard
 from mmpipe.game.rulebook import PRESETS, with_words
 from mmpipe.game.turns import plain_turn
 from mmpipe.generate.tables import generate_table
-from tests.engine.diagnosis.test_scorers import BY_NAME, CATALOGUE, game, scored
+from tests.engine.diagnosis.test_scorers import BY_NAME, CATALOGUE, game, scored, scorer_named
 
 with_and_without_secrets = pytest.mark.parametrize("secrets", [True, False])
 
@@ -45,7 +45,7 @@ def evidence_of(records, secrets=True):
 @with_and_without_secrets
 @pytest.mark.parametrize(("feedback", "name"), [entry[:2] for entry in CATALOGUE])
 def test_every_scorer_is_named(feedback, name, secrets):
-    evidence = evidence_of(logged_games(game(feedback), BY_NAME[name].mark), secrets)
+    evidence = evidence_of(logged_games(game(feedback), scorer_named(name, feedback).mark), secrets)
     findings, untried = diagnose(evidence.samples())
     assert (findings[0].scorer, untried) == (name, [])
     assert 50 < findings[0].explains == findings[0].of <= evidence.seen(faulty=True)

@@ -1,8 +1,11 @@
-"""What the diagnosis adds to a summary: the wrong scorers that fit, and a wrong turn."""
+"""What a summary says of the causes of faults, and how many records a scorer may explain."""
 
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
+
+from mmpipe.audit.tally import Counts, Tally
+from mmpipe.game.faults import ErrorCode
 
 _CERTAIN_PERCENT = 95
 
@@ -42,3 +45,29 @@ class Counterexample(BaseModel):
     """The score in the dataset, in the fields of a turn: `marks`, or the counts."""
     correct: dict[str, int | str]
     """The score that the rules give."""
+
+
+class FirstFault(BaseModel):
+    """Where a faulty record is, and what is wrong with it."""
+
+    source: str
+    row: int
+    id: str | None
+    reason: str
+
+
+def count_misscored(counts: Counts) -> int:
+    """Count the records that a wrong scorer may have made. With labels, an upper bound.
+
+    The counts of a file or group do not tell its errors apart, so its invalid records all count.
+    """
+    invalid = counts.verdicts["invalid"]
+    contradictory = counts.verdicts["infeasible"] + counts.wrong_secret
+    out_of_range = (
+        counts.errors.get(ErrorCode.SCORE_RANGE, 0) if isinstance(counts, Tally) else invalid
+    )
+    return min(counts.faulty - invalid, contradictory) + out_of_range
+
+
+def count_well_scored(counts: Counts) -> int:
+    return min(counts.verdicts["feasible"], counts.rows - count_misscored(counts))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, assert_never, get_args
 
 import numpy as np
@@ -29,10 +30,15 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
 class Evidence:
     """A sample of the result tables that are added, in order, however they were cut."""
 
-    def __init__(self, rules: Rules | None = None) -> None:
-        """Take the run's `rules`, which have the word list that a result's own rules lack."""
+    def __init__(self, rules: Rules | None = None, size: int = MAX_RECORDS) -> None:
+        """Take the run's `rules`, which have the word list that a result's own rules lack.
+
+        At most `size` faulty and `size` sound records are kept for each kind of feedback.
+        """
         self._rules = rules
-        self._reservoirs: dict[tuple[Feedback, bool], _Reservoir] = defaultdict(_Reservoir)
+        self._reservoirs: dict[tuple[Feedback, bool], _Reservoir] = defaultdict(
+            lambda: _Reservoir(size)
+        )
 
     def add(self, table: pa.Table) -> None:
         for batch in table.select(COLUMNS).to_batches():
@@ -45,9 +51,7 @@ class Evidence:
                         self._reservoirs[feedback, is_faulty].add(batch, rows, turns[rows])
 
     def seen(self, faulty: bool) -> int:
-        return sum(
-            reservoir.seen for key, reservoir in self._reservoirs.items() if key[1] == faulty
-        )
+        return sum(each.seen for key, each in self._reservoirs.items() if key[1] == faulty)
 
     def samples(self, sound_per_faulty: float | None = None) -> list[Sample]:
         """Return a sample for each kind of feedback that has faults.
@@ -79,6 +83,23 @@ class Evidence:
         return cases
 
 
+def without_padded(sample: Sample) -> Sample:
+    """Drop the records whose every code begins with 0, if most of the faulty ones are such.
+
+    They are shorter games that `pad_zeros` lengthened, and would pass for `zeros-stripped`.
+    """
+    faulty = [case for case in sample.faulty if not _is_padded(case)]
+    if 2 * len(faulty) > len(sample.faulty):
+        return sample
+    share = len(faulty) / len(sample.faulty)
+    return replace(sample, faulty=faulty, all_faulty=share * sample.all_faulty)
+
+
+def _is_padded(case: Case) -> bool:
+    first_symbols = {*case.guesses[:, 0].tolist(), *(case.secret or b"")[:1]}
+    return first_symbols == {case.rules.numbers.get("0")}
+
+
 def result_rules(text: str, run_rules: Rules | None = None) -> Rules:
     """Parse a result's `rules`, adding the run's word list if it is for the same game."""
     try:
@@ -101,8 +122,9 @@ def logged_score(rules: Rules, turn: dict[str, Any]) -> Score:
 class _Reservoir:
     """A bottom-k sample: the records with the lowest priorities, each a hash of its ordinal."""
 
-    def __init__(self) -> None:
+    def __init__(self, size: int) -> None:
         self.seen = 0
+        self._size = size
         self._threshold = np.uint64(2**64 - 1)
         self._priorities = np.empty(0, np.uint64)
         self._turns = np.empty(0, np.int64)
@@ -115,12 +137,10 @@ class _Reservoir:
             return
         new = batch.select(["history", "secret", "rules"]).take(to_arrow(rows[low]))
         new = new.set_column(2, "rules", decoded(new["rules"]))
-        priorities, turns = (
-            np.append(self._priorities, priorities[low]),
-            np.append(self._turns, turns[low]),
-        )
+        priorities = np.append(self._priorities, priorities[low])
+        turns = np.append(self._turns, turns[low])
         order = np.argsort(priorities)
-        room = min(int((turns[order].cumsum() <= _MAX_TURNS).sum()), MAX_RECORDS)
+        room = min(int((turns[order].cumsum() <= _MAX_TURNS).sum()), self._size)
         if room < len(order):
             self._threshold, order = priorities[order[room]], order[:room]
         self._kept = [

@@ -106,7 +106,10 @@ def test_mixed_rules_make_one_finding_for_each_scorer():
     both = [sample(pegs), sample(faulty_games(tiles, "anywhere", 5))]
     assert diagnose(both).findings[0][:3] == ("anywhere", 25, 25)
     two_bugs = sample(pegs), sample(faulty_games(tiles, "exact-starved", 30))
-    assert names(*two_bugs) == ["exact-starved", "anywhere"]
+    assert [name for name in names(*two_bugs) if name != "first-copy-used"] == [
+        "exact-starved",
+        "anywhere",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,10 @@ import pytest
 from mmpipe.engine.diagnosis.pairs import Pairs, as_scores, standard
 from mmpipe.engine.diagnosis.scorers import SCORERS
 from mmpipe.game.rules import Rules
-from mmpipe.game.scoring import format_marks, pegs, score
+from mmpipe.game.scoring import format_marks, score
+from tests.engine.diagnosis import bugs
 
-BY_NAME = {scorer.name: scorer for scorer in SCORERS}
+BY_NAME = {scorer.name: scorer for scorer in reversed(SCORERS)}
 
 # Feedback, scorer, secret, guess, what it gives, and the percentage of all pairs that it gets wrong
 CATALOGUE = [
@@ -21,6 +22,7 @@ CATALOGUE = [
     ("pegs", "anywhere", "1112", "1111", (3, 1), 30.65),
     ("pegs", "anywhere-reversed", "1111", "1112", (3, 1), 30.65),
     ("pegs", "exact-reused", "1112", "1111", (3, 1), 17.04),
+    ("pegs", "guess-reused", "1111", "1112", (3, 1), 17.04),
     ("pegs", "never-consumed", "1112", "1221", (1, 3), 14.48),
     ("pegs", "one-pass", "1112", "1122", (3, 1), 9.12),
     ("pegs", "distinct-shared", "1112", "1121", (2, 0), 8.32),
@@ -33,7 +35,15 @@ CATALOGUE = [
     ("positional", "one-pass", "1112", "1122", "GGYG", 9.12),
     ("positional", "exact-starved", "1112", "1122", "GGY-", 9.12),
     ("positional", "one-per-symbol", "1122", "2211", "Y-Y-", 1.33),
+    ("positional", "exact-blocks", "1211", "1122", "G-YY", 20.27),
+    ("positional", "first-copy-used", "1234", "2234", "Y-GG", 10.16),
+    ("positional", "first-copy-exact", "2113", "1144", "-G--", 3.19),
+    ("positional", "swapped", "1234", "1355", "G-YY", 99.92),
 ]
+
+
+def scorer_named(name, feedback):
+    return next(s for s in SCORERS if s.name == name and feedback in s.feedback)
 
 
 def game(feedback, **changes):
@@ -48,7 +58,7 @@ def scored(rules, mark, secrets, guesses):
 
 @pytest.mark.parametrize(("feedback", "name", "secret", "guess", "gives", "wrong"), CATALOGUE)
 def test_example_and_share(feedback, name, secret, guess, gives, wrong):
-    rules, scorer = game(feedback), BY_NAME[name]
+    rules, scorer = game(feedback), scorer_named(name, feedback)
     assert scorer.applies(rules)
     (given,) = scored(rules, scorer.mark, [list(map(int, secret))], [list(map(int, guess))])
     assert (format_marks(given) if feedback == "positional" else tuple(given)) == gives
@@ -104,5 +114,27 @@ def test_all_pairs_does_not_overflow():
 @pytest.mark.parametrize("scorer", [s for s in SCORERS if s.undo], ids=lambda s: s.name)
 def test_undo_gives_the_true_score(scorer):
     secrets, guesses = np.random.default_rng(2).integers(6, size=(2, 300, 4)).tolist()
-    undone = scorer.undo(scored(game("pegs"), scorer.mark, secrets, guesses))
-    assert list(map(tuple, undone.tolist())) == list(map(pegs, secrets, guesses))
+    rules = game(scorer.feedback[0])
+    undone = scorer.undo(scored(rules, scorer.mark, secrets, guesses))
+    assert undone.tolist() == scored(rules, standard, secrets, guesses).tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "secret", "guess", "gives"),
+    [
+        ("exact_blocks", "skill", "label", "----G"),
+        ("first_copy_used", "lucid", "livid", "GY--G"),
+        ("first_copy_exact", "chara", "adapt", "--G--"),
+        ("first_copy_exact_ahead", "chara", "adapt", "--G--"),
+        ("swapped_marks", "crane", "eerie", "YY-YG"),
+        ("guess_reused", "112", "133", (1, 1)),
+    ],
+)
+def test_a_scorer_equals_the_loop_that_it_stands_for(name, secret, guess, gives):
+    scorer, loop = next(s for s in SCORERS if s.mark.__name__ == name), getattr(bugs, name)
+    rules = game(scorer.feedback[0], length=5)
+    reported = loop(rules, secret, guess)
+    assert (format_marks(reported) if isinstance(gives, str) else reported) == gives
+    secrets, guesses = np.random.default_rng(4).integers(3, size=(2, 3000, 5)).tolist()
+    expected = [list(loop(rules, *pair)) for pair in zip(secrets, guesses, strict=True)]
+    assert scored(rules, scorer.mark, secrets, guesses).tolist() == expected

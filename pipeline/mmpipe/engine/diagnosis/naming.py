@@ -4,22 +4,23 @@ Work is counted, not timed, so the same sample always gets the same diagnosis.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from mmpipe.engine.diagnosis.scorers import SCORERS, Scorer
-from mmpipe.engine.diagnosis.trial import Case, Trial
+from mmpipe.engine.diagnosis.scorers import CONSTANT, SCORERS, Bug, Scorer
+from mmpipe.engine.diagnosis.trial import Case, Trial, by_rules
 from mmpipe.game.rules import Rules
 
 LEAST_EXPLAINED = 3
 _LEAST_EXAMINED = 10  # of the faulty, and of the sound, if there are so many
 _WORK = 1_000_000_000  # for a whole diagnosis, in about nanoseconds
 _FIRST_BATCH = 2
+_BUGS = (*SCORERS, CONSTANT)
 
 
 @dataclass(frozen=True)
@@ -82,21 +83,47 @@ class _ScorerStats:
         return explained - broken if 10 * broken <= explained * (1 + 1e-9) else None
 
 
-def diagnose(samples: Sequence[Sample]) -> Ranking:
-    """Rank the wrong scorers that explain the samples, and list those that could not be tried."""
+def diagnose(samples: Sequence[Sample], effort: float = 1.0) -> Ranking:
+    """Rank the wrong scorers that explain the samples, and list those that could not be tried.
+
+    `effort` is the share of the usual work that may be spent.
+    """
     samples = [sample for sample in samples if len(sample.faulty) >= LEAST_EXPLAINED]
-    named: dict[Scorer, np.ndarray] = defaultdict(lambda: np.zeros(3))
+    named: dict[Bug, np.ndarray] = defaultdict(lambda: np.zeros(3))
     untried = set()
     for sample in samples:
-        for scorer, stats in _try_scorers(sample, _WORK / len(samples)).items():
+        tried = _try_scorers(sample, effort * _WORK / len(samples))
+        for bug, stats in (*tried.items(), (CONSTANT, _try_constant(sample))):
             if (net := stats.net_explained(sample)) is not None:
-                named[scorer] += net, stats.explained, stats.faulty
+                named[bug] += net, stats.explained, stats.faulty
             elif not stats.conclusive():
-                untried.add(scorer)
-    ranked = sorted(named, key=lambda scorer: (-named[scorer][0], SCORERS.index(scorer)))
-    return Ranking(
-        [Finding(s.name, int(named[s][1]), int(named[s][2]), s.advice) for s in ranked],
-        [scorer.name for scorer in SCORERS if scorer in untried and scorer not in named],
+                untried.add(bug.name)
+    findings: dict[str, Finding] = {}  # of the variants that share a name, the best
+    for bug in sorted(named, key=lambda bug: (-named[bug][0], _BUGS.index(bug))):
+        _, explained, examined = named[bug]
+        findings.setdefault(bug.name, Finding(bug.name, int(explained), int(examined), bug.advice))
+    untried -= findings.keys()
+    names = dict.fromkeys(bug.name for bug in _BUGS)
+    return Ranking(list(findings.values()), [name for name in names if name in untried])
+
+
+def _try_constant(sample: Sample) -> _ScorerStats:
+    """Try giving every guess the commonest first score of the faulty records."""
+    commonest = Counter(case.scores[0].tobytes() for case in sample.faulty).most_common(1)[0][0]
+
+    def fits(case: Case) -> bool:
+        return all(score.tobytes() == commonest for score in case.scores)
+
+    explained = list(filter(fits, sample.faulty))
+    # One guess that always has the same score shows nothing.
+    guesses = {guess.tobytes() for case in explained for guess in case.guesses}
+    return _ScorerStats(
+        faulty_met=len(sample.faulty),
+        faulty=len(sample.faulty),
+        explained=len(explained) if len(guesses) >= LEAST_EXPLAINED else 0,
+        sound_met=len(sample.sound),
+        sound=len(sample.sound),
+        broken=sum(not fits(case) for case in sample.sound),
     )
 
 
@@ -132,7 +159,7 @@ def _examine(
     """Try ever larger batches until the cases or the work run out. Returns the work done."""
     done, spent, size = 0, 0, _FIRST_BATCH
     while done < len(cases) and spent < work:
-        for rules, batch in _by_rules(cases[done : done + size]):
+        for rules, batch in by_rules(cases[done : done + size]).items():
             if spent >= work:
                 break
             trial = Trial(batch, most_work=2 * work - spent)
@@ -150,10 +177,3 @@ def _examine(
         affordable = min(work - spent, work / 8) * done / max(spent, 1)
         size = max(min(3 * done, int(affordable)), _FIRST_BATCH)
     return spent
-
-
-def _by_rules(cases: Sequence[Case]) -> Iterator[tuple[Rules, list[Case]]]:
-    games = defaultdict(list)
-    for case in cases:
-        games[case.rules].append(case)
-    return iter(games.items())

@@ -61,6 +61,24 @@ class Pairs:
         """How often the secret holds it further left."""
         return _count(self.guess, self.secret, earlier=True)
 
+    def spare_before_exact(self, ahead: bool) -> Bytes:
+        """Count its copies in the secret up to the first that is matched exactly.
+
+        With `ahead`, exact matches further left than its own position are passed over.
+        """
+        counts = np.zeros(self.guess.shape, np.uint8)
+        stopped = np.zeros(self.guess.shape, np.bool_)
+        for position, symbol in enumerate(self.secret):
+            same = self.guess == symbol
+            asking = slice(position if ahead else None)
+            stopped[asking] |= same[asking] & self.hit[position]
+            counts += same & self.miss[position] & ~stopped
+        return counts
+
+    def mirrored(self) -> Self:
+        """Exchange secret and guess."""
+        return type(self)(self.rules, secret=self.guess, guess=self.secret)
+
     def without_leading_zeros(self) -> Self:
         """Strip both codes' leading zeros, and pad them with symbols that match nothing."""
         zero = self.rules.alphabet.index("0")

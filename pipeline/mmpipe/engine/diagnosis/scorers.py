@@ -10,25 +10,34 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmpipe.engine.diagnosis.pairs import Marks, Pairs, Scores, standard
-from mmpipe.game.rules import Feedback, Rules
+from mmpipe.game.rules import ABSENT, EXACT, MISPLACED, Feedback, Rules
 
 _PEGS: tuple[Feedback, ...] = ("pegs",)
 _MARKS: tuple[Feedback, ...] = ("positional",)
 _COUNTS: tuple[Feedback, ...] = ("pegs", "common")
 _FIX = "Fix the scorer in the program that made the data, and score the data again."
+_FIRST_COPY_EXACT = "A symbol is not misplaced if its first unused copy in the secret is exact."
 
 Marker = Callable[[Pairs], Marks]
 
 
 @dataclass(frozen=True)
-class Scorer:
+class Bug:
     name: str
+    advice: str
+
+
+#: Its score is whatever the dataset logged most often, so it is no function of a pair.
+CONSTANT = Bug("constant", f"Every guess gets the same score. {_FIX}")
+
+
+@dataclass(frozen=True)
+class Scorer(Bug):
     mark: Marker
     feedback: tuple[Feedback, ...]
-    advice: str
     #: It drops leading zeros, so it needs a game of digits.
     stripped: bool = False
-    #: The true scores (turn, 2) from the logged ones, where these alone tell.
+    #: The true scores (turn, score_width) from the logged ones, where these alone tell.
     undo: Callable[[Scores], Scores] | None = None
 
     def applies(self, rules: Rules) -> bool:
@@ -44,14 +53,15 @@ def scorer(
     fault: str,
     remedy: str = _FIX,
     *,
+    name: str | None = None,
     stripped: bool = False,
     undo: Callable[[Scores], Scores] | None = None,
 ) -> Callable[[Marker], Marker]:
-    """Add a function to the catalogue, under its own name."""
+    """Add a function to the catalogue, under its own name unless it is a variant of another."""
 
     def add(mark: Marker) -> Marker:
-        name = mark.__name__.replace("_", "-")
-        SCORERS.append(Scorer(name, mark, feedback, f"{fault} {remedy}", stripped, undo))
+        called = name or mark.__name__.replace("_", "-")
+        SCORERS.append(Scorer(called, f"{fault} {remedy}", mark, feedback, stripped, undo))
         return mark
 
     return add
@@ -90,7 +100,7 @@ def anywhere(pairs: Pairs) -> Marks:
 
 @scorer(_COUNTS, "A symbol of the secret is misplaced whenever the guess holds it.")
 def anywhere_reversed(pairs: Pairs) -> Marks:
-    return anywhere(Pairs(pairs.rules, secret=pairs.guess, guess=pairs.secret))
+    return anywhere(pairs.mirrored())
 
 
 @scorer(_COUNTS, "Any two different positions with the same symbol count as misplaced.")
@@ -101,6 +111,11 @@ def all_pairs(pairs: Pairs) -> Marks:
 @scorer(_COUNTS, "A symbol of the secret that was matched exactly is used again as misplaced.")
 def exact_reused(pairs: Pairs) -> Marks:
     return pairs.hit, pairs.miss & (pairs.earlier_misses < pairs.copies)
+
+
+@scorer(_COUNTS, "A symbol of the guess that was matched exactly is used again as misplaced.")
+def guess_reused(pairs: Pairs) -> Marks:
+    return exact_reused(pairs.mirrored())
 
 
 @scorer(_COUNTS + _MARKS, "A leftover symbol of the secret answers any number of times.")
@@ -151,3 +166,42 @@ def right_to_left(pairs: Pairs) -> Marks:
 def exact_starved(pairs: Pairs) -> Marks:
     marked = pairs.earlier < pairs.copies
     return pairs.hit & marked, pairs.miss & marked
+
+
+@scorer(_MARKS, "A symbol that is exact at any place is never misplaced; any other always is.")
+def exact_blocks(pairs: Pairs) -> Marks:
+    return pairs.hit, pairs.miss & (pairs.copies > 0) & (pairs.spare == pairs.copies)
+
+
+@scorer(_MARKS, "Each symbol uses up its first copy in the secret, even one that is exact later.")
+def first_copy_used(pairs: Pairs) -> Marks:
+    exact = pairs.hit & (pairs.earlier <= pairs.earlier_in_secret)
+    return exact, ~exact & (pairs.earlier < pairs.copies)
+
+
+@scorer(_MARKS, _FIRST_COPY_EXACT)
+def first_copy_exact(pairs: Pairs) -> Marks:
+    """An exact match never uses up its copy, which so hides every later one."""
+    return pairs.hit, pairs.miss & (pairs.earlier_misses < pairs.spare_before_exact(ahead=False))
+
+
+@scorer(_MARKS, _FIRST_COPY_EXACT, name="first-copy-exact")
+def first_copy_exact_ahead(pairs: Pairs) -> Marks:
+    """An exact match uses up its copy once the loop has passed it, so only those ahead hide any."""
+    misplaced = np.zeros_like(pairs.hit)
+    for place, reachable in enumerate(pairs.spare_before_exact(ahead=True)):
+        used = (misplaced[:place] & (pairs.guess[:place] == pairs.guess[place])).sum(axis=0)
+        misplaced[place] = pairs.miss[place] & (used < reachable)
+    return pairs.hit, misplaced
+
+
+@scorer(
+    _MARKS,
+    "Misplaced and absent have traded places.",
+    "Swap the two tokens in rules.notation.",
+    name="swapped",
+    undo=lambda marks: np.where(marks == EXACT, marks, ABSENT + MISPLACED - marks),
+)
+def swapped_marks(pairs: Pairs) -> Marks:
+    exact, misplaced = standard(pairs)
+    return exact, ~exact & ~misplaced

@@ -1,6 +1,7 @@
 """Test whether a wrong scorer could have logged each history, for many records of one game."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from mmpipe.engine.batch import Bytes, Effort, Flags, Histories, Ints, starts_of
 from mmpipe.engine.diagnosis.candidates import candidates
 from mmpipe.engine.diagnosis.pairs import Pairs, Scores, as_scores
 from mmpipe.engine.diagnosis.scorers import Scorer
+from mmpipe.engine.feedback import revealed
 from mmpipe.game.rules import Code, Rules
 
 _CALL = 100_000  # what a round of NumPy calls costs, however small its arrays
@@ -26,6 +28,13 @@ class Case:
     scores: Scores
     secret: Code | None
     faulty: bool
+
+
+def by_rules(cases: Iterable[Case]) -> dict[Rules, list[Case]]:
+    games = defaultdict(list)
+    for case in cases:
+        games[case.rules].append(case)
+    return games
 
 
 class Trial:
@@ -101,7 +110,8 @@ class Trial:
         """Solve a case from its corrected scores, in a space of any size. Return (fits, known)."""
         from mmpipe.engine.solve import solve  # numba is slow to load, and seldom needed here
 
-        if scores.min() < 0 or scores.sum(axis=1).max() > self._rules.length:
+        too_many = scores.sum(axis=1).max() > self._rules.length
+        if scores.min() < 0 or (too_many and not revealed(self._rules).marks):
             return False, True
         if self.work > self._most_work:
             return False, False
