@@ -30,7 +30,8 @@ from tests.job.runs import (
 
 
 def counts(summary):
-    return summary.model_dump(include=set(Tally.model_fields))
+    fields = set(Tally.model_fields) - {"slow_path"}
+    return summary.model_dump(include=fields, exclude_none=True)
 
 
 def test_one_result_a_record_in_order(folder):

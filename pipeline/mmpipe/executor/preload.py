@@ -5,7 +5,7 @@ from contextlib import suppress
 from importlib import import_module
 
 gc.disable()
-for module in ("distributed", "mmpipe.job.verify_stage", "mmpipe.results.files"):
+for module in ("distributed", "mmpipe.job.shard_task", "mmpipe.results.files"):
     import_module(module)
 with suppress(ImportError):
     import_module("pandas")  # each Dask worker does, to report its version

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from mmpipe.job.scan import BLOCK_BYTES, SHARD_SECONDS, Scan
 from mmpipe.read.registry import FileFormat
-from mmpipe.storage.digests import fingerprint
 from mmpipe.storage.inputs import InputFile
 
 _SLACK = 1.25  # a shard may be this much too large, rather than leave a sliver
@@ -33,16 +32,17 @@ class Shard(NamedTuple):
 
     file: InputFile
     format: FileFormat
-    content: str  # the fingerprint of the file's bytes
+    content: str  # the digest of the file's bytes
     number: int
     piece: Piece | None  # None: the whole file
     seconds: float  # estimated
     weight: float  # its share of a full task
+    answers: tuple[str, ...] = ()  # the files that hold its hard puzzles' answers
 
 
 def cut(file: InputFile, scan: Scan, by_cost: bool) -> list[Shard]:
     """Return a file's shards. Even an empty file has one, whose part shows the columns."""
-    content = fingerprint(*(block.digest for block in scan.blocks))
+    content = scan.digest
 
     def shard(number: int, piece: Piece | None) -> Shard:
         rows = max(piece.rows if piece else file.size // _GUESSED_BYTES_A_ROW, 1)

@@ -36,6 +36,11 @@ class Scan(BaseModel):
     row_groups: list[int] = []
     blocks: list[Block] = []
 
+    @property
+    def digest(self) -> str:
+        """A hash that changes whenever the file's bytes do."""
+        return xxh3_128(" ".join(block.digest for block in self.blocks).encode()).hexdigest()
+
 
 class LaterBlock(NamedTuple):
     """A block after a file's first, which another task scans."""

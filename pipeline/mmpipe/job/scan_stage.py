@@ -39,6 +39,7 @@ class ShardPlan(NamedTuple):
     files: Sequence[InputFile]
     shards: list[Shard]
     unreadable: list[str]  # the names of the files that have no shards
+    digests: dict[str, str]  # of the others' bytes, by name
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,9 @@ class _ScanFile(Stage[InputFile, Scan]):
 
     def compute(self, file: InputFile) -> Scan:
         return scan_file(file, self.spec, self.shard_rows)
+
+    def describe(self, file: InputFile) -> str:
+        return file.name
 
     def weight(self, file: InputFile) -> float:
         return file.size / BLOCK_BYTES
@@ -64,15 +68,19 @@ class _ScanBlock(Stage[LaterBlock, Block]):
     def compute(self, block: LaterBlock) -> Block:
         return scan_block(block)
 
+    def describe(self, block: LaterBlock) -> str:
+        return f"{block.file.name} block {block.number}"
+
 
 def plan_shards(files: Sequence[InputFile], run: RunState) -> ShardPlan:
     """Scan the files and cut them into shards. A file that cannot be read is a failure."""
-    scans, plan = _scan_or_restore(files, run), ShardPlan(files, [], [])
+    scans, plan = _scan_or_restore(files, run), ShardPlan(files, [], [], {})
     for file in files:
         if isinstance(scan := scans[file.name], Failed):
             plan.unreadable.append(file.name)
             run.fail(file.name, None, scan.error)
         else:
+            plan.digests[file.name] = scan.digest
             plan.shards.extend(cut(file, scan, by_cost=run.config.cluster.shard_rows is None))
     return plan
 

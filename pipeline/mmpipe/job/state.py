@@ -1,6 +1,7 @@
 """What the stages of one run share."""
 
 import time
+import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -30,6 +31,8 @@ class RunState:
     connect: Callable[[], Executor]  # waits for the workers, on its first call
     progress: Progress
     fresh: bool = False  # reuse no checkpoint
+    run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     started: float = field(default_factory=time.monotonic)
     _failures: list[Failure] = field(default_factory=list)
     _warnings: list[str] = field(default_factory=list)
@@ -46,7 +49,7 @@ class RunState:
         """Log a failed task's traceback, and store it in place of an earlier run's."""
         if len(self._tracebacks) == _MOST_TRACEBACKS:
             return
-        lines = f"{task} failed\n{traceback}".splitlines()
+        lines = f"{task} failed in run {self.run_id}\n{traceback}".splitlines()
         text = "\n".join(redact(line, self.config) for line in lines)
         TRACEBACK_LOG.error(text)
         self._tracebacks.append(f"{datetime.now(UTC).isoformat(timespec='seconds')} {text}\n")
