@@ -11,6 +11,7 @@ from mmpipe.engine.solve import solve
 from mmpipe.game.notation import describe_score
 from mmpipe.game.rules import Rules
 from mmpipe.parsing.values import counted
+from mmpipe.results.pacing import paced
 from mmpipe.results.solving import Solved
 from mmpipe.validate.puzzles import only_turns, per_puzzle
 
@@ -102,7 +103,7 @@ class Explanations:
     def _witnesses(self, puzzles: Ints, turns: Flags) -> tuple[Bytes, Flags]:
         """Find for each puzzle a code that fits these turns, and flag those found in time."""
         sizes = np.diff(starts_of_kept(turns, self._histories.starts))[puzzles]
-        answers = solve(self._rules, only_turns(self._histories, turns, sizes), self._effort)
+        answers = paced(solve, self._rules, only_turns(self._histories, turns, sizes), self._effort)
         found = np.diff(answers.example_starts) > 0
         self.ran_out[puzzles] = ~found
         codes = np.zeros((len(puzzles), self._rules.length), np.uint8)

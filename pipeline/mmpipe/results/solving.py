@@ -11,6 +11,7 @@ from mmpipe.engine.explain import explain
 from mmpipe.engine.rescore import score_all
 from mmpipe.engine.solve import solve
 from mmpipe.errors import RunError
+from mmpipe.results.pacing import paced
 from mmpipe.validate.puzzles import Puzzles, per_puzzle
 
 
@@ -63,9 +64,9 @@ def solve_puzzles(puzzles: Puzzles, config: VerifyConfig) -> Solved:
     """Count and list each puzzle's codes. Raises RunError if a secret shows the engine wrong."""
     effort = Effort(config.examples, config.count, config.budget_seconds)
     if config.explain:
-        solved = Solved(puzzles, *explain(puzzles.rules, puzzles.histories, effort))
+        solved = Solved(puzzles, *paced(explain, puzzles.rules, puzzles.histories, effort))
     else:
-        solved = Solved(puzzles, solve(puzzles.rules, puzzles.histories, effort), None)
+        solved = Solved(puzzles, paced(solve, puzzles.rules, puzzles.histories, effort), None)
     if puzzles.has_secret.any() and (solved.secret_fits & solved.decided & ~solved.feasible).any():
         raise RunError("a puzzle whose secret fits was found infeasible, which is a bug in mmpipe")
     return solved
