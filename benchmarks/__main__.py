@@ -1,6 +1,7 @@
 """Every comparison in one run: `python -m benchmarks [--quick] [NAME ...]`."""
 
 import argparse
+import sys
 from importlib import import_module
 
 from benchmarks.table import show
@@ -14,6 +15,12 @@ TITLES = {
     "generate": "Generating",
     "throughput": "Whole runs",
     "scaling": "Scaling",
+    "shapes": "Real shapes",
+    "memory": "Memory",
+    "duplicates": "Duplicates",
+    "grading": "Grading",
+    "s3": "Object storage",
+    "hard_puzzles": "Hard puzzles",
     "soak": "Faults",
 }
 
@@ -25,9 +32,13 @@ def main():
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(TITLES):
         parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
+    missed = []
     for name in arguments.names or TITLES:
         print(f"## {TITLES[name]}\n", flush=True)
-        show(import_module(f"benchmarks.{name}").measure(arguments.quick))
+        show(rows := import_module(f"benchmarks.{name}").measure(arguments.quick))
+        missed += [f"{name}: {row.measure}" for row in rows if row.missed]
+    if missed and not arguments.quick:  # the targets are for the full sizes
+        sys.exit("\n  ".join(["Missed targets:", *missed]))
 
 
 main()
