@@ -130,14 +130,12 @@ def test_the_fast_path_equals_the_model(seed, accepted):
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_the_fast_path_accepts_every_valid_row_of_such_tables(seed, monkeypatch):
+def test_the_fast_path_accepts_every_valid_row_of_such_tables(seed):
     rules = RULES[seed % len(RULES)]
     table = pa.Table.from_pylist(list(messy_records(random.Random(seed), load_rules(rules))))
-    by_model, real = [], validation._by_model
-    monkeypatch.setattr(validation, "_by_model", lambda *a: by_model.extend(a[1]) or real(*a))
     checked = validation.validate_batch(TableBatch(table, 1), Mapper(spec_of(rules)), True)
     assert checked.puzzles
-    assert by_model == [rejected.position for rejected in checked.rejected]
+    assert checked.observations.slow_path == len(checked.rejected)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -159,7 +157,7 @@ def test_the_fast_path_equals_the_model_on_turns_found_in_text(seed, accepted):
 
 def test_a_disagreement_stops_the_run(monkeypatch):
     real = vectorised_values.scores
-    monkeypatch.setattr(vectorised_values, "scores", lambda *a: (real(*a)[0] * 0, real(*a)[1]))
+    monkeypatch.setattr(vectorised_values, "scores", lambda *a: (real(*a)[0] * 0, *real(*a)[1:]))
     with pytest.raises(RunError, match="row 1: the fast screen and the model disagree"):
         results(lines(games(100)))
 

@@ -99,7 +99,7 @@ def _read_turns(
     history, hints = ParsedHistory(), Hints(rules) if rules.hard_mode else None
     for number, turn in enumerate(turns, 1):
         try:
-            fields = _turn_fields(turn, rules, bare=secret is not None)
+            fields = turn_fields(turn, rules, bare=secret is not None)
             guess = _read_guess(fields, rules, pad_zeros, hints)
             logged = secret is None or has_score(fields, rules)
             told = read_score(fields, guess, rules) if logged else ()
@@ -118,8 +118,8 @@ def _read_turns(
     return history
 
 
-def _turn_fields(turn: object, rules: Rules, bare: bool) -> Mapping[Any, Any]:
-    """Return a turn as an object. If `bare`, it may be a guess alone."""
+def turn_fields(turn: object, rules: Rules, bare: bool) -> Mapping[Any, Any]:
+    """Return a turn as an object. If `bare`, it may be a guess alone. Raises Invalid."""
     if isinstance(turn, dict | Mapping):
         return turn
     if bare and not absent(turn) and (not isinstance(turn, list | tuple) or _is_code(turn, rules)):
@@ -137,7 +137,8 @@ def _is_code(symbols: Sequence[Any], rules: Rules) -> bool:
     return False
 
 
-def _written_guess(turn: Mapping[Any, Any]) -> object:
+def written_guess(turn: Mapping[Any, Any]) -> object:
+    """Return a turn's guess as it was written. Raises Invalid."""
     guesses = [v for k, v in pairs_of(turn) if str(k).lower() == "guess" and not absent(v)]
     if not guesses:
         raise Invalid(ErrorCode.MISSING_FIELD, f"no guess; it has {present(turn)}")
@@ -149,7 +150,7 @@ def _written_guess(turn: Mapping[Any, Any]) -> object:
 def _read_guess(
     turn: Mapping[Any, Any], rules: Rules, pad_zeros: bool, hints: Hints | None
 ) -> Code:
-    guess = read_guess(written := _written_guess(turn), rules, pad_zeros)
+    guess = read_guess(written := written_guess(turn), rules, pad_zeros)
     if hints is not None and (objection := hints.objection(guess)):
         raise Invalid(ErrorCode.BAD_GUESS, f"guess {shown(written)} {objection} (hard_mode)")
     return guess
@@ -162,7 +163,7 @@ def _with_fitting_advice(message: str, turns: Sequence[Any], rules: Rules) -> st
     guesses = []
     for turn in turns:
         with suppress(Invalid):
-            guesses.append(_written_guess(_turn_fields(turn, rules, bare=True)))
+            guesses.append(written_guess(turn_fields(turn, rules, bare=True)))
     texts = [guess.strip() for guess in guesses if isinstance(guess, str)]
     if len(lengths := set(map(len, texts))) != 1:
         return message

@@ -1,61 +1,50 @@
-"""Evaluate a JMESPath expression on one record or, if it only selects and filters, on Arrow."""
+"""A JMESPath expression: its value for a record, and the fields that it reads."""
 
-from collections.abc import Iterator
-from typing import Any, Self, cast
+from functools import reduce
+from typing import Any, Final, Literal, TypeAlias
 
-import jmespath
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from jmespath.exceptions import JMESPathError
 
-from mmpipe.columnar.arrays import (
-    decoded,
-    is_valid,
-    lists,
-    offsets_of,
-    repeated,
-    structs,
-    to_arrow,
-    to_numpy,
-)
-from mmpipe.engine.batch import Flags, starts_of_kept
+from mmpipe.config.verify import VerifyConfig
 from mmpipe.game.faults import ErrorCode, Invalid
-from mmpipe.parsing.json_text import RepeatedKey, dump_json, load_cell
+from mmpipe.parsing.expressions import Interpreter, Node, field_names, parse_expression
+from mmpipe.parsing.json_text import RepeatedKey
+from mmpipe.parsing.patterns import pattern_seconds, too_slow
 from mmpipe.parsing.values import printable, shown
-from mmpipe.read.query_steps import Node, compiled
 
+#: The wanted keys of an object, or of each object in a list. None: the whole value is wanted.
+Tree: TypeAlias = "dict[str, Tree] | Literal['turns'] | None"
 
-class NotColumnar(Exception):
-    """The vectorised path cannot handle these records, so the model must read them."""
+#: The tree of a history: an object inside a list needs only its `TURN_NAMES`, in any case.
+TURNS: Final = "turns"
 
 
 class Query:
-    """A compiled JMESPath expression."""
+    """A compiled JMESPath expression. Raises ValueError if it is none."""
 
-    def __init__(self, expression: str) -> None:
-        self._expression = expression
-        self._tree = cast(Node, jmespath.compile(expression).parsed)
-        self._step = compiled(self._tree)
-        nodes = list(_walk(self._tree))
+    def __init__(self, expression: str, interpreter: Interpreter | None = None) -> None:
+        self.tree = parse_expression(expression)
         #: Every field that it names, at any depth.
-        self.names = {node["value"] for node in nodes if node["type"] == "field"}
-        self._name = self._tree["value"] if self._tree["type"] == "field" else None
-
-    @classmethod
-    def of_name(cls, name: str) -> Self:
-        return cls(dump_json(name))
+        self.names = field_names(self.tree)
+        self._text: str = self.tree["value"] if self.tree["type"] == "field" else expression
+        seconds = pattern_seconds(VerifyConfig.model_fields["budget_seconds"].default)
+        self._interpreter = interpreter or Interpreter(seconds)
 
     def __str__(self) -> str:
-        return self._name or self._expression
+        return self._text
 
     def find(self, record: Any) -> Any:
         """Evaluate the expression on one record. Raises Invalid."""
         try:
-            found = self._step(record)
-            if found is None and self._name is None and (cells := self._decoded_cells(record)):
-                return self._step(record | cells)
-            return found
+            return self.evaluate(self.tree, record)
+        except TimeoutError:
+            cause = f"{self} {too_slow(self._interpreter.pattern_seconds)}"
+            raise Invalid(ErrorCode.BAD_FIELD, cause) from None
+
+    def evaluate(self, node: Node, value: Any) -> Any:
+        """Evaluate a part of the expression. Raises Invalid or TimeoutError."""
+        try:
+            return self._interpreter.evaluate(node, value)
         except RepeatedKey as error:
             cause = f"the field {shown(error.args[0])} is given twice, with different values"
             raise Invalid(ErrorCode.MALFORMED, cause) from None
@@ -63,78 +52,41 @@ class Query:
             cause = f"{self} fails on this record: {printable(str(error)[:200])}"
             raise Invalid(ErrorCode.BAD_FIELD, cause) from None
 
-    def _decoded_cells(self, record: Any) -> dict[str, Any]:
-        """Decode the fields that hold JSON text, so that a path can lead into them."""
-        cells = {name: record.get(name) for name in self.names if isinstance(record, dict)}
-        texts = {name: cell for name, cell in cells.items() if isinstance(cell, str)}
-        return {name: load_cell(text) for name, text in texts.items() if text[:1] in ("[", "{")}
 
-    def column(self, records: pa.StructArray) -> pa.Array:
-        """Return what `find` would for each record. Raises NotColumnar."""
-        return _evaluate(self._tree, records)
+def wanted(node: Node, rest: Tree = None) -> Tree:
+    """Return the fields that an expression reads, if `rest` is what is wanted of its value.
 
-
-def _walk(node: Node) -> Iterator[Node]:
-    yield node
-    for child in node["children"]:
-        if isinstance(child, dict):
-            yield from _walk(child)
-
-
-def _evaluate(node: Node, values: pa.Array) -> pa.Array:
-    kind, children = node["type"], node["children"]
-    if values.type == pa.null() and kind != "literal":
-        return values
-    if kind == "field" and pa.types.is_struct(values.type):
-        names = values.type.names
-        if names.count(node["value"]) == 1:
-            return values.flatten()[names.index(node["value"])]
-        if node["value"] not in names:
-            return pa.nulls(len(values))
-    elif kind == "subexpression":
-        for child in children:
-            values = _evaluate(child, values)
-        return values
-    elif kind == "literal" and (text := node["value"]) and isinstance(text, str):
-        return repeated(text, len(values))
-    elif kind == "multi_select_dict":
-        fields = {pair["value"]: _evaluate(pair["children"][0], values) for pair in children}
-        return structs(fields, is_valid(values))
-    elif kind == "identity":
-        return values
-    elif kind in ("projection", "filter_projection"):
-        return _projected(values, *children)
-    raise NotColumnar
+    >>> wanted(parse_expression("messages[?role == 'user'].content"))
+    {'messages': {'content': None, 'role': None}}
+    """
+    children = node["children"]
+    match node["type"]:
+        case "field":
+            return {node["value"]: rest}
+        case "literal" | "expref":  # an expref runs on another argument, which is wanted whole
+            return {}
+        case "identity" | "current" | "slice":
+            return rest
+        case "index":  # an object that is taken out of its list may be a whole history
+            return None if rest == TURNS else rest
+        case "subexpression" | "pipe" | "index_expression" | "projection":
+            return reduce(lambda after, child: wanted(child, after), reversed(children), rest)
+        case "flatten" | "as_collection":
+            return wanted(children[0], rest)
+        case "filter_projection":
+            return wanted(children[0], merged(wanted(children[1], rest), wanted(children[2])))
+        case "value_projection":
+            return wanted(children[0])
+        case _:
+            return merged(*map(wanted, children))
 
 
-def _projected(
-    values: pa.Array, source: Node, each: Node, condition: Node | None = None
-) -> pa.Array:
-    outer = _evaluate(source["children"][0] if source["type"] == "flatten" else source, values)
-    if not (pa.types.is_list(outer.type) and pa.types.is_struct(outer.type.value_type)):
-        raise NotColumnar
-    starts = offsets_of(outer)
-    items, starts = outer.values[starts[0] : starts[-1]], starts - starts[0]
-    found = _evaluate(each, items)
-    kept = is_valid(found)  # a projection drops nulls
-    if condition is not None:
-        kept = kept & _holds(condition, items)
-    if kept.all():
-        return lists(found, starts, is_valid(outer))
-    return lists(found.filter(to_arrow(kept)), starts_of_kept(kept, starts), is_valid(outer))
-
-
-def _holds(condition: Node, items: pa.Array) -> Flags:
-    """Evaluate a filter that is a boolean field, or `==` or `!=` between strings."""
-    if condition["type"] == "comparator" and condition["value"] in ("eq", "ne"):
-        left, right = (decoded(_evaluate(side, items)) for side in condition["children"])
-        if left.type == right.type == pa.string():
-            equal = _is_set(pc.equal(left, right)) | ~(is_valid(left) | is_valid(right))
-            return equal if condition["value"] == "eq" else ~equal
-    elif (flags := _evaluate(condition, items)).type == pa.bool_():
-        return _is_set(flags)
-    raise NotColumnar
-
-
-def _is_set(flags: pa.Array) -> Flags:
-    return np.where(is_valid(flags), to_numpy(flags), False)
+def merged(*trees: Tree) -> Tree:
+    """Return the tree that wants whatever any of these does."""
+    union: dict[str, Tree] = {}
+    for tree in trees:
+        if not isinstance(tree, dict):
+            return tree if all(other == tree for other in trees) else None
+        for key, branch in tree.items():
+            union[key] = merged(union[key], branch) if key in union else branch
+    return union

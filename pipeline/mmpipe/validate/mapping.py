@@ -1,27 +1,30 @@
 """Apply the `input` settings that map a dataset's records to the fields of `Record`."""
 
-import re
-from collections.abc import Mapping
-from itertools import islice
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 
-from mmpipe.columnar.arrays import decoded, lists, repeated, strings, structs
+from mmpipe.columnar.arrays import is_valid, repeated, structs
+from mmpipe.columnar.distinct import distinct
 from mmpipe.config.spec import VerifySpec
-from mmpipe.engine.batch import starts_of
+from mmpipe.engine.batch import Flags
 from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.record import Context, Record, read_record
-from mmpipe.game.rules import MAX_TURNS
-from mmpipe.parsing.json_text import TooLarge, as_text, from_pairs, load_cell, pairs_of
+from mmpipe.parsing.json_text import TooLarge, encodable, from_pairs, load_cell, pairs_of
+from mmpipe.parsing.patterns import too_slow
 from mmpipe.parsing.values import absent, listing, shown
-from mmpipe.read.batch import Refused
+from mmpipe.read.batch import Batch, Refused
 from mmpipe.read.projection import Projection
-from mmpipe.read.query import NotColumnar
+from mmpipe.read.query_columns import find_column
+from mmpipe.validate.text_fields import text_fields
+from mmpipe.validate.turn_pattern import TurnPattern, turn_pattern
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_MOST_MISCASED = 20
 
 
 def folder_fields(source: str | None) -> dict[str, str]:
@@ -34,60 +37,101 @@ def folder_fields(source: str | None) -> dict[str, str]:
     return {key: unquote(value) for key, is_, value in folders if is_ and value != _HIVE_NULL}
 
 
-def _turns_in(texts: pa.Array, pattern: re.Pattern[str]) -> pa.Array:
-    """Return each text's matches as turns, or null for the model to judge if it has none."""
-    if texts.type != pa.string():
-        raise NotColumnar
-    turns: list[tuple[str | None, ...]] = []
-    lengths = np.zeros(len(texts), np.int64)
-    for row, text in enumerate(texts.to_pylist()):
-        if not absent(text):
-            found = [match.groups() for match in islice(pattern.finditer(text), MAX_TURNS + 1)]
-            lengths[row] = len(found)
-            turns += found
-    groups = pattern.groupindex.items()
-    fields = {name: strings([turn[number - 1] for turn in turns]) for name, number in groups}
-    return lists(structs(fields), starts_of(lengths), lengths > 0)
+@dataclass(frozen=True)
+class MappedColumns:
+    fields: dict[str, pa.Array]  # the fields of `Record`, except the id
+    texts: list[pa.Array]  # each of `Mapper.text_fields`
+    ok: Flags  # the rows for which the columns hold what the model would find
 
 
 class Mapper:
-    """Maps the records of one file, one at a time or as a table."""
+    """Maps the records of one file, one at a time or as a table, and notes what it finds."""
 
     def __init__(self, spec: VerifySpec, source: str | None = None) -> None:
         self.input = settings = spec.input
-        self.context = Context(spec.rules, settings.pad_zeros, settings.drop_winning_turn)
-        self.projection = Projection(spec)
-        self.queries, self._carried = self.projection.queries, self.projection.carried
-        self.carried_names = list(self._carried)
-        self._pattern = re.compile(settings.pattern) if settings.pattern else None
+        self.source = source
+        self.context = Context(
+            spec.rules,
+            settings.pad_zeros,
+            settings.drop_winning_turn,
+            settings.score_from_secret,
+            settings.bad_turns == "skip",
+        )
+        self.projection = projection = Projection(spec)
+        projection.interpreter.variables = {"_source": source}
+        self.text_fields = text_fields(projection)
+        self._queries = {name: query for name, query in projection.queries.items() if name != "id"}
+        seconds = projection.interpreter.pattern_seconds
+        self._pattern = turn_pattern(settings.pattern, seconds) if settings.pattern else None
         self._constants = folder_fields(source)
+        self._named = [name for name in self._queries if getattr(settings.fields, name)]
+        rules = self._queries["rules"].tree
+        is_object = rules["type"] == "multi_select_dict"
+        self._rule_keys = [pair["value"] for pair in rules["children"]] if is_object else []
+        roots = projection.tree if isinstance(projection.tree, dict) else {}
+        self._known = {name.lower(): name for name in roots}
+        #: For each setting that looks for a field, whether a record has had it.
+        self.found: dict[str, bool] = {}
+        #: Fields that differ only in case from one that is read, each with that one.
+        self.miscased: dict[str, str] = {}
+        #: The id of the last record of the batch before.
+        self.last_id: str | None = None
 
-    def complete(self, raw: Any) -> dict[str, Any]:
-        """Add the folders' fields to a decoded record. Raises Invalid if it is not an object."""
-        if isinstance(raw, Invalid):
-            raise raw
-        if not isinstance(raw, dict):
-            hint = (
-                "; if the file is one JSON array, set input.format" if isinstance(raw, list) else ""
-            )
-            raise Invalid(ErrorCode.MALFORMED, f"a record is an object, not {shown(raw)}{hint}")
-        missing = [pair for pair in self._constants.items() if pair[0] not in raw]
-        if missing and not isinstance(raw, Refused):
-            return from_pairs([*pairs_of(raw), *missing])
+        self.carried_names = list(projection.kept)
+
+    def complete(self, raw: Any) -> Any:
         return raw
 
-    def record(self, raw: dict[str, Any]) -> Record:
-        """Map and validate one record. Raises Invalid."""
-        if isinstance(raw, Refused):
-            raise raw.fault
-        fields = {field: query.find(raw) for field, query in self.queries.items()}
+    def record(self, raw: Any) -> Record:
+        if isinstance(record := self.read(raw)[0], Invalid):
+            raise record
+        return record
+
+    def begin(self, batch: Batch) -> None:
+        """Get ready for the records of this batch."""
+        variables = {"_source": self.source, "_document": batch.document}
+        self.projection.interpreter.variables = variables
+
+    def understand(self, batch: Batch) -> list[Record | Invalid]:
+        """Return each record of a batch as the model reads it, or its fault."""
+        self.begin(batch)
+        return [self.read(raw)[0] for raw in batch.load(np.arange(len(batch)))]
+
+    def read(self, raw: Any) -> tuple[Record | Invalid, list[str | None]]:
+        """Return a decoded record as a `Record` or its fault, and those `text_fields` it has."""
+        fault = _fault_of(raw)
+        fields = self._with_folder_fields(raw if isinstance(raw, dict) else {})
+        texts: list[str | None] = [None] * len(self.text_fields)
+        for at, field in enumerate(self.text_fields):
+            try:
+                texts[at] = field.find(fields)
+            except Invalid as error:
+                fault = fault or error
+        if fault is None:
+            self.note_names(fields)
+            self._note_texts(text is not None for text in texts)
+            try:
+                return self._record(fields), texts
+            except Invalid as error:
+                fault = error
+        # A traceback would keep each frame's variables alive, the whole record among them.
+        fault.__traceback__ = fault.__context__ = fault.__cause__ = None
+        return fault, texts
+
+    def _with_folder_fields(self, raw: dict[str, Any]) -> dict[str, Any]:
+        if not self._constants:
+            return raw
+        given = {key for key, value in pairs_of(raw) if value is not None}
+        missing = {key: value for key, value in self._constants.items() if key not in given}
+        return from_pairs([*(p for p in pairs_of(raw) if p[0] not in missing), *missing.items()])
+
+    def _record(self, raw: dict[str, Any]) -> Record:
+        fields = {field: query.find(raw) for field, query in self.projection.queries.items()}
+        for name in self._named:
+            self._note(f"input.fields.{name}", not absent(fields[name]))
+        self._note_rules([fields["rules"]])
         fields["history"] = self._history(fields["history"], raw)
         return read_record(fields, context=self.context)
-
-    def carried(self, raw: dict[str, Any]) -> list[str | None]:
-        """Return the fields of `keep` and `group_by`, as text. Raises Invalid."""
-        fields = self._carried.items()
-        return [as_text(queries[0 if name in raw else -1].find(raw)) for name, queries in fields]
 
     def _history(self, written: Any, raw: Mapping[str, Any]) -> Any:
         if absent(written):
@@ -112,24 +156,81 @@ class Mapper:
             cause = f"history: {error}; to find turns in text, set input.pattern"
             raise Invalid(ErrorCode.BAD_HISTORY, cause) from None
 
-    def _find_turns(self, pattern: re.Pattern[str], texts: Any) -> list[dict[str, Any]]:
-        matches = (match for text in texts for match in pattern.finditer(text))
-        turns = [match.groupdict() for match in islice(matches, MAX_TURNS + 1)]
+    def _find_turns(self, pattern: TurnPattern, texts: Sequence[str]) -> list[dict[str, Any]]:
+        try:
+            turns = pattern.find(texts)
+        except TimeoutError:
+            cause = f"input.pattern {too_slow(pattern.seconds)}"
+            raise Invalid(ErrorCode.BAD_HISTORY, cause) from None
         if not turns and not self.input.empty_ok:
             cause = f"input.pattern finds no turn in {shown(texts[0])}"
             raise Invalid(ErrorCode.BAD_HISTORY, f"{cause}; if that is right, set input.empty_ok")
-        return turns
+        return [dict(zip(pattern.names, groups, strict=True)) for groups in turns]
 
-    def columns(self, table: pa.Table) -> tuple[dict[str, pa.Array], dict[str, pa.Array]]:
-        """Return a table's record fields and its kept fields. Raises NotColumnar."""
-        given = {key: repeated(value, table.num_rows) for key, value in self._constants.items()}
+    def columns(self, table: pa.Table) -> MappedColumns:
+        """Map a whole table. Raises NotColumnar, or TimeoutError if a pattern backtracks."""
+        records, ok = self._records(table)
+        fields, texts = {}, []
+        for name, query in self._queries.items():
+            fields[name], found = find_column(query, records)
+            ok &= found
+        for field in self.text_fields:
+            column, found = field.find_column(records)
+            texts.append(column)
+            ok &= found
+        for name in self._named:
+            self._note(f"input.fields.{name}", fields[name].null_count < len(records))
+        self._note_texts(column.null_count < len(column) for column in texts)
+        if self._rule_keys:
+            self._note_rules(distinct(fields["rules"])[0])
+        if self._pattern is not None and _may_be_text(fields["history"].type):
+            fields["history"] = self._pattern.find_column(fields["history"], self.input.empty_ok)
+        return MappedColumns(fields, texts, ok)
+
+    def _records(self, table: pa.Table) -> tuple[pa.StructArray, Flags]:
+        """Return a table's rows with the folders' fields, and flag the rows that are complete."""
+        given, ok = {}, np.ones(table.num_rows, bool)
         for name, chunks in zip(table.column_names, table.columns, strict=True):
             given[name] = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-        records = structs(given)
-        fields = {field: query.column(records) for field, query in self.queries.items()}
-        if self._pattern is not None:
-            fields["history"] = _turns_in(decoded(fields["history"]), self._pattern)
-        return fields, {
-            name: queries[0 if name in given else -1].column(records)
-            for name, queries in self._carried.items()
-        }
+        for name, value in self._constants.items():
+            if name in given and given[name].null_count < table.num_rows:
+                ok &= is_valid(given[name])
+            else:
+                given[name] = repeated(value, table.num_rows)
+        return structs(given), ok
+
+    def note_names(self, names: Collection[Any]) -> None:
+        """Look among a record's field names for one that is read under another case."""
+        for name in names:
+            known = self._known.get(name.lower(), name) if isinstance(name, str) else name
+            is_miscased = known != name and known not in names and name not in self.projection.names
+            if is_miscased and len(self.miscased) < _MOST_MISCASED:
+                self.miscased[encodable(name)] = known
+
+    def _note(self, setting: str, found: bool) -> None:
+        self.found[setting] = found or self.found.get(setting, False)
+
+    def _note_texts(self, found: Iterable[bool]) -> None:
+        for field, is_found in zip(self.text_fields, found, strict=True):
+            if field.setting is not None:
+                self._note(field.setting, is_found)
+
+    def _note_rules(self, written: Iterable[Any]) -> None:
+        for key in self._rule_keys:
+            found = any(rules is not None and not absent(rules[key]) for rules in written)
+            self._note(f"input.fields.rules.{key}", found)
+
+
+def _fault_of(raw: Any) -> Invalid | None:
+    """Return the fault that a reader found in a record, or that it is no object."""
+    if isinstance(raw, Invalid):
+        return raw
+    if isinstance(raw, dict):
+        return raw.fault if isinstance(raw, Refused) else None
+    hint = "; if the file is one JSON array, set input.format" if isinstance(raw, list) else ""
+    return Invalid(ErrorCode.MALFORMED, f"a record is an object, not {shown(raw)}{hint}")
+
+
+def _may_be_text(kind: pa.DataType) -> bool:
+    """Whether a column of histories may hold texts or lists of texts, rather than turns."""
+    return not (kind.value_type if pa.types.is_list(kind) else kind).num_fields

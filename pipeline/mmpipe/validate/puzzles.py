@@ -1,5 +1,6 @@
 """Valid records of one game, as the arrays that the engine reads."""
 
+from array import array
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,18 +21,39 @@ class Puzzles:
     has_secret: Flags
     labels: Flags  # the dataset says feasible
     has_label: Flags
+    won: Flags  # the last turn was all exact, judged before `drop_winning_turn`
+    secret_checked: Flags  # there is a secret, and not every score came from it
+    expected_counts: Ints  # -1 where there is none
+    #: With `bad_turns: skip`, the numbers of the turns left out, and where each puzzle's start.
+    skipped_turns: Ints | None = None
+    skipped_starts: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.positions)
 
+    def holds(self, puzzle: int, record: Record) -> bool:
+        """Whether a puzzle is this record, which has no skipped turn."""
+        count = int(self.expected_counts[puzzle])
+        return (
+            self.rules == record.rules
+            and self.histories.history(puzzle) == record.history
+            and (self.secrets[puzzle].tobytes() if self.has_secret[puzzle] else None)
+            == record.secret
+            and (self.labels[puzzle] if self.has_label[puzzle] else None) == record.expected
+            and (None if count < 0 else count) == record.expected_count
+            and self.won[puzzle] == record.history.won
+            and self.secret_checked[puzzle] == record.secret_checked
+            and not record.history.skipped
+        )
+
 
 class Collector:
-    """Builds `Puzzles` from records, in byte arrays that the garbage collector can ignore."""
+    """Builds `Puzzles` from records, in flat arrays that the garbage collector can ignore."""
 
-    def __init__(self, rules: Rules) -> None:
-        self._rules = rules
-        self._positions: list[int] = []
-        self._starts = [0]
+    def __init__(self, rules: Rules, skip_bad_turns: bool = False) -> None:
+        self._rules, self._skip_bad_turns = rules, skip_bad_turns
+        self._positions, self._counts, self._skipped = (array("q") for _ in range(3))
+        self._starts, self._skipped_starts = array("q", [0]), array("q", [0])
         self._guesses, self._scores, self._secrets, self._flags = (bytearray() for _ in range(4))
 
     def add(self, position: int, record: Record) -> None:
@@ -43,19 +65,31 @@ class Collector:
             self._scores.extend(score)
         self._secrets += secret or bytes(self._rules.length)
         self._flags.extend((secret is not None, label is True, label is not None))
+        self._flags.extend((history.won, record.secret_checked))
+        self._counts.append(-1 if record.expected_count is None else record.expected_count)
+        self._skipped.extend(history.skipped)
+        self._skipped_starts.append(len(self._skipped))
 
     def puzzles(self) -> Puzzles:
         def rows(data: bytearray, width: int) -> Bytes:
             return np.frombuffer(data, np.uint8).reshape(-1, width)
 
-        rules, starts = self._rules, np.array(self._starts, np.int64)
+        rules, skips = self._rules, self._skip_bad_turns
         guesses, scores = rows(self._guesses, rules.length), rows(self._scores, rules.score_width)
+        has_secret, labels, has_label, won, checked = rows(self._flags, 5).T.astype(bool, order="C")
         return Puzzles(
             rules,
             np.array(self._positions, np.int64),
-            Histories(starts, guesses, scores),
+            Histories(np.array(self._starts, np.int64), guesses, scores),
             rows(self._secrets, rules.length),
-            *rows(self._flags, 3).T.astype(bool, order="C"),
+            has_secret,
+            labels,
+            has_label,
+            won,
+            checked,
+            np.array(self._counts, np.int64),
+            np.array(self._skipped, np.int64) if skips else None,
+            np.array(self._skipped_starts, np.int64) if skips else None,
         )
 
 

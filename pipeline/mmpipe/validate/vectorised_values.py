@@ -4,56 +4,50 @@ The commonest forms are read straight from their buffers. For any other, the mod
 is called once for each distinct value. Each function also says which rows it could read.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from mmpipe.columnar.arrays import bytes_of, is_valid, offsets_of, structs, to_arrow, to_numpy
-from mmpipe.columnar.to_json import json_text
+from mmpipe.columnar.arrays import (
+    bytes_of,
+    decoded,
+    is_valid,
+    offsets_of,
+    structs,
+    to_arrow,
+    to_numpy,
+)
+from mmpipe.columnar.distinct import distinct, value_type
 from mmpipe.engine.batch import Bytes, Flags, Ints
 from mmpipe.game.codes import read_code
 from mmpipe.game.faults import Invalid
-from mmpipe.game.record import read_label
+from mmpipe.game.record import Context, read_expected_count, read_label
 from mmpipe.game.rules import NO_SYMBOL, SCORE_FIELDS, Rules, Score
 from mmpipe.game.scoring import in_range
-from mmpipe.game.turns import read_score, score_names
+from mmpipe.game.turns import has_score, read_score, score_names
 
 
-def distinct(column: pa.Array) -> tuple[list[Any], Ints]:
-    """Return a column's distinct values, null included, and each row's index into them."""
-    if column.null_count == len(column):
-        return [None], np.zeros(len(column), np.int64)
-    encoded = (json_text(column) if column.type.num_fields else column).dictionary_encode()
-    kinds = len(encoded.dictionary)
-    choices = to_numpy(encoded.indices).astype(np.int64)
-    if encoded.null_count:
-        choices[~is_valid(encoded.indices)] = kinds
-    examples = np.full(kinds + 1, -1)
-    examples[choices] = np.arange(len(column))
-    used = examples >= 0
-    values = column.take(to_arrow(examples[used])).to_pylist()
-    return values, choices if used[:kinds].all() else (np.cumsum(used) - 1)[choices]
-
-
-def _read_each(
-    column: pa.Array, read: Callable[[Any], Sequence[int] | None], width: int
+def read_each(
+    values: Sequence[Any], choices: Ints, read: Callable[[Any], Sequence[int] | None], width: int
 ) -> tuple[Bytes, Flags]:
-    values, choices = distinct(column)
-    table, ok = np.zeros((len(values), width), np.uint8), np.zeros(len(values), bool)
+    """Parse each value into `width` small numbers. Return those, and the successes, by row."""
+    table, ok = bytearray(), np.zeros(len(values), bool)
     for at, value in enumerate(values):
         try:
             numbers = read(value)
         except (Invalid, ValueError):
-            continue
-        if numbers is not None:
-            table[at], ok[at] = tuple(numbers), True
-    return table.take(choices, axis=0), ok.take(choices)
+            numbers = None
+        table.extend(bytes(width) if numbers is None else numbers)
+        ok[at] = numbers is not None
+    return np.frombuffer(table, np.uint8).reshape(-1, width).take(choices, axis=0), ok.take(choices)
 
 
 def codes(column: pa.Array, rules: Rules, pad_zeros: bool) -> tuple[Bytes, Flags]:
     """Parse codes into a (row, position) array, and flag the rows that hold one."""
+    column = decoded(column) if value_type(column) == pa.string() else column
     rows, length, valid = len(column), rules.length, is_valid(column)
     if column.type == pa.string() and not rules.separator:
         ok = valid & (np.diff(offsets_of(column)) == length)
@@ -66,8 +60,11 @@ def codes(column: pa.Array, rules: Rules, pad_zeros: bool) -> tuple[Bytes, Flags
     else:
         found, ok = np.zeros((rows, length), np.uint8), np.zeros(rows, bool)
     if (rest := valid & ~ok).any():
-        others = column.filter(to_arrow(rest))
-        found[rest], ok[rest] = _read_each(others, lambda v: read_code(v, rules, pad_zeros), length)
+        values, choices = distinct(column if rest.all() else column.filter(to_arrow(rest)))
+        read = read_each(values, choices, lambda value: read_code(value, rules, pad_zeros), length)
+        if rest.all():
+            return read
+        found[rest], ok[rest] = read
     return found, ok
 
 
@@ -104,24 +101,60 @@ def legal(found: Bytes, rules: Rules) -> Flags:
     return ok
 
 
-def scores(fields: dict[str, pa.Array], rules: Rules, turns: int) -> tuple[Bytes, Flags]:
-    """Parse turns' fields into a (turn, score_width) array, and flag the scores in range."""
+def scores(
+    fields: dict[str, pa.Array], turns: int, rules: Rules, context: Context
+) -> tuple[Bytes, Flags, Flags]:
+    """Parse the score fields of some turns. Returns what `read_scores` does."""
     names, wanted = score_names(rules.feedback), SCORE_FIELDS[rules.feedback]
-    given = {k: v for k, v in fields.items() if k in names and v.null_count < turns}
-    numbers = {names[k]: v for k, v in given.items() if pa.types.is_integer(v.type)}
-    if len(given) == len(wanted) and set(numbers) == set(wanted) and "marks" not in wanted:
-        return _counts([numbers[field] for field in wanted], rules.length)
-    if not given:
-        return np.zeros((turns, rules.score_width), np.uint8), np.zeros(turns, bool)
+    given = {name: column for name, column in fields.items() if name in names}
+    numbers = {names[name]: _as_integers(column) for name, column in given.items()}
+    columns = [column for field in wanted if (column := numbers.get(field)) is not None]
+    all_counts = len(given) == len(columns) == len(wanted) and "marks" not in wanted
+    if all_counts and not context.score_from_secret:
+        return *_packed(columns, rules.length), np.zeros(turns, bool)
+    values, choices = distinct(structs(given or {"": pa.nulls(turns)}))
+    return read_scores(values, choices, dict, rules, context)
 
-    def parse(turn: dict[str, Any]) -> Score | None:
+
+def read_scores(
+    values: Sequence[Any],
+    choices: Ints,
+    fields_of: Callable[[Any], Mapping[Any, Any]],
+    rules: Rules,
+    context: Context,
+) -> tuple[Bytes, Flags, Flags]:
+    """Parse each distinct turn's score.
+
+    Returns a (turn, score_width) array, flags for the turns that are acceptable, and flags for
+    those of them that the secret is to score.
+    """
+    width = rules.score_width
+
+    def score_and_flag(value: Any) -> Score | None:
+        turn = fields_of(value)
+        if context.score_from_secret and not has_score(turn, rules):
+            return *bytes(width), True
         score = read_score(turn, None, rules)
-        return score if in_range(rules, score) else None
+        return (*score, False) if in_range(rules, score) else None
 
-    return _read_each(structs(given), parse, rules.score_width)
+    table, ok = read_each(values, np.arange(len(values)), score_and_flag, width + 1)
+    found, unscored = np.ascontiguousarray(table[:, :width]), table[:, width] == 1
+    return found.take(choices, axis=0), ok.take(choices), unscored.take(choices)
 
 
-def _counts(columns: list[pa.Array], length: int) -> tuple[Bytes, Flags]:
+def _as_integers(column: pa.Array) -> pa.Array | None:
+    """Return a column of integers, or of single digits as CSV holds them, as integers."""
+    if pa.types.is_integer(column.type):
+        return column
+    if column.type == pa.string() and (np.diff(offsets_of(column)) == 1).all():
+        digits = bytes_of(column) - np.uint8(ord("0"))
+        if digits.max(initial=0) < 10:
+            return to_arrow(digits, is_valid(column))
+    return None
+
+
+def _packed(columns: list[pa.Array], length: int) -> tuple[Bytes, Flags]:
+    """Interleave columns of counts into a (turn, count) array, and flag the scores in range."""
     turns = len(columns[0])
     ok, total = np.ones(turns, bool), np.zeros(turns, np.uint8)
     packed = np.zeros(turns, f"<u{len(columns)}")
@@ -133,7 +166,7 @@ def _counts(columns: list[pa.Array], length: int) -> tuple[Bytes, Flags]:
         small = values.astype(np.uint8)
         total += small
         packed |= small.astype(packed.dtype) << 8 * at
-    return packed.view(np.uint8).reshape(turns, -1), ok & (total <= length)
+    return packed.view(np.uint8).reshape(turns, len(columns)), ok & (total <= length)
 
 
 def labels(column: pa.Array) -> tuple[Flags, Flags, Flags]:
@@ -145,5 +178,18 @@ def labels(column: pa.Array) -> tuple[Flags, Flags, Flags]:
         label = read_label(written)
         return label is True, label is not None
 
-    found, ok = _read_each(column, label_and_presence, 2)
+    found, ok = read_each(*distinct(column), label_and_presence, 2)
     return found[:, 0] == 1, found[:, 1] == 1, ok
+
+
+def counts(column: pa.Array) -> tuple[Ints, Flags]:
+    """Return each row's expected count or -1, and whether it could be read."""
+    if column.null_count == len(column):
+        return np.full(len(column), -1), np.ones(len(column), bool)
+    values, choices = distinct(column)
+    found, ok = np.full(len(values), -1), np.zeros(len(values), bool)
+    for at, value in enumerate(values):
+        with suppress(Invalid):
+            count = read_expected_count(value)
+            found[at], ok[at] = -1 if count is None else count, True
+    return found.take(choices), ok.take(choices)
