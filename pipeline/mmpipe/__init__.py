@@ -7,13 +7,16 @@ from mmpipe.errors import ConfigError, Error, LockedError, RunError
 from mmpipe.version import __version__
 
 if TYPE_CHECKING:
-    from mmpipe.api import run, score, verify, verify_table
+    from mmpipe.api import Game, run, score, verify, verify_table
     from mmpipe.audit.summary import Summary
+    from mmpipe.results.grade import Grade
     from mmpipe.results.result import Result, Turn
 
 __all__ = [
     "ConfigError",
     "Error",
+    "Game",
+    "Grade",
     "LockedError",
     "Result",
     "RunError",
@@ -26,7 +29,12 @@ __all__ = [
     "verify_table",
 ]
 
-_HOMES = {"Summary": "audit.summary", "Result": "results.result", "Turn": "results.result"}
+_HOMES = {
+    "Summary": "audit.summary",
+    "Grade": "results.grade",
+    "Result": "results.result",
+    "Turn": "results.result",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,33 +1,36 @@
-"""The public functions. Each imports what it needs, so that `import mmpipe` stays quick."""
+"""The public functions and `Game`. Heavy imports wait until they are needed."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from mmpipe.config.spec import VerifySpec
 from mmpipe.config.verify import VerifyConfig
 from mmpipe.errors import ConfigError
-from mmpipe.game import scoring
-from mmpipe.game.codes import read_guess, read_secret
 from mmpipe.game.faults import Invalid
-from mmpipe.game.record import read_record
-from mmpipe.game.rules import Code, Rules, Score
+from mmpipe.game.record import Context, Record, read_record
+from mmpipe.game.rules import Rules
 from mmpipe.game.turns import plain_turn
 from mmpipe.parsing.json_text import dump_json
 from mmpipe.parsing.sections import checked
 from mmpipe.parsing.values import plain
 from mmpipe.read.wordlist import load_rules
 from mmpipe.results.result import Result, Turn
-from mmpipe.results.single import invalid_result, verify_record
+from mmpipe.results.single import invalid_result, score_codes, verify_record
 
 if TYPE_CHECKING:
     import pyarrow as pa
     from distributed import Client
 
     from mmpipe.audit.summary import Summary
+    from mmpipe.results.grade import Grade
 
 WrittenRules = str | Mapping[str, Any]
+WrittenHistory = Sequence[Any] | Mapping[Any, Any]
 WrittenCode = str | int | Sequence[str | int]
 
 
@@ -35,27 +38,73 @@ class VerifyKeys(TypedDict, total=False):
     examples: int
     count: Literal["exact", "unique"]
     explain: bool
+    play: bool
+    duplicates: Literal["none", "exact", "reordered", "renamed"]
     budget_seconds: float
     validation: Literal["fast", "every-row"]
 
 
+class Game:
+    """One game's rules and word list, loaded once. Threads may share it, and it can be pickled.
+
+    >>> game = Game("mastermind")
+    >>> game.grade([game.score("AFDE", "ADFE")], "AEFD").remaining
+    6
+    """
+
+    def __init__(self, rules: WrittenRules) -> None:
+        """Raises ConfigError."""
+        self._rules = _load(rules)
+        self._context = Context(self._rules)
+
+    def __repr__(self) -> str:
+        return f"Game({self._rules.json})"
+
+    def score(self, secret: WrittenCode, guess: WrittenCode) -> Turn:
+        """Return the feedback that a guess gets from a secret. Raises ConfigError."""
+        return Turn.model_validate(
+            plain_turn(self._rules, *score_codes(self._rules, secret, guess))
+        )
+
+    def verify(
+        self, history: WrittenHistory, secret: WrittenCode | None = None, **keys: Unpack[VerifyKeys]
+    ) -> Result:
+        """Verify one puzzle. A faulty history or secret is an `invalid` result."""
+        spec = _spec(keys)
+        fields = {"history": history} if secret is None else {"history": history, "secret": secret}
+        try:
+            return verify_record(self._record(fields), spec)
+        except Invalid as fault:
+            return invalid_result(fault, dump_json(plain(fields)))
+
+    def grade(self, history: WrittenHistory, guess: object) -> "Grade":
+        """Grade a next guess. A bad guess is not `legal`; a bad history raises ConfigError."""
+        from mmpipe.results.grade import grade_guess
+
+        try:
+            return grade_guess(self._rules, self._record({"history": history}).history, guess)
+        except Invalid as fault:
+            raise ConfigError(f"the history is invalid: {fault}") from None
+
+    def _record(self, fields: Mapping[str, object]) -> Record:
+        with suppress(Invalid):
+            return read_record(fields, context=self._context)
+        # It may only have held NumPy arrays or Turns.
+        return read_record({k: plain(v) for k, v in fields.items()}, context=self._context)
+
+
 def verify(
-    history: Sequence[Any] | Mapping[Any, Any], rules: WrittenRules, **keys: Unpack[VerifyKeys]
+    history: WrittenHistory,
+    rules: WrittenRules,
+    secret: WrittenCode | None = None,
+    **keys: Unpack[VerifyKeys],
 ) -> Result:
     """Verify one puzzle. A faulty history is an `invalid` result; faulty rules raise.
 
     >>> verify({175286: 2, 293416: 3, 654321: 0}, rules="six-digit").count
     330
     """
-    game = load_rules(rules)
-    spec = VerifySpec(game, verify=checked(VerifyConfig, keys))
-    with suppress(Invalid):
-        return verify_record(read_record({"history": history}, game), spec)
-    fields = {"history": plain(history)}  # it may only have held NumPy arrays or Turns
-    try:
-        return verify_record(read_record(fields, game), spec)
-    except Invalid as fault:
-        return invalid_result(fault, dump_json(fields))
+    return Game(rules).verify(history, secret, **keys)
 
 
 def verify_table(
@@ -64,8 +113,7 @@ def verify_table(
     """Verify an Arrow, pandas or polars table in this process: a result for each row, in order."""
     from mmpipe.results.frames import verify_frame
 
-    game = None if rules is None else load_rules(rules)
-    return verify_frame(table, VerifySpec(game, verify=checked(VerifyConfig, keys)))
+    return verify_frame(table, replace(_spec(keys), rules=None if rules is None else _load(rules)))
 
 
 def score(secret: WrittenCode, guess: WrittenCode, rules: WrittenRules) -> Turn:
@@ -74,25 +122,40 @@ def score(secret: WrittenCode, guess: WrittenCode, rules: WrittenRules) -> Turn:
     >>> score("AFDE", "ADFE", rules="mastermind")
     Turn(guess='ADFE', marks=None, exact=2, misplaced=2, common=None)
     """
-    return Turn.model_validate(plain_turn(*scored(secret, guess, rules)))
+    return Game(rules).score(secret, guess)
 
 
-def scored(secret: object, guess: object, rules: WrittenRules) -> tuple[Rules, Code, Score]:
-    """Return the rules, the guess and its score. Raises ConfigError."""
-    game = load_rules(rules)
-    try:
-        hidden, tried = read_secret(plain(secret), game), read_guess(plain(guess), game)
-    except Invalid as fault:
-        raise ConfigError(fault.message) from None
-    return game, tried, scoring.score(game, hidden, tried)
+def run(
+    config: str | PathLike[str] | Mapping[str, Any],
+    client: "Client | None" = None,
+    *,
+    fresh: bool = False,
+) -> "Summary":
+    """Run a config, given as a file or a mapping, on the caller's Dask client if there is one.
 
-
-def run(config: str | PathLike[str], client: "Client | None" = None) -> "Summary":
-    """Run a config file, on the caller's Dask client if one is given.
-
-    Raises ConfigError, RunError or LockedError. A tripped `fail_on` is `passed == False`.
+    Relative paths in a mapping start at the working directory. `fresh` redoes every shard.
+    Raises ConfigError, RunError or LockedError. A tripped gate is `passed == False`.
     """
-    from mmpipe.config.run import load_config
+    from mmpipe.config.run import config_from, load_config
     from mmpipe.job.run import run_job
 
-    return run_job(load_config(fspath(config)), client=client)
+    settings = config_from(config) if isinstance(config, Mapping) else load_config(fspath(config))
+    return run_job(settings, client=client, fresh=fresh)
+
+
+def _load(written: WrittenRules) -> Rules:
+    rules = load_rules(written)
+    for warning in rules.warnings:
+        warnings.warn(warning, stacklevel=3)
+    return rules
+
+
+def _spec(keys: Mapping[str, Any]) -> VerifySpec:
+    """Validate the keys of `verify`, once for each set of plain values."""
+    is_plain = all(type(value) in (bool, int, float, str) for value in keys.values())
+    return (_cached_spec if is_plain else _cached_spec.__wrapped__)(**keys)
+
+
+@lru_cache(maxsize=64, typed=True)
+def _cached_spec(**keys: object) -> VerifySpec:
+    return VerifySpec(verify=checked(VerifyConfig, keys))

@@ -2,72 +2,81 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mmpipe.audit.tally import MOST_GROUPS, OTHER_VALUES, VERDICTS, Counts, Tally
-from mmpipe.columnar.arrays import decoded, is_valid, offsets_of, strings, to_numpy
-from mmpipe.config.output import NO_VALUE
+from mmpipe.audit.counting_play import count_play
+from mmpipe.audit.grouping import Grouping, transposed
+from mmpipe.audit.tally import VERDICTS, Counts, Tally
+from mmpipe.columnar.arrays import decoded, to_numpy
 from mmpipe.results.kinds import KINDS, ResultRows
+from mmpipe.results.result import AnswerVerdict
 
 if TYPE_CHECKING:
     from mmpipe.results.batches import BatchResults
 
 #: A kind of record is counted if `Counts` has a field of its name.
-_COUNTED = [kind for kind in KINDS if kind in (*VERDICTS, *Counts.model_fields)]
+_COUNTED = [kind for kind in KINDS if kind in Counts.model_fields]
 
 
 def count_batch(results: BatchResults) -> Tally:
     """Return the tally of a batch, with its groups."""
-    rows = ResultRows(results.table)
-    tally = _count_rows(rows)
-    tally.ran_out = results.ran_out
-    tally.groups = {field: _groups(values, rows) for field, values in results.groups.items()}
+    table = results.table
+    for name, column in results.unwritten.items():
+        table = table.append_column(name, column)
+    rows = ResultRows(table)
+    tally = _tally(rows, to_numpy(rows.column("turns"))[rows.known("turns")])
+    tally.ran_out, tally.slow_path = results.ran_out, results.observations.slow_path
+    if rows.has("key_fell_back"):
+        tally.key_fallbacks = int(np.count_nonzero(rows.true("key_fell_back")))
+    for field, names in results.groups.items():
+        grouping = Grouping.by_name(names)
+        groups = zip(grouping.names, _counts(rows, grouping), strict=True)
+        tally.groups[field] = {name: counts for name, counts in groups if counts.rows}
     return tally
 
 
 def count_table(table: pa.Table) -> Tally:
     """Return all that the columns of stored results can tell."""
-    return _count_rows(ResultRows(table))
+    rows = ResultRows(table)
+    return _tally(rows, rows.lengths("history")[rows.known("history")])
 
 
-def _count_rows(rows: ResultRows) -> Tally:
-    totals = {kind: int(np.count_nonzero(rows[kind])) for kind in _COUNTED}
+def _tally(rows: ResultRows, turns: NDArray[Any]) -> Tally:
     exact_counts = to_numpy(rows.column("count"))[rows.true("count_exact")]
     bit_lengths = np.minimum(np.frexp(exact_counts)[1], 63)
-    history = rows.column("history")
     errors = decoded(rows.column("error_code").drop_null()).value_counts().to_pylist()
+    (counts,) = _counts(rows, Grouping.whole(len(rows.table)))
     return Tally(
-        **dict(_counts(len(rows.table), totals)),
+        **dict(counts),
         errors={error["values"]: error["counts"] for error in errors},
         lower_bounds=int(np.count_nonzero(rows.false("count_exact"))),
         solution_counts={(1 << bits) >> 1: n for bits, n in _histogram(bit_lengths).items()},
-        turn_counts=_histogram(np.diff(offsets_of(history))[is_valid(history)]),
+        turn_counts=_histogram(turns),
     )
 
 
-def _counts(rows: int, totals: dict[str, int]) -> Counts:
-    verdicts = {verdict: totals.pop(verdict) for verdict in VERDICTS}
-    return Counts.model_validate({"rows": rows, "verdicts": verdicts, **totals})
+def _counts(rows: ResultRows, grouping: Grouping) -> list[Counts]:
+    """Return each group's counts. One whose column the run lacks stays None."""
 
+    def by_text(column: str, texts: tuple[str, ...]) -> list[dict[str, int]]:
+        return transposed({text: grouping.count(rows.equal(column, text)) for text in texts})
 
-def _groups(values: pa.Array, rows: ResultRows) -> dict[str, Counts]:
-    """Count the records of each value of a `group_by` field."""
-    distinct = values.unique()
-    first = distinct.take(pc.bottom_k_unstable(distinct, MOST_GROUPS + 2)).to_pylist()
-    named = sorted(value for value in first if value not in (NO_VALUE, OTHER_VALUES))
-    names = [*named[:MOST_GROUPS], NO_VALUE, OTHER_VALUES]
-    places = pc.index_in(values, strings(names))
-    group = np.where(is_valid(places), to_numpy(places), len(names) - 1)
-    totals = {kind: _histogram(group[rows[kind]]) for kind in _COUNTED}
-    return {
-        names[at]: _counts(size, {name: each.get(at, 0) for name, each in totals.items()})
-        for at, size in _histogram(group).items()
-    }
+    fields: dict[str, list[Any]] = {kind: grouping.count(rows[kind]) for kind in _COUNTED}
+    fields["rows"] = grouping.count(rows.known("verdict"))
+    fields["verdicts"] = by_text("verdict", VERDICTS)
+    if not rows.has("key_ok"):
+        del fields["wrong_key"]
+    if rows.has("answer_verdict"):
+        fields["answers"] = by_text("answer_verdict", get_args(AnswerVerdict))
+    if rows.has("skipped_turns"):
+        fields["skipped_turns"] = grouping.sum(rows.lengths("skipped_turns"), rows.known("verdict"))
+    if rows.has("initial_bits"):
+        fields["play"] = count_play(rows, grouping)
+    return [Counts(**each) for each in transposed(fields)]
 
 
 def _histogram(values: NDArray[np.integer]) -> dict[int, int]:

@@ -141,11 +141,12 @@ def score(
 ) -> None:
     """Print the feedback that a guess gets."""
     with exiting():
-        from mmpipe.api import scored
+        from mmpipe.cli.rules import rules_from_option
         from mmpipe.game.notation import format_score
+        from mmpipe.results.single import score_codes
 
-        game, _, feedback = scored(secret, guess, rules)
-        print(format_score(game, feedback))
+        game = rules_from_option(rules)
+        print(format_score(game, score_codes(game, secret, guess)[1]))
 
 
 @app.command(

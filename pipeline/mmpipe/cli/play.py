@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from mmpipe.cli.check import codes_that_fit
+from mmpipe.cli.rules import rules_from_option
 from mmpipe.config.spec import VerifySpec
 from mmpipe.config.verify import VerifyConfig
 from mmpipe.errors import ConfigError
@@ -22,7 +23,6 @@ from mmpipe.game.rules import ABSENT, EXACT, MISPLACED, Code, Rules, Score
 from mmpipe.game.scoring import score
 from mmpipe.game.turns import plain_turn
 from mmpipe.read.formats.names import writable_format
-from mmpipe.read.wordlist import load_rules
 from mmpipe.results.single import verify_record
 
 _TRIES = 10
@@ -66,7 +66,7 @@ class Round:
 
 
 def play_game(written_rules: str, seed: int | None, save: Path | None) -> None:
-    game = Round(load_rules(written_rules), seed)
+    game = Round(rules_from_option(written_rules), seed)
     with _open_log(save) if save else nullcontext() as log:
         print(_instructions(game))
         try:

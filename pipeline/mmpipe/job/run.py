@@ -62,7 +62,9 @@ def _started(
     ):
         progress.stage("starting", "")
         spec, folder = load_spec(config), output.output_folder(config.output)
-        yield RunState(config, spec, folder, connect, progress, fresh)
+        run = RunState(config, spec, folder, connect, progress, fresh)
+        run.warn(spec.rules.warnings if spec.rules else ())
+        yield run
 
 
 def _check(run: RunState, inputs: InputListing | None) -> Callable[[], list[InputFile]]:

@@ -1,9 +1,11 @@
 """Put together what the stages of a run found, and judge it."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
 from heapq import nsmallest
+
+from xxhash import xxh3_128
 
 from mmpipe.audit.gates import gate_warnings, tripped_gates
 from mmpipe.audit.summary import Summary
@@ -30,8 +32,9 @@ def summarise(plan: ShardPlan, verified: Verified, run: RunState) -> Summary:
         counts[name] = dict(sorted(counts[name].items()))
     return Summary(
         **counts,
-        run_id=run.output.token,
-        started_at=datetime.now(UTC).replace(microsecond=0) - timedelta(seconds=int(run.seconds())),
+        run_id=run.run_id,
+        started_at=run.started_at,
+        input_digest=_input_digest(plan, run),
         complete=not failures,
         passed=not failures and not tripped,
         tripped=tripped,
@@ -44,6 +47,14 @@ def summarise(plan: ShardPlan, verified: Verified, run: RunState) -> Summary:
         seconds=run.seconds(),
         config=config.redacted(),
     )
+
+
+def _input_digest(plan: ShardPlan, run: RunState) -> str:
+    """Hash the files' names and digests, and the word list. It is the same in every release."""
+    digest = xxh3_128(json.dumps(sorted(plan.digests.items())).encode())
+    if (rules := run.spec.rules) and rules.listed:
+        digest.update(rules.listed)
+    return digest.hexdigest()
 
 
 def _count_sources(parts: Sequence[StoredPart]) -> dict[str, Counts]:

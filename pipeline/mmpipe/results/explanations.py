@@ -21,7 +21,7 @@ Sentences = Iterator[tuple[int, str]]
 
 
 class Explanations:
-    """Writes `sentences`, by puzzle: of a wrong secret, or else a contradiction, or a label."""
+    """Writes `sentences`, by puzzle: of a wrong secret, or else a contradiction, label or count."""
 
     def __init__(self, solved: Solved, reasons: Reasons, budget_seconds: float) -> None:
         self._solved, self._reasons = solved, reasons
@@ -31,7 +31,7 @@ class Explanations:
         self.ran_out = np.zeros(len(solved.puzzles), bool)
         wrong_secret = solved.puzzles.has_secret & ~solved.secret_fits
         infeasible = solved.decided & ~solved.feasible & ~wrong_secret
-        self.sentences = dict(self._labels())
+        self.sentences = dict(self._counts()) | dict(self._labels())
         self.sentences.update(self._contradictions(infeasible))
         self.sentences.update(self._secrets(wrong_secret))
 
@@ -109,6 +109,12 @@ class Explanations:
         codes = np.zeros((len(puzzles), self._rules.length), np.uint8)
         codes[found] = answers.examples
         return codes, found
+
+    def _counts(self) -> Sentences:
+        claimed, answers = self._solved.puzzles.expected_counts, self._solved.answers
+        for puzzle in np.flatnonzero(self._solved.wrong_count).tolist():
+            count = f"{'' if answers.exact[puzzle] else 'at least '}{answers.counts[puzzle]:,}"
+            yield puzzle, f"Its count is given as {claimed[puzzle]:,}, but it is {count}."
 
     def _labels(self) -> Sentences:
         puzzles = self._solved.puzzles

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import IO, Any
-
-import numpy as np
+from typing import IO
 
 from mmpipe.config.spec import VerifySpec
 from mmpipe.engine.solve import estimate_seconds
@@ -20,7 +18,7 @@ from mmpipe.validate.mapping import Mapper
 _CROSS_CHECKED_ROWS = 100
 _SAMPLED_ROWS = 64
 _MODEL_SECONDS = 3e-5  # for a record, roughly; it only sizes shards
-_EXPLAIN_FACTOR = 8
+_EXPLAIN_FACTOR = 7  # plain runs that `explain` adds, and `play` too
 
 
 def verify_file(
@@ -46,26 +44,20 @@ def preview(
     mapper = Mapper(spec, name)
     file_format = file_format or detect_format(file, name, spec.input)
 
-    def understood(raw: Any) -> Record | Invalid:
-        try:
-            return mapper.record(mapper.complete(raw))
-        except Invalid as fault:
-            return fault
-
     records = (
-        (int(row), understood(raw))
+        (int(row), record)
         for batch in read_batches(file, file_format, mapper.projection, None, count)
-        for row, raw in zip(batch.rows, batch.load(np.arange(len(batch))), strict=True)
+        for row, record in zip(batch.rows, mapper.understand(batch), strict=True)
     )
     return list(islice(records, count))
 
 
 def sample_cost(file: IO[bytes], name: str, spec: VerifySpec, file_format: FileFormat) -> float:
     """Estimate the seconds that a record takes, from the rules of the first few."""
-    slow = spec.input.pattern or spec.verify.validation == "every-row"
+    slow = spec.verify.validation == "every-row"
     reading = _MODEL_SECONDS if slow else file_format.seconds
     sample = preview(file, name, spec, _SAMPLED_ROWS, file_format)
     games = [record.rules for _, record in sample if isinstance(record, Record)]
     games = games or ([spec.rules] if spec.rules else [])
     solving = sum(map(estimate_seconds, games)) / max(len(games), 1)
-    return reading + solving * (_EXPLAIN_FACTOR if spec.verify.explain else 1)
+    return reading + solving * (1 + _EXPLAIN_FACTOR * (spec.verify.explain + spec.verify.play))

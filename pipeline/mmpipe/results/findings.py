@@ -1,5 +1,6 @@
 """The values of valid puzzles' columns, each computed when `Result` asks for it."""
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -7,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmpipe.config.spec import VerifySpec
-from mmpipe.engine.batch import Flags, Reasons
+from mmpipe.engine.batch import Answers, Flags, Reasons
+from mmpipe.results.answers import Answering
 from mmpipe.results.explanations import Explanations
-from mmpipe.results.solving import solve_puzzles
+from mmpipe.results.playing import Playing
+from mmpipe.results.solving import Solved, solve_puzzles
 from mmpipe.results.values import Categories, Codes, Lists, Scalars, Turns, turn_numbers
 from mmpipe.validate.puzzles import Puzzles
 
@@ -19,17 +22,35 @@ _VERDICTS = ("unknown", "infeasible", "feasible")
 class Findings:
     """Solves some puzzles of one game, and presents what was found."""
 
-    def __init__(self, puzzles: Puzzles, spec: VerifySpec) -> None:
-        self.puzzles, self.spec = puzzles, spec
-        self.solved = solve_puzzles(puzzles, spec.verify)
-        self.answers = self.solved.answers
+    def __init__(
+        self,
+        puzzles: Puzzles,
+        spec: VerifySpec,
+        fields: Mapping[str, Sequence[str | None]] | None = None,
+    ) -> None:
+        """`fields` has the JSON text of each puzzle's `answer`, `options` and `key`, if mapped."""
+        self.spec, self._fields = spec, fields or {}
+        self.puzzles: Puzzles = puzzles
+        self.solved: Solved = solve_puzzles(puzzles, spec.verify)
+        self.answers: Answers = self.solved.answers
 
     @property
     def ran_out(self) -> Flags:
         """Which puzzles a larger budget might have answered more fully."""
-        if not self.spec.verify.explain:
-            return self.answers.ran_out
-        return self.answers.ran_out | self.reasons.ran_out | self._explanations.ran_out
+        ran_out, config = self.answers.ran_out, self.spec.verify
+        if config.explain:
+            ran_out = ran_out | self.reasons.ran_out | self._explanations.ran_out
+        if config.play:
+            ran_out = ran_out | self.playing.ran_out
+        return ran_out
+
+    @cached_property
+    def answering(self) -> Answering:
+        return Answering(self.puzzles, self._fields, self.spec.input.pad_zeros)
+
+    @cached_property
+    def playing(self) -> Playing:
+        return Playing(self.puzzles, self.spec)
 
     def if_decided(self, values: NDArray[Any]) -> Scalars:
         """Return the values, null where the verdict is unknown."""
@@ -55,12 +76,27 @@ class Findings:
 
     @property
     def secret_ok(self) -> Scalars:
-        return Scalars(self.solved.secret_fits, self.puzzles.has_secret)
+        return Scalars(self.solved.secret_fits, self.puzzles.secret_checked)
 
     @property
     def expected_ok(self) -> Scalars:
+        """False if the label or the claimed count is shown wrong, true if all is shown right."""
         puzzles, solved = self.puzzles, self.solved
-        return Scalars(puzzles.labels == solved.feasible, puzzles.has_label & solved.decided)
+        labelled = puzzles.has_label & solved.decided
+        wrong = (labelled & (puzzles.labels != solved.feasible)) | solved.wrong_count
+        confirmed = np.where(puzzles.expected_counts >= 0, self.answers.exact, labelled)
+        return Scalars(~wrong, wrong | confirmed)
+
+    @property
+    def turn_counts(self) -> Scalars:
+        return Scalars(np.diff(self.puzzles.histories.starts))
+
+    @property
+    def skipped_turns(self) -> Lists | None:
+        numbers, starts = self.puzzles.skipped_turns, self.puzzles.skipped_starts
+        if numbers is None or starts is None:
+            return None
+        return Lists(Scalars(numbers.astype(np.int16)), starts)
 
     @property
     def history(self) -> Turns:

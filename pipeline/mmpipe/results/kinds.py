@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mmpipe.columnar.arrays import is_valid, strings, to_numpy
-from mmpipe.engine.batch import Flags
+from mmpipe.columnar.arrays import is_valid, offsets_of, strings, to_numpy
+from mmpipe.engine.batch import Flags, Ints
 from mmpipe.game.faults import ErrorCode
 from mmpipe.results.column import Column
 from mmpipe.results.result import COLUMNS
@@ -18,6 +18,7 @@ class ResultRows:
 
     def __init__(self, table: pa.Table | pa.RecordBatch) -> None:
         self.table = table
+        self._names = set(table.column_names)
         self._flags: dict[str, Flags] = {}
 
     def __getitem__(self, kind: str) -> Flags:
@@ -25,14 +26,21 @@ class ResultRows:
             self._flags[kind] = KINDS[kind](self)
         return self._flags[kind]
 
+    def has(self, name: str) -> bool:
+        return name in self._names
+
     def column(self, name: str) -> pa.Array:
         """Return a column as one array, of nulls if this run does not have the column."""
-        if name not in self.table.column_names and COLUMNS[name].when is not Column.when:
+        if not self.has(name) and COLUMNS[name].when is not Column.when:
             return pa.nulls(len(self.table), pa.bool_())
         column = self.table[name]
         if isinstance(column, pa.ChunkedArray):
             return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
         return column
+
+    def lengths(self, name: str) -> Ints:
+        """Return the length of each list in a column, and 0 for a null."""
+        return np.where(self.known(name), np.diff(offsets_of(self.column(name))), 0)
 
     def known(self, name: str) -> Flags:
         return is_valid(self.column(name))
@@ -60,7 +68,7 @@ def _true(flags: pa.Array) -> Flags:
     return is_valid(flags) & to_numpy(flags).astype(np.bool_, copy=False)
 
 
-#: The columns that the kinds read, in any run.
+#: The columns that the kinds read in any run. With `fields.key`, they read `key_ok` too.
 KIND_COLUMNS = ("verdict", "unique", "secret_ok", "expected_ok", "error_code")
 
 KINDS: Mapping[str, Callable[[ResultRows], Flags]] = {
@@ -72,12 +80,15 @@ KINDS: Mapping[str, Callable[[ResultRows], Flags]] = {
     "ambiguous": lambda r: r.false("unique") & r["feasible"],
     "secrets": lambda r: r.known("secret_ok"),
     "wrong_secret": lambda r: r.false("secret_ok"),
+    "wrong_key": lambda r: r.false("key_ok"),
     "labels": lambda r: r.known("expected_ok"),
     "wrong_label": lambda r: r.false("expected_ok"),
     # A puzzle that is labelled infeasible, and is so, has no fault.
     "meant_infeasible": lambda r: r["infeasible"] & r.true("expected_ok"),
     "contradictory": lambda r: r["infeasible"] & ~r["meant_infeasible"],
-    "faulty": lambda r: r["invalid"] | r["contradictory"] | r["wrong_secret"] | r["wrong_label"],
+    "faulty": lambda r: (
+        r["invalid"] | r["contradictory"] | r["wrong_secret"] | r["wrong_label"] | r["wrong_key"]
+    ),
     # The diagnosis compares the records that a wrong scorer may have made with the others.
     "misscored": lambda r: (
         r["contradictory"]

@@ -34,6 +34,7 @@ class BatchOrder:
             return nulls(self._rows, kind)
         if len(self._groups) == 1:
             return arrays[0]
+        kind = next(array.type for array in arrays if array is not None)
         pairs = zip_longest(arrays, self._groups)
         joined = pa.concat_arrays([nulls(len(at), kind) if a is None else a for a, at in pairs])
         if kind.num_fields and self._runs:

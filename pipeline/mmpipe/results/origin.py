@@ -16,6 +16,7 @@ class Origin:
     rows: Ints
     ids: pa.Array
     kept: dict[str, pa.Array]  # each field of `output.keep`, as text
+    mapped: dict[str, pa.Array]  # the mapped fields that are no part of a puzzle, such as `split`
 
     def sources(self) -> pa.Array:
         return repeated(self.source, len(self.rows))

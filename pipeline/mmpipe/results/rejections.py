@@ -25,6 +25,10 @@ class Rejection:
             self.secret = None if record.secret is None else rules.format_code(record.secret)
             self.rules_json = rules.json
 
+    @property
+    def turns(self) -> int | None:
+        return None if self.history is None else len(self.history)
+
 
 def _fits_int16(record: Record) -> bool:
     return all(abs(number) < 2**15 for _, score in record.history for number in score)

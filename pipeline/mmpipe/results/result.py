@@ -31,6 +31,10 @@ def _explained(spec: VerifySpec) -> bool:
     return spec.verify.explain
 
 
+def _played(spec: VerifySpec) -> bool:
+    return spec.verify.play
+
+
 class Result(BaseModel):
     """One for each input record, always. Turns count from 1."""
 
@@ -57,7 +61,7 @@ class Result(BaseModel):
     secret_ok: bool | None = Column(valid=lambda f: f.secret_ok).field()
     """The given secret fits every turn; null without one."""
     expected_ok: bool | None = Column(valid=lambda f: f.expected_ok).field()
-    """The verdict equals `expected`; null without one, or without a verdict to compare."""
+    """The result agrees with `expected` and `expected_count`; null if neither could be checked."""
     error_code: ErrorCode | None = Column(invalid=lambda r: r.code, categorical=True).field()
     """When invalid: a stable name for the kind of fault."""
     error: str | None = Column(invalid=lambda r: r.message).field()
@@ -102,8 +106,55 @@ class Result(BaseModel):
     explanation: str | None = Column(valid=lambda f: f.explanation, when=_explained).field()
     """With `explain`, for a puzzle with a fault: the turn, its feedback and what would fit."""
 
+    skipped_turns: list[Int16] | None = Column(
+        valid=lambda f: f.skipped_turns, when=lambda spec: spec.input.bad_turns == "skip"
+    ).field()
+    """With `bad_turns: skip`: the turns that were left out, numbered as in the record."""
+    split: str | None = Column(
+        batch=lambda b: b.mapped["split"], when=lambda spec: spec.input.fields.split
+    ).field()
+    """With `fields.split`: the record's split."""
+
+    answer_verdict: AnswerVerdict | None = Column(
+        valid=lambda f: f.answering.verdicts,
+        when=lambda spec: spec.input.fields.answer,
+        categorical=True,
+    ).field()
+    """With `fields.answer`: `right` is any legal secret that fits every turn."""
+    options_fit: list[bool] | None = Column(
+        valid=lambda f: f.answering.options_fit, when=lambda spec: spec.input.fields.options
+    ).field()
+    """With `fields.options`: whether each is a legal secret that fits every turn."""
+    key_ok: bool | None = Column(
+        valid=lambda f: f.answering.key_ok, when=lambda spec: spec.input.fields.key
+    ).field()
+    """With `fields.key`: the key's option fits, and no other does."""
+
+    won: bool | None = Column(valid=lambda f: f.playing.won, when=_played).field()
+    """With `play`: the last guess was the secret, judged before `drop_winning_turn`."""
+    consistent: list[bool | None] | None = Column(
+        valid=lambda f: f.playing.consistent, when=_played
+    ).field()
+    """With `play`, for each turn: the guess could have been the secret, given the turns before."""
+    repeated: list[bool] | None = Column(valid=lambda f: f.playing.repeated, when=_played).field()
+    """With `play`, for each turn: the guess was made before."""
+    bits: list[float | None] | None = Column(valid=lambda f: f.playing.bits, when=_played).field()
+    """With `play`, for each turn: log2 of the codes left before, over those left after."""
+    expected_bits: list[float | None] | None = Column(
+        valid=lambda f: f.playing.expected_bits, when=_played
+    ).field()
+    """With `play`, for each turn: the entropy of the guess's score over the codes left before."""
+
 
 COLUMNS = columns_of(Result)
+#: With `output.puzzles: faulty`, these are null for sound records.
+PUZZLE_COLUMNS = ("history", "secret", "rules")
+#: What the summary counts besides. These are computed like the others, and never written.
+UNWRITTEN = {
+    "turns": Column(valid=lambda f: f.turn_counts, invalid=lambda r: r.turns),
+    "turns_played": Column(valid=lambda f: f.playing.turns_played, when=_played),
+    "initial_bits": Column(valid=lambda f: f.playing.initial_bits, when=_played),
+}
 
 
 def columns_for(spec: VerifySpec) -> dict[str, Column]:

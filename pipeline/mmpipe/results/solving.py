@@ -32,6 +32,13 @@ class Solved:
         return self.feasible | self.answers.exact
 
     @cached_property
+    def wrong_count(self) -> Flags:
+        """The dataset's own count is shown wrong: by an exact count, or a higher lower bound."""
+        claimed, counts = self.puzzles.expected_counts, self.answers.counts
+        differs: Flags = (counts > claimed) | (self.answers.exact & (counts < claimed))
+        return differs & (claimed >= 0)
+
+    @cached_property
     def secret_scores(self) -> Bytes:
         """(turn, score_width): the score that each puzzle's secret gives, if it has one."""
         puzzles, histories = self.puzzles, self.puzzles.histories

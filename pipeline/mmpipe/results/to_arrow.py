@@ -5,6 +5,7 @@ from typing import assert_never
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from mmpipe.columnar.arrays import (
     coded,
@@ -19,7 +20,8 @@ from mmpipe.columnar.arrays import (
 from mmpipe.engine.batch import Bytes, Flags, Histories
 from mmpipe.game.rules import MARK_LETTERS, SCORE_FIELDS, Rules
 from mmpipe.results.schema import TURN
-from mmpipe.results.values import Categories, Codes, Lists, Scalars, Turns, Values
+from mmpipe.results.values import Ascii, Categories, Codes, Lists, Scalars, Turns, Values
+from mmpipe.validate.puzzles import only_turns
 
 _MARKS = Rules(1, tuple(MARK_LETTERS))  # marks are written like codes of this alphabet
 
@@ -33,8 +35,10 @@ def arrow_column(values: Values) -> pa.Array:
             return decoded(dictionary_column(values))
         case Codes(rules, codes, known):
             return code_column(codes, rules, known)
-        case Turns(rules, histories):
-            return history_column(rules, histories)
+        case Ascii(characters, known):
+            return strings_from(characters.reshape(-1), _even_starts(characters), known)
+        case Turns(rules, histories, known):
+            return history_column(rules, histories, known)
         case Lists(items, starts, known):
             return lists(arrow_column(items), starts, known)
         case _:
@@ -48,7 +52,7 @@ def dictionary_column(categories: Categories) -> pa.Array:
 
 def code_column(codes: Bytes, rules: Rules, valid: Flags | None = None) -> pa.Array:
     """Return codes, shaped (code, position), as strings."""
-    starts = np.arange(0, codes.size + 1, codes.shape[1], dtype=np.int32)
+    starts = _even_starts(codes)
     if rules.ascii_start is not None:  # adding is ten times as quick as translating
         return strings_from(codes.reshape(-1) + np.uint8(rules.ascii_start), starts, valid)
     if rules.to_ascii:
@@ -57,8 +61,11 @@ def code_column(codes: Bytes, rules: Rules, valid: Flags | None = None) -> pa.Ar
     return pc.binary_join(lists(symbols, starts, valid), strings([rules.separator])[0])
 
 
-def history_column(rules: Rules, histories: Histories) -> pa.Array:
+def history_column(rules: Rules, histories: Histories, known: Flags | None = None) -> pa.Array:
     """Return each history as a list of turns."""
+    if known is not None:
+        lengths = np.diff(histories.starts)
+        histories = only_turns(histories, np.repeat(known, lengths), lengths * known)
     given = {"guess": code_column(histories.guesses, rules)}
     if rules.feedback == "positional":
         given["marks"] = code_column(histories.scores, _MARKS)
@@ -67,4 +74,8 @@ def history_column(rules: Rules, histories: Histories) -> pa.Array:
             given[name] = to_arrow(histories.scores[:, at].astype(np.int16))
     turns = len(histories.guesses)
     fields = {f.name: given[f.name] if f.name in given else nulls(turns, f.type) for f in TURN}
-    return lists(structs(fields), histories.starts)
+    return lists(structs(fields), histories.starts, known)
+
+
+def _even_starts(rows: Bytes) -> NDArray[np.int32]:
+    return np.arange(0, rows.size + 1, rows.shape[1], dtype=np.int32)

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Self, TypeAlias, assert_never
 
@@ -48,11 +48,20 @@ class Codes:
 
 
 @dataclass(slots=True)
+class Ascii:
+    """Texts of one length."""
+
+    characters: Bytes  # (text, position)
+    known: Flags | None = None
+
+
+@dataclass(slots=True)
 class Turns:
     """Each puzzle's history."""
 
     rules: Rules
     histories: Histories
+    known: Flags | None = None
 
 
 @dataclass(slots=True)
@@ -64,7 +73,7 @@ class Lists:
     known: Flags | None = None
 
 
-Values: TypeAlias = Scalars | Categories | Codes | Turns | Lists
+Values: TypeAlias = Scalars | Categories | Codes | Ascii | Turns | Lists
 
 
 def turn_numbers(flags: Flags, starts: Ints, known: Flags) -> Lists | None:
@@ -75,6 +84,13 @@ def turn_numbers(flags: Flags, starts: Ints, known: Flags) -> Lists | None:
     flags = flags & np.repeat(known, lengths)
     numbers = np.arange(1, starts[-1] + 1) - np.repeat(starts[:-1], lengths)
     return Lists(Scalars(numbers[flags].astype(np.int16)), starts_of_kept(flags, starts), known)
+
+
+def only(values: Values, kept: Flags) -> Values:
+    """Return the values, null except where they are kept."""
+    if isinstance(values, Categories):
+        return Categories(values.texts, np.where(kept, values.indices, -1))
+    return replace(values, known=kept if values.known is None else kept & values.known)
 
 
 def to_python(values: Values) -> list[Any]:
@@ -90,9 +106,11 @@ def to_python(values: Values) -> list[Any]:
             return [texts[index] if index >= 0 else None for index in indices.tolist()]
         case Codes(rules, codes, known):
             return _masked([rules.format_code(code.tobytes()) for code in codes], known)
-        case Turns(rules, histories):
+        case Ascii(characters, known):
+            return _masked([text.tobytes().decode() for text in characters], known)
+        case Turns(rules, histories, known):
             each = map(histories.history, range(len(histories)))
-            return [[plain_turn(rules, *turn) for turn in history] for history in each]
+            return _masked([[plain_turn(rules, *turn) for turn in turns] for turns in each], known)
         case Lists(items, starts, known):
             flat = to_python(items)
             return _masked([flat[start:stop] for start, stop in pairwise(starts.tolist())], known)

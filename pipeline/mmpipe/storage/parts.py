@@ -20,6 +20,7 @@ from mmpipe.parsing.sections import checked
 from mmpipe.storage.folder import Folder
 from mmpipe.storage.groups import GroupFile
 from mmpipe.storage.output import PART, REPORT, SUCCESS, SUMMARY, output_folder
+from mmpipe.validate.observations import Observations
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -33,6 +34,7 @@ class PartContents(BaseModel):
 
     tally: Tally = Tally()
     notices: list[str] = []  # what the reader had to assume
+    observations: Observations = Observations()
     budget_seconds: float = 0.0
     groups_digest: str | None = None  # of its `GroupFile`, if it has one
 
