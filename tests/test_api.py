@@ -17,15 +17,15 @@ RECORDS = [*games(2), {"id": "none", "history": None, "secret": None}]
 
 def test_the_public_names():
     assert dir(mmpipe) == [
-        *("ConfigError", "Error", "LockedError", "Result", "RunError", "Summary", "Turn"),
-        *("__version__", "run", "score", "verify", "verify_table"),
+        *("ConfigError", "Error", "Game", "Grade", "LockedError", "Result", "RunError"),
+        *("Summary", "Turn", "__version__", "run", "score", "verify", "verify_table"),
     ]
     functions = (mmpipe.verify, mmpipe.verify_table, mmpipe.score, mmpipe.run)
     assert [list(inspect.signature(function).parameters) for function in functions] == [
-        ["history", "rules", "keys"],
+        ["history", "rules", "secret", "keys"],
         ["table", "rules", "keys"],
         ["secret", "guess", "rules"],
-        ["config", "client"],
+        ["config", "client", "fresh"],
     ]
     keys = ["examples", "count", "explain", "budget_seconds", "validation"]
     assert list(VerifyKeys.__annotations__) == list(VerifyConfig.model_fields) == keys

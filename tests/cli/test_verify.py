@@ -67,6 +67,17 @@ def test_a_dry_run_shows_the_plan_and_changes_nothing(call):
     assert "invalid (missing_field): no history: the record has 'id', 'hints'" in shown
     assert "turn 1   AABB: 1 exact, 2 misplaced\n  secret   ABAC" in shown
     assert not Path("out").exists()
+    slow = call("run", "c.yaml", "--dry-run", "--set", "verify.validation=every-row").stdout
+    assert "10 of the first 10 records took the slow path" in slow
+    assert "verify.validation is every-row" in slow
+
+
+def test_a_run_prints_its_summary_as_json(call):
+    Path("a.jsonl").write_text(lines(games(2)))
+    Path("c.yaml").write_text("{input: {path: a.jsonl}, rules: mastermind, output: {path: out}}")
+    summary = json.loads(call("run", "c.yaml", "--json", *IN_PROCESS).stdout)
+    assert summary == json.loads(Path("out/_summary.json").read_text())
+    assert summary["sources"]["a.jsonl"]["rows"] == 2
 
 
 def test_a_quiet_run_prints_nothing(tmp_path):

@@ -12,7 +12,8 @@ from mmpipe.game.notation import describe_score
 from mmpipe.game.record import Record
 from mmpipe.job.preview import PlannedFile, preview_job
 from mmpipe.parsing.values import counted, printable
-from mmpipe.results.files import preview
+from mmpipe.results.files import observe_first, preview
+from mmpipe.validate.observations import Observations
 
 _FILES_LISTED, _FILES_OPENED, _RECORDS, _TURNS = 20, 3, 3, 8
 
@@ -25,13 +26,20 @@ def show_plan(config: Config) -> Exit:
     if len(plan.files) > _FILES_LISTED:
         lines.append(f"  and {len(plan.files) - _FILES_LISTED:,} more")
     problems = [f"{file.name}: {file.error}" for file in plan.files if file.error]
+    observed = Observations()
     for file in [file for file in plan.files if not file.error][:_FILES_OPENED]:
         try:
             lines += _first_records(file, plan.spec)
+            with file.open() as content:
+                rows, observations = observe_first(content, file.name, plan.spec)
+            lines += _slow_path(file.name, rows, observations)
+            observed.add(observations)
         except Exception as error:
             problems.append(f"{file.name}: {redact(format_error(error), config)}")
     print(*map(printable, lines), sep="\n")
-    for message in (*plan.warnings, *problems):
+    of_rules = plan.spec.rules.warnings if plan.spec.rules else ()
+    of_records = (f"in the first records, {each}" for each in observed.warnings(plan.spec))
+    for message in (*of_rules, *plan.warnings, *of_records, *problems):
         complain(message)
     return Exit.UNFINISHED if problems else Exit.FINISHED
 
@@ -53,6 +61,14 @@ def _first_records(file: PlannedFile, spec: VerifySpec) -> Iterator[str]:
             yield f"  invalid ({record.code}): {record}"
         else:
             yield from (f"  {name:9}{value}" for name, value in _fields(record))
+
+
+def _slow_path(name: str, rows: int, observations: Observations) -> Iterator[str]:
+    if observations.slow_path:
+        share = f"{observations.slow_path:,} of the first {counted(rows, 'record')}"
+        yield from ("", f"{name}: {share} took the slow path")
+        for reason, count in observations.slow_reasons.items():
+            yield f"  {count:,}: {reason}"
 
 
 def _fields(record: Record) -> Iterator[tuple[str, str]]:

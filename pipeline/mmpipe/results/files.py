@@ -13,10 +13,12 @@ from mmpipe.read.detect import detect_format
 from mmpipe.read.files import read_batches
 from mmpipe.read.registry import FileFormat
 from mmpipe.results.batches import BatchResults, batch_rows, verify_batch
+from mmpipe.validate.batches import validate_batch
 from mmpipe.validate.mapping import Mapper
+from mmpipe.validate.observations import Observations
 
 _CROSS_CHECKED_ROWS = 100
-_SAMPLED_ROWS = 64
+_SAMPLED_ROWS, _OBSERVED_ROWS = 64, 2000
 _MODEL_SECONDS = 3e-5  # for a record, roughly; it only sizes shards
 _EXPLAIN_FACTOR = 7  # plain runs that `explain` adds, and `play` too
 
@@ -43,13 +45,21 @@ def preview(
     """Return the first records' rows, and how each was understood. Solves nothing."""
     mapper = Mapper(spec, name)
     file_format = file_format or detect_format(file, name, spec.input)
-
     records = (
         (int(row), record)
         for batch in read_batches(file, file_format, mapper.projection, None, count)
         for row, record in zip(batch.rows, mapper.understand(batch), strict=True)
     )
     return list(islice(records, count))
+
+
+def observe_first(file: IO[bytes], name: str, spec: VerifySpec) -> tuple[int, Observations]:
+    """Validate the first batch, and return its size and what was noticed. Solves nothing."""
+    mapper, file_format = Mapper(spec, name), detect_format(file, name, spec.input)
+    for batch in read_batches(file, file_format, mapper.projection, None, _OBSERVED_ROWS):
+        validated = validate_batch(batch, mapper, spec.verify.validation == "fast")
+        return len(batch), validated.observations
+    return 0, Observations()
 
 
 def sample_cost(file: IO[bytes], name: str, spec: VerifySpec, file_format: FileFormat) -> float:
