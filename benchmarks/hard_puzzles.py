@@ -1,8 +1,20 @@
-"""Seeded puzzles near the point where one code is left, which is where they are hardest."""
+"""Seeded puzzles near the point where one code is left, which is where they are hardest.
 
+`measure` times a run in which a few of them hide among easy ones.
+"""
+
+import json
 import random
+import subprocess
+import sys
+import tempfile
+import time
 from itertools import cycle, islice
+from pathlib import Path
 
+import pyarrow.parquet as pq
+
+from benchmarks.table import Row, show
 from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.search.answers import search
 from mmpipe.game.rules import SCORE_FIELDS, Rules
@@ -18,6 +30,9 @@ FAMILIES = {
 #: and whether one score is then changed. These are the kinds in tests/cases/large.jsonl.
 KINDS = [(1, True, False), (5, True, False), (1, True, True), (5, False, False), (5, False, True)]
 PLENTY_OF_TURNS = 60
+
+EASY = Rules(4, tuple("ABCDEF"))
+TOO_HARD = Rules(48, tuple("0123456789ABCDEF"))  # with 40 turns, no budget here is enough
 
 
 def hard_histories(rules: Rules, count: int, seed: int) -> list:
@@ -68,3 +83,52 @@ def _changed(rules: Rules, logged: tuple, rng: random.Random) -> tuple:
     """One peg changes colour; or with exact scores alone, one is added or lost."""
     nearby = [(logged[0] + step, *[other - step for other in logged[1:]]) for step in (-1, 1)]
     return rng.choice([near for near in nearby if min(near) >= 0 and sum(near) <= rules.length])
+
+
+def mixed_records(count: int, every: int, seed: int = 1) -> list[dict]:
+    """Easy games, of which one in `every` gives way to a puzzle that uses up its budget."""
+    rng = random.Random(seed)
+
+    def record(rules: Rules, turns: int) -> dict:
+        secret, *guesses = (
+            bytes(rng.choices(range(rules.symbols), k=rules.length)) for _ in range(turns + 1)
+        )
+        return as_record(rules, [(guess, score(rules, secret, guess)) for guess in guesses])
+
+    return [record(EASY, 5) if row % every else record(TOO_HARD, 40) for row in range(1, count + 1)]
+
+
+def _timed_run(folder: Path, workers: int, budget: float) -> float:
+    sets = f"cluster.workers={workers}", f"verify.budget_seconds={budget}"
+    command = [sys.executable, "-m", "mmpipe", "run", "run.yaml", "--fresh", "--quiet"]
+    began = time.perf_counter()
+    subprocess.run(
+        [*command, *(f"--set={each}" for each in sets)], cwd=folder, check=True, capture_output=True
+    )
+    return time.perf_counter() - began
+
+
+def measure(quick: bool = False) -> list[Row]:
+    count, budget = (1000, 1) if quick else (3000, 2)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder, seconds = Path(temporary), {}
+        lines = (json.dumps(record) + "\n" for record in mixed_records(count, every=100))
+        (folder / "in.jsonl").write_text("".join(lines))
+        (folder / "run.yaml").write_text(
+            "{input: {path: in.jsonl}, output: {path: out}, fail_on: []}"
+        )
+        _timed_run(folder, 1, 0.1)  # compiles
+        for workers in (1, 2):
+            seconds[workers] = _timed_run(folder, workers, budget)
+            results = pq.read_table(folder / "out", columns=["row", "count_exact"]).to_pydict()
+            assert results["row"] == list(range(1, count + 1))
+            exact = list(map(bool, results["count_exact"]))
+            assert exact == [row % 100 > 0 for row in results["row"]]
+    name = f"{count:,} records, every hundredth using up a {budget} s budget"
+    times = f"{seconds[2]:.1f} s", f"{seconds[1]:.1f} s"
+    headings = "dataset", "two workers", "one worker", "speed-up"
+    return [Row(name, *times, seconds[1] / seconds[2], at_least=1.6, headings=headings)]
+
+
+if __name__ == "__main__":
+    show(measure(quick="--quick" in sys.argv))

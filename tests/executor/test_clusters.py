@@ -1,6 +1,7 @@
 """Existing clusters: a real `dask scheduler`, and real `dask worker`s that come and go."""
 
 import json
+import logging
 import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -117,7 +118,8 @@ def test_the_scheduler_holds_only_a_window_of_tasks(tmp_path, cluster):
     assert 0 < max(held) < 30
 
 
-def test_a_long_task_reports_its_rows_as_it_goes(tmp_path, cluster):
+def test_a_long_task_reports_its_rows_and_its_log_as_it_goes(tmp_path, cluster, caplog):
+    caplog.set_level(logging.INFO, "mmpipe")
     heard, results = tmp_path / "heard", []
 
     def heartbeat(rows):
@@ -130,6 +132,8 @@ def test_a_long_task_reports_its_rows_as_it_goes(tmp_path, cluster):
     with cluster.worker(env=importing_from(Path(__file__).parents[2])):
         DaskExecutor(cluster.client, PATIENCE, print).run(work)
     assert results == [None]
+    assert caplog.messages.count("compiling") == 1
+    assert "a detail" not in caplog.messages
 
 
 def test_workers_join_and_leave_in_mid_run(folder, cluster):
@@ -143,6 +147,26 @@ def test_workers_join_and_leave_in_mid_run(folder, cluster):
             summary = running.result(PATIENCE)
     assert finished == {part: part.stat().st_ino for part in finished} != {}
     assert summary.rows == 120
+    assert rows(folder / "out") == undisturbed(folder)
+
+
+def test_a_frozen_workers_tasks_run_elsewhere_and_it_is_left_alone(folder, cluster, monkeypatch):
+    monkeypatch.setattr("mmpipe.executor.monitor.POLLS_UNTIL_SILENT", 2)
+    progress = Recorder()
+    with (
+        ThreadPoolExecutor(1) as thread,
+        gate(folder / "out", "a.jsonl", 1) as held,
+        cluster.worker("first") as first,
+    ):
+        running = thread.submit(run, folder, SHARDS, client=cluster.client, progress=progress)
+        held.caught(first).suspend()
+        [names] = cluster.client.processing().values()
+        held.open()
+        with cluster.worker("second"):
+            assert running.result(PATIENCE).rows == 120
+            assert len(cluster.client.nthreads()) == 2
+    assert any(name.startswith("verifying-a.jsonl-shard-1-") for name in names)
+    assert "has stopped responding" in progress.notices[0]
     assert rows(folder / "out") == undisturbed(folder)
 
 

@@ -1,10 +1,13 @@
 """A run inside someone else's program."""
 
 import asyncio
+import logging
 import os
+import re
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from urllib.request import ProxyHandler, build_opener
 
 import dask
 import distributed
@@ -69,6 +72,21 @@ def test_a_run_from_a_notebook_thread_leaves_the_process_as_it_was(folder):
 def test_a_memory_limit_with_no_room_is_said_at_once(folder):
     with pytest.raises(RunError, match="an idle worker takes"):
         run(folder, "cluster.workers=1", "cluster.memory_limit=10MiB")
+
+
+def test_the_dashboard_is_served_on_loopback_while_the_run_lasts(folder, caplog):
+    pytest.importorskip("bokeh")
+    caplog.set_level(logging.INFO, "mmpipe")
+    pages = []
+
+    def visit(stage):
+        if stage == "verifying":
+            [link] = re.findall(r"dashboard: (http://127\.0\.0\.1:\S+)", caplog.text)
+            with build_opener(ProxyHandler({})).open(link) as page:
+                pages.append(page.read())
+
+    run(folder, "cluster.workers=1", "cluster.dashboard=0", progress=Recorder(visit))
+    assert b"embed_items" in pages[0]
 
 
 @pytest.mark.skipif(threading.current_thread() is not threading.main_thread(), reason="signals")

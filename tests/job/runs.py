@@ -1,6 +1,7 @@
 """Datasets, configs and real processes for the tests of a run."""
 
 import json
+import logging
 import os
 import random
 import subprocess
@@ -220,5 +221,9 @@ class Recorder:
 
 
 def report_until_there(path):
-    """A piece of work that is seven rows in, and stays so until the path exists."""
+    """A task that logs, and then stays seven rows in until the path exists."""
+    log = logging.getLogger("mmpipe.testing")
+    log.info("compiling")
+    log.info("compiling")
+    log.debug("a detail")
     wait_for(lambda: report_rows(7) and path.exists())

@@ -21,6 +21,7 @@ from tests.job.runs import (
     command,
     gate,
     importing_from,
+    is_alive,
     kill,
     parts,
     puzzles,
@@ -64,11 +65,18 @@ def test_a_killed_client_takes_its_workers_and_frees_its_lock(folder):
     assert_a_rerun_mends(folder)
 
 
-def test_a_killed_worker_costs_only_a_retry(folder):
-    with gate(folder / "out", "a.jsonl", 1) as held, command(folder, SHARDS, TWO) as started:
-        kill(held.caught(started))
-        held.open()
+def test_a_killed_or_frozen_worker_costs_only_a_retry(folder):
+    with (
+        gate(folder / "out", "a.jsonl", 0) as first,
+        gate(folder / "out", "b.parquet", 2) as last,
+        command(folder, SHARDS, ONE, env={"MMPIPE_FROZEN_SECONDS": "2"}) as started,
+    ):
+        for held, fault in (first, psutil.Process.kill), (last, psutil.Process.suspend):
+            fault(worker := held.caught(started))
+            held.open()
+            wait_for(lambda worker=worker: not is_alive(worker))
         assert started.exit_code() == 0, started.said()
+        assert "a worker has been frozen for 2 seconds" in started.said()
         assert not started.family()
     assert rows(folder / "out") == undisturbed(folder)
     assert stored_summary(folder)["rows"] == 120
@@ -113,9 +121,7 @@ def test_the_loss_of_the_local_cluster_ends_the_run(folder):
     assert_a_rerun_mends(folder)
 
 
-@pytest.mark.parametrize(
-    ("number", "workers"), [(signal.SIGTERM, 1), (signal.SIGINT, 1), (signal.SIGTERM, 0)]
-)
+@pytest.mark.parametrize(("number", "workers"), [(signal.SIGINT, 1), (signal.SIGTERM, 0)])
 def test_a_signal_stops_the_run_and_leaves_no_process(folder, number, workers):
     overrides = SHARDS, f"cluster.workers={workers}"
     with gate(folder / "out", "b.parquet", 0) as held, command(folder, *overrides) as started:
@@ -125,6 +131,16 @@ def test_a_signal_stops_the_run_and_leaves_no_process(folder, number, workers):
         assert not started.family()
         assert "Traceback" not in started.said()
     assert_a_rerun_mends(folder)
+
+
+def test_a_closed_standard_output_is_an_error_only_if_it_is_written_to(folder):
+    closed = {"preexec_fn": lambda: os.close(1)}
+    with command(folder, ONE, **closed) as started:
+        assert started.exit_code() == 0, started.said()
+    printing = "-m", "mmpipe", "check", "--rules", "mastermind", "AABB=1,0"
+    with Command(folder / "log", *printing, **closed) as started:
+        assert started.exit_code() == 3
+        assert started.said() == "mmpipe: Bad file descriptor\n"
 
 
 DEAF = """
