@@ -13,6 +13,7 @@ TITLES = {
     "large_cases": "Counting",
     "reading": "Reading",
     "generate": "Generating",
+    "copying": "Against a copy",
     "throughput": "Whole runs",
     "scaling": "Scaling",
     "shapes": "Real shapes",

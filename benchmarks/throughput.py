@@ -18,6 +18,7 @@ from mmpipe.results.writers import table_writer
 
 WORK = WORKLOADS["mastermind"]
 CONFIG = "{input: {path: in}, output: {path: out}, rules: mastermind, cluster: {workers: 2}}"
+HEADINGS = ("run", "mmpipe", "compared with", "ratio")
 ROUNDS = 3
 
 
@@ -71,22 +72,22 @@ def run_seconds(path, feasible, *sets, **environment):
 
 
 def row(measure, ours, other, at_most):
-    return Row(measure, f"{ours:.1f} s", f"{other:.1f} s", ours / other, at_most=at_most)
+    return Row(measure, f"{ours:.1f} s", f"{other:.1f} s", ours / other, None, at_most, HEADINGS)
 
 
 def first_run(folder):
     feasible = make(path := folder / "small.parquet", 1_000_000)
     cache = {"NUMBA_CACHE_DIR": str(folder / "cache")}
     cold, warm = (run_seconds(path, feasible, **cache) for _ in range(2))
-    measure = "seconds that compiling adds to a first run"
-    return Row(measure, f"{cold:.1f} s", f"{warm:.1f} s", cold - warm, at_most=20)
+    measure, headings = "a million puzzles", ("run", "first", "second", "seconds compiling")
+    return Row(measure, f"{cold:.1f} s", f"{warm:.1f} s", cold - warm, None, 20, headings)
 
 
-def against_a_copy(path, rows, rounds, with_jsonl_output):
+def against_a_copy(path, rows, rounds, target, with_jsonl_output):
     feasible = make(path, rows)
     times = [(run_seconds(path, feasible), copy_seconds(path)) for _ in range(rounds)]
     ours, copy = map(min, zip(*times, strict=True))
-    yield row(f"a run over {rows:,} rows of {path.suffix[1:]}, to a copy", ours, copy, 2.5)
+    yield row(f"a run over {rows:,} rows of {path.suffix[1:]}, to a copy", ours, copy, target)
     if with_jsonl_output:
         as_text = min(run_seconds(path, feasible, "output.format=jsonl") for _ in range(rounds))
         yield row("that run with JSONL output, to Parquet output", as_text, ours, 2)
@@ -97,8 +98,8 @@ def measure(quick: bool = False) -> list[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         return [
-            *against_a_copy(folder / "in.parquet", 20 * million, rounds, True),
-            *against_a_copy(folder / "in.jsonl", 5 * million, rounds, False),
+            *against_a_copy(folder / "in.parquet", 20 * million, rounds, 1.7, True),
+            *against_a_copy(folder / "in.jsonl", 5 * million, rounds, 2.5, False),
             first_run(folder),
         ]
 

@@ -27,7 +27,7 @@ def test_the_public_names():
         ["secret", "guess", "rules"],
         ["config", "client", "fresh"],
     ]
-    keys = ["examples", "count", "explain", "budget_seconds", "validation"]
+    keys = ["examples", "count", "explain", "play", "duplicates", "budget_seconds", "validation"]
     assert list(VerifyKeys.__annotations__) == list(VerifyConfig.model_fields) == keys
 
 

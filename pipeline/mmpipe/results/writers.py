@@ -12,7 +12,7 @@ from mmpipe.columnar.to_json import json_text
 from mmpipe.config.output import OutputFormat
 from mmpipe.config.spec import VerifySpec
 from mmpipe.results.result import COLUMNS
-from mmpipe.results.schema import TURN, result_schema
+from mmpipe.results.schema import result_schema
 
 Write = Callable[[pa.Table], None]
 
@@ -20,7 +20,9 @@ _TEXT_BYTES = 1 << 20  # of Arrow data turned into text at once: it stays in the
 _CATEGORICAL = {name for name, column in COLUMNS.items() if column.categorical}
 _FILTERED_ON = ["source", "row", "verdict", "count", "error_code"]  # statistics cost time
 _FEW_VALUES = [*sorted(_CATEGORICAL), "count", "examples.list.element"]
-_FEW_VALUES += [f"history.list.element.{field}" for field in TURN.names]
+_FEW_VALUES += ["history.list.element.guess", "history.list.element.marks"]
+# Packing small numbers is a third quicker than looking each up in a dictionary.
+_PACKED = ["row", *(f"history.list.element.{name}" for name in ("exact", "misplaced", "common"))]
 
 
 def result_writer(
@@ -44,6 +46,7 @@ def table_writer(format: OutputFormat, sink: IO[bytes], schema: pa.Schema) -> It
         compression="zstd",
         store_schema=False,  # so that readers see strings, not dictionaries
         use_dictionary=_FEW_VALUES,
+        column_encoding=dict.fromkeys(_PACKED, "DELTA_BINARY_PACKED"),
         write_statistics=_FILTERED_ON,
         write_batch_size=1 << 14,
     ) as writer:
