@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from mmpipe.audit.causes import Counterexample, Diagnosis
+from mmpipe.audit.causes import Counterexample, Diagnosis, FirstFault
 from mmpipe.audit.gates import Tripped
 from mmpipe.audit.tally import Counts, Tally
 from mmpipe.errors import ConfigError, RunError
@@ -64,6 +64,8 @@ class _Outcome(_Model):
     """With `explain`: the simplest of the wrong turns examined."""
     traits: list[str] | None = None
     """With `explain`: what the wrong turns share, and the right ones do not."""
+    first_faults: list[FirstFault] | None = None
+    """The first three faulty records."""
     splits: dict[str, int] | None = None
     """With `verify.duplicates`: the records of each split."""
     leaks: dict[str, dict[str, int]] | None = None

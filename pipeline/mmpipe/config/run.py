@@ -70,7 +70,9 @@ class Config(Section):
         return self
 
     @model_validator(mode="after")
-    def _can_explain(self) -> Self:
+    def _keys_agree(self) -> Self:
+        if self.input.fields.key and not self.input.fields.options:
+            raise ValueError("input.fields.key needs input.fields.options")
         if self.verify.explain and self.output.puzzles == "faulty":
             raise ValueError(
                 "output.puzzles: faulty cannot go with verify.explain, whose diagnosis reads "

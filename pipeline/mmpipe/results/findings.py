@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from mmpipe.config.spec import VerifySpec
 from mmpipe.engine.batch import Answers, Flags, Reasons
+from mmpipe.engine.canonical.keys import Keys, puzzle_keys
 from mmpipe.results.answers import Answering
 from mmpipe.results.explanations import Explanations
 from mmpipe.results.playing import Playing
 from mmpipe.results.solving import Solved, solve_puzzles
-from mmpipe.results.values import Categories, Codes, Lists, Scalars, Turns, turn_numbers
+from mmpipe.results.values import Ascii, Categories, Codes, Lists, Scalars, Turns, turn_numbers
 from mmpipe.validate.puzzles import Puzzles
 
 _VERDICTS = ("unknown", "infeasible", "feasible")
@@ -42,6 +43,8 @@ class Findings:
             ran_out = ran_out | self.reasons.ran_out | self._explanations.ran_out
         if config.play:
             ran_out = ran_out | self.playing.ran_out
+        if config.duplicates == "renamed":
+            ran_out = ran_out | self._keys.fell_back
         return ran_out
 
     @cached_property
@@ -99,6 +102,14 @@ class Findings:
         return Lists(Scalars(numbers.astype(np.int16)), starts)
 
     @property
+    def puzzle_key(self) -> Ascii:
+        return Ascii(self._keys.text(), self._keys.known)
+
+    @property
+    def key_fell_back(self) -> Scalars:
+        return Scalars(self._keys.fell_back)
+
+    @property
     def history(self) -> Turns:
         return Turns(self.puzzles.rules, self.puzzles.histories)
 
@@ -131,3 +142,11 @@ class Findings:
     @cached_property
     def _explanations(self) -> Explanations:
         return Explanations(self.solved, self.reasons, self.spec.verify.budget_seconds)
+
+    @cached_property
+    def _keys(self) -> Keys:
+        puzzles, config = self.puzzles, self.spec.verify
+        assert config.duplicates != "none", "only a run with `duplicates` has keys"
+        secrets = puzzles.secrets, puzzles.has_secret
+        level, budget = config.duplicates, config.budget_seconds
+        return puzzle_keys(puzzles.rules, puzzles.histories, *secrets, level, budget)

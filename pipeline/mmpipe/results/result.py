@@ -114,6 +114,10 @@ class Result(BaseModel):
         batch=lambda b: b.mapped["split"], when=lambda spec: spec.input.fields.split
     ).field()
     """With `fields.split`: the record's split."""
+    puzzle_key: str | None = Column(
+        valid=lambda f: f.puzzle_key, when=lambda spec: spec.verify.duplicates != "none"
+    ).field()
+    """With `duplicates`: a hash that is equal exactly for the same puzzle."""
 
     answer_verdict: AnswerVerdict | None = Column(
         valid=lambda f: f.answering.verdicts,
@@ -154,6 +158,9 @@ UNWRITTEN = {
     "turns": Column(valid=lambda f: f.turn_counts, invalid=lambda r: r.turns),
     "turns_played": Column(valid=lambda f: f.playing.turns_played, when=_played),
     "initial_bits": Column(valid=lambda f: f.playing.initial_bits, when=_played),
+    "key_fell_back": Column(
+        valid=lambda f: f.key_fell_back, when=lambda spec: spec.verify.duplicates == "renamed"
+    ),
 }
 
 

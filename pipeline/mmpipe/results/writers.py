@@ -1,6 +1,6 @@
 """Write tables as Parquet or JSON lines."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import IO
 
@@ -43,7 +43,7 @@ def table_writer(format: OutputFormat, sink: IO[bytes], schema: pa.Schema) -> It
     with pq.ParquetWriter(
         sink,
         schema,
-        compression="zstd",
+        compression={leaf: "none" if leaf == "puzzle_key" else "zstd" for leaf in _leaves(schema)},
         store_schema=False,  # so that readers see strings, not dictionaries
         use_dictionary=_FEW_VALUES,
         column_encoding=dict.fromkeys(_PACKED, "DELTA_BINARY_PACKED"),
@@ -51,6 +51,15 @@ def table_writer(format: OutputFormat, sink: IO[bytes], schema: pa.Schema) -> It
         write_batch_size=1 << 14,
     ) as writer:
         yield lambda table: writer.write_table(_conformed(table, schema))
+
+
+def _leaves(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[str]:
+    """Yield the path of each Parquet column. A codec given by path is for that column alone."""
+    for field in fields:
+        kind, path = field.type, prefix + field.name
+        while pa.types.is_list(kind):
+            kind, path = kind.value_type, f"{path}.list.element"
+        yield from _leaves(kind, f"{path}.") if pa.types.is_struct(kind) else [path]
 
 
 def _conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:

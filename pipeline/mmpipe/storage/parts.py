@@ -48,6 +48,7 @@ class StoredPart:
     spec: VerifySpec
     counts: str | None = None  # its tally as JSON, which is a tenth of the size
     known_source: str | None = None
+    key: str = ""  # in a run, the fingerprint of all that its rows depend on
 
     @property
     def tally(self) -> Tally:
