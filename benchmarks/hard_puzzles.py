@@ -32,7 +32,7 @@ KINDS = [(1, True, False), (5, True, False), (1, True, True), (5, False, False),
 PLENTY_OF_TURNS = 60
 
 EASY = Rules(4, tuple("ABCDEF"))
-TOO_HARD = Rules(48, tuple("0123456789ABCDEF"))  # with 40 turns, no budget here is enough
+TOO_HARD = Rules(48, tuple("0123456789ABCDEF")), 40  # turns. No budget here is enough
 
 
 def hard_histories(rules: Rules, count: int, seed: int) -> list:
@@ -85,17 +85,19 @@ def _changed(rules: Rules, logged: tuple, rng: random.Random) -> tuple:
     return rng.choice([near for near in nearby if min(near) >= 0 and sum(near) <= rules.length])
 
 
-def mixed_records(count: int, every: int, seed: int = 1) -> list[dict]:
-    """Easy games, of which one in `every` gives way to a puzzle that uses up its budget."""
+def played_record(rules: Rules, turns: int, rng: random.Random) -> dict:
+    """A game of random guesses."""
+    secret, *guesses = (
+        bytes(rng.choices(range(rules.symbols), k=rules.length)) for _ in range(turns + 1)
+    )
+    return as_record(rules, [(guess, score(rules, secret, guess)) for guess in guesses])
+
+
+def save_mixed(path: Path, count: int, hard: tuple[Rules, int], seed: int = 1) -> None:
+    """Write easy games as JSON lines. Every hundredth has the `hard` rules and number of turns."""
     rng = random.Random(seed)
-
-    def record(rules: Rules, turns: int) -> dict:
-        secret, *guesses = (
-            bytes(rng.choices(range(rules.symbols), k=rules.length)) for _ in range(turns + 1)
-        )
-        return as_record(rules, [(guess, score(rules, secret, guess)) for guess in guesses])
-
-    return [record(EASY, 5) if row % every else record(TOO_HARD, 40) for row in range(1, count + 1)]
+    kinds = ((EASY, 5) if row % 100 else hard for row in range(1, count + 1))
+    path.write_text("".join(json.dumps(played_record(*kind, rng)) + "\n" for kind in kinds))
 
 
 def _timed_run(folder: Path, workers: int, budget: float) -> float:
@@ -112,8 +114,7 @@ def measure(quick: bool = False) -> list[Row]:
     count, budget = (1000, 1) if quick else (3000, 2)
     with tempfile.TemporaryDirectory() as temporary:
         folder, seconds = Path(temporary), {}
-        lines = (json.dumps(record) + "\n" for record in mixed_records(count, every=100))
-        (folder / "in.jsonl").write_text("".join(lines))
+        save_mixed(folder / "in.jsonl", count, TOO_HARD)
         (folder / "run.yaml").write_text(
             "{input: {path: in.jsonl}, output: {path: out}, fail_on: []}"
         )

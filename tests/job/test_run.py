@@ -11,7 +11,7 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
 
-from mmpipe.audit import counting, tally
+from mmpipe.audit import grouping, tally
 from mmpipe.audit.summary import Summary, Unfinished
 from mmpipe.audit.tally import Tally
 from mmpipe.errors import ConfigError
@@ -100,7 +100,7 @@ def test_the_summary_counts_what_the_parts_hold(folder, count):
 
 
 def test_groups_are_bounded_and_do_not_depend_on_the_shards(folder, monkeypatch):
-    for module in (tally, counting):
+    for module in (tally, grouping):
         monkeypatch.setattr(module, "MOST_GROUPS", 4)
     for shard_rows in (3, 1000):
         groups = run(folder, "output.group_by=id", f"cluster.shard_rows={shard_rows}").groups["id"]
@@ -124,9 +124,10 @@ def test_a_gate_trips_only_above_its_share(folder):
 def test_a_field_that_no_record_has_is_a_warning(folder):
     assert run(folder, "input.fields.secret=secret").warnings == []
     warnings = run(folder, "input.fields.secret=answr", "input.fields.expected=labl").warnings
-    assert ["answr" in warnings[0], "labl" in warnings[1]] == [True, True]
-    [warning] = run(folder, "output.group_by=[level, levl]").warnings
-    assert "levl" in warning
+    assert "answr" in " ".join(warnings)
+    assert "labl" in " ".join(warnings)
+    warnings = run(folder, "output.group_by=[level, levl]").warnings
+    assert {"levl" in warning for warning in warnings} == {True}
 
 
 def test_what_a_reader_assumed_is_a_warning_even_when_reused(folder):

@@ -21,6 +21,7 @@ from mmpipe.storage.folder import Folder
 from mmpipe.storage.groups import GroupFile
 from mmpipe.storage.output import part_name
 from mmpipe.storage.parts import PartContents
+from mmpipe.validate.observations import Observations
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -131,7 +132,7 @@ class ShardTask(Stage[Shard, PartContents | Backlog]):
         from mmpipe.results.writers import result_writer
 
         tally, notices, span = Tally(), set[str](), _span(shard)
-        groups = GroupFile(self.output, self.part(shard))
+        observations, groups = Observations(), GroupFile(self.output, self.part(shard))
         with (
             shard.file.open() as file,
             groups.writing(self.spec.group_by) if self.keeps_groups else nullcontext() as keep,
@@ -144,12 +145,17 @@ class ShardTask(Stage[Shard, PartContents | Backlog]):
                 if self.echo:
                     _print(results.table)
                 tally.add(count_batch(results))
+                observations.add(results.observations)
                 notices.update(results.notices)
                 if report_rows(tally.rows):
                     self.output.check_locked()  # a cluster runs a task on after its run has ended
         budget = self.spec.verify.budget_seconds
         return PartContents(
-            tally=tally, notices=sorted(notices), budget_seconds=budget, groups_digest=groups.digest
+            tally=tally,
+            notices=sorted(notices),
+            budget_seconds=budget,
+            groups_digest=groups.digest,
+            observations=observations,
         )
 
     @cached_property

@@ -18,6 +18,7 @@ from mmpipe.storage.groups import remove_groups
 from mmpipe.storage.inputs import changed_files
 from mmpipe.storage.output import remove_stale
 from mmpipe.storage.parts import PartContents, StoredPart
+from mmpipe.validate.observations import Observations
 
 Collect = Callable[[Shard, Done[PartContents] | Failed], None]
 
@@ -40,7 +41,7 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
     task = ShardTask(run.spec, run.output, config.output.format, echo, config.keeps_groups)
     verified = Verified(shards=Shards(total=len(shards)))
     parts: dict[str, StoredPart] = {}
-    notices: set[str] = set()
+    notices, observations = set[str](), Observations()
 
     def accept(shard: Shard, done: Done[PartContents]) -> None:
         contents, name = done.value, task.part(shard)
@@ -49,6 +50,7 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
             counts = contents.tally.model_dump_json(exclude={"groups"})
             parts[name] = StoredPart(run.output, name, run.spec, counts, shard.file.name)
         verified.tally.add(contents.tally)
+        observations.add(contents.observations)
         verified.shards.reused += done.reused
         notices.update(f"{shard.file.name} {notice}" for notice in contents.notices)
 
@@ -69,7 +71,7 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
     failed = {failure.source for failure in run.failures()}
     for file in changed_files(file for file in plan.files if file.name not in failed):
         run.fail(file.name, None, f"{file.name} changed during the run")
-    run.warn(sorted(notices))
+    run.warn([*sorted(notices), *observations.warnings(run.spec)])
     verified.parts = [parts[name] for name in map(task.part, shards) if name in parts]
     return verified
 
