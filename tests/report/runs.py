@@ -2,7 +2,7 @@
 
 import json
 
-from mmpipe.audit.summary import Unfinished
+from mmpipe.audit.summary import Summary, Unfinished
 from mmpipe.config.run import config_from
 from mmpipe.job.run import run_job
 
@@ -33,3 +33,33 @@ def run(folder, files, *settings, progress=None):
 
 def page_of(folder):
     return (folder / "out" / "_report.html").read_text(encoding="utf-8")
+
+
+def leaky(**changes):
+    """The summary of a dataset with no fault, whose test split is all in its training split."""
+    counts = {
+        "rows": 100,
+        "verdicts": {"feasible": 100, "infeasible": 0, "invalid": 0, "unknown": 0},
+        "splits": {"train": 80, "test": 12, "val": 8},
+        "leaks": {"train": {"test": 15, "val": 0}, "test": {"train": 12, "val": 0}},
+        "leak": 15,
+        "duplicate": 3,
+        "duplicate_id": 0,
+    }
+    return Summary(**counts | changes)
+
+
+def graded_games():
+    """Two models' games of one secret: `ace` wins 3 of 4, and `novice` repeats itself."""
+    won = {"model": "ace", "history": [["AABB", 1, 1], ["ABCD", 4, 0]], "answer": "ABCD"}
+    lost = {"model": "ace", "history": [["AABB", 1, 1]], "answer": "EEEE"}
+    stuck = {"model": "novice", "history": [["EEEE", 0, 0], ["EEEE", 0, 0], ["?", 0, 0]]}
+    return [record | {"secret": "ABCD"} for record in (won, won, won, lost, stuck)]
+
+
+GRADING = (
+    "verify.play=true",
+    "input.fields.answer=answer",
+    "input.bad_turns=skip",
+    "output.group_by=[model]",
+)

@@ -84,3 +84,16 @@ def test_samples_are_the_first_of_each_sort(tmp_path, settings):
     records = [meant] * 20 + [CONTRADICTORY, MALFORMED] * 10 + [mislabelled, WRONG_SECRET]
     shown = [made.name for made in boards(tmp_path, records, *settings)]
     assert shown == [f"Row {row}" for row in (21, 23, 25, 27, 42, 41, 22)]
+
+
+def test_samples_come_from_several_files(tmp_path):
+    files = {f"{name}.jsonl": [CONTRADICTORY] * 30 for name in "abc"}
+    files["a.jsonl"] += [WRONG_SECRET] * 5
+    run(tmp_path, files, "cluster.shard_rows=10")
+    rows = sample_rows(*read_finished(str(tmp_path / "out")))
+    assert "".join(row["source"][0] for row in rows) == "aabc" + "aaaa"
+
+
+def test_sound_records_may_lack_their_history(tmp_path):
+    shown = boards(tmp_path, [ONE_FITS, WRONG_SECRET], "output.puzzles=faulty")
+    assert [list(marked(made)) for made in shown] == [[2]]

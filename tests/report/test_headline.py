@@ -1,8 +1,9 @@
 import pytest
 
+from mmpipe.audit.causes import Diagnosis
 from mmpipe.audit.summary import Summary
 from mmpipe.report.headline import headline
-from tests.report.runs import CONTRADICTORY, MALFORMED, MANY_FIT, ONE_FITS, WRONG_SECRET, run
+from tests.report.runs import CONTRADICTORY, MALFORMED, MANY_FIT, ONE_FITS, WRONG_SECRET, leaky, run
 
 CASES = {
     "sound": ([ONE_FITS] * 2, "Sound: no fault in 2 records.", "2 secrets checked"),
@@ -11,7 +12,7 @@ CASES = {
     "infeasible": (
         [ONE_FITS, CONTRADICTORY],
         "Not sound: 1 of 2 records (50%) has a fault.",
-        "1 is infeasible. The run passed, as fail_on tolerates this.",
+        "1 is infeasible.",
     ),
     "feasible, but not for its secret": (
         [WRONG_SECRET],
@@ -47,6 +48,7 @@ def test_the_answer(tmp_path, files, answer, detail):
     assert str(told) == answer
     assert (told.tone == "good") == answer.startswith("Sound")
     assert detail in " ".join(told.details)
+    assert "passed" not in " ".join(told.details)
 
 
 def test_a_gate_may_trip_with_no_fault(tmp_path):
@@ -59,3 +61,37 @@ def test_an_unknown_verdict_is_not_called_sound():
     told = headline(Summary(rows=10, verdicts=verdicts))
     assert str(told) == "Undecided: no fault was found, but 1 of 10 records got no verdict."
     assert "raise verify.budget_seconds" in told.details[-1]
+
+
+def test_leaks_make_a_dataset_not_sound_and_duplicates_do_not():
+    told = headline(leaky())
+    assert str(told) == "Not sound: 15 of 100 records (15%) leak between splits."
+    assert told.details[:2] == [
+        "12 of the 12 records of test are also in train.",
+        "3 records repeat an earlier puzzle.",
+    ]
+    assert headline(leaky(leak=0, leaks={})).answer == "Sound"
+
+
+def test_a_wrong_key_is_a_fault_and_a_wrong_answer_is_not(tmp_path):
+    record = MANY_FIT | {"options": ["ACCC", "FFFF"], "key": "A", "answer": "B"}
+    fields = [f"input.fields.{name}={name}" for name in ("options", "key", "answer")]
+    assert headline(run(tmp_path, [record], *fields)).answer == "Sound"
+    summary = run(tmp_path, [record | {"key": "B"}], *fields)
+    assert (headline(summary).answer, headline(summary).details) == (
+        "Not sound",
+        ["1 has a wrong key."],
+    )
+    assert summary.first_faults[0].reason == "Only option A fits, and it is not the key."
+
+
+def test_too_few_records_are_not_passed(tmp_path):
+    told = headline(run(tmp_path, [MANY_FIT], "gates.min_rows=2"))
+    assert str(told) == "Not passed: no record has a fault, but there are too few."
+
+
+@pytest.mark.parametrize(("explains", "blamed"), [(83, False), (101, True)])
+def test_only_a_certain_scorer_is_called_the_cause(explains, blamed):
+    entry = Diagnosis(scorer="anywhere", explains=explains, of=101, advice="")
+    told = headline(Summary(rows=101, faulty=101, wrong_secret=101, diagnosis=[entry]))
+    assert ("anywhere" in " ".join(told.details)) is blamed

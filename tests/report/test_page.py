@@ -11,11 +11,14 @@ from mmpipe.report.page import render_page
 from mmpipe.storage.parts import read_finished
 from tests.report.runs import (
     CONTRADICTORY,
+    GRADING,
     MALFORMED,
     MANY_FIT,
     ONE_FITS,
     OUT_OF_RANGE,
     WRONG_SECRET,
+    graded_games,
+    leaky,
     page_of,
     run,
 )
@@ -57,7 +60,7 @@ def hostile(tmp_path_factory):
         {"rules": symbols, "history": [["<b> <i>", 1, 1]]},
         OUT_OF_RANGE,
     ]
-    settings = "output.group_by=[level]", "verify.explain=true"
+    settings = "output.group_by=[level]", "verify.explain=true", "verify.play=true"
     summary = run(folder, {"<svg onload=alert(1)>.jsonl": records}, *settings)
     return summary, (folder / "out" / "_report.html").as_uri()
 
@@ -89,7 +92,8 @@ def test_markup_stays_text(browser, hostile):
     assert page.locator(".board h3").first.inner_text() == f"</h3>{MARKUP}"
     assert page.locator(".place").first.inner_text().startswith("<svg onload=alert(1)>.jsonl")
     assert MARKUP in page.inner_text(".board pre")
-    assert MARKUP in page.inner_text(".groups")
+    for section in (".groups", "#play", ".codes-left"):
+        assert MARKUP in page.inner_text(section)
     assert {"<b>", "<i>"} < set(page.locator(".code b").all_inner_texts())
 
 
@@ -101,6 +105,75 @@ def test_it_fits_a_phone_and_follows_the_colour_scheme(browser, hostile):
         assert page.evaluate("document.documentElement.scrollWidth") == 320
         backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert len(backgrounds) == 2
+
+
+def opened(browser, html, width=1000):
+    page = browser.new_page(viewport={"width": width, "height": 600})
+    page.set_content(html)
+    return page
+
+
+def rows_of(page, section):
+    return [" ".join(row.split()) for row in page.locator(f"{section} .grid tr").all_inner_texts()]
+
+
+def test_the_page_can_be_filed_as_a_sign_off(browser, tmp_path):
+    run(tmp_path, {"a.jsonl": [ONE_FITS] * 13})
+    summary = run(tmp_path, {"b.jsonl": [WRONG_SECRET] * 7})
+    page = opened(browser, page_of(tmp_path))
+    started = f"{summary.started_at:%Y-%m-%d %H:%M:%S} UTC"
+    for fact in (str(tmp_path / "in"), summary.input_digest, summary.run_id, started):
+        assert fact in page.inner_text("#facts")
+    assert "No gate tripped" in page.inner_text("#facts")
+    assert "pass" not in page.inner_text("header")
+    # Every puzzle is feasible, and yet 35% have a fault.
+    faulty, sound = (page.locator(f".stack .{name}").bounding_box() for name in ("faulty", "sound"))
+    assert faulty["width"] / (faulty["width"] + sound["width"]) == pytest.approx(0.35, abs=0.01)
+    assert rows_of(page, "#files")[1].startswith("b.jsonl 7 100%")
+    newest, oldest = rows_of(page, "#trend")[1:]
+    assert newest == f"{started} (this run) Not sound 20 35% passed"
+    assert oldest.endswith("UTC Sound 13 0% passed")
+
+
+def test_the_matrix_of_leaks(browser):
+    assert rows_of(opened(browser, render_page(leaky(), [])), "#duplicates") == [
+        "split records also in train also in test also in val",
+        "train 80 15 18.8% 0",
+        "test 12 12 100% 0",
+        "val 8 0 0",
+    ]
+
+
+def test_long_group_names_leave_the_columns_in_view(browser, tmp_path):
+    records = [game | {"model": "provider_" * 20 + game["model"]} for game in graded_games()]
+    run(tmp_path, records, *GRADING)
+    page = opened(browser, page_of(tmp_path), width=820)
+    overflows = "tables => tables.map(table => table.scrollWidth - table.clientWidth)"
+    assert page.locator(".scroll").evaluate_all(overflows) == [0, 0, 0]
+    captions = page.locator("figcaption").all_inner_texts()
+    assert [caption.rpartition("_")[2] for caption in captions] == ["ace", "novice"]
+
+
+def test_marks_never_break_at_a_hyphen(browser, tmp_path):
+    record = {"rules": "wordle", "secret": "crane", "history": [["eerie", "Y-Y-G"]]}
+    run(tmp_path, [record], "verify.explain=true")
+    page = opened(browser, page_of(tmp_path))
+    lines_of_each_mark = """() => {
+        const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), lines = [];
+        while (walker.nextNode())
+            for (const found of walker.currentNode.data.matchAll(/[GY-]{5}/g)) {
+                const range = new Range();
+                range.setStart(walker.currentNode, found.index);
+                range.setEnd(walker.currentNode, found.index + 5);
+                lines.push(range.getClientRects().length);
+            }
+        return lines;
+    }"""
+    for width in range(260, 480, 9):
+        page.set_viewport_size({"width": width, "height": 600})
+        lines = page.evaluate(lines_of_each_mark)
+        assert len(lines) >= 4
+        assert set(lines) == {1}
 
 
 def test_its_size_is_bounded(tmp_path):

@@ -57,7 +57,11 @@ class Board:
 def board(row: Mapping[str, Any]) -> Board:
     """Lay out a result row, which may or may not have the columns of `explain`."""
     errors = [row["error_code"]] if row["error_code"] else []
-    checks = {"wrong_secret": row["secret_ok"], "wrong_label": row["expected_ok"]}
+    checks = {
+        "wrong_secret": row["secret_ok"],
+        "wrong_label": row["expected_ok"],
+        "wrong_key": row.get("key_ok"),
+    }
     drawn = Board(
         name=f"Row {row['row']:,}" if row["id"] is None else clipped(row["id"], 80),
         place=f"{clipped(row['source'] or '', 120)}, row {row['row']:,}",
@@ -73,7 +77,8 @@ def board(row: Mapping[str, Any]) -> Board:
         secret = None if row["secret"] is None else read_code(row["secret"], rules)
         faults = _faults(rules, history, secret, row)
         _lay_out(drawn, rules, history, secret, faults)
-    drawn.note = clipped(row["error"] or row.get("explanation") or _note(row, faults), 500)
+    note = row["error"] or row.get("explanation") or _note(row, faults)
+    drawn.note = clipped(f"{_key_note(row)} {note}".strip(), 500)
     return drawn
 
 
@@ -128,6 +133,16 @@ def _note(row: Mapping[str, Any], faults: Mapping[int, str]) -> str:
         label = "infeasible" if row["verdict"] == "feasible" else "feasible"
         notes.append(f"It is labelled {label}, but is {row['verdict']}.")
     return " ".join(notes)
+
+
+def _key_note(row: Mapping[str, Any]) -> str:
+    if row.get("key_ok") is not False:
+        return ""
+    fitting = [number for number, fits in enumerate(row["options_fit"]) if fits]
+    names = [chr(ord("A") + number) if number < 26 else str(number) for number in fitting]
+    if len(names) > 1:
+        return f"Options {joined(names)} fit, so the key is not the only right one."
+    return f"Only option {names[0]} fits, and it is not the key." if names else "No option fits."
 
 
 def _lay_out(

@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+from mmpipe.audit.gates import Tripped
 from mmpipe.audit.summary import Failure, Summary
 from mmpipe.audit.tally import VERDICTS
+from mmpipe.config.gates import DATASET_KINDS
 from mmpipe.game.faults import ErrorCode
-from mmpipe.parsing.phrases import clipped, percent
+from mmpipe.parsing.phrases import agreeing, clipped, joined, percent
 from mmpipe.parsing.values import counted
 
 _VERDICTS = {
@@ -26,6 +28,13 @@ _CAUSES: dict[str, str] = {
     ErrorCode.BAD_HISTORY: "its history is no list of turns, or too long",
     ErrorCode.BAD_FIELD: "another field is wrong",
 }
+_DUPLICATES = {
+    "duplicate": "the same puzzle as an earlier record of its split",
+    "duplicate_id": "the same id as an earlier record of its split",
+    "leak": "the same puzzle as a record of a smaller split",
+}
+#: Fewer than these cost too little time to mention.
+_MANY_SLOW_RECORDS = 50_000
 
 
 class Figure(NamedTuple):
@@ -54,6 +63,9 @@ def checks(summary: Summary) -> list[Figure]:
         Figure("wrong_secret", summary.wrong_secret, secrets, f"of {counted(secrets, 'secret')}"),
         Figure("wrong_label", summary.wrong_label, labels, f"of {counted(labels, 'label')}"),
     ]
+    if summary.wrong_key is not None:
+        meaning = "the key is not the only option that fits"
+        figures.append(Figure("wrong_key", summary.wrong_key, summary.rows, meaning))
     if summary.ran_out:
         figures.append(Figure("ran_out", summary.ran_out, summary.rows, "ran out of budget"))
     return [figure for figure in figures if figure.whole]
@@ -65,14 +77,59 @@ def errors(summary: Summary) -> list[Figure]:
     return [Figure(clipped(code), n, summary.rows, _CAUSES.get(code, "")) for code, n in by_count]
 
 
-def gates(summary: Summary) -> list[str]:
-    """Describe each gate that tripped."""
+def standing(summary: Summary) -> list[Figure]:
+    """Divide the records as the headline does: a feasible puzzle may still have a fault."""
+    undecided = min(summary.verdicts["unknown"], summary.rows - summary.faulty)
     return [
-        f"fail_on {gate.gate} tripped: {gate.count:,} of {counted(summary.rows, 'record')} "
-        f"({percent(gate.share)}), and it tolerates "
-        + (f"{100 * gate.tolerated:g}%" if gate.tolerated else "none")
-        for gate in summary.tripped
+        Figure("sound", summary.rows - summary.faulty - undecided, summary.rows, "with no fault"),
+        Figure("faulty", summary.faulty, summary.rows, "with a fault"),
+        Figure("undecided", undecided, summary.rows, "undecided"),
     ]
+
+
+def duplicates(summary: Summary) -> list[Figure]:
+    """Return the counts of the pass over the whole dataset, if there was one."""
+    counts = {kind: summary.count_of(kind) for kind in DATASET_KINDS}
+    return [
+        Figure(kind, count, summary.rows, _DUPLICATES[kind])
+        for kind, count in counts.items()
+        if count is not None
+    ]
+
+
+def notes(summary: Summary) -> list[str]:
+    """Say what else the run did, or had to leave undone, where that matters."""
+    lines = []
+    if summary.skipped_turns:
+        skipped = agreeing(summary.skipped_turns, "turn was", "turns were")
+        lines.append(f"{skipped} left out as unreadable; the column skipped_turns lists them.")
+    if summary.key_fallbacks:
+        puzzles = agreeing(summary.key_fallbacks, "puzzle was", "puzzles were")
+        lines.append(f"{puzzles} too symmetric for the budget, so a renamed copy may be missed.")
+    if (slow := summary.slow_path or 0) >= max(_MANY_SLOW_RECORDS, summary.rows / 10):
+        share = percent(slow, summary.rows)
+        lines.append(f"{slow:,} records ({share}) took the slow path; --dry-run says why.")
+    return lines
+
+
+def gates(summary: Summary, limit: int) -> list[str]:
+    """Describe each gate that tripped, and the file or group in which it did."""
+    lines = [_gate(gate, summary) for gate in summary.tripped[:limit]]
+    return _with_remainder(lines, len(summary.tripped))
+
+
+def gate_outcome(summary: Summary) -> str:
+    """Say whether the gates passed, which a dataset that is not sound can do."""
+    if summary.tripped:
+        return f"Tripped: {joined(list(dict.fromkeys(gate.gate for gate in summary.tripped)))}."
+    if not summary.complete:
+        return "No gate has tripped so far."
+    if not (found := [kind for kind in ("faulty", "leak") if summary.count_of(kind)]):
+        return "No gate tripped."
+    return (
+        "No gate tripped, as fail_on tolerates this. To make it an error, "
+        f"set fail_on: [{', '.join(found)}]."
+    )
 
 
 def failures(summary: Summary, limit: int) -> list[str]:
@@ -87,10 +144,25 @@ def warnings(summary: Summary, limit: int) -> list[str]:
     )
 
 
-def scoring_faults(summary: Summary) -> bool:
-    """Return whether a wrong scorer could be behind any of the faults."""
-    suspect = summary.verdicts["infeasible"] and summary.faulty > summary.verdicts["invalid"]
-    return bool(suspect or summary.wrong_secret or summary.errors.get(ErrorCode.SCORE_RANGE))
+def _gate(gate: Tripped, summary: Summary) -> str:
+    judged = summary.rows if gate.of is None else gate.of
+    tolerated = f"{100 * gate.tolerated:g}%" if gate.tolerated else "none"
+    counts = f"{gate.count:,} of {counted(judged, 'record')} ({percent(gate.share)})"
+    if gate.gate == "min_rows":
+        return f"gates.min_rows tripped: {counted(summary.rows, 'record')}, and it needs {judged:,}"
+    if gate.gate == "max_shrink":
+        return (
+            f"gates.max_shrink tripped: {counts} are gone since the last run that passed, and it "
+            f"tolerates {tolerated}. To accept the loss, run with --fresh"
+        )
+    return f"fail_on {gate.gate} tripped{_where(gate)}: {counts}, and it tolerates {tolerated}"
+
+
+def _where(gate: Tripped) -> str:
+    if gate.field is None:
+        return ""
+    value = clipped(gate.value or "")
+    return f" in {value}" if gate.field == "source" else f" where {clipped(gate.field)} is {value}"
 
 
 def _failure(failure: Failure) -> str:

@@ -1,13 +1,17 @@
 """Answer "is this dataset sound?", in the same words on the terminal and on the page."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from mmpipe.audit.causes import Diagnosis
 from mmpipe.audit.summary import Summary
-from mmpipe.parsing.phrases import agreeing, joined, percent
+from mmpipe.parsing.phrases import agreeing, clipped, joined, percent
 from mmpipe.parsing.values import counted
+from mmpipe.report.suspects import where
 
 Tone = Literal["good", "bad", "open"]
+NOT_SOUND = "Not sound"
+_MAX_CAUSES = 3
 
 
 class Headline(NamedTuple):
@@ -40,7 +44,11 @@ def _answer(summary: Summary) -> tuple[Tone, str, str]:
     if summary.faulty:
         have = "has" if summary.faulty == 1 else "have"
         share = percent(summary.faulty, summary.rows)
-        return "bad", "Not sound", f"{summary.faulty:,} of {records} ({share}) {have} a fault."
+        return "bad", NOT_SOUND, f"{summary.faulty:,} of {records} ({share}) {have} a fault."
+    if summary.leak:
+        leak = "leaks" if summary.leak == 1 else "leak"
+        share = percent(summary.leak, summary.rows)
+        return "bad", NOT_SOUND, f"{summary.leak:,} of {records} ({share}) {leak} between splits."
     if unknown:
         return (
             "open",
@@ -48,9 +56,17 @@ def _answer(summary: Summary) -> tuple[Tone, str, str]:
             f"no fault was found, but {unknown:,} of {records} got no verdict.",
         )
     if summary.tripped:
-        gates = joined([tripped.gate for tripped in summary.tripped])
-        return "bad", "Not passed", f"no record has a fault, but fail_on does not allow {gates}."
+        return "bad", "Not passed", f"no record has a fault, but {_objection(summary)}."
     return "good", "Sound", f"no fault in {records}."
+
+
+def _objection(summary: Summary) -> str:
+    gates = dict.fromkeys(tripped.gate for tripped in summary.tripped)
+    if "min_rows" in gates:
+        return "there are too few"
+    if "max_shrink" in gates:
+        return "too many are gone since the last run that passed"
+    return f"fail_on does not allow {joined(list(gates))}"
 
 
 def _details(summary: Summary) -> Iterator[str]:
@@ -58,7 +74,12 @@ def _details(summary: Summary) -> Iterator[str]:
         yield "The figures leave out what failed. Running again resumes."
     if summary.faulty:
         yield from _faults(summary)
-    elif summary.rows:
+        yield from _causes(summary.diagnosis or [])
+    yield from _leaks(summary)
+    if summary.duplicate:
+        repeat = agreeing(summary.duplicate, "record repeats", "records repeat")
+        yield f"{repeat} an earlier puzzle."
+    if summary.rows and not summary.faulty:
         yield from _assurances(summary)
     if unknown := summary.verdicts["unknown"]:
         yield (
@@ -73,18 +94,37 @@ def _faults(summary: Summary) -> Iterator[str]:
         (summary.verdicts["invalid"], "is invalid", "are invalid"),
         (summary.wrong_secret, "contradicts its secret", "contradict their secret"),
         (summary.wrong_label, "is labelled wrongly", "are labelled wrongly"),
+        (summary.wrong_key or 0, "has a wrong key", "have a wrong key"),
     ]
     found = [agreeing(*kind) for kind in kinds if kind[0]]
-    overlap = summary.verdicts["infeasible"] and sum(kind[0] for kind in kinds) > summary.faulty
+    overlap = sum(kind[0] for kind in kinds) > summary.faulty
     yield f"{joined(found)}. A record may count twice." if overlap else f"{joined(found)}."
-    if summary.diagnosis:
-        best = summary.diagnosis[0]
+
+
+def _causes(diagnosis: Sequence[Diagnosis]) -> Iterator[str]:
+    """Name the best scorer of the dataset, or of each of its parts, if it is certain."""
+    for entry in diagnosis[:_MAX_CAUSES]:
+        if entry.certain and (entry.field or entry is diagnosis[0]):
+            yield (
+                f"The cause{where(entry)} is the wrong scorer '{entry.scorer}', which explains "
+                f"{entry.explains:,} of {counted(entry.of, 'faulty record')} examined."
+            )
+
+
+def _leaks(summary: Summary) -> Iterator[str]:
+    """Say how much of each smaller split a larger one gives away, the worst first."""
+    sizes = summary.splits or {}
+    pairs = [
+        (shared, small, large)
+        for small, others in (summary.leaks or {}).items()
+        for large, shared in others.items()
+        if shared and (sizes[small], small) < (sizes[large], large)
+    ]
+    for shared, small, large in sorted(pairs, key=lambda pair: -pair[0])[:_MAX_CAUSES]:
         yield (
-            f"The likely cause is the wrong scorer '{best.scorer}', which explains "
-            f"{best.explains:,} of {counted(best.of, 'faulty record')} examined."
+            f"{shared:,} of the {counted(sizes[small], 'record')} of {clipped(small, 60)} "
+            f"{'is' if shared == 1 else 'are'} also in {clipped(large, 60)}."
         )
-    if summary.passed:
-        yield "The run passed, as fail_on tolerates this."
 
 
 def _assurances(summary: Summary) -> Iterator[str]:

@@ -1,26 +1,18 @@
-"""Cut histograms and group tables down to a size that a page can show."""
+"""Cut histograms down to a size that a page can show."""
 
 from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from mmpipe.audit.tally import Counts
-from mmpipe.parsing.phrases import clipped, compact
+from mmpipe.parsing.phrases import compact
 
 _MAX_BARS = 14
-_MAX_GROUPS = 40
 
 
 class Bar(NamedTuple):
     label: str
     number: int
     length: float  # as a percentage of the longest
-
-
-class GroupTable(NamedTuple):
-    field: str
-    rows: list[tuple[str, Counts]]
-    hidden: int  # groups counted together in the last row
 
 
 def solution_bars(histogram: Mapping[int, int]) -> list[Bar]:
@@ -42,24 +34,8 @@ def turn_bars(histogram: Mapping[int, int]) -> list[Bar]:
     return _scaled([(f"{a} to {b}" if a < b else str(a), count) for a, b, count in bins])
 
 
-def group_table(field: str, groups: Mapping[str, Counts]) -> GroupTable:
-    """List all groups in order or, if there are too many, those with the most faults."""
-    values = sorted(groups, key=_numbers_first)
-    if len(values) > _MAX_GROUPS:
-        values.sort(key=lambda value: (-groups[value].faulty, -groups[value].rows))
-    rows = [(clipped(value, 60), groups[value]) for value in values[:_MAX_GROUPS]]
-    if rest := [groups[value] for value in values[_MAX_GROUPS:]]:
-        rows.append(("(the rest)", sum(rest, Counts())))
-    return GroupTable(clipped(field, 60), rows, len(rest))
-
-
 def _brief(number: int) -> str:
     return f"{number:,}" if number < 10_000 else compact(number)
-
-
-def _numbers_first(value: str) -> tuple[bool, int, str]:
-    """Sort numbers by size, ahead of other text."""
-    return (False, len(value), value) if value.isdecimal() else (True, 0, value)
 
 
 def _bins(histogram: Mapping[int, int], limit: int) -> list[tuple[int, int, int]]:

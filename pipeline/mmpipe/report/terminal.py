@@ -1,19 +1,25 @@
 """Print the closing summary to standard error."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from mmpipe.audit.summary import Summary
 from mmpipe.parsing.phrases import clipped, duration
 from mmpipe.parsing.values import counted
-from mmpipe.report import figures
-from mmpipe.report.headline import headline
+from mmpipe.report import figures, grades, grids
+from mmpipe.report.headline import NOT_SOUND, headline
+from mmpipe.report.suspects import failing_test, no_suspect, suspects
 
 _STYLES = {"good": "bold green", "bad": "bold red", "open": "bold yellow"}
 _MAX_LINES = 10
+_MAX_GRADED_GROUPS = 20
+_MAX_FIELDS = 3
+_MAX_FILES = 5
+_NAME_WIDTH = 36
 
 
 class Stderr(Console):
@@ -30,66 +36,128 @@ class Stderr(Console):
         with suppress(OSError):
             self.print(text, soft_wrap=not (prose and self.is_terminal))
 
+    def paragraph(self, lines: Iterable[Text | str], *, prose: bool = False) -> None:
+        """Print some lines and then a blank one, or nothing if there are none."""
+        if lines := list(lines):
+            for line in (*lines, ""):
+                self.say(line, prose=prose)
 
-def show_summary(summary: Summary, *, quiet: bool = False, report: str | None = None) -> None:
-    """Print what a run found and the path of its `report`; with `quiet`, only what went wrong."""
-    console = Stderr()
+
+def show_summary(
+    summary: Summary, *, quiet: bool = False, report: str | None = None, warn_unsound: bool = False
+) -> None:
+    """Print what a run found and the path of its `report`; with `quiet`, only what went wrong.
+
+    With `warn_unsound`, a quiet run still says in one line that its dataset is not sound.
+    """
+    console, answer = Stderr(), headline(summary)
     if not quiet:
-        answer = headline(summary)
-        console.say()
-        console.say(Text(str(answer), _STYLES[answer.tone]), prose=True)
-        for detail in answer.details:
-            console.say(clipped(detail, 600), prose=True)
-        if summary.rows:
-            console.say()
-            for line in _table(summary):
-                console.say(line)
-        console.say()
-        for line in _diagnosis(summary):
-            console.say(line, prose=True)
+        _show_findings(console, summary)
+    unsound = [str(answer)] if quiet and warn_unsound and answer.answer == NOT_SOUND else []
     for label, style, lines in (
-        ("warning", "yellow", figures.warnings(summary, _MAX_LINES)),
+        ("warning", "yellow", [*unsound, *figures.warnings(summary, _MAX_LINES)]),
         ("failed", "red", figures.failures(summary, _MAX_LINES)),
-        ("error", "red", figures.gates(summary)),
+        ("error", "red", figures.gates(summary, _MAX_LINES)),
     ):
         for text in lines:
             console.say(Text.assemble((f"{label}: ", f"bold {style}"), text))
-    if not quiet:
-        console.say(Text(_size_and_time(summary), "dim"))
-        if report is not None:
-            console.say(f"Report: {clipped(report, 2000)}")
+    if quiet:
+        return
+    if answer.answer == NOT_SOUND and summary.passed:
+        console.say(figures.gate_outcome(summary), prose=True)
+    console.say(Text(_size_and_time(summary), "dim"))
+    if report is not None:
+        console.say(f"Report: {clipped(report, 2000)}")
 
 
-def _table(summary: Summary) -> Iterator[Text]:
-    """Yield the counts in plain columns, which neither wrap nor leave trailing spaces in a log."""
-    width = len(f"{summary.rows:,}")
+def _show_findings(console: Stderr, summary: Summary) -> None:
+    answer = headline(summary)
+    console.say()
+    console.say(Text(str(answer), _STYLES[answer.tone]), prose=True)
+    for detail in answer.details:
+        console.say(clipped(detail, 600), prose=True)
+    console.say()
+    if summary.rows:
+        console.paragraph(_verdicts(summary))
+        checks = [*figures.checks(summary), *figures.duplicates(summary)]
+        console.paragraph(_figure_line(figure, summary) for figure in checks)
+    for grid in _dataset_grids(summary):
+        console.paragraph(_grid_lines(grid))
+    console.paragraph(_first_faults(summary))
+    console.paragraph(_diagnosis(summary), prose=True)
+    console.paragraph(_wrong_turns(summary))
+    for title, graded in (("Answers", grades.answer_grids), ("Play", grades.play_grids)):
+        for grid in graded(summary, _MAX_GRADED_GROUPS):
+            heading = Text.assemble((title, "bold"), " (the player's mistakes, not the dataset's)")
+            console.paragraph([heading, *_grid_lines(grid)])
+    console.paragraph(figures.notes(summary), prose=True)
 
-    def row(figure: figures.Figure, indent: str = "") -> Text:
-        numbers = f"{indent + figure.name:<16} {figure.number:>{width},}  {figure.share:>6}  "
-        return Text.assemble((numbers, "" if figure.number else "dim"), (figure.meaning, "dim"))
 
+def _verdicts(summary: Summary) -> Iterator[Text]:
     for figure in figures.verdicts(summary):
-        yield row(figure)
+        yield _figure_line(figure, summary)
         if figure.name == "invalid":
-            yield from (row(error, indent="  ") for error in figures.errors(summary))
-    if checks := figures.checks(summary):
-        yield Text()
-    yield from map(row, checks)
+            yield from (_figure_line(error, summary, "  ") for error in figures.errors(summary))
+
+
+def _figure_line(figure: figures.Figure, summary: Summary, indent: str = "") -> Text:
+    """Lay out a count in plain columns, which neither wrap nor leave trailing spaces in a log."""
+    width = len(f"{summary.rows:,}")
+    numbers = f"{indent + figure.name:<16} {figure.number:>{width},}  {figure.share:>6}  "
+    return Text.assemble((numbers, "" if figure.number else "dim"), (figure.meaning, "dim"))
+
+
+def _dataset_grids(summary: Summary) -> Iterator[grids.Grid]:
+    graded = summary.answers is not None or summary.play is not None
+    if summary.faulty or not graded:  # else the grading tables list the same groups
+        for field, groups in list(summary.groups.items())[:_MAX_FIELDS]:
+            yield grids.group_grid(field, groups, _MAX_LINES)
+    if "source" not in summary.groups and (files := grids.file_grid(summary, _MAX_FILES)):
+        yield files
+    if summary.leak and (leaks := grids.leak_grid(summary)):
+        yield leaks
+
+
+def _grid_lines(grid: grids.Grid) -> Iterator[Text]:
+    """Lay out a table with its names to the left, and its numbers to the right."""
+    rows = [
+        [
+            grids.shortened(name, _NAME_WIDTH),
+            *(f"{cell.text} ({cell.aside})" if cell.aside else cell.text for cell in cells),
+        ]
+        for name, cells in grid.rows
+    ]
+    widths = [max(map(cell_len, column)) for column in zip(grid.header, *rows, strict=True)]
+    for row in (grid.header, *rows):
+        gaps = [" " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)]
+        numbers = (gap + text for gap, text in zip(gaps[1:], row[1:], strict=True))
+        line = "  ".join([row[0] + gaps[0], *numbers]).rstrip()
+        yield Text(line, "dim" if row is grid.header else "")
+    if grid.note:
+        yield Text(f"({grid.note})", "dim")
+
+
+def _first_faults(summary: Summary) -> Iterator[Text]:
+    for fault in summary.first_faults or []:
+        name = "" if fault.id is None else f" (id {clipped(fault.id, 60)})"
+        place = f"{grids.shortened(fault.source, 80)}, row {fault.row:,}{name}: "
+        yield Text.assemble((place, "bold"), clipped(fault.reason, 300))
+    if summary.first_faults and (more := summary.faulty - len(summary.first_faults)):
+        yield Text(f"and {counted(more, 'more faulty record')}", "dim")
 
 
 def _diagnosis(summary: Summary) -> Iterator[Text]:
-    if summary.diagnosis:
-        for finding in summary.diagnosis[:3]:
-            best = finding is summary.diagnosis[0]
-            explains = f" explains {finding.explains:,} of {finding.of:,}."
-            advice = f" {clipped(finding.advice, 600)}" if best else ""
-            lead = "Diagnosis: " if best else "Also possible: "
-            yield Text.assemble(lead, (clipped(finding.scorer), "bold"), explains, advice)
-    elif figures.scoring_faults(summary):
-        if summary.diagnosis is None:
-            yield Text("To look for the cause, set verify.explain=true.")
-        else:
-            yield Text("Diagnosis: no known wrong scorer was found to explain the faults.")
+    for label, scorer, finding, advice in suspects(summary):
+        yield Text.assemble(f"{label}: ", (scorer, "bold"), f" {finding} {advice}".rstrip())
+    if reason := no_suspect(summary):
+        yield Text(reason)
+
+
+def _wrong_turns(summary: Summary) -> Iterator[str]:
+    yield from (clipped(trait, 600) for trait in summary.traits or [])
+    if summary.counterexample:
+        yield "The simplest wrong turn, as a test:"
+        yield f"    {failing_test(summary.counterexample)}"
 
 
 def _size_and_time(summary: Summary) -> str:

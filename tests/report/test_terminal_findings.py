@@ -1,0 +1,125 @@
+"""What the closing summary says beyond the counts."""
+
+import re
+
+import pytest
+
+from mmpipe.audit.causes import Counterexample, Diagnosis
+from mmpipe.audit.gates import Tripped
+from mmpipe.audit.summary import Summary
+from mmpipe.game.scoring import pegs
+from mmpipe.report.suspects import failing_test
+from mmpipe.report.terminal import show_summary
+from tests.report.runs import (
+    CONTRADICTORY,
+    GRADING,
+    MALFORMED,
+    ONE_FITS,
+    WRONG_SECRET,
+    graded_games,
+    leaky,
+    run,
+)
+
+HOSTILE = "[bold]\x1b[2J\u202e\n"
+
+
+@pytest.fixture
+def shown(capsys):
+    def show(summary, **options):
+        show_summary(summary, **options)
+        return capsys.readouterr().err
+
+    return show
+
+
+def missing(text, *patterns):
+    return [pattern for pattern in patterns if not re.search(f"^{pattern}", text, re.MULTILINE)]
+
+
+def test_the_first_faults_the_groups_and_the_files(tmp_path, shown):
+    files = {
+        "a.jsonl": [ONE_FITS | {"day": 9}, WRONG_SECRET | {"id": "g7", "day": 10}],
+        "b.jsonl": [MALFORMED, CONTRADICTORY, CONTRADICTORY],
+    }
+    text = shown(run(tmp_path, files, "output.group_by=[day]", "gates.per=[source]"))
+    assert not missing(
+        text,
+        r"a\.jsonl, row 2 \(id g7\): Turn 2 does not fit the secret",
+        r"b\.jsonl, row 1: .*AAB",
+        r"b\.jsonl, row 2: Turns 2 and 4 cannot both be right\.\nand 1 more faulty record",
+        r"day +records +with a fault.*\n9 +1 +0%.*\n10 +1 +100%",
+        r"file +records +with a fault.*\nb\.jsonl +3 +100%.*\na\.jsonl +2 +50%",
+        r"error: fail_on invalid tripped in b\.jsonl: 1 of 3 records \(33\.3%\)",
+    )
+
+
+def test_grading_and_skipped_turns(tmp_path, shown):
+    assert not missing(
+        shown(run(tmp_path, graded_games(), *GRADING)),
+        "Sound: ",
+        r"ace +4 +75% \(30\.1-95\.4\) +2\.00 +0% +0% +0% ",
+        r"\(all\) +5 +60% \(23\.1-88\.2\) +20% +0% +20%$",
+        "1 turn was left out as unreadable",
+    )
+
+
+def test_leaks(shown):
+    assert not missing(
+        shown(leaky()),
+        r"leak +15 +15% ",
+        r"split +records +also in train +also in test +also in val",
+        r"test +12 +12 \(100%\) +0$",
+        r"No gate tripped.*set fail_on: \[leak\]",
+    )
+
+
+def test_gates_on_size_say_what_to_do(shown):
+    tripped = [
+        Tripped(gate="min_rows", count=900, of=1000, share=0.9, tolerated=0),
+        Tripped(gate="max_shrink", count=600, of=700, share=6 / 7, tolerated=0.2),
+    ]
+    assert not missing(
+        shown(leaky(tripped=tripped, passed=False), quiet=True),
+        "error: gates.min_rows tripped: 100 records, and it needs 1,000",
+        r"error: gates.max_shrink tripped: 600 of 700 records \(85\.7%\) are gone.* 20%.* --fresh",
+    )
+
+
+def test_a_quiet_run_may_say_that_it_is_not_sound(tmp_path, shown):
+    unsound, sound = run(tmp_path / "a", [CONTRADICTORY]), run(tmp_path / "b", [ONE_FITS])
+    line = "warning: Not sound: 1 of 1 record (100%) has a fault.\n"
+    assert shown(unsound, quiet=True, warn_unsound=True) == line
+    assert shown(unsound, quiet=True) == shown(sound, quiet=True, warn_unsound=True) == ""
+
+
+@pytest.mark.parametrize(("slow", "mentioned"), [(60_000, False), (400_000, True)])
+def test_the_slow_path_is_mentioned_when_it_cost_time(shown, slow, mentioned):
+    assert ("slow path" in shown(Summary(rows=10**6, slow_path=slow))) is mentioned
+
+
+def test_an_uncertain_scorer_is_only_the_closest_known(shown):
+    entry = Diagnosis(scorer="anywhere", explains=83, of=101, advice="Set scoring: anywhere.")
+    text = shown(Summary(rows=101, faulty=101, wrong_secret=101, diagnosis=[entry]))
+    assert "Closest known scorer: anywhere explains only 83 of 101" in text
+    assert "Set scoring" not in text
+
+
+def test_the_counterexample_is_a_test_that_only_the_wrong_scorer_fails():
+    logged, correct = {"exact": 1, "misplaced": 1}, {"exact": 1, "misplaced": 0}
+    line = failing_test(Counterexample(secret="''2", guess="'\\\\", logged=logged, correct=correct))
+    exec(line, {"score": pegs})
+    with pytest.raises(AssertionError):
+        exec(line, {"score": lambda secret, guess: (1, 1)})
+
+
+def test_names_in_tables_and_findings_stay_text(tmp_path, shown):
+    records = [WRONG_SECRET | {"id": HOSTILE, "model": HOSTILE}] * 3 + [ONE_FITS] * 30
+    summary = run(tmp_path, {"\x1b[2J.jsonl": records, "b.jsonl": [ONE_FITS]}, *GRADING)
+    summary.traits, summary.leak = [HOSTILE], 1
+    summary.splits, summary.leaks = {HOSTILE: 1, "b": 2}, {HOSTILE: {"b": 1}}
+    where = {"field": HOSTILE, "values": [HOSTILE]}
+    summary.diagnosis = [Diagnosis(scorer="swapped", explains=3, of=3, advice="", **where)]
+    text = shown(summary)
+    assert text.count(r"[bold]\x1b[2J\u202e\n") >= 12
+    assert not {"\x1b", "\u202e"} & set(text)
