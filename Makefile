@@ -1,13 +1,18 @@
 # Each target makes its own virtual environment under .venv/, from the pins in requirements/.
 PYTHON ?= python3
 
-.PHONY: run test lint bench schemas pins clean
+.PHONY: run test test-floors lint bench schemas pins clean
 
 run: .venv/run/.ready
 	.venv/run/bin/mmpipe run configs/big.yaml
 
+PYTEST = -m pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 test: .venv/test/.ready
-	.venv/test/bin/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
+	.venv/test/bin/python $(PYTEST)
+
+# The same tests, with the oldest version of each dependency that pyproject.toml allows.
+test-floors: .venv/floors/.ready
+	.venv/floors/bin/python $(PYTEST)
 
 lint: .venv/test/.ready
 	.venv/test/bin/ruff check .
@@ -27,7 +32,9 @@ COMPILE = uv pip compile --quiet --universal --python-version 3.11 --no-header -
 pins:
 	$(COMPILE) --extra s3 --group test --group lint -o requirements/test.txt
 	$(COMPILE) -c requirements/test.txt -o requirements/run.txt
-	$(COMPILE) -c requirements/test.txt --group bench -o requirements/bench.txt
+	$(COMPILE) -c requirements/test.txt --extra s3 --group bench -o requirements/bench.txt
+	uv pip compile --quiet --python-version 3.11 --no-deps --resolution lowest-direct \
+		pyproject.toml --extra s3 | $(COMPILE) -c - --extra s3 --group test -o requirements/floors.txt
 
 clean:
 	rm -rf .venv data/big out

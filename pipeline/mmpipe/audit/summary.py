@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mmpipe.audit.causes import Counterexample, Diagnosis, FirstFault
+from mmpipe.audit.exported import Exported
 from mmpipe.audit.gates import Tripped
 from mmpipe.audit.tally import Counts, Tally
 from mmpipe.errors import ConfigError, RunError
@@ -72,6 +73,8 @@ class _Outcome(_Model):
     """With `verify.duplicates`: `leaks[a][b]` records of split a have a key that split b has."""
     sources: dict[str, Counts] | None = None
     """The counts of up to 100 files, the faultiest first."""
+    export: Exported | None = None
+    """With `export`: the records that were kept and rejected."""
     files: int = 0
     shards: Shards = Shards()
     seconds: float = 0.0

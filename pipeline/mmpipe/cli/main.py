@@ -121,16 +121,19 @@ def check(
         list[str] | None,
         Argument(metavar="GUESS=FEEDBACK", help="A turn: 175286=2, ADFE=ooxx or ADFE=2,2."),
     ] = None,
+    secret: Annotated[
+        str | None, Option(metavar="CODE", help="A secret to check against every turn.")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print the result record.")] = False,
 ) -> None:
     """Check one puzzle, turn by turn.
 
-    Exits 0 if it is feasible, 1 if infeasible, 2 if invalid and 3 if unknown.
+    Exits 0 if it is feasible, 1 if infeasible or the secret is wrong, 2 if invalid and 3 if unknown.
     """
     with exiting() as end:
         from mmpipe.cli.check import check_puzzle
 
-        end(check_puzzle(rules, turns or (), as_json))
+        end(check_puzzle(rules, turns or (), as_json, secret))
 
 
 @app.command(epilog=_examples("mmpipe score --rules mastermind AFDE ADFE"))

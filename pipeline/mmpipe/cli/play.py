@@ -10,7 +10,6 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import IO
 
-from mmpipe.cli.check import codes_that_fit
 from mmpipe.cli.rules import rules_from_option
 from mmpipe.config.spec import VerifySpec
 from mmpipe.config.verify import VerifyConfig
@@ -23,6 +22,7 @@ from mmpipe.game.rules import ABSENT, EXACT, MISPLACED, Code, Rules, Score
 from mmpipe.game.scoring import score
 from mmpipe.game.turns import plain_turn
 from mmpipe.read.formats.names import writable_format
+from mmpipe.report.account import codes_that_fit
 from mmpipe.results.single import verify_record
 
 _TRIES = 10

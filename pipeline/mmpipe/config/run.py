@@ -1,12 +1,13 @@
 """A run's settings. `loading` reads them from a file and the command line."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from mmpipe.config.cluster import ClusterConfig
+from mmpipe.config.export import ExportConfig
 from mmpipe.config.gates import FailOn, GatesConfig, RecordKind
 from mmpipe.config.input import InputConfig, InputSection
 from mmpipe.config.loading import read_settings, settle
@@ -37,6 +38,7 @@ class Config(Section):
     fail_on: FailOn = Field(default={"invalid": 0.0})
     """What makes the run exit 1: a list, or a mapping to the share that is tolerated."""
     gates: GatesConfig = GatesConfig()
+    export: ExportConfig | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -61,9 +63,9 @@ class Config(Section):
     @model_validator(mode="after")
     def _can_select(self) -> Self:
         """Refuse a gate that could never trip, as it would pass any dataset."""
-        for kind in self.fail_on:
+        for key, kind in self._selected_kinds():
             if setting := self.missing_for(kind):
-                raise ValueError(f"fail_on: {kind} needs {setting}")
+                raise ValueError(f"{key}: {kind} needs {setting}")
         for field in self.gates.per:
             if field not in ("source", *self.output.group_by):
                 raise ValueError(f"gates.per: {shown(field)} must be source, or in output.group_by")
@@ -80,6 +82,11 @@ class Config(Section):
             )
         return self
 
+    def _selected_kinds(self) -> Iterator[tuple[str, RecordKind]]:
+        """Yield each kind of record that a key selects, with that key."""
+        yield from (("fail_on", kind) for kind in self.fail_on)
+        yield from (("export.drop", kind) for kind in (self.export.drop if self.export else ()))
+
     def missing_for(self, kind: RecordKind) -> str | None:
         """Return the setting that this run lacks to find records of a kind, if any."""
         if kind in ("duplicate", "leak") and self.verify.duplicates == "none":
@@ -93,7 +100,8 @@ class Config(Section):
     @property
     def seeks_duplicate_ids(self) -> bool:
         """Whether the run needs its pass over the whole dataset, with or without puzzle keys."""
-        return self.verify.duplicates != "none" or "duplicate_id" in self.fail_on
+        kinds = [kind for _, kind in self._selected_kinds()]
+        return self.verify.duplicates != "none" or "duplicate_id" in kinds
 
     @property
     def keeps_groups(self) -> bool:

@@ -11,7 +11,6 @@ from mmpipe.audit.gates import gate_warnings, tripped_gates
 from mmpipe.audit.summary import Summary
 from mmpipe.audit.tally import Counts, Tally
 from mmpipe.config.output import NO_VALUE
-from mmpipe.config.run import Config
 from mmpipe.job.scan_stage import ShardPlan
 from mmpipe.job.state import RunState
 from mmpipe.job.verify_stage import Verified
@@ -26,7 +25,7 @@ def summarise(plan: ShardPlan, verified: Verified, run: RunState) -> Summary:
     tally, config, failures = verified.tally, run.config, run.failures()
     sources = _count_sources(verified.parts)
     tripped = list(tripped_gates(tally, sources, config, _rows_before(run)))
-    run.warn([*_never_found(tally, config), *gate_warnings(tally, config)])
+    run.warn([*_never_found(tally), *gate_warnings(tally, config)])
     counts = dict(tally)
     for name in ("errors", "solution_counts", "turn_counts"):
         counts[name] = dict(sorted(counts[name].items()))
@@ -73,17 +72,10 @@ def _rows_before(run: RunState) -> int | None:
     return None
 
 
-def _never_found(tally: Tally, config: Config) -> Iterator[str]:
-    """Warn of each field that no record had: a misspelt one would pass for a sound dataset."""
+def _never_found(tally: Tally) -> Iterator[str]:
+    """Warn of each `group_by` field that no record had, as it may be misspelt."""
     if tally.rows == tally.verdicts["invalid"]:
         return
-    fields = config.input.fields
-    for name, query, found in (
-        ("secret", fields.secret, tally.secrets),
-        ("expected", fields.expected, tally.labels),
-    ):
-        if query is not None and not found:
-            yield f"input.fields.{name} is {query!r}, but no record had one, so none was checked"
     for field, groups in tally.groups.items():
         if set(groups) == {NO_VALUE}:
             yield f"output.group_by has {field!r}, but no record had that field"
