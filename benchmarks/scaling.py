@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -49,7 +49,7 @@ def run(folder, *sets):
     assert client.returncode == 0, f"the run exited {client.returncode}"
     summary = json.loads(Path(out, "_summary.json").read_text())
     shutil.rmtree(out)
-    _, _, scheduler, *_ = sorted(cpu, key=lambda each: (each.create_time(), each.pid))
+    _, scheduler, *_ = sorted(cpu, key=lambda each: (each.create_time(), each.pid))
     return Usage(summary, seconds, peak, cpu[client], cpu[scheduler], most[scheduler])
 
 
@@ -131,12 +131,13 @@ def tiny_files(folder, files):
 def measure(quick: bool = False) -> list[Row]:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        return [
+        rows = [
             *memory(folder, 2_000_000 if quick else 20_000_000),
             *speed_up(folder, 20_000 if quick else 500_000),
-            *many_shards(folder, 2000 if quick else 100_000),
+            *many_shards(folder, 2000 if quick else 10_000),
             *tiny_files(folder, 500 if quick else 5000),
         ]
+    return [replace(row, headings=("measure", "mmpipe", "compared with", "figure")) for row in rows]
 
 
 if __name__ == "__main__":

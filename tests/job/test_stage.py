@@ -40,7 +40,7 @@ class Scripted(Stage):
 
 @pytest.fixture
 def state(tmp_path):
-    config = configured(tmp_path, "input.storage_options.secret=hunter22")
+    config = configured(tmp_path, r'input.storage_options={secret: "hunter22\nof two lines"}')
     run = RunState(config, load_spec(config), output_folder(config.output), InProcess, Recorder())
     with run.output.locked():
         yield run
@@ -88,7 +88,7 @@ def test_a_remainder_is_run_and_progress_counts_it_once(state):
 
 
 def test_a_whole_traceback_is_kept_and_logged_without_secrets(state, tmp_path, caplog):
-    error = ValueError("the key is hunter22")
+    error = ValueError("the key is hunter22\nof two lines")
     error.__cause__ = KeyError("the first cause")
     outcomes(Scripted({"a": [error]}), "a", state)
     kept = (tmp_path / "out" / "_mmpipe" / "tracebacks.log").read_text()

@@ -5,8 +5,15 @@ from contextlib import suppress
 from importlib import import_module
 
 gc.disable()
-for module in ("distributed", "mmpipe.job.shard_task", "mmpipe.results.files"):
-    import_module(module)
+import_module("distributed")
+for module in [
+    "job.shard_task",
+    "results.files",
+    "results.questions",
+    "results.writers",
+    "audit.counting",
+]:
+    import_module(f"mmpipe.{module}")
 with suppress(ImportError):
     import_module("pandas")  # each Dask worker does, to report its version
 import_module("numba.core.registry").cpu_target.target_context.refresh()

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from mmpipe.audit.summary import Failure
-from mmpipe.config.redaction import redact
+from mmpipe.config.redaction import find_secrets, redact, scrub
 from mmpipe.config.run import Config
 from mmpipe.config.spec import VerifySpec
 from mmpipe.errors import RunError
 from mmpipe.executor.base import Executor
+from mmpipe.parsing.values import printable
 from mmpipe.report.events import TRACEBACK_LOG, Progress
 from mmpipe.storage.folder import Folder
 
@@ -49,8 +50,9 @@ class RunState:
         """Log a failed task's traceback, and store it in place of an earlier run's."""
         if len(self._tracebacks) == _MOST_TRACEBACKS:
             return
-        lines = f"{task} failed in run {self.run_id}\n{traceback}".splitlines()
-        text = "\n".join(redact(line, self.config) for line in lines)
+        whole = f"{task} failed in run {self.run_id}\n{traceback}"
+        lines = scrub(whole, set(find_secrets(self.config))).splitlines()
+        text = "\n".join(map(printable, lines))
         TRACEBACK_LOG.error(text)
         self._tracebacks.append(f"{datetime.now(UTC).isoformat(timespec='seconds')} {text}\n")
         with suppress(OSError, RunError):  # the failure itself is reported either way
