@@ -30,12 +30,16 @@ def run_config(
     if as_json:
         print(summary.model_dump_json(indent=2, ensure_ascii=True))
     page = f"{redact_url(config.output.path).rstrip('/')}/{REPORT}"
-    return conclude(summary, quiet, page if summary.complete else None)
+    show_summary(
+        summary,
+        quiet=quiet,
+        report=page if summary.complete else None,
+        warn_unsound="fail_on" not in config.model_fields_set,
+    )
+    return exit_code(summary)
 
 
-def conclude(summary: Summary, quiet: bool = False, report: str | None = None) -> Exit:
-    """Print a summary, and return its exit code."""
-    show_summary(summary, quiet=quiet, report=report)
+def exit_code(summary: Summary) -> Exit:
     if not summary.complete:
         return Exit.UNFINISHED
     return Exit.FINISHED if summary.passed else Exit.TRIPPED

@@ -13,13 +13,14 @@ from typing import Any
 
 from mmpipe.audit.summary import Unfinished
 from mmpipe.cli.exits import Exit
-from mmpipe.cli.run import conclude, run_config
+from mmpipe.cli.run import exit_code, run_config
 from mmpipe.config.cluster import ClusterConfig
 from mmpipe.config.run import Config, config_from
 from mmpipe.errors import ConfigError
 from mmpipe.job.run import run_job
 from mmpipe.job.spec import load_spec
 from mmpipe.read.wordlist import written_rules
+from mmpipe.report.terminal import show_summary
 from mmpipe.storage.inputs import InputListing, find_input
 
 _STANDARD = "-"
@@ -58,11 +59,13 @@ def _print_results(config: Config, inputs: InputListing, folder: Path) -> Exit:
         raise ConfigError("standard output takes only JSON lines; for Parquet, give -o DIR")
     output = config.output.model_copy(update={"path": str(folder), "format": "parquet"})
     cluster = ClusterConfig(workers=0, shard_rows=config.cluster.shard_rows)
+    scratch = config.model_copy(update={"output": output, "cluster": cluster})
     try:
-        scratch = config.model_copy(update={"output": output, "cluster": cluster})
-        return conclude(run_job(scratch, echo=True, inputs=inputs))
+        summary = run_job(scratch, echo=True, inputs=inputs)
     except Unfinished as unfinished:
-        return conclude(unfinished.summary)
+        summary = unfinished.summary
+    show_summary(summary)
+    return exit_code(summary)
 
 
 def _is_stream(path: str) -> bool:

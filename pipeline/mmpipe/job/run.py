@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from mmpipe.audit.causes import FirstFault
 from mmpipe.audit.summary import Failure, Summary, Unfinished
 from mmpipe.config.redaction import redact, redacted_errors
 from mmpipe.config.run import Config
@@ -103,6 +104,7 @@ def _commit(summary: Summary, parts: Sequence[StoredPart], run: RunState) -> Sum
             from mmpipe.audit.diagnosis import diagnose_run  # a plain run has no need of numba
 
             summary = diagnose_run(summary, parts, run.spec.rules)
+        summary.first_faults = _first_faults(summary, parts)
         run.output.publish(output.REPORT, render_page(summary, parts).encode())
     except Exception as error:
         fail(output.REPORT, error)
@@ -114,3 +116,11 @@ def _commit(summary: Summary, parts: Sequence[StoredPart], run: RunState) -> Sum
     if not summary.complete:
         raise Unfinished(summary)
     return summary
+
+
+def _first_faults(summary: Summary, parts: Sequence[StoredPart]) -> list[FirstFault]:
+    if not summary.faulty:
+        return []
+    from mmpipe.report.samples import first_faults  # a sound dataset has no need of Arrow here
+
+    return first_faults(summary, parts)
