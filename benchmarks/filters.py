@@ -1,4 +1,4 @@
-"""`verify_table` against a vectorised C filter, a NumPy filter and a plain Python loop.
+"""`verify_table` against a vectorised C filter, NumPy filters and a plain Python loop.
 
 mmpipe validates the records, counts exactly, lists three examples and builds the result table.
 The others only count. All figures are CPU time, the best of several rounds taken in turn.
@@ -12,19 +12,26 @@ import numpy as np
 
 import mmpipe
 from benchmarks.table import Row, show
+from benchmarks.word_lists import filter_by_table, make_word_puzzles
 from benchmarks.workloads import WORKLOADS, all_codes, as_table, baseline, make_puzzles
 
 #: For each workload: how many times as fast as the C baseline, and the puzzles in one table.
 TARGETS = {
-    "mastermind": (2, 256_000),
-    "bulls-and-cows": (6, 256_000),
-    "super-mastermind": (18, 128_000),
-    "six-digit": (10, 32_000),
-    "six-by-ten": (250, 64_000),
+    "mastermind": (4, 256_000),
+    "bulls-and-cows": (12, 256_000),
+    "super-mastermind": (40, 128_000),
+    "six-digit": (20, 32_000),
+    "six-by-ten": (1000, 64_000),
 }
 
 #: The slower the filter, the fewer puzzles it gets: as many as make up this many codes.
-CODES_FOR_C, CODES_FOR_NUMPY, CODES_FOR_PYTHON = 500_000_000, 10_000_000, 300_000
+CODES_FOR_C, CODES_FOR_NUMPY, CODES_FOR_PYTHON = 500_000_000, 50_000_000, 300_000
+#: On the other workloads, a Python loop is too slow to be timed on many puzzles.
+FOR_PYTHON = ("mastermind", "bulls-and-cows")
+
+ROUNDS = 9
+WORD_LISTS = (2_315, 13_000)
+WORDLE_ROWS, WORDLE_ROWS_FOR_NUMPY = 128_000, 16_000
 
 
 def timed(function, *arguments, **options):
@@ -89,29 +96,44 @@ def compare(name, quick):
         return seconds / len(theirs)
 
     ours, in_c = [], []
-    for _ in range(1 if quick else 5):
+    for _ in range(1 if quick else ROUNDS):
         ours.append(timed(mmpipe.verify_table, table, rules=work.rules)[1] / len(table))
         in_c.append(seconds_for(baseline, CODES_FOR_C))
-    others = [
-        ("vectorised C", min(in_c), target),
-        ("NumPy", seconds_for(numpy_filter, CODES_FOR_NUMPY), None),
-        ("a Python loop", seconds_for(python_filter, CODES_FOR_PYTHON), None),
-    ]
-    return [
-        Row(
-            f"`{name}`: times as fast as {other}",
-            microseconds(min(ours)),
-            microseconds(seconds),
-            seconds / min(ours),
-            at_least=at_least,
-        )
-        for other, seconds, at_least in others
-    ]
+    rows = [speedup(f"`{name}`", min(ours), "vectorised C", min(in_c), target)]
+    rows.append(
+        speedup(f"`{name}`", min(ours), "NumPy", seconds_for(numpy_filter, CODES_FOR_NUMPY))
+    )
+    if name in FOR_PYTHON:
+        in_python = seconds_for(python_filter, CODES_FOR_PYTHON)
+        rows.append(speedup(f"`{name}`", min(ours), "a Python loop", in_python))
+    return rows
+
+
+def compare_wordle(words, quick):
+    shrink = 8 if quick else 1
+    puzzles = make_word_puzzles(words, WORDLE_ROWS // shrink)
+    table, rules, ours, in_numpy = puzzles.as_table(), puzzles.rules, [], []
+    counts = mmpipe.verify_table(table, rules=rules)["count"].to_numpy()
+    for _ in range(1 if quick else ROUNDS):
+        ours.append(timed(mmpipe.verify_table, table, rules=rules)[1] / len(table))
+        theirs, seconds = filter_by_table(puzzles, WORDLE_ROWS_FOR_NUMPY // shrink)
+        if not np.array_equal(theirs, counts[: len(theirs)]):
+            raise AssertionError(f"{words} words: the counts differ from those of NumPy")
+        in_numpy.append(seconds / len(theirs))
+    other = "NumPy, with a table of marks"
+    return speedup(f"`wordle`, {words:,} words", min(ours), other, min(in_numpy), at_least=5)
+
+
+def speedup(game, ours, other, theirs, at_least=None):
+    headings = "game", "`verify_table`", other, "times as fast"
+    times = microseconds(ours), microseconds(theirs)
+    return Row(game, *times, theirs / ours, at_least=at_least, headings=headings)
 
 
 def measure(quick: bool = False) -> list[Row]:
-    by_workload = [compare(name, quick) for name in WORKLOADS]
-    return [row for by_other in zip(*by_workload, strict=True) for row in by_other]
+    by_other = itertools.zip_longest(*(compare(name, quick) for name in WORKLOADS))
+    rows = [row for some in by_other for row in some if row]
+    return rows + [compare_wordle(words, quick) for words in WORD_LISTS]
 
 
 if __name__ == "__main__":

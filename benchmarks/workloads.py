@@ -60,14 +60,20 @@ def all_codes(work: Workload) -> np.ndarray:
     return np.array(list(itertools.permutations(symbols, work.length)), np.uint8)
 
 
-def make_puzzles(work: Workload, rows: int, seed: int = 0) -> Puzzles:
+def draw_games(codes: int, rows: int, turns: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Draw the number of each turn's guess, and of the secret that scores it: (puzzle, turn)."""
     rng = np.random.default_rng(seed)
-    codes = all_codes(work)
-    picks = rng.integers(len(codes), size=(rows, work.turns))
-    secrets = np.repeat(rng.integers(len(codes), size=(rows, 1)), work.turns, axis=1)
+    picks = rng.integers(codes, size=(rows, turns))
+    secrets = np.repeat(rng.integers(codes, size=(rows, 1)), turns, axis=1)
     liars = np.flatnonzero(rng.random(rows) < 0.2)
-    lies = rng.integers(work.turns, size=len(liars))
-    secrets[liars, lies] = rng.integers(len(codes), size=len(liars))
+    lies = rng.integers(turns, size=len(liars))
+    secrets[liars, lies] = rng.integers(codes, size=len(liars))
+    return picks, secrets
+
+
+def make_puzzles(work: Workload, rows: int, seed: int = 0) -> Puzzles:
+    codes = all_codes(work)
+    picks, secrets = draw_games(len(codes), rows, work.turns, seed)
     exact = (codes[picks] == codes[secrets]).sum(2, dtype=np.uint8)
     common = np.zeros_like(exact)
     for symbol in range(len(work.alphabet)):
@@ -77,20 +83,29 @@ def make_puzzles(work: Workload, rows: int, seed: int = 0) -> Puzzles:
 
 
 def as_table(work: Workload, puzzles: Puzzles) -> pa.Table:
-    rows = len(puzzles.exact)
-    letters = np.frombuffer(work.alphabet.encode(), np.uint8)[puzzles.guesses]
     fields = {
-        "guess": pa.array(letters.reshape(-1).view(f"S{work.length}")).cast(pa.string()),
+        "guess": text_column(puzzles.guesses, work.alphabet),
         "exact": pa.array(puzzles.exact.reshape(-1).astype(np.int64)),
     }
     if work.feedback == "pegs":
         misplaced = puzzles.common - puzzles.exact
         fields["misplaced"] = pa.array(misplaced.reshape(-1).astype(np.int64))
+    return history_table(fields, work.turns)
+
+
+def text_column(codes: np.ndarray, alphabet: str) -> pa.Array:
+    """Spell out codes (..., position) of symbol numbers."""
+    letters = np.frombuffer(alphabet.encode(), np.uint8)[codes]
+    return pa.array(letters.reshape(-1).view(f"S{codes.shape[-1]}")).cast(pa.string())
+
+
+def history_table(fields: dict[str, pa.Array], turns: int) -> pa.Table:
+    """Make a table of ids and histories, each of this many turns, from the turns' fields."""
     columns = [c.combine_chunks() if isinstance(c, pa.ChunkedArray) else c for c in fields.values()]
-    turns = pa.StructArray.from_arrays(columns, list(fields))
-    offsets = np.arange(rows + 1, dtype=np.int32) * work.turns
-    ids = pa.array(np.arange(rows)).cast(pa.string())
-    return pa.table({"id": ids, "history": pa.ListArray.from_arrays(offsets, turns)})
+    items = pa.StructArray.from_arrays(columns, list(fields))
+    offsets = np.arange(0, len(items) + 1, turns, dtype=np.int32)
+    ids = pa.array(np.arange(len(offsets) - 1)).cast(pa.string())
+    return pa.table({"id": ids, "history": pa.ListArray.from_arrays(offsets, items)})
 
 
 @cache

@@ -7,7 +7,7 @@ import pytest
 
 from mmpipe.engine import play, play_by_solving, reference
 from mmpipe.engine.batch import Effort, Histories
-from mmpipe.engine.feedback import count_scores, possible_scores
+from mmpipe.engine.feedback import number_of_scores, possible_scores
 from mmpipe.engine.play import grade_guess, grade_turns
 from mmpipe.game.rules import Rules
 from mmpipe.game.scoring import score
@@ -71,7 +71,7 @@ def test_each_grade_equals_its_definition_by_each_method(seed, feedback, listed,
     histories = random_histories(seed, rules, turns=(0, 1, 2, 3, 0, 4, 7))
     expected = by_definition(rules, histories)
     with monkeypatch.context() as patch:
-        if rules.length < 9 if listed else feedback != "positional":
+        if feedback != "positional" or (listed and rules.length <= 8):
             patch.delattr(play, "follow_by_solving")  # so a table must do it
         assert_graded_as(expected, rules, histories)
     without_tables(monkeypatch, most_listed=5)
@@ -191,4 +191,4 @@ def test_an_empty_batch_has_no_grades(feedback):
 def test_the_possible_scores_are_counted(feedback):
     rules = Rules(4, alphabet(6), feedback=feedback)
     expected = {"pegs": 15, "exact": 5, "common": 5, "positional": 81}[feedback]
-    assert count_scores(rules) == len(set(possible_scores(rules))) == expected
+    assert number_of_scores(rules) == len(set(possible_scores(rules))) == expected

@@ -41,7 +41,7 @@ def possible_scores(rules: Rules) -> Iterator[Score]:
     return (score for score in counts if sum(score) <= rules.length)
 
 
-def count_scores(rules: Rules) -> int:
+def number_of_scores(rules: Rules) -> int:
     """Return how many scores `possible_scores` yields."""
     if revealed(rules).marks:
         return int(3**rules.length)

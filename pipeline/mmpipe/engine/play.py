@@ -13,12 +13,13 @@ from mmpipe.engine.batch import (
     Play,
     size_or_unknown,
 )
-from mmpipe.engine.feedback import count_scores
+from mmpipe.engine.feedback import number_of_scores, revealed
 from mmpipe.engine.filters.arrays import first_turns, longest
 from mmpipe.engine.filters.code_table import VISITS_PER_CALL, CodeTable
-from mmpipe.engine.filters.entropy import LONGEST_WORD, EntropyBuffers, follow, new_buffers
+from mmpipe.engine.filters.entropy import EntropyBuffers, follow, new_buffers
 from mmpipe.engine.filters.first_turn import group_guesses
 from mmpipe.engine.filters.tables import TABLES
+from mmpipe.engine.filters.words import LONGEST_MARKS
 from mmpipe.engine.guesses import check_guesses
 from mmpipe.engine.play_by_solving import PrefixSolver, follow_by_solving
 from mmpipe.game.rules import Code, Rules
@@ -86,10 +87,10 @@ def _opening_bits(rules: Rules, table: CodeTable, histories: Histories) -> Float
 
 def _table(rules: Rules, histories: Histories) -> CodeTable | None:
     """Return the table that can follow these games, if there is one."""
-    if rules.words is not None and rules.length > LONGEST_WORD:
+    if revealed(rules).marks and rules.length > LONGEST_MARKS:
         return None
     # Without a table, each score that a guess might get would be a puzzle to solve.
-    table = TABLES.get(rules, len(histories.guesses) * count_scores(rules))
+    table = TABLES.get(rules, len(histories.guesses) * number_of_scores(rules))
     # A kernel cannot be stopped midway through a puzzle, so it only gets those that are soon done.
     if table is None or longest(histories) * len(table.min_keys) > VISITS_PER_CALL:
         return None

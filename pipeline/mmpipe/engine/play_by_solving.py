@@ -22,7 +22,7 @@ from mmpipe.engine.batch import (
     size_or_unknown,
 )
 from mmpipe.engine.budget import Budget
-from mmpipe.engine.feedback import count_scores, possible_scores, revealed
+from mmpipe.engine.feedback import number_of_scores, possible_scores, revealed
 from mmpipe.engine.filters.arrays import first_turns
 from mmpipe.engine.filters.first_turn import group_guesses
 from mmpipe.engine.rescore import score_against
@@ -142,7 +142,7 @@ class PrefixSolver:
 
     def _entropy_by_counting(self, turn: int, count: int) -> float:
         """Return the entropy of a turn's guess from the count of codes for each score, or NaN."""
-        scores, every = possible_scores(self._rules), count_scores(self._rules)
+        scores, every = possible_scores(self._rules), number_of_scores(self._rules)
         at_once = MARKS_AT_ONCE if revealed(self._rules).marks else 1
         parts: list[int] = []
         began, uncounted = self._budget.left, count

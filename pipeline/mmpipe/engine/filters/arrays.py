@@ -4,7 +4,6 @@ import numpy as np
 
 from mmpipe.engine.batch import Bytes, Histories, Ints
 from mmpipe.engine.filters.bitsets import Bitsets, pack
-from mmpipe.engine.filters.code_table import GROUP_SIZE
 from mmpipe.game.rules import NO_SYMBOL
 
 
@@ -50,8 +49,6 @@ def in_lanes(strings: Bytes, lanes: int) -> Bytes:
     return np.ascontiguousarray(padded.transpose(0, 2, 1))
 
 
-def group_masks(blocks: int) -> Bitsets:
-    """Return a bitset for each group, with a bit set for each block that exists."""
-    return pack(
-        (np.arange(ceil_div(blocks, GROUP_SIZE) * GROUP_SIZE) < blocks).reshape(-1, GROUP_SIZE)
-    )
+def group_masks(blocks: int, size: int) -> Bitsets:
+    """Return a bitset for each group of this size, with a bit set for each block that exists."""
+    return pack((np.arange(ceil_div(blocks, size) * size) < blocks).reshape(-1, size))

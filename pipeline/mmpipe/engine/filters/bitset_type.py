@@ -39,10 +39,10 @@ def instruction(typer: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], intrinsic(typer))
 
 
-def broadcast(builder: Any, word: Any, bitset: BitsetType) -> Any:
-    """Emit a bitset in which every word is `word`."""
-    first = builder.insert_element(ir.Constant(bitset.vector, None), word, WORD(0))
-    from_first = ir.Constant(ir.VectorType(ir.IntType(32), bitset.vector.count), None)
+def broadcast(builder: Any, item: Any, vector: Any) -> Any:
+    """Emit a vector of this LLVM type in which every element is `item`."""
+    first = builder.insert_element(ir.Constant(vector, None), item, WORD(0))
+    from_first = ir.Constant(ir.VectorType(ir.IntType(32), vector.count), None)
     return builder.shuffle_vector(first, first, from_first)
 
 

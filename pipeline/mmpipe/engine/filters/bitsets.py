@@ -131,17 +131,29 @@ def word(_: Any, bitsets: Any, place: Any, index: Any) -> Any:
 
 
 @instruction
-def shift_in(_: Any, numbers: Any, bits: Any) -> Any:
-    """Take a wide bitset as 64 numbers of 16 bits, double each, and add its bit of a word."""
+def add_where(_: Any, numbers: Any, bits: Any, amount: Any) -> Any:
+    """Take a wide bitset as 64 numbers of 16 bits, and add to those whose bit of a word is set."""
     vector = ir.VectorType(ir.IntType(16), 64)
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         before = builder.bitcast(arguments[0], vector)
         flags = builder.bitcast(arguments[1], ir.VectorType(ir.IntType(1), 64))
-        after = builder.sub(builder.add(before, before), builder.sext(flags, vector))
-        return builder.bitcast(after, numbers.vector)
+        added = builder.add(before, broadcast(builder, arguments[2], vector))
+        return builder.bitcast(builder.select(flags, added, before), numbers.vector)
 
-    return numbers(numbers, types.uint64), emit
+    return numbers(numbers, types.uint64, types.uint16), emit
+
+
+@instruction
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """Return the index of the lowest set bit of a word, which is not 0."""
+    return types.uint64(types.uint64), lambda _, b, __, one: b.cttz(one[0], cgutils.true_bit)
+
+
+@instruction
+def width(_: Any, bitsets: Any) -> Any:
+    """Return the number of bits in each bitset of an array, as a constant."""
+    return types.int64(bitsets), lambda *_: WORD(bitsets.dtype.size * 8)
 
 
 @instruction
@@ -150,9 +162,15 @@ def uniform(_: Any, flag: Any, like: Any) -> Any:
     result = BitsetType(like.dtype.size // 8)
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        return broadcast(builder, builder.sext(arguments[0], WORD), result)
+        return broadcast(builder, builder.sext(arguments[0], WORD), result.vector)
 
     return result(types.boolean, like), emit
+
+
+@instruction
+def no_bits(_: Any, like: Any) -> Any:
+    """Return an empty bitset, as wide as the bitset `like`."""
+    return like(like), lambda *_: ir.Constant(like.vector, None)
 
 
 @instruction
@@ -176,6 +194,27 @@ def popcount(_: Any, bitset: Any) -> Any:
         return _call(builder, f"llvm.vector.reduce.add.{shape}", WORD, each)
 
     return types.int64(bitset), emit
+
+
+@instruction
+def add_popcounts(_: Any, sums: Any, bitset: Any) -> Any:
+    """Add each word's number of set bits to that word of `sums`. It is half a `popcount`."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        name = f"llvm.ctpop.v{bitset.vector.count}i64"
+        return builder.add(arguments[0], _call(builder, name, bitset.vector, arguments[1]))
+
+    return sums(sums, bitset), emit
+
+
+@instruction
+def sum_words(_: Any, sums: Any) -> Any:
+    """Add up the words, as numbers."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return _call(builder, f"llvm.vector.reduce.add.v{sums.vector.count}i64", WORD, *arguments)
+
+    return types.int64(sums), emit
 
 
 @instruction

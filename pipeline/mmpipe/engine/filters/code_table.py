@@ -1,7 +1,7 @@
 """The interface between the kernels and a table of all the codes of a game.
 
 A table splits the codes into blocks, and gives each code of a block a lane: one bit of a bitset.
-Blocks come in groups of 256, so that one bitset can also say which blocks of a group need a visit.
+Blocks come in groups, so that one bitset can also say which blocks of a group need a visit.
 A code fits a turn when its block is among the `candidates` and its lane is `fitting`.
 
 Each table is a named tuple of arrays. Python calls its `new_` methods. The others run only in
@@ -13,10 +13,9 @@ from typing import Any, NamedTuple, Protocol
 from numba.extending import overload
 
 from mmpipe.engine.batch import Bytes, Ints
-from mmpipe.engine.filters.bitsets import NARROW, Bitset, Bitsets
+from mmpipe.engine.filters.bitsets import Bitset, Bitsets
+from mmpipe.engine.filters.score_counts import ScoreCounts
 from mmpipe.engine.jit import INLINED, Function
-
-GROUP_SIZE = NARROW  # blocks
 
 #: Test for an empty bitset only after this many turns. Before that, the test seldom pays.
 EARLY_EXIT_AFTER = 8
@@ -47,6 +46,9 @@ class CodeTable(Protocol):
     def new_lanes(self, count: int) -> Bitsets:
         """Allocate bitsets for the lanes of this many blocks."""
 
+    def new_counts(self) -> ScoreCounts:
+        """Allocate the buffers that `count_scores` fills."""
+
     def new_turns(self, turns: int) -> PreparedTurns:
         """Allocate the buffers that `prepare_turn` fills, for this many turns."""
 
@@ -66,6 +68,14 @@ class CodeTable(Protocol):
 
     def survivors(self, prepared: PreparedTurns, turns: int, block: int) -> Bitset:
         """Return the codes that fit every turn. The block must be a candidate for them all."""
+
+    def count_scores(
+        self, prepared: PreparedTurns, block: int, lanes: Bitset, counts: ScoreCounts, met: int
+    ) -> int:
+        """Count these codes by the score that they give a guess, and return how many are listed.
+
+        `met` scores were listed before. The guess must be prepared as turn 0, with the top score.
+        """
 
     def key(self, block: int, lane: int) -> int:
         """Return a code's sort key, for alphabet order. Within a block it grows with the lane."""
@@ -89,5 +99,6 @@ candidates = _by_table_type(CodeTable.candidates)
 codes = _by_table_type(CodeTable.codes)
 fitting = _by_table_type(CodeTable.fitting)
 survivors = _by_table_type(CodeTable.survivors)
+count_scores = _by_table_type(CodeTable.count_scores)
 key = _by_table_type(CodeTable.key)
 decode = _by_table_type(CodeTable.decode)

@@ -1,8 +1,7 @@
 """Bit-sliced counters: one small binary number for each lane of a bitset.
 
-Counters are a tuple of bitsets, least significant digit first. They start at `-wanted` and wrap
-round, so those that end at zero have counted exactly `wanted`. Neither `wanted` nor any count may
-reach 2 to the power of the number of digits.
+Counters are a tuple of bitsets, least significant digit first. No count may reach 2 to the power of
+the number of digits. The higher digits start as constant zeros, which the compiler folds away.
 """
 
 from functools import reduce
@@ -12,32 +11,25 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from mmpipe.engine.filters.bitset_type import WORD, BitsetType, broadcast, instruction
+from mmpipe.engine.filters.bitset_type import WORD, broadcast, instruction
 
 
 @instruction
-def count_up_to(_: Any, wanted: Any, digits: Any, positions: Any, like: Any) -> Any:
-    """Return counters set to `-wanted`, as wide as the bitsets in the array `like`.
+def start_count(_: Any, first: Any, digits: Any, positions: Any) -> Any:
+    """Return counters that have counted the bitset `first`.
 
     They have `digits` digits (a constant) or, if `positions` is a tuple, enough for its length.
     """
     if not isinstance(digits, types.IntegerLiteral):
         return None
     most = len(positions) if isinstance(positions, types.BaseTuple) else 2**digits.literal_value - 1
-    bitset, places = BitsetType(like.dtype.size // 8), range(most.bit_length())
-    result = types.UniTuple(bitset, len(places))
+    result = types.UniTuple(first, most.bit_length())
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        # Each digit of -wanted is looked up as a whole word: one load then fills a register.
-        words = [-(-n >> place & 1) for n in range(1 << len(places)) for place in places]
-        constant = ir.Constant(ir.ArrayType(WORD, len(words)), words)
-        table = cgutils.global_constant(builder, f"negated_digits_{len(places)}", constant)
-        row = builder.mul(arguments[0], WORD(len(places)))
-        cells = [builder.gep(table, [WORD(0), builder.add(row, WORD(place))]) for place in places]
-        digits = [broadcast(builder, builder.load(cell), bitset) for cell in cells]
-        return context.make_tuple(builder, result, digits)
+        zeros = [ir.Constant(first.vector, None)] * (len(result) - 1)
+        return context.make_tuple(builder, result, [arguments[0], *zeros])
 
-    return result(types.int64, digits, positions, like), emit
+    return result(first, digits, positions), emit
 
 
 @instruction
@@ -59,10 +51,19 @@ def add(_: Any, counters: Any, first: Any, second: Any) -> Any:
 
 
 @instruction
-def reached(_: Any, counters: Any) -> Any:
-    """Return the bitset of the counters that are zero."""
+def equal_to(_: Any, counters: Any, wanted: Any) -> Any:
+    """Return the bitset of the counters that equal `wanted`, which must fit their digits."""
+    places = range(len(counters))
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        return builder.not_(reduce(builder.or_, cgutils.unpack_tuple(builder, arguments[0])))
+        # Each digit of `wanted` is looked up as a whole word: one load then fills a register.
+        words = [(n >> place & 1) - 1 for n in range(1 << len(places)) for place in places]
+        constant = ir.Constant(ir.ArrayType(WORD, len(words)), words)
+        table = cgutils.global_constant(builder, f"inverted_digits_{len(places)}", constant)
+        row = builder.mul(arguments[1], WORD(len(places)))
+        cells = [builder.gep(table, [WORD(0), builder.add(row, WORD(place))]) for place in places]
+        inverted = [broadcast(builder, builder.load(cell), counters.dtype.vector) for cell in cells]
+        digits = cgutils.unpack_tuple(builder, arguments[0])
+        return reduce(builder.and_, map(builder.xor, digits, inverted))
 
-    return counters.dtype(counters), emit
+    return counters.dtype(counters, types.int64), emit

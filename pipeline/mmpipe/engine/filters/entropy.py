@@ -1,22 +1,14 @@
 """Follow each game through a table: the codes left after each turn, and its guess's entropy.
 
-The codes left are a bitset for each block that has any. A guess splits them into parts, one for
-each score. Scores that are counts are few, so each is tried in turn as if it had been logged. Marks
-are too many for that, so each word's marks are read from the table, 64 words at a time.
+The codes left are kept as a bitset for each block that has any.
 """
 
-import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy import uint64
-from numpy.typing import NDArray
 
-from mmpipe.engine.batch import Bytes, Floats, Histories, Ints, code_array
-from mmpipe.engine.feedback import possible_scores, revealed
+from mmpipe.engine.batch import Bytes, Floats, Histories, Ints
 from mmpipe.engine.filters.bitsets import (
-    WIDE,
-    Bitset,
     Bitsets,
     any_set,
     clear_if,
@@ -24,62 +16,42 @@ from mmpipe.engine.filters.bitsets import (
     load,
     popcount,
     store,
-    word,
+    width,
 )
 from mmpipe.engine.filters.code_table import (
-    GROUP_SIZE,
     VISITS_PER_CALL,
     CodeTable,
     PreparedTurns,
     candidates,
     codes,
+    count_scores,
     fitting,
     prepare_turn,
 )
-from mmpipe.engine.filters.words import number_marks
+from mmpipe.engine.filters.score_counts import ScoreCounts, take_entropy
 from mmpipe.engine.jit import bare_kernel, inlined
-from mmpipe.game.rules import ABSENT, Rules
-
-#: A word's marks are numbered with two bits for each position, in 16 bits.
-LONGEST_WORD = 8
-
-#: n log2 n for the usual sizes of a part, since a logarithm costs as much as counting the part.
-N_LOG_N = np.array([0.0] + [n * math.log2(n) for n in range(1, 1024)])
-
-
-class CodesLeft(NamedTuple):
-    blocks: Bitsets  # (group,): the blocks that have a code left
-    lanes: Bitsets  # (block,): those codes
-
-
-class MarkCounts(NamedTuple):
-    """Scratch space for counting words by their marks."""
-
-    packed: Bitsets  # the memory of `numbers`
-    numbers: NDArray[np.uint16]  # (lane,): the number of each word's marks, in one block
-    counts: NDArray[np.uint32]  # (number,): zeros between uses
-    met: NDArray[np.uint16]  # the numbers whose count is above zero
+from mmpipe.game.rules import Rules
+from mmpipe.game.scoring import winning_score
 
 
 class EntropyBuffers(NamedTuple):
     """What `follow` needs for one game, besides its table. One thread may use it at a time."""
 
     prepared: PreparedTurns
-    left: CodesLeft
-    trials: Bytes  # (score, score_width): every count, or one row of absent marks
-    marks: MarkCounts | None
+    counts: ScoreCounts
+    highest: Bytes  # (1, score_width): the highest score
+    blocks: Bitsets  # (group,): the blocks that have a code left
+    lanes: Bitsets  # (block,): those codes
 
 
 def new_buffers(rules: Rules, table: CodeTable) -> EntropyBuffers:
-    left = CodesLeft(empty(len(table.groups), GROUP_SIZE), table.new_lanes(len(table.min_keys)))
-    if not revealed(rules).marks:
-        trials = code_array(list(map(bytes, possible_scores(rules))), rules.score_width)
-        return EntropyBuffers(table.new_turns(1), left, trials, None)
-    packed, numbers = empty(WIDE // 64, WIDE), 4**rules.length
-    counts, met = np.zeros(numbers, np.uint32), np.empty(numbers + 1, np.uint16)
-    marks = MarkCounts(packed, packed.view(np.uint16), counts, met)
-    absent = np.full((1, rules.length), ABSENT, np.uint8)
-    return EntropyBuffers(table.new_turns(1), left, absent, marks)
+    return EntropyBuffers(
+        table.new_turns(1),
+        table.new_counts(),
+        np.array([winning_score(rules) or (rules.length,)], np.uint8),
+        empty(len(table.groups), 8 * table.groups.itemsize),
+        table.new_lanes(len(table.min_keys)),
+    )
 
 
 def follow(
@@ -89,17 +61,14 @@ def follow(
     after, done = np.empty(len(bits), np.int64), 0
     batch = histories.starts, histories.guesses, histories.scores
     while done < len(histories):
-        done = _follow(table, *buffers, *batch, rules.size, done, after, bits)
+        done = _follow(table, buffers, *batch, rules.size, done, after, bits)
     return after
 
 
 @bare_kernel
 def _follow(
     table: CodeTable,
-    prepared: PreparedTurns,
-    left: CodesLeft,
-    trials: Bytes,
-    marks: MarkCounts | None,
+    buffers: EntropyBuffers,
     starts: Ints,
     guesses: Bytes,
     scores: Bytes,
@@ -111,111 +80,47 @@ def _follow(
     """Follow games from `puzzle` on, for a bounded amount of work. Return the first not done."""
     visits = 0
     while puzzle < len(starts) - 1 and visits < VISITS_PER_CALL:
-        first, last, count = starts[puzzle], starts[puzzle + 1], size
+        first, last, left = starts[puzzle], starts[puzzle + 1], size
         for turn in range(first, last):
-            if count <= 1:
-                bits[turn] = 0.0 if count else np.nan
+            if left <= 1:
+                bits[turn] = 0.0 if left else np.nan
             elif np.isnan(bits[turn]):
-                if turn == first:
-                    _leave_all(table, left)
-                guess = guesses[turn : turn + 1]
-                if marks is None:
-                    parts = _split_by_counts(table, prepared, left, trials, guess, count)
-                else:
-                    parts = _split_by_marks(table, prepared, left, trials, guess, marks)
-                bits[turn] = (_n_log_n(count) - parts) / count
-            if count:
-                prepare_turn(table, prepared, 0, guesses, scores, turn)
-                count = _apply(table, prepared, left, turn == first)
-            after[turn] = count
-        visits += (last - first + 1) * (len(table.min_keys) + len(trials)) * guesses.shape[1]
+                prepare_turn(table, buffers.prepared, 0, guesses[turn:], buffers.highest, 0)
+                bits[turn] = _entropy(table, buffers, left, turn == first)
+            if left:
+                prepare_turn(table, buffers.prepared, 0, guesses, scores, turn)
+                left = _apply(table, buffers, turn == first)
+            after[turn] = left
+        visits += (last - first + 1) * len(table.min_keys) * guesses.shape[1]
         puzzle += 1
     return puzzle
 
 
 @inlined
-def _leave_all(table: CodeTable, left: CodesLeft) -> None:
+def _entropy(table: CodeTable, buffers: EntropyBuffers, left: int, first: bool) -> float:
+    """Return the prepared guess's entropy over the codes left: all, if it is the first."""
+    met = 0
     for group in range(len(table.groups)):
-        store(left.blocks, group, load(table.groups, group))
-    for block in range(len(table.min_keys)):
-        store(left.lanes, block, codes(table, block))
+        for place in load(table.groups, group) if first else load(buffers.blocks, group):
+            block = group * width(table.groups) + place
+            lanes = codes(table, block) if first else load(buffers.lanes, block)
+            met = count_scores(table, buffers.prepared, block, lanes, buffers.counts, met)
+    return take_entropy(buffers.counts, met, left)
 
 
 @inlined
-def _apply(table: CodeTable, prepared: PreparedTurns, left: CodesLeft, first: bool) -> int:
+def _apply(table: CodeTable, buffers: EntropyBuffers, first: bool) -> int:
     """Keep the codes that fit the prepared turn, out of all if it is the first, and count them."""
-    count = 0
+    left = 0
     for group in range(len(table.groups)):
-        places: Bitset = load(table.groups, group) if first else load(left.blocks, group)
-        if any_set(places):
-            places &= candidates(table, prepared, 0, group)
-        store(left.blocks, group, places)
+        places = load(table.groups, group) if first else load(buffers.blocks, group)
+        places &= candidates(table, buffers.prepared, 0, group)
+        store(buffers.blocks, group, places)
         for place in places:
-            block = group * GROUP_SIZE + place
-            lanes = codes(table, block) if first else load(left.lanes, block)
-            lanes &= fitting(table, prepared, 0, block)
-            store(left.lanes, block, lanes)
-            clear_if(left.blocks, block, not any_set(lanes))
-            count += popcount(lanes)
-    return count
-
-
-@inlined
-def _split_by_counts(
-    table: CodeTable,
-    prepared: PreparedTurns,
-    left: CodesLeft,
-    trials: Bytes,
-    guess: Bytes,
-    count: int,
-) -> float:
-    """Return the sum of n log2 n over the parts into which a guess splits the `count` codes."""
-    total = 0.0
-    for trial in range(len(trials)):
-        prepare_turn(table, prepared, 0, guess, trials[trial:], 0)
-        part = 0
-        for group in range(len(table.groups)):
-            places = load(left.blocks, group)
-            if any_set(places):
-                for place in places & candidates(table, prepared, 0, group):
-                    block = group * GROUP_SIZE + place
-                    part += popcount(load(left.lanes, block) & fitting(table, prepared, 0, block))
-        total += _n_log_n(part)
-        count -= part
-        if count <= 1:  # a part of one adds nothing
-            break
-    return total
-
-
-@inlined
-def _split_by_marks(
-    table: Any,  # a WordTable
-    prepared: PreparedTurns,
-    left: CodesLeft,
-    absent: Bytes,
-    guess: Bytes,
-    marks: MarkCounts,
-) -> float:
-    """Return the sum of n log2 n over the parts into which a guess splits the words left."""
-    prepare_turn(table, prepared, 0, guess, absent, 0)
-    parts = 0
-    for group in range(len(table.groups)):
-        for place in load(left.blocks, group):
-            block = group * GROUP_SIZE + place
-            for index in range(len(marks.packed)):
-                if word(left.lanes, block, index):
-                    store(marks.packed, index, number_marks(table, prepared, block, index))
-            for lane in load(left.lanes, block):
-                number = marks.met[uint64(parts)] = marks.numbers[uint64(lane)]
-                parts += marks.counts[number] == 0
-                marks.counts[number] += 1
-    total = 0.0
-    for number in marks.met[:parts]:
-        total += _n_log_n(marks.counts[number])
-        marks.counts[number] = 0
-    return total
-
-
-@inlined
-def _n_log_n(n: int) -> float:
-    return float(N_LOG_N[uint64(n)]) if n < len(N_LOG_N) else n * math.log2(n)
+            block = group * width(table.groups) + place
+            lanes = codes(table, block) if first else load(buffers.lanes, block)
+            lanes &= fitting(table, buffers.prepared, 0, block)
+            store(buffers.lanes, block, lanes)
+            clear_if(buffers.blocks, block, not any_set(lanes))
+            left += popcount(lanes)
+    return left

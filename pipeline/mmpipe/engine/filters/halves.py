@@ -24,20 +24,23 @@ from mmpipe.engine.filters.bitsets import (
     equal_bytes,
     load,
     pack,
+    popcount,
     store,
     uniform,
 )
-from mmpipe.engine.filters.code_table import EARLY_EXIT_AFTER, GROUP_SIZE, TableSize, codes, fitting
+from mmpipe.engine.filters.code_table import EARLY_EXIT_AFTER, TableSize, codes, fitting
+from mmpipe.engine.filters.score_counts import ScoreCounts, new_counts
 from mmpipe.engine.jit import inlined
 from mmpipe.game.rules import NO_SYMBOL, Rules
 
+GROUP_SIZE = WIDE  # blocks
 LONGEST_HEAD = 16  # what `equal_bytes` compares
 
 
 class HalvesTurns(NamedTuple):
     head: Bytes  # (turn, 16): the head of the guess, then zeros
     score: Bytes  # (turn,)
-    tails: Bitsets  # (turn, h): the tails that bring h matches up to the score
+    tails: Bitsets  # (turn, h): the tails that bring h matches up to the score; h to length + 1
     scoring: Ints  # how many turns score above 0, then those turns
     zero_score_tails: Bitsets  # (1,): the tails that fit every turn that scores 0
     heads: Bitsets  # (h,): scratch space for `candidates`
@@ -58,11 +61,14 @@ class HalvesTable(NamedTuple):
     def new_lanes(self, count: int) -> Bitsets:
         return empty(count, WIDE)
 
+    def new_counts(self) -> ScoreCounts:
+        return new_counts(self.length + 1)
+
     def new_turns(self, turns: int) -> HalvesTurns:
         return HalvesTurns(
             np.zeros((turns, LONGEST_HEAD), np.uint8),
             np.empty(turns, np.uint8),
-            self.new_lanes(turns * (self.length + 1)),
+            self.new_lanes(turns * (self.length + 2)),
             np.zeros(turns + 1, np.int64),
             self.new_lanes(1),
             empty(self.head_length + 1, GROUP_SIZE),
@@ -71,16 +77,15 @@ class HalvesTable(NamedTuple):
     def prepare_turn(
         self, prepared: HalvesTurns, turn: int, guesses: Bytes, scores: Bytes, row: int
     ) -> None:
-        t, r, first = uint64(turn), uint64(row), turn * (self.length + 1)
+        t, r, first = uint64(turn), uint64(row), turn * (self.length + 2)
         prepared.score[t] = scores[r, 0]
         for p in range(uint64(self.head_length)):
             prepared.head[t, p] = guesses[r, p]
-        for h in range(self.length + 1):
+        for h in range(self.length + 2):
             store(prepared.tails, first + h, uniform(h == scores[r, 0], prepared.tails))
         for p in range(self.head_length, self.length):
             matching = (p - self.head_length) * self.symbols + guesses[r, uint64(p)]
-            left = self.length + self.head_length - p
-            _take_position(prepared.tails, first, left, load(self.tail_has, matching))
+            _take_position(prepared.tails, first, scores[r, 0] + 1, load(self.tail_has, matching))
         if turn == 0:
             prepared.scoring[0] = 0
             store(prepared.zero_score_tails, 0, uniform(True, prepared.zero_score_tails))
@@ -109,7 +114,7 @@ class HalvesTable(NamedTuple):
 
     def fitting(self, prepared: HalvesTurns, turn: int, block: int) -> Bitset:
         matches = equal_bytes(self.heads, block, prepared.head, turn)
-        return load(prepared.tails, turn * (self.length + 1) + matches)
+        return load(prepared.tails, turn * (self.length + 2) + matches)
 
     def survivors(self, prepared: HalvesTurns, turns: int, block: int) -> Bitset:
         # A candidate has no match in a turn that scores 0, so all need the same tails for it.
@@ -121,6 +126,15 @@ class HalvesTable(NamedTuple):
             if i >= EARLY_EXIT_AFTER and not any_set(lanes):
                 break
         return lanes
+
+    def count_scores(
+        self, prepared: HalvesTurns, block: int, lanes: Bitset, counts: ScoreCounts, met: int
+    ) -> int:
+        in_head = equal_bytes(self.heads, block, prepared.head, 0)
+        for in_tail in range(self.length - self.head_length + 1):
+            scoring = lanes & load(prepared.tails, self.length - in_tail)
+            counts.codes[uint64(in_head + in_tail)] += popcount(scoring)
+        return len(counts.codes)
 
     def key(self, block: int, lane: int) -> int:
         return block * WIDE + lane
@@ -179,7 +193,7 @@ def build(rules: Rules) -> HalvesTable:
         legal["words"] = np.bitwise_and.reduce(words, axis=1)
     return HalvesTable(
         min_keys=np.arange(len(heads)) * WIDE,
-        groups=group_masks(len(heads)),
+        groups=group_masks(len(heads), GROUP_SIZE),
         heads=padded,
         tails=tails,
         head_has=pack(in_lanes(heads, GROUP_SIZE)[:, :, None] == symbols),

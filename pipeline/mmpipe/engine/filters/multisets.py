@@ -12,7 +12,7 @@ more than 256 arrangements takes several blocks.
 import math
 from collections.abc import Iterator
 from itertools import chain, combinations, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import uint64
@@ -23,17 +23,22 @@ from mmpipe.engine.feedback import revealed
 from mmpipe.engine.filters.arrays import arrangements, ceil_div, group_masks, in_lanes
 from mmpipe.engine.filters.bitsets import (
     NARROW,
+    WIDE,
     Bitset,
     Bitsets,
     any_set,
     empty,
+    has,
     load,
     load_past,
     pack,
+    popcount,
     uniform,
+    width,
 )
-from mmpipe.engine.filters.code_table import EARLY_EXIT_AFTER, GROUP_SIZE, TableSize, codes, fitting
-from mmpipe.engine.filters.counters import add, count_up_to, reached
+from mmpipe.engine.filters.code_table import EARLY_EXIT_AFTER, TableSize, codes, fitting
+from mmpipe.engine.filters.counters import add, equal_to, start_count
+from mmpipe.engine.filters.score_counts import ScoreCounts, new_counts
 from mmpipe.engine.jit import inlined
 from mmpipe.game.rules import NO_SYMBOL, Rules
 
@@ -77,6 +82,9 @@ class MultisetTable(NamedTuple):
     def new_lanes(self, count: int) -> Bitsets:
         return empty(count, NARROW)
 
+    def new_counts(self) -> ScoreCounts:
+        return new_counts((len(self.positions) + 1) ** 2)
+
     def new_turns(self, turns: int) -> MultisetTurns:
         cells = turns * len(self.positions)
         return MultisetTurns(
@@ -105,29 +113,18 @@ class MultisetTable(NamedTuple):
             needs = prepared.needs[uint64(turn * length + p)]
             return load(self.holds, group * self.symbols * length + needs)
 
-        common = count_up_to(prepared.common[uint64(turn)], DIGITS, self.positions, self.holds)
-        for p in range(1, length, 2):
-            common = add(common, peg(p - 1), peg(p))
-        if length % 2:
-            common = add(common, peg(length - 1), uniform(False, self.holds))
-        return reached(common)
+        odd = length % 2
+        common = start_count(peg(0) if odd else uniform(False, self.holds), DIGITS, self.positions)
+        for p in range(odd, length, 2):
+            common = add(common, peg(p), peg(p + 1))
+        return equal_to(common, prepared.common[uint64(turn)])
 
     def codes(self, block: int) -> Bitset:
         banned = _has_symbol(self, block, 0, self.banned_first)
         return load(self.filled, self.page[uint64(block)]) & ~banned
 
     def fitting(self, prepared: MultisetTurns, turn: int, block: int) -> Bitset:
-        length = len(self.positions)
-
-        def match(p: int) -> Bitset:
-            return _has_symbol(self, block, p, prepared.guess[uint64(turn * length + p)])
-
-        exact = count_up_to(prepared.exact[uint64(turn)], DIGITS, self.positions, self.holds)
-        for p in range(1, length, 2):
-            exact = add(exact, match(p - 1), match(p))
-        if length % 2:
-            exact = add(exact, match(length - 1), uniform(False, self.has_rank))
-        return reached(exact)
+        return equal_to(_count_exact(self, prepared, turn, block), prepared.exact[uint64(turn)])
 
     def survivors(self, prepared: MultisetTurns, turns: int, block: int) -> Bitset:
         lanes = codes(self, block)
@@ -137,18 +134,52 @@ class MultisetTable(NamedTuple):
                 break
         return lanes
 
+    def count_scores(
+        self, prepared: MultisetTurns, block: int, lanes: Bitset, counts: ScoreCounts, met: int
+    ) -> int:
+        length, size, common = len(self.positions), width(self.holds), 0
+        first = block // size * self.symbols * length * size + block % size
+        for p in range(length):
+            common += has(self.holds, first + prepared.needs[uint64(p)] * size)
+        counters = _count_exact(self, prepared, 0, block)
+        for exact in range(length + 1):
+            scoring = lanes & equal_to(counters, exact)
+            counts.codes[uint64(common * (length + 1) + exact)] += popcount(scoring)
+        return len(counts.codes)
+
     def key(self, block: int, lane: int) -> int:
         length, b, key = len(self.positions), uint64(block), 0
         pattern = (self.page[b] * NARROW + lane) * length
         for p in range(length):
-            key = key << self.symbol_bits | self.symbol[b, self.patterns[uint64(pattern + p)]]
+            key = key << _symbol_bits(self) | self.symbol[b, self.patterns[uint64(pattern + p)]]
         return key
 
     def decode(self, key: int, codes: Bytes, row: int) -> None:
-        length = len(self.positions)
+        length, bits = len(self.positions), _symbol_bits(self)
         for p in range(length):
-            codes[uint64(row), uint64(length - 1 - p)] = key & (1 << self.symbol_bits) - 1
-            key >>= self.symbol_bits
+            codes[uint64(row), uint64(length - 1 - p)] = key & (1 << bits) - 1
+            key >>= bits
+
+
+@inlined
+def _count_exact(table: MultisetTable, prepared: MultisetTurns, turn: int, block: int) -> Any:
+    """Return counters of the exact matches between a turn's guess and each code of a block."""
+    length = len(table.positions)
+
+    def match(p: int) -> Bitset:
+        return _has_symbol(table, block, p, prepared.guess[uint64(turn * length + p)])
+
+    odd = length % 2
+    exact = start_count(match(0) if odd else uniform(False, table.filled), DIGITS, table.positions)
+    for p in range(odd, length, 2):
+        exact = add(exact, match(p), match(p + 1))
+    return exact
+
+
+@inlined
+def _symbol_bits(table: MultisetTable) -> int:
+    """Return `table.symbol_bits`, as a constant where the compiler knows the length."""
+    return 8 if len(table.positions) < 8 else table.symbol_bits
 
 
 @inlined
@@ -159,22 +190,27 @@ def _has_symbol(table: MultisetTable, block: int, position: int, symbol: int) ->
     return load_past(table.has_rank, first, words)
 
 
+def _group_size(rules: Rules) -> int:
+    """Return how many blocks make a group. Games of four positions seldom fill a wide one."""
+    return NARROW if rules.length == 4 else WIDE
+
+
 def measure(rules: Rules) -> TableSize:
     length, symbols, blocks, pages = rules.length, rules.symbols, 0, 0
     for tallies in _tallies(rules):
         patterns = math.factorial(length) // math.prod(map(math.factorial, tallies))
         pages += ceil_div(patterns, NARROW)
         blocks += ceil_div(patterns, NARROW) * math.comb(symbols, len(tallies))
-    padded = ceil_div(blocks, GROUP_SIZE) * GROUP_SIZE
+    padded = ceil_div(blocks, _group_size(rules)) * _group_size(rules)
     bits = padded * (symbols * length + 1) + pages * NARROW * (length + 1) ** 2
     return TableSize(blocks, bits // 8 + blocks * (13 + symbols + length) + pages * NARROW * length)
 
 
 def build(rules: Rules) -> MultisetTable:
     length, symbols, blocks = rules.length, rules.symbols, measure(rules).blocks
-    symbol_bits = (symbols - 1).bit_length()
+    symbol_bits, group_size = 8 if length < 8 else (symbols - 1).bit_length(), _group_size(rules)
     min_keys, page = np.empty(blocks, np.int64), np.empty(blocks, np.uint32)
-    held = np.zeros((ceil_div(blocks, GROUP_SIZE) * GROUP_SIZE, symbols), np.uint8)
+    held = np.zeros((ceil_div(blocks, group_size) * group_size, symbols), np.uint8)
     rank = np.full((blocks, symbols + 1), length * WORDS, np.uint8)
     symbol = np.zeros((blocks, length), np.uint8)
     patterns: list[Bytes] = []
@@ -196,8 +232,8 @@ def build(rules: Rules) -> MultisetTable:
     has_rank = [pack(pattern[:, None] == numbers) for pattern in pages]
     return MultisetTable(
         min_keys=min_keys,
-        groups=group_masks(blocks),
-        holds=pack(in_lanes(held, GROUP_SIZE)[:, :, None] > numbers[:-1]),
+        groups=group_masks(blocks, group_size),
+        holds=pack(in_lanes(held, group_size)[:, :, None] > numbers[:-1]),
         patterns=pages.transpose(0, 2, 1).flatten(),
         filled=pack(pages[:, 0] != NO_SYMBOL),
         has_rank=np.concatenate(has_rank, out=empty(len(pages) * len(has_rank[0]), NARROW)),

@@ -9,14 +9,17 @@ from mmpipe.engine.filters.arrays import first_turns, longest
 from mmpipe.engine.filters.bitsets import (
     Bitset,
     Bitsets,
+    add_popcounts,
     any_set,
     empty,
     has,
     load,
-    popcount,
     store,
+    sum_words,
+    uniform,
+    width,
 )
-from mmpipe.engine.filters.code_table import GROUP_SIZE, CodeTable, PreparedTurns, codes, fitting
+from mmpipe.engine.filters.code_table import CodeTable, PreparedTurns, codes, fitting
 from mmpipe.engine.jit import inlined
 
 
@@ -39,13 +42,14 @@ def new_buffers(
     remaining, turns = np.zeros(len(histories.guesses), np.int64), longest(histories)
     if first_counts is not None:
         remaining[first_turns(histories)] = first_counts
+    group_size = 8 * table.groups.itemsize
     return ExplainBuffers(
         remaining=remaining,
         sole=np.zeros(len(remaining), np.bool_),
         conflict=np.zeros(len(remaining), np.bool_),
         first_counted=first_counts is not None,
-        candidates=empty(turns * len(table.groups), GROUP_SIZE),
-        lanes=table.new_lanes(max(GROUP_SIZE, turns)),
+        candidates=empty(turns * len(table.groups), group_size),
+        lanes=table.new_lanes(max(group_size, turns)),
         turns=np.empty(turns, np.int64),
     )
 
@@ -85,7 +89,7 @@ def _candidates(table: CodeTable, buffers: ExplainBuffers, turn: int, group: int
 
 @inlined
 def _is_candidate(table: CodeTable, buffers: ExplainBuffers, turn: int, block: int) -> bool:
-    return bool(has(buffers.candidates, turn * len(table.groups) * GROUP_SIZE + block))
+    return bool(has(buffers.candidates, turn * len(table.groups) * width(table.groups) + block))
 
 
 @inlined
@@ -96,29 +100,29 @@ def _count_remaining(
 
     If the first turn is counted already, only the blocks that pass two turns are visited.
     """
-    start = int(buffers.first_counted)
+    start, none = int(buffers.first_counted), uniform(False, buffers.lanes)
     for group in range(len(table.groups) if start < len(remaining) else 0):
         places = _candidates(table, buffers, 0, group) & _candidates(table, buffers, start, group)
-        total = 0
+        sums = none
         for place in places:
-            block = group * GROUP_SIZE + place
+            block = group * width(table.groups) + place
             lanes = codes(table, block) & fitting(table, prepared, 0, block)
             if buffers.first_counted:
                 lanes &= fitting(table, prepared, 1, block)
             store(buffers.lanes, place, lanes)
-            total += popcount(lanes)
-        remaining[start] += total
+            sums = add_popcounts(sums, lanes)
+        remaining[start] += sum_words(sums)
         for turn in range(start + 1, len(remaining)):
-            if not total:
+            if not any_set(sums):
                 break
-            places, total = places & _candidates(table, buffers, turn, group), 0
+            places, sums = places & _candidates(table, buffers, turn, group), none
             for place in places:
                 lanes = load(buffers.lanes, place) & fitting(
-                    table, prepared, turn, group * GROUP_SIZE + place
+                    table, prepared, turn, group * width(table.groups) + place
                 )
                 store(buffers.lanes, place, lanes)
-                total += popcount(lanes)
-            remaining[turn] += total
+                sums = add_popcounts(sums, lanes)
+            remaining[turn] += sum_words(sums)
 
 
 @inlined
@@ -141,7 +145,7 @@ def _find_sole_eliminators(
             if sole[turn]:
                 continue
             for place in missing_one & ~_candidates(table, buffers, turn, group):
-                block = group * GROUP_SIZE + place
+                block = group * width(table.groups) + place
                 lanes = codes(table, block)
                 for other in range(turns - 1):
                     lanes &= fitting(table, prepared, other + (other >= turn), block)
@@ -151,7 +155,7 @@ def _find_sole_eliminators(
         for place in missing_none:
             if not unflagged:
                 return
-            block = group * GROUP_SIZE + place
+            block = group * width(table.groups) + place
             failing_none = failing_one = codes(table, block)
             for turn in range(turns):
                 lanes = fitting(table, prepared, turn, block)
@@ -208,7 +212,7 @@ def _longest_prefix(
         for turn in range(best + 1):
             places &= _candidates(table, buffers, turn, group)
         for place in places:
-            block = group * GROUP_SIZE + place
+            block = group * width(table.groups) + place
             lanes = codes(table, block)
             for i in range(kept):
                 lanes &= fitting(table, prepared, buffers.turns[i], block)

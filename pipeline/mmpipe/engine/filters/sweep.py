@@ -5,14 +5,22 @@ from numpy import uint64
 
 from mmpipe.engine.batch import Answers, Bytes, Histories, Ints
 from mmpipe.engine.filters.arrays import longest
-from mmpipe.engine.filters.bitsets import any_set, load, popcount, store
+from mmpipe.engine.filters.bitsets import (
+    add_popcounts,
+    any_set,
+    load,
+    no_bits,
+    store,
+    sum_words,
+    width,
+)
 from mmpipe.engine.filters.code_table import (
     EARLY_EXIT_AFTER,
-    GROUP_SIZE,
     VISITS_PER_CALL,
     CodeTable,
     PreparedTurns,
     candidates,
+    codes,
     decode,
     key,
     prepare_turn,
@@ -70,10 +78,11 @@ def _sweep(
     """
     visits = used = 0
     while puzzle < len(counts) and visits < VISITS_PER_CALL and used + len(lowest) <= len(out):
-        first, turns = starts[puzzle], starts[puzzle + 1] - starts[puzzle]
+        at, after = uint64(puzzle), uint64(puzzle + 1)
+        first, turns = starts[at], starts[after] - starts[at]
         for turn in range(turns):
             prepare_turn(table, prepared, turn, guesses, scores, first + turn)
-        count = pushed = 0
+        sums, pushed = no_bits(codes(table, 0)), 0
         threshold = NO_KEY if len(lowest) else -1
         for group in range(len(table.groups)):
             places = every = load(table.groups, group)
@@ -85,9 +94,9 @@ def _sweep(
                 elif turn >= EARLY_EXIT_AFTER and not any_set(places):
                     break
             for place in places:
-                block = group * GROUP_SIZE + place
+                block = group * width(table.groups) + place
                 lanes = survivors(table, prepared, turns, block)
-                count += popcount(lanes)
+                sums, visits = add_popcounts(sums, lanes), visits + turns
                 if table.min_keys[uint64(block)] < threshold:
                     for lane in lanes:
                         code = key(table, block, lane)
@@ -97,13 +106,14 @@ def _sweep(
                         pushed += 1
         if buffers is not None:
             find_reasons(table, prepared, buffers, first, first + turns)
+        count = sum_words(sums)
         kept = min(count, len(lowest))
         sort(lowest, kept)
         for example in range(kept):
             decode(table, lowest[example], out, used + example)
             lowest[example] = NO_KEY
-        counts[puzzle], example_starts[puzzle + 1] = count, example_starts[puzzle] + kept
+        counts[at], example_starts[after] = count, example_starts[at] + kept
         used += kept
-        visits += (turns + 1) * len(table.min_keys)
+        visits += (turns + 1) * (len(table.groups) if buffers is None else len(table.min_keys))
         puzzle += 1
     return puzzle

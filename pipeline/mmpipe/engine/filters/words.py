@@ -16,22 +16,29 @@ from mmpipe.engine.batch import Bytes, Flags, Ints
 from mmpipe.engine.feedback import revealed
 from mmpipe.engine.filters.arrays import ceil_div, group_masks, in_lanes
 from mmpipe.engine.filters.bitsets import (
+    NARROW,
     WIDE,
     Bitset,
     Bitsets,
+    add_where,
     any_set,
     empty,
     load,
+    lowest_bit,
     pack,
-    shift_in,
+    store,
     uniform,
     word,
 )
-from mmpipe.engine.filters.code_table import GROUP_SIZE, TableSize, codes, fitting
-from mmpipe.engine.filters.counters import add, count_up_to, reached
+from mmpipe.engine.filters.code_table import TableSize, codes, fitting
+from mmpipe.engine.filters.counters import add, equal_to, start_count
+from mmpipe.engine.filters.score_counts import ScoreCounts, new_counts, record
 from mmpipe.engine.jit import inlined
 from mmpipe.game.rules import ABSENT, EXACT, MAX_LENGTH, NO_SYMBOL, Rules
 
+GROUP_SIZE = NARROW  # blocks
+#: `count_scores` numbers marks with two bits for each position, in 16 bits.
+LONGEST_MARKS = 8
 DIGITS = MAX_LENGTH.bit_length()  # of the counters
 AT, HOLDS = 0, 1  # the two facts
 FILLED, EMPTY, FIRST_FACT = 0, 1, 2  # places among a block's bitsets
@@ -50,6 +57,7 @@ class WordTable(NamedTuple):
     groups: Bitsets
     words: Bytes  # (word, position)
     bitsets: Bitsets  # for each block: FILLED, EMPTY, then (fact, symbol, position or k)
+    weights: NDArray[np.uint16]  # (fact, position): what it adds to the number of a score
     stride: int  # how many bitsets a block has
     length: int
     symbols: int
@@ -60,6 +68,9 @@ class WordTable(NamedTuple):
 
     def new_lanes(self, count: int) -> Bitsets:
         return empty(count, WIDE)
+
+    def new_counts(self) -> ScoreCounts:
+        return new_counts(int(self.weights.sum()) + 1)
 
     def new_turns(self, turns: int) -> WordTurns:
         return WordTurns(
@@ -116,6 +127,19 @@ class WordTable(NamedTuple):
                 break
         return lanes
 
+    def count_scores(
+        self, prepared: WordTurns, block: int, lanes: Bitset, counts: ScoreCounts, met: int
+    ) -> int:
+        store(counts.lanes, 0, lanes)
+        for index in range(WIDE // 64):
+            left = word(counts.lanes, 0, index)
+            if left:
+                store(counts.numbers, 0, _number_scores(self, prepared, block, index))
+            while left:
+                met = record(counts, met, counts.numbers[lowest_bit(left)])
+                left &= left - uint64(1)
+        return met
+
     def key(self, block: int, lane: int) -> int:
         return block * WIDE + lane
 
@@ -129,27 +153,35 @@ def _count_equals(
     table: WordTable, prepared: WordTurns, turn: uint64, fact: int, first: int
 ) -> Bitset:
     """Return the lanes in which this fact holds at exactly the wanted number of positions."""
-    counters = count_up_to(prepared.wanted[turn, fact], DIGITS, None, table.bitsets)
+    counters = start_count(uniform(False, table.bitsets), DIGITS, None)
     for p in range(0, table.length, 2):
         one = load(table.bitsets, first + prepared.facts[turn, fact, uint64(p)])
         other = load(table.bitsets, first + prepared.facts[turn, fact, uint64(p + 1)])
         counters = add(counters, one, other)
-    return reached(counters)
+    return equal_to(counters, prepared.wanted[turn, fact])
 
 
 @inlined
-def number_marks(table: WordTable, prepared: WordTurns, block: int, index: int) -> Bitset:
-    """Number the marks that a guess gets from each of 64 words, those from lane `64 * index` on.
-
-    The guess must be prepared as turn 0, with every mark absent. A number has a bit for each of
-    the guess's facts, and two words give the same marks exactly when they agree on them all.
-    """
+def _number_scores(table: WordTable, prepared: WordTurns, block: int, index: int) -> Bitset:
+    """Number the scores that turn 0 gets from each of 64 words, those from lane `64 * index` on."""
     numbers = uniform(False, table.bitsets)
     for p in range(uint64(table.length)):
         for fact in (AT, HOLDS):
-            place = block * table.stride + prepared.facts[0, fact, p]
-            numbers = shift_in(numbers, word(table.bitsets, place, index))
+            true = word(table.bitsets, block * table.stride + prepared.facts[0, fact, p], index)
+            numbers = add_where(numbers, true, table.weights[fact, p])
     return numbers
+
+
+def _weights(rules: Rules) -> NDArray[np.uint16]:
+    """Weigh the facts (fact, position), so that the true ones add up to a number for each score.
+
+    Two words give a guess the same marks exactly when they agree on all its facts.
+    """
+    if revealed(rules).marks:
+        bits = np.arange(2 * rules.length).reshape(2, -1)
+        return (1 << bits if rules.length <= LONGEST_MARKS else 0 * bits).astype(np.uint16)
+    weights = [[revealed(rules).exact], [revealed(rules).common * (rules.length + 1)]]
+    return np.array(weights, np.uint16).repeat(rules.length, axis=1)
 
 
 def _stride(rules: Rules) -> int:
@@ -159,7 +191,7 @@ def _stride(rules: Rules) -> int:
 def measure(rules: Rules) -> TableSize:
     blocks = ceil_div(rules.size, WIDE)
     bits = blocks * WIDE * _stride(rules) + ceil_div(blocks, GROUP_SIZE) * GROUP_SIZE
-    return TableSize(blocks, bits // 8 + blocks * 8 + rules.size * rules.length)
+    return TableSize(blocks, bits // 8 + blocks * 8 + (rules.size + 4) * rules.length)
 
 
 def build(rules: Rules) -> WordTable:
@@ -176,9 +208,10 @@ def build(rules: Rules) -> WordTable:
         bitsets[block * each : (block + len(some)) * each] = pack(np.concatenate(parts, axis=1))
     return WordTable(
         min_keys=np.arange(blocks) * WIDE,
-        groups=group_masks(blocks),
+        groups=group_masks(blocks, GROUP_SIZE),
         words=words,
         bitsets=bitsets,
+        weights=_weights(rules),
         stride=each,
         length=rules.length,
         symbols=rules.symbols,
