@@ -3,6 +3,10 @@
 import io
 import json
 
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from mmpipe.config.input import InputConfig
 from mmpipe.config.spec import VerifySpec
 from mmpipe.config.verify import VerifyConfig
@@ -36,3 +40,26 @@ def lines(records):
 
 def games(count):
     return [{"id": f"g{number}", "history": [TURN], "secret": "ABAC"} for number in range(count)]
+
+
+def parquet(table, **options):
+    pq.write_table(table, sink := io.BytesIO(), **options)
+    return sink.getvalue()
+
+
+def arrow(records, new):
+    table = pa.Table.from_pylist(records)
+    with new(sink := io.BytesIO(), table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(sink := io.BytesIO())
+    return sink.getvalue()

@@ -31,7 +31,7 @@ print(json.dumps([found, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - b
     [
         ("a.jsonl.gz", '{"id": "', '"}\n{}\n', ["too_large", "missing_field"]),
         ("a.csv.gz", "id,history\n1,", "\n2,\n", ["too_large", "missing_field"]),
-        ("a.json.gz", '["', '"]', "a JSON document is limited to 1 GiB; save it as JSON lines"),
+        ("a.json.gz", '["', '"]', ["too_large"]),
     ],
 )
 def test_a_gigabyte_in_one_record(tmp_path, pytestconfig, name, before, after, expected):

@@ -5,10 +5,13 @@ from contextlib import contextmanager
 
 from mmpipe.parsing.values import printable
 from mmpipe.read.batch import Unreadable
-from mmpipe.read.registry import FileFormat
+from mmpipe.read.registry import CODECS, FileFormat
 
-_DECODERS = ("pyarrow", "gzip", "isal", "zlib", "_lzma", "_zstd", "backports.zstd", "compression")
-_SPELT_OUT = {"gz": "gzip", "zst": "zstd"}
+_DECODERS = (
+    *("pyarrow", "python_calamine", "_lzma"),
+    *("gzip", "isal", "zlib"),
+    *("_zstd", "backports.zstd", "compression.zstd"),
+)
 
 
 @contextmanager
@@ -22,7 +25,8 @@ def reporting_damage(file_format: FileFormat) -> Iterator[None]:
     except Exception as error:
         if not _is_damage(error):
             raise
-        what = _SPELT_OUT[file_format.compression] if file_format.compression else file_format.name
+        codec = file_format.compression
+        what = CODECS[codec].title if codec else file_format.name
         raise Unreadable(f"damaged or truncated {what} data: {printable(str(error))}") from None
 
 

@@ -1,73 +1,128 @@
-"""Decide a file's format, compression and encoding, from its name and its first bytes."""
+"""Decide how to read a file, from its name and its first bytes."""
 
+import json
 import re
+from dataclasses import replace
 from typing import IO
 
 from mmpipe.config.input import InputConfig, InputFormat
-from mmpipe.parsing.text import UTF_8, detect_encoding
-from mmpipe.read.batch import Unreadable
+from mmpipe.config.spec import VerifySpec
+from mmpipe.parsing.text import UTF_8, WESTERN, detect_encoding
+from mmpipe.read.batch import Span, Unreadable
 from mmpipe.read.damage import reporting_damage
-from mmpipe.read.formats.names import format_by_name
-from mmpipe.read.registry import FORMATS, Compression, FileFormat
+from mmpipe.read.files import read_rows
+from mmpipe.read.formats.csv_rows import has_header
+from mmpipe.read.formats.names import format_by_name, named_as_compressed
+from mmpipe.read.projection import Projection
+from mmpipe.read.registry import CODECS, FORMATS, Compression, FileFormat
 from mmpipe.read.streams import decompressed
+from mmpipe.read.turn_rows import SAMPLED_ROWS, row_kind
 
-_COMPRESSIONS: dict[Compression, bytes] = {
-    "gz": rb"\x1f\x8b",
-    "zst": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
-}
-_UNSUPPORTED = {
-    rb"PK\x03\x04": "a zip archive or an Excel workbook; unpack it, or save it as CSV",
-    rb"\xd0\xcf\x11\xe0": "an Excel workbook; save it as CSV",
-    rb"BZh[1-9]1AY|\xfd7zXZ": "compressed with bzip2 or xz; use gzip or zstd",
-    rb"version https://git-lfs": "a Git LFS pointer; fetch the data with git lfs pull",
-}
 _HEAD_BYTES = 1 << 16
+_UNSUPPORTED = {
+    rb"PK\x03\x04(?!.*(xl/|\[Content_Types\]))": "a zip archive; unpack it",
+    rb"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook; save it as xlsx, with no password",
+    rb"version https://git-lfs": "a Git LFS pointer; fetch the data with git lfs pull",
+    rb".{257}ustar[\0 ]": "a tar archive; unpack it",
+}
+_BEYOND_ASCII = re.compile(rb"[\x80-\xff][^\n]*\n?")
+# Western words have an accent or two. Other alphabets' code pages make whole words of such bytes.
+_ANOTHER_ALPHABET = re.compile(rb"[\xc0-\xff]{4}")
+_ARRAY_START = re.compile(r'\[\s*([\[\]{"]|$)')
 
 
 def detect_format(file: IO[bytes], name: str, config: InputConfig) -> FileFormat:
     """Decide how to read a file. A declared format is taken at its word. Raises Unreadable."""
+    projection = Projection(VerifySpec(input=config))
+    found = _storage(file, name, projection)
+    if found.splits is None:
+        return found
+    start = Span(0, _HEAD_BYTES if found.splits == "lines" else 1)
+    first = next(read_rows(file, found, projection, start, SAMPLED_ROWS), None)
+    return replace(found, row_kind=row_kind(first, projection) if first else None)
+
+
+def _storage(file: IO[bytes], name: str, projection: Projection) -> FileFormat:
     file.seek(0)
     head = file.read(_HEAD_BYTES)
-    compression = next((c for c, magic in _COMPRESSIONS.items() if re.match(magic, head)), None)
+    named = projection.input.format or format_by_name(name)
+    if not head and (named_as_compressed(name) or (named and FORMATS[named].magic)):
+        raise Unreadable("it has no bytes, so writing it must have failed; remove or remake it")
+    compression = next((key for key, row in CODECS.items() if re.match(row.magic, head)), None)
     with reporting_damage(FileFormat("json", compression)):
         head = decompressed(file, compression).read(_HEAD_BYTES) if compression else head
         for magic, what in _UNSUPPORTED.items():
-            if re.match(magic, head):
+            if re.match(magic, head, re.DOTALL):
                 raise Unreadable(f"it is {what}")
         by_magic = next((key for key, row in FORMATS.items() if head.startswith(row.magic)), None)
-        named = config.format or by_magic or format_by_name(name)
-        if named and FORMATS[named].magic:
-            if compression:
-                raise Unreadable("Parquet cannot be read while it is compressed; unpack it")
-            return FileFormat(named if head else "json")  # no bytes, no records
-        encoding = detect_encoding(head, config.encoding)
-        text = head.decode(encoding, errors="replace").strip("\ufeff \t\r\n")
-        named = config.format or _text_format(text, named, config)
-        if named == "csv" and encoding == UTF_8 and not config.encoding:
-            sample = _first_beyond_ascii(decompressed(file, compression))
-            encoding = detect_encoding(sample, western=True)
-        return FileFormat(named, compression, encoding, "\r" in text and "\n" not in text)
+        named = projection.input.format or by_magic or named
+        if not (named and FORMATS[named].magic):
+            return _text_storage(file, head, named, compression, projection)
+    if compression:
+        raise Unreadable(f"{named} cannot be read inside {CODECS[compression].title}; unpack it")
+    return FileFormat(named)
 
 
-def _first_beyond_ascii(stream: IO[bytes]) -> bytes:
-    """The first lines that say anything about the encoding, which may be far into the file."""
-    while chunk := stream.read(_HEAD_BYTES):
-        if not chunk.isascii():
-            return chunk + stream.readline(_HEAD_BYTES)
-    return b""
+def _text_storage(
+    file: IO[bytes],
+    head: bytes,
+    named: InputFormat | None,
+    compression: Compression | None,
+    projection: Projection,
+) -> FileFormat:
+    config = projection.input
+    encoding = detect_encoding(head, config.encoding)
+    text = head.decode(encoding, errors="replace").strip("\ufeff \t\r\n")
+    name = config.format or _text_format(text, len(head) < _HEAD_BYTES, named, projection)
+    if name in ("csv", "text") and encoding == UTF_8 and not config.encoding:
+        encoding = _saved_encoding(decompressed(file, compression))
+    return FileFormat(name, compression, encoding, "\r" in text and "\n" not in text)
 
 
-def _text_format(text: str, named: InputFormat | None, config: InputConfig) -> InputFormat:
-    """Tell JSON lines from a JSON document, as they often carry each other's extension."""
-    if named == "csv" or (named is None and text and text[0] not in "[{"):
-        return "csv"
-    if config.records:
+def _saved_encoding(stream: IO[bytes]) -> str:
+    """Name the encoding of the first text beyond ASCII, which may be far into the file."""
+    while chunk := stream.read(_HEAD_BYTES) + stream.readline(_HEAD_BYTES):
+        if not chunk.isascii() and (sample := _BEYOND_ASCII.search(chunk)):
+            if detect_encoding(b" " + sample[0], western=True) != WESTERN:
+                break
+            if _ANOTHER_ALPHABET.search(chunk):
+                cause = "it is neither UTF-8 nor Windows-1252 text"
+                raise Unreadable(f"{cause}; set input.encoding, for example to cp1251 for Cyrillic")
+            return WESTERN
+    return UTF_8
+
+
+def _text_format(
+    text: str, is_whole: bool, named: InputFormat | None, projection: Projection
+) -> InputFormat:
+    """Tell the text formats apart. JSON lines and documents often carry each other's extension."""
+    if named == "csv":
+        return named
+    first, *rest = [line for line in re.split(r"[\r\n]+", text) if line.strip()] or [""]
+    more_records = any(line.lstrip("\ufeff").startswith("{") for line in rest)
+    is_array = _ARRAY_START.match(first)
+    if named is None and text and not is_array and not text.startswith("{"):
+        if has_header([first, *rest], projection):
+            return "csv"
+        if not more_records:
+            cause = "it is not JSON, nor CSV with a history or guess column"
+            raise Unreadable(f"{cause}; set input.format, for example to text")
+    if projection.input.records or _spans_lines(text, is_whole):
         return "json"
-    first, *rest = (line for line in re.split(r"[\r\n]+", text + "\n\0") if line.strip())
-    more_records = sum(line.startswith("{") for line in rest)
-    if text.startswith("["):
-        lines_after_a_list = more_records and first.rstrip().endswith("]")
-        return "jsonl" if lines_after_a_list else "json"
+    if is_array:
+        return "jsonl" if more_records and first.rstrip().endswith("]") else "json"
     if first.strip() == "{" and rest and rest[0].lstrip().startswith('"'):
         return "json"
     return "jsonl" if named == "jsonl" or more_records else "json"
+
+
+def _spans_lines(text: str, is_whole: bool) -> bool:
+    """Whether the text begins with a JSON value of several lines, valid as far as it goes."""
+    text = text if is_whole else text[: text.rfind("\n") + 1]
+    try:
+        end = json.JSONDecoder(parse_int=len).raw_decode(text)[1]
+    except json.JSONDecodeError as error:
+        end = error.pos if error.pos == len(text) and not is_whole else 0
+    except RecursionError:
+        return False
+    return text[:end].count("\n") > (0 if is_whole else 2)

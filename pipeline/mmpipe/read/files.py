@@ -3,22 +3,41 @@
 from collections.abc import Iterator
 from typing import IO
 
-from mmpipe.read.batch import Batch, Span
+from mmpipe.parsing.text import WESTERN
+from mmpipe.read.batch import Batch, RowBatch, Span
 from mmpipe.read.damage import reporting_damage
 from mmpipe.read.projection import Projection
 from mmpipe.read.registry import FORMATS, FileFormat
+from mmpipe.read.turn_rows import as_puzzles
+
+_GUESSED = "is not UTF-8, and was read as Windows-1252; for another encoding, set input.encoding"
 
 
 def read_batches(
-    file: IO[bytes],
-    file_format: FileFormat,
-    projection: Projection,
-    span: Span | None,
-    rows: int,
+    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
 ) -> Iterator[Batch]:
     """Yield the records of a file or a span of it, at most `rows` a batch. Raises Unreadable."""
+    stored = _stored(file, file_format, projection, span, rows)
+    guessed = file_format.encoding == WESTERN and not projection.input.encoding
+    for batch in as_puzzles(stored, projection, rows, file_format):
+        batch.notices += (_GUESSED,) if guessed else ()
+        yield batch
+
+
+def read_rows(
+    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
+) -> Iterator[RowBatch]:
+    """Yield rows as `read_batches` does, but without joining turns into puzzles."""
+    for batch in _stored(file, file_format, projection, span, rows):
+        yield from batch.parts(rows)
+
+
+def _stored(
+    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
+) -> Iterator[RowBatch]:
+    read = FORMATS[file_format.name].module.read
     with reporting_damage(file_format):
-        yield from FORMATS[file_format.name].module.read(file, file_format, projection, span, rows)
+        yield from filter(len, read(file, file_format, projection, span, rows))
 
 
 def row_groups(file: IO[bytes], file_format: FileFormat) -> list[int]:

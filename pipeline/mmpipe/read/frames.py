@@ -10,17 +10,27 @@ import pyarrow as pa
 from mmpipe.errors import ConfigError
 from mmpipe.parsing.json_text import from_pairs
 from mmpipe.parsing.values import plain
-from mmpipe.read.batch import OBJECT_ROWS, Batch, ObjectBatch
-from mmpipe.read.formats.tables import TableBatch, rows_that_fit
+from mmpipe.read.batch import OBJECT_ROWS, Batch, ObjectBatch, RowBatch, Unreadable
+from mmpipe.read.formats.tables import table_batches
+from mmpipe.read.projection import Projection
+from mmpipe.read.registry import FileFormat
+from mmpipe.read.turn_rows import as_puzzles
 
 
-def read_frame(frame: Any, most_rows: int) -> Iterator[Batch]:
+def read_frame(frame: Any, projection: Projection, most_rows: int) -> Iterator[Batch]:
+    """Yield a table's records, joining any turn rows. Raises ConfigError."""
+    try:
+        yield from as_puzzles(_stored(frame, most_rows), projection, most_rows, FileFormat("arrow"))
+    except Unreadable as error:
+        raise ConfigError(str(error)) from None
+
+
+def _stored(frame: Any, most_rows: int) -> Iterator[RowBatch]:
     if "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame):
         frame = _from_pandas(frame)
     if isinstance(frame, list):
-        rows = min(most_rows, OBJECT_ROWS)
-        for at in range(0, len(frame), rows):
-            yield ObjectBatch(frame[at : at + rows], at + 1)
+        if frame:
+            yield from ObjectBatch(frame, np.arange(1, len(frame) + 1)).parts(OBJECT_ROWS)
         return
     if not hasattr(frame, "__arrow_c_stream__"):
         kind = type(frame).__name__
@@ -29,9 +39,7 @@ def read_frame(frame: Any, most_rows: int) -> Iterator[Batch]:
         table = frame if isinstance(frame, pa.Table) else pa.table(frame)
     except pa.ArrowException as error:
         raise ConfigError(f"verify_table cannot read this as a table: {error}") from None
-    rows = rows_that_fit(table.num_rows, table.nbytes, most_rows)
-    for at in range(0, table.num_rows, rows):
-        yield TableBatch(table.slice(at, rows), at + 1)
+    yield from table_batches([table], 1, most_rows)
 
 
 def _from_pandas(frame: Any) -> pa.Table | list[Any]:

@@ -7,28 +7,31 @@ imported on first use, so that a process that only plans a run need not load Arr
 from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from mmpipe.config.input import InputFormat
 from mmpipe.parsing.text import UTF_8
 
 Splits = Literal["lines", "rows"]
-Compression = Literal["gz", "zst"]
+Compression = Literal["gz", "zst", "bz2", "xz"]
+RowKind = Literal["puzzle", "turn", "one-turn puzzle"]
 
 
 @dataclass(frozen=True)
 class Format:
     """One input format.
 
-    Its module has `read(file, file_format, projection, span, rows)`, which yields batches. One
-    that splits by rows also has `row_groups(file)`.
+    Its module has `read(file, file_format, projection, span, rows)`, which yields batches; `rows`
+    is how many are needed at a time. One that splits by rows also has `row_groups(file)`.
     """
 
     module_name: str
     extensions: tuple[str, ...]
     magic: tuple[bytes, ...] = ()  # how a binary format's files begin; text has none
     splits: Splits | None = None
-    seconds: float = 3e-5  # to read a record, roughly; it only sizes shards
+    seconds: float = 5e-6  # to read a record, roughly; it only sizes shards
+    unit: Literal["line", "row"] = "row"  # what messages call a place in it
+    is_sheet: bool = False  # `row` counts puzzles, as titles and headers lie among them
 
     @property
     def module(self) -> ModuleType:
@@ -37,9 +40,28 @@ class Format:
 
 FORMATS: dict[InputFormat, Format] = {
     "parquet": Format("parquet", ("parquet", "parq", "pq", "pqt"), (b"PAR1",), "rows", 1e-6),
-    "jsonl": Format("jsonl", ("jsonl", "ndjson", "jsonlines", "ldjson", "jl"), (), "lines", 3e-6),
+    "arrow": Format("arrow", ("arrow", "feather", "ipc"), (b"ARROW1", b"\xff\xff\xff\xff")),
+    "xlsx": Format("xlsx", ("xlsx",), (b"PK\x03\x04",), is_sheet=True),
+    "jsonl": Format(
+        "jsonl", ("jsonl", "ndjson", "jsonlines", "ldjson", "jl"), (), "lines", 3e-6, "line"
+    ),
     "json": Format("json_document", ("json",)),
-    "csv": Format("csv_records", ("csv", "tsv", "tab")),
+    "csv": Format("csv_records", ("csv", "tsv", "tab"), unit="line", is_sheet=True),
+    "text": Format("text", (), unit="line"),
+}
+
+
+class Codec(NamedTuple):
+    title: str
+    extensions: tuple[str, ...]
+    magic: bytes  # a regular expression
+
+
+CODECS: dict[Compression, Codec] = {
+    "gz": Codec("gzip", ("gz", "gzip"), rb"\x1f\x8b"),
+    "zst": Codec("zstd", ("zst", "zstd"), rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
+    "bz2": Codec("bzip2", ("bz2",), rb"BZh[1-9](1AY|\x17rE)"),
+    "xz": Codec("xz", ("xz",), rb"\xfd7zXZ"),
 }
 
 
@@ -51,12 +73,13 @@ class FileFormat:
     compression: Compression | None = None
     encoding: str = UTF_8
     lone_returns: bool = False  # lines end in CR alone
+    row_kind: RowKind | None = None  # None: it is not cut, so its first rows can say
 
     @property
     def splits(self) -> Splits | None:
-        """How the file can be cut into shards, if it can."""
+        """How the file can be cut into shards. Turn rows cannot, as a game must stay whole."""
         stored_as_read = not self.compression and self.encoding == UTF_8 and not self.lone_returns
-        return FORMATS[self.name].splits if stored_as_read else None
+        return FORMATS[self.name].splits if stored_as_read and self.row_kind != "turn" else None
 
     @property
     def seconds(self) -> float:

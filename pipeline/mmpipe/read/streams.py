@@ -4,16 +4,20 @@ import codecs
 import io
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import compress
 from typing import IO
 
+import numpy as np
 from xopen import xopen
 
 from mmpipe.config.input import MAX_RECORD_BYTES
+from mmpipe.engine.batch import Ints
 from mmpipe.parsing.text import UTF_8, without_marks
 from mmpipe.read.batch import Span
 from mmpipe.read.registry import Compression, FileFormat
 
 BLOCK_BYTES = 4 << 20
+MAX_WHOLE_BYTES = 1 << 30  # of a text that cannot be streamed
 
 
 def decompressed(file: IO[bytes], compression: Compression | None) -> IO[bytes]:
@@ -39,6 +43,20 @@ def line_blocks(
     """Blocks of whole UTF-8 lines. A line past the size limit is cut a little beyond it."""
     chunks = _span_chunks(file, span) if span else utf8_chunks(file, file_format)
     return map(without_marks, _whole_lines(chunks))
+
+
+def numbered_lines(
+    file: IO[bytes], file_format: FileFormat, span: Span | None = None
+) -> Iterator[tuple[list[bytes], Ints]]:
+    """Blocks of the lines that are not blank, with their numbers. Only LF ends a line."""
+    first = span.newlines_before + 1 if span else 1
+    for block in line_blocks(file, file_format, span):
+        lines = io.BytesIO(block).readlines()
+        numbers = np.arange(first, first := first + len(lines))
+        if any(map(bytes.isspace, lines)):
+            has_ink = [bool(line.strip(b" \t\r\n")) for line in lines]
+            lines, numbers = list(compress(lines, has_ink)), numbers[has_ink]
+        yield lines, numbers
 
 
 def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -19,7 +19,7 @@ def verify_frame(frame: Any, spec: VerifySpec) -> pa.Table:
     mapper, schema = Mapper(spec), result_schema(spec)
     tables = [
         _plain_strings(verify_batch(batch, mapper, spec, None).table, schema)
-        for batch in read_frame(frame, batch_rows(spec))
+        for batch in read_frame(frame, mapper.projection, batch_rows(spec))
     ]
     return pa.concat_tables(tables) if tables else schema.empty_table()
 

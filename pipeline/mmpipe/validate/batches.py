@@ -89,7 +89,7 @@ class _Validation:
 
     def by_columns(self) -> None:
         mapper = self._mapper
-        for positions, table in self._batch.tables(mapper.projection.names):
+        for positions, table in self._batch.tables(mapper.projection.tree):
             try:
                 mapped = mapper.columns(table)
                 accepted = list(validate_columns(mapped, positions, mapper.context))

@@ -81,7 +81,7 @@ def test_a_bad_row_spoils_its_puzzle_and_no_other(row, faulty, message):
 
 def test_blank_feedback_is_no_pegs():
     rows = results("id,guess,feedback\n1,FFFF,\n2,ADFE,ooxx\n3,FFFF", "a.csv")
-    assert column(rows, "count") == [625, 6, None]
+    assert column(rows, "count") == [625, 6, 625]
 
 
 def test_turns_need_an_id():

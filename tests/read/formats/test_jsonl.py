@@ -8,9 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mmpipe.columnar.arrays import strings
 from mmpipe.read.batch import Span, Unreadable
-from mmpipe.read.formats.json_shapes import shaped_tables
 from tests.read.helpers import TURN, column, games, lines, results
 
 TEXT = lines(games(120)).replace('"g1"', '"é\u2028"')
@@ -41,11 +39,10 @@ def test_files_as_saved(way, name):
     assert results(SAVED[way], name) == expected
 
 
-@pytest.mark.parametrize("name", ["a.jsonl", "a.json", "a.csv", "a.parquet", "stdin"])
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json", "a.csv", "stdin"])
 def test_an_empty_file_has_no_records(name):
     assert results(b"", name) == []
-    if name != "a.parquet":
-        assert results(b"\xef\xbb\xbf", name) == results("\n \r\n", name) == []
+    assert results(b"\xef\xbb\xbf", name) == results("\n \r\n", name) == []
 
 
 def test_row_is_the_line_number():
@@ -123,38 +120,15 @@ VALUES = st.recursive(
 )
 
 
-NUMBERS = st.integers(-(10**17), 10**17)
-REGULAR = st.recursive(
-    st.booleans() | NUMBERS | st.text(),
-    lambda inner: inner.map(lambda item: [item] * 2) | st.dictionaries(KEYS, inner, min_size=1),
-    max_leaves=12,
-)
-
-
-@settings(max_examples=100)
-@given(st.dictionaries(KEYS, REGULAR, min_size=1), st.booleans())
-def test_arrow_reads_a_shape_as_the_plain_parser_does(record, escaped):
-    text = json.dumps(record, ensure_ascii=escaped).encode(errors="surrogatepass") + b"\n"
-    texts = pa.array([text] * 50, pa.binary())
-    ((_, table),) = shaped_tables(texts, set(record))
-    assert json.dumps(table.to_pylist()) == json.dumps([json.loads(text)] * 50)
-
-
-def test_each_common_shape_is_read_by_arrow():
-    texts = lines([*games(100), *[{"history": [TURN], "id": 7}] * 100, {"id": "odd"}])
-    found = shaped_tables(strings(texts.splitlines(keepends=True)).view(pa.binary()), {"id"})
-    assert [positions.tolist() for positions, _ in found] == [[*range(100)], [*range(100, 200)]]
-
-
 @settings(max_examples=150)
 @given(st.lists(VALUES | st.dictionaries(KEYS, VALUES), max_size=5), st.sampled_from([1, 50]))
 def test_any_json_gives_one_result_each(records, copies):
-    rows = results(lines(records * copies), format="jsonl", keep=["secret"])
+    rows = results(lines(records * copies), format="jsonl", turn_rows=False, keep=["secret"])
     assert column(rows, "row") == list(range(1, len(records) * copies + 1))
     document = json.dumps({"games": records})
-    assert column(results(document, "a.json", records="games"), "verdict") == column(
-        rows[: len(records)], "verdict"
-    )
+    assert column(
+        results(document, "a.json", records="games", turn_rows=False), "verdict"
+    ) == column(rows[: len(records)], "verdict")
 
 
 @settings(max_examples=200)

@@ -1,22 +1,14 @@
 import datetime
-import io
 from decimal import Decimal
 from itertools import pairwise
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 import mmpipe
 from mmpipe.read.batch import Span, Unreadable
-from tests.read.helpers import TURN, column, games, results
-
-
-def parquet(table, **options):
-    sink = io.BytesIO()
-    pq.write_table(table, sink, **options)
-    return sink.getvalue()
+from tests.read.helpers import TURN, column, games, parquet, results
 
 
 @pytest.mark.parametrize(

@@ -1,143 +1,236 @@
-"""JSON documents: an array of records, records one after another, or `input.records`."""
+"""Read JSON documents: an array of records, records one after another, or `input.records`."""
 
 import json
-import re
-from collections.abc import Iterator
-from itertools import accumulate
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import IO, Any
 
 import numpy as np
-import pyarrow as pa
 
-from mmpipe.columnar.arrays import strings
 from mmpipe.config.input import MAX_RECORD_BYTES
-from mmpipe.game.faults import ErrorCode, Invalid
-from mmpipe.parsing.json_text import DECODER, MAX_NESTING, TooLarge, check_nesting, dump_json
+from mmpipe.game.faults import Invalid
+from mmpipe.parsing.expressions import Node, parse_expression
+from mmpipe.parsing.json_text import MAX_NESTING, dump_json, encodable
 from mmpipe.parsing.values import listing, shown
-from mmpipe.read.batch import (
-    BATCH_BYTES,
-    OBJECT_ROWS,
-    Batch,
-    Faulty,
-    ObjectBatch,
-    Span,
-    Unreadable,
-    too_large,
-)
-from mmpipe.read.formats.jsonl import TextBatch
+from mmpipe.read.batch import OBJECT_ROWS, RowBatch, Span, Unreadable
+from mmpipe.read.formats.json_batch import JsonBatch
+from mmpipe.read.formats.json_pairs import DECODER
+from mmpipe.read.formats.json_stream import Items, Outline, Splitter, Unclosed
 from mmpipe.read.projection import Projection
 from mmpipe.read.query import Query
 from mmpipe.read.registry import FileFormat
-from mmpipe.read.streams import utf8_chunks
+from mmpipe.read.streams import BLOCK_BYTES, MAX_WHOLE_BYTES, utf8_chunks
 
-MAX_DOCUMENT_BYTES = 1 << 30
+_IF_A_DOCUMENT = "; if it is a document that holds the records, set input.records"
+_SYNTAX_ONLY = json.JSONDecoder(parse_int=len)
+_PADDING = " \t\r\n\ufeff"
+_PROJECTIONS = ("projection", "filter_projection", "flatten", "as_collection")
 
-_GAP = re.compile(r"[ \t\r\n\ufeff]*")
-_PLAIN = json.JSONDecoder(parse_int=len)  # only finds where a value ends
+
+class _NotJson(Exception):
+    def __init__(self, cause: str, offset: int) -> None:
+        self.cause, self.offset = cause.removesuffix(" at"), offset
 
 
 def read(
     file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
-) -> Iterator[Batch]:
-    text, records = _whole_text(file, file_format), projection.input.records
-    rows = min(rows, OBJECT_ROWS)
+) -> Iterator[RowBatch]:
+    records = projection.input.records
     try:
-        yield from _selected(text, Query(records), rows) if records else _listed(text, rows)
-    except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
-        raise Unreadable(f"not valid JSON at {place}: {error.msg.removesuffix(' at')}") from None
+        try:
+            if records:
+                yield from _Selection(records).read(file, file_format, projection.uses_document)
+            else:
+                yield from _unless_columns(_at_the_top(utf8_chunks(file, file_format)), projection)
+        except Unclosed as error:
+            raise _NotJson("Expecting ',' or ']'", error.args[0]) from None
+    except _NotJson as error:
+        place = _line_and_column(utf8_chunks(file, file_format), error.offset)
+        raise Unreadable(f"not valid JSON at {place}: {error.cause}") from None
     except RecursionError:
         raise Unreadable(f"nested more than {MAX_NESTING} deep") from None
 
 
-def _whole_text(file: IO[bytes], file_format: FileFormat) -> str:
-    """The document, measured before it is held so that too large a one costs no memory."""
-    sizes = accumulate(map(len, utf8_chunks(file, file_format)))
-    if any(size > MAX_DOCUMENT_BYTES for size in sizes):
-        limit = f"{MAX_DOCUMENT_BYTES >> 30} GiB"
-        raise Unreadable(f"a JSON document is limited to {limit}; save it as JSON lines")
-    return b"".join(utf8_chunks(file, file_format)).decode()
+def _at_the_top(chunks: Iterator[bytes]) -> Iterator[JsonBatch]:
+    """Each value at the top of the file, or each item of an array there."""
+    texts: list[bytes] = []
+    ends: list[int] = []
+    row = 1
+
+    def checked() -> JsonBatch:
+        return _checked(texts, ends, row, _IF_A_DOCUMENT)
+
+    try:
+        for piece in Splitter([], MAX_RECORD_BYTES).split(chunks):
+            if isinstance(piece, Items):
+                texts += piece.texts
+                ends += piece.ends[: len(piece.texts)]
+            elif piece.lists:
+                _parse(piece, _SYNTAX_ONLY)
+            else:
+                texts.append(bytes(piece.text).strip().removeprefix("\ufeff".encode()).lstrip())
+                ends.append(piece.offset(len(piece.text)))
+            if texts and ends[-1] - ends[0] + len(texts[0]) > BLOCK_BYTES // 2:
+                yield checked()
+                texts, ends, row = [], [], row + len(texts)
+    except Unclosed:
+        checked()  # an earlier fault is the likelier cause
+        raise
+    if texts:
+        yield checked()
 
 
-def _skip(text: str, at: int) -> int:
-    return gap.end() if (gap := _GAP.match(text, at)) else at
+def _unless_columns(batches: Iterator[JsonBatch], projection: Projection) -> Iterator[JsonBatch]:
+    first = list(islice(batches, 2))
+    if sum(map(len, first)) == 1:
+        first = [_transposed(first[0], projection)]
+    while first:
+        yield first.pop(0)
+    yield from batches
 
 
-def _record_texts(text: str) -> Iterator[str]:
-    """Each value at the top, or each item of an array there, without holding them all."""
-    at = _skip(text, 0)
-    while at < len(text):
-        if text[at] != "[":
-            yield text[at : (at := _PLAIN.raw_decode(text, at)[1])]
-        elif text.startswith("]", at := _skip(text, at + 1)):
-            at += 1
-        else:
-            while True:
-                yield text[at : (at := _PLAIN.raw_decode(text, at)[1])]
-                if not text.startswith(",", at := _skip(text, at)):
-                    break
-                at = _skip(text, at + 1)
-            if not text.startswith("]", at):
-                raise json.JSONDecodeError("Expecting ',' or ']'", text, at)
-            at += 1
-        at = _skip(text, at)
+def _transposed(batch: JsonBatch, projection: Projection) -> JsonBatch:
+    """Read an object of columns, which pandas writes by default, as its rows."""
+    is_object = isinstance(batch.load(np.arange(1))[0], dict)
+    columns = DECODER.decode(batch.text(0, None)) if is_object else {}
+    is_frame = (
+        len(columns) > 1
+        and not columns.keys().isdisjoint({"guess", *projection.queries["history"].names})
+        and all(isinstance(column, dict) for column in columns.values())
+        and len(set(map(tuple, columns.values()))) == 1
+    )
+    if not is_frame:
+        return batch
+    rows = zip(*(column.values() for column in columns.values()), strict=True)
+    return _batch([_dump(dict(zip(columns, row, strict=True))) for row in rows], 1)
 
 
-def _listed(text: str, most_rows: int) -> Iterator[Batch]:
-    held: list[str] = []
-    row, size = 1, 0
-
-    def batch() -> Iterator[Batch]:
-        if held:
-            yield TextBatch(strings(held).view(pa.binary()), np.arange(row - len(held), row))
-            held.clear()
-
-    for record in _record_texts(text):
-        if _oversize(record):
-            yield from batch()
-            hint = "; if it is a document that holds the records, set input.records"
-            yield ObjectBatch([Faulty(too_large(hint), record[:MAX_RECORD_BYTES])], row)
-        else:
-            held.append(record + "\n")
-        row, size = row + 1, size + len(record)
-        if len(held) >= most_rows or size > BATCH_BYTES:
-            yield from batch()
-            size = 0
-    yield from batch()
+def _checked(texts: list[bytes], ends: Sequence[int], row: int, advice: str = "") -> JsonBatch:
+    """Make a batch of items. A syntax error fails the file, as it leaves their bounds in doubt."""
+    batch = _batch(texts, row, advice)
+    for at in batch.doubtful().tolist():
+        if len(texts[at]) <= MAX_RECORD_BYTES:
+            _parse(Outline(bytearray(texts[at]), ends[at] - len(texts[at])), _SYNTAX_ONLY)
+    return batch
 
 
-def _oversize(record: str) -> bool:
-    size = len(record) if record.isascii() else len(record.encode(errors="replace"))
-    return size > MAX_RECORD_BYTES
+def _batch(texts: list[bytes], row: int, advice: str = "") -> JsonBatch:
+    rows = np.arange(row, row + len(texts))
+    return JsonBatch(texts, rows, rows, advice)
 
 
-def _selected(text: str, query: Query, most_rows: int) -> Iterator[Batch]:
-    row, at = 1, _skip(text, 0)
-    while at < len(text):
+def _parse(outline: Outline, decoder: json.JSONDecoder) -> Any:
+    whole = outline.text.decode()
+    text = whole.lstrip(_PADDING)
+    try:
+        return decoder.decode(text)
+    except json.JSONDecodeError as error:
+        before = whole[: len(whole) - len(text) + error.pos]
+        raise _NotJson(error.msg, outline.offset(len(before.encode()))) from None
+    except ValueError:
+        raise Unreadable("it has a number of thousands of digits") from None
+
+
+def _line_and_column(chunks: Iterator[bytes], offset: int) -> str:
+    line, column = 1, 1
+    for chunk in chunks:
+        before, offset = chunk[:offset], offset - len(chunk)
+        _, newline, last = before.rpartition(b"\n")
+        line += before.count(b"\n")
+        column = (1 if newline else column) + len(last.decode(errors="ignore"))
+        if offset <= 0:
+            break
+    return f"line {line}, column {column}"
+
+
+class _Selection:
+    """The records that a JMESPath expression finds in each document of a file.
+
+    If it begins with the path of a list and treats each item on its own, as `runs[].games[]` does,
+    the list is streamed. For any other expression the document is held whole.
+    """
+
+    def __init__(self, expression: str) -> None:
         try:
-            document, at = DECODER.raw_decode(text, at)
-            records = query.find(document)
-        except json.JSONDecodeError:
-            raise
-        except (Invalid, ValueError) as error:
+            tree = source = parse_expression(expression)
+        except ValueError as error:
+            raise Unreadable(f"input.records: {error}") from None
+        while source["type"] in _PROJECTIONS:
+            source = source["children"][0]
+        self._query, self._path = Query(expression), _path_of(source)
+        self._takes_items = source is tree
+
+    def read(
+        self, file: IO[bytes], file_format: FileFormat, with_document: bool
+    ) -> Iterator[RowBatch]:
+        def pieces() -> Iterator[Items | Outline]:
+            return Splitter(self._path, MAX_WHOLE_BYTES).split(utf8_chunks(file, file_format))
+
+        # The rest of a document may come after its records, so it takes a pass of its own.
+        outlines = (piece for piece in pieces() if isinstance(piece, Outline))
+        documents = iter([self._rest(self._load(each)) for each in outlines if with_document])
+        document, row = next(documents, None), 1
+        for piece in pieces():
+            for batch in self._batches(piece, row):
+                batch.document, row = document, row + len(batch)
+                yield batch
+            if isinstance(piece, Outline):
+                document = next(documents, None)
+
+    def _batches(self, piece: Items | Outline, row: int) -> Iterator[JsonBatch]:
+        if isinstance(piece, Outline):
+            document = self._load(piece)
+            yield from _dumped([] if piece.lists else self._find(document), row)
+        elif piece.texts and self._takes_items:
+            yield _checked(piece.texts, piece.ends, row)
+        elif piece.texts:
+            items = zip(piece.texts, piece.ends, strict=False)
+            document = [_parse(Outline(bytearray(t), end - len(t)), DECODER) for t, end in items]
+            for key in reversed(self._path or ()):
+                document = {key: document}
+            yield from _dumped(self._find(document), row)
+
+    def _load(self, outline: Outline) -> Any:
+        if outline.size > MAX_WHOLE_BYTES:
+            limit = f"{MAX_WHOLE_BYTES >> 30} GiB, apart from a list that input.records names"
+            raise Unreadable(f"a JSON document is limited to {limit}; save it as JSON lines")
+        if outline.lists > 1:
+            raise Unreadable(f"input.records ({self._query}): the document has that list twice")
+        return _parse(outline, DECODER)
+
+    def _find(self, document: Any) -> list[Any]:
+        try:
+            records = self._query.find(document)
+        except Invalid as error:
             raise Unreadable(f"input.records: {error}") from None
         if not isinstance(records, list):
             has = f"; the document has {listing(document)}" if isinstance(document, dict) else ""
             found = "nothing" if records is None else shown(records)
-            raise Unreadable(f"input.records ({query}) finds {found}, not a list{has}")
-        for first in range(0, len(records), most_rows):
-            yield ObjectBatch(
-                list(map(_within_limits, records[first : first + most_rows])), row + first
-            )
-        row, at = row + len(records), _skip(text, at)
+            raise Unreadable(f"input.records ({self._query}) finds {found}, not a list{has}")
+        return records
+
+    def _rest(self, document: Any) -> Any:
+        """Drop the emptied list from a document."""
+        holder = document
+        for key in (self._path or ())[:-1]:
+            holder = holder[key] if isinstance(holder, dict) and key in holder else None
+        if self._path and isinstance(holder, dict):
+            holder.pop(self._path[-1], None)
+        return document
 
 
-def _within_limits(record: Any) -> Any:
-    text = dump_json(record)
-    if _oversize(text):
-        return Faulty(too_large(), text[:MAX_RECORD_BYTES])
-    try:
-        check_nesting(text)
-    except TooLarge as error:
-        return Faulty(Invalid(ErrorCode.TOO_LARGE, f"the record is {error}"), text)
-    return record
+def _path_of(node: Node) -> list[str] | None:
+    """Return the keys of an expression such as `a.b`, or None if it is not of that kind."""
+    if node["type"] in ("identity", "current"):
+        return []
+    steps = node["children"] if node["type"] == "subexpression" else [node]
+    return [step["value"] for step in steps] if all(s["type"] == "field" for s in steps) else None
+
+
+def _dumped(records: list[Any], row: int) -> Iterator[JsonBatch]:
+    for at in range(0, len(records), OBJECT_ROWS):
+        yield _batch(list(map(_dump, records[at : at + OBJECT_ROWS])), row + at)
+
+
+def _dump(record: Any) -> bytes:
+    return encodable(dump_json(record)).encode()

@@ -1,19 +1,35 @@
-"""Parquet, one file at a time: a dataset reader would cast later files to the first's schema."""
+"""Read Parquet, one file at a time: a dataset reader would cast later files to the first's schema.
 
-from collections.abc import Iterator
-from typing import IO
+Only the wanted columns are read. The others are fetched for a record that must be shown whole.
+"""
+
+from bisect import bisect
+from collections.abc import Iterator, Mapping, Sequence
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mmpipe.columnar.arrays import to_arrow
-from mmpipe.read.batch import Batch, Span
-from mmpipe.read.formats.tables import TableBatch, rows_that_fit
+from mmpipe.columnar.sizes import decoded_bytes
+from mmpipe.game.turns import TURN_NAMES
+from mmpipe.read.batch import BATCH_BYTES, RowBatch, Span
+from mmpipe.read.formats.table_values import is_list
+from mmpipe.read.formats.tables import (
+    TableBatch,
+    Unread,
+    table_batches,
+    with_range_index,
+)
+from mmpipe.read.games import row_tree
 from mmpipe.read.projection import Projection
+from mmpipe.read.query import TURNS, Tree
 from mmpipe.read.registry import FileFormat
 
 _READ_BUFFER = 1 << 20  # without it, a giant row group is read whole
+_WHOLE_BATCH_BYTES = 3 * BATCH_BYTES  # with the unread columns, which invalid records keep
+_SAMPLED_ROWS = 16
+_INDEX_BYTES = 4  # at most, for a value that is stored as its place in a dictionary
 
 
 def row_groups(file: IO[bytes]) -> list[int]:
@@ -23,38 +39,141 @@ def row_groups(file: IO[bytes]) -> list[int]:
 
 def read(
     file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
-) -> Iterator[Batch]:
-    metadata = pq.read_metadata(file)
-    # Few rule sets fill many rows, so they are far cheaper left as a dictionary.
-    leaves = [metadata.schema.column(at).path for at in range(metadata.num_columns)]
-    parquet = pq.ParquetFile(
-        file,
-        metadata=metadata,
-        buffer_size=_READ_BUFFER,
-        pre_buffer=False,
-        read_dictionary=[leaf for leaf in leaves if leaf == "rules"],
-    )
-    start, stop = (span.start, span.stop) if span else (0, metadata.num_rows)
-    group_start = 0
-    for number in range(metadata.num_row_groups):
-        group = metadata.row_group(number)
-        row, group_start = group_start, group_start + group.num_rows
-        if group_start <= start or row >= stop or not group.num_rows:
-            continue
-        size = rows_that_fit(group.num_rows, group.total_byte_size, rows)
-        for records in parquet.iter_batches(size, [number], use_threads=False):
-            first, last = max(row, start), min(row + records.num_rows, stop)
-            if first < last:
-                table = pa.Table.from_batches([records.slice(first - row, last - first)])
-                yield TableBatch(_with_range_index(table, first), first + 1)
-            if (row := row + records.num_rows) >= stop:
-                return
+) -> Iterator[RowBatch]:
+    footer = pq.read_metadata(file)
+    start, stop = (span.start, span.stop) if span else (0, footer.num_rows)
+    source = _Source(file, footer, start, stop)
+    schema = source.parquet.schema_arrow
+    as_turns = file_format.row_kind in ("turn", "one-turn puzzle")
+    tree = row_tree(projection, schema.names) if as_turns else projection.tree
+    is_wanted = [flag for field in schema for flag in _member_leaves(field, tree)]
+    wanted = np.flatnonzero(is_wanted).tolist() or [0]
+    unread = sorted(set(range(footer.num_columns)) - set(wanted))
+    size = source.row_bytes(wanted) / BATCH_BYTES
+    size = max(size, (source.row_bytes(unread) + source.sampled_bytes(unread)) / _WHOLE_BATCH_BYTES)
+    rows = max(1, min(rows, int(1 / max(size, 1e-9))))
+    others = Unread(schema.names, _WholeRows(source, rows).text) if unread else None
+    tables = source.tables(wanted, start, rows)
+    yield from table_batches(tables, start + 1, rows, others)
 
 
-def _with_range_index(table: pa.Table, first: int) -> pa.Table:
-    """pandas stores an index of evenly spaced numbers only as a note in the metadata."""
-    for index in (table.schema.pandas_metadata or {}).get("index_columns", []):
-        if isinstance(index, dict) and index["name"] not in (None, *table.column_names):
-            values = index["start"] + index["step"] * np.arange(first, first + table.num_rows)
-            table = table.append_column(str(index["name"]), to_arrow(values))
-    return table
+def _member_leaves(field: pa.Field, wanted: Tree) -> list[bool]:
+    """Flag the wanted leaf columns of an object's member, given what is wanted of the object."""
+    if isinstance(wanted, Mapping) and field.name in wanted:
+        return _leaves(field.type, wanted[field.name])
+    whole = wanted is None or (wanted == TURNS and field.name.lower() in TURN_NAMES)
+    return [whole] * len(_leaves(field.type, None))
+
+
+def _leaves(kind: pa.DataType, wanted: Tree, in_list: bool = False) -> list[bool]:
+    kind = kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
+    if is_list(kind):
+        return _leaves(kind.value_type, wanted, in_list=True)
+    if not pa.types.is_struct(kind) or (wanted == TURNS and not in_list):
+        children = [kind.field(at).type for at in range(kind.num_fields)]
+        return [flag for child in children for flag in _leaves(child, None)] or [True]
+    flags = [flag for field in kind for flag in _member_leaves(field, wanted)]
+    return flags if any(flags) else [True] * len(flags)  # one is needed, to say where it is null
+
+
+class _Source:
+    """The row groups that hold the rows from `start` to `stop`."""
+
+    def __init__(self, file: IO[bytes], footer: pq.FileMetaData, start: int, stop: int) -> None:
+        self._total, self._stop = footer.num_rows, stop
+        self._groups: list[tuple[int, int, pq.RowGroupMetaData]] = []  # number, first row, footer
+        first = 0
+        for number in range(footer.num_row_groups):
+            group = footer.row_group(number)
+            if max(first, start) < min(first + group.num_rows, stop):
+                self._groups.append((number, first, group))
+            first += group.num_rows
+        # The footer counts a repeated text once. Left as a dictionary, it is held once too.
+        repeated = [
+            leaf
+            for leaf in range(footer.num_columns)
+            if footer.schema.column(leaf).logical_type.type == "STRING"
+            and any(_is_all_indices(group.column(leaf)) for *_, group in self._groups)
+        ]
+        self.parquet = pq.ParquetFile(
+            file,
+            metadata=footer,
+            buffer_size=_READ_BUFFER,
+            pre_buffer=False,
+            read_dictionary=repeated,
+            page_checksum_verification=True,
+        )
+
+    def row_bytes(self, leaves: Sequence[int]) -> float:
+        """Return the most that a row of these columns takes in any group, by the footer."""
+        sizes = (
+            sum(group.column(leaf).total_uncompressed_size for leaf in leaves) / group.num_rows
+            for *_, group in self._groups
+        )
+        return max(sizes, default=0)
+
+    def sampled_bytes(self, leaves: Sequence[int]) -> float:
+        """Return what a row takes in the columns whose dictionary may hide a long text."""
+        if not self._groups:
+            return 0
+        number, _, group = self._groups[0]
+        hiding = [leaf for leaf in leaves if _may_hide_text(group.column(leaf))]
+        sample = next(self._read(number, hiding, _SAMPLED_ROWS), None) if hiding else None
+        return decoded_bytes(sample) / sample.num_rows if sample else 0
+
+    def tables(self, leaves: Sequence[int] | None, start: int, rows: int) -> Iterator[pa.Table]:
+        """Yield these columns, or all, from a row on."""
+        return with_range_index(self._stored(leaves, start, rows), start, self._total)
+
+    def _stored(self, leaves: Sequence[int] | None, start: int, rows: int) -> Iterator[pa.Table]:
+        for number, row, group in self._groups:
+            for table in self._read(number, leaves, rows) if row + group.num_rows > start else ():
+                first, last = max(row, start), min(row + table.num_rows, self._stop)
+                if first < last:
+                    yield table.slice(first - row, last - first)
+                if (row := row + table.num_rows) >= self._stop:
+                    return
+
+    def _read(self, group: int, leaves: Sequence[int] | None, rows: int) -> Iterator[pa.Table]:
+        # By number, as a name with a dot in it would be taken for a path.
+        reader, notes = self.parquet.reader, self.parquet.schema_arrow.metadata
+        for records in reader.iter_batches(rows, [group], leaves, use_threads=False):
+            yield pa.Table.from_batches([records]).replace_schema_metadata(notes)
+
+    def group_of(self, row: int) -> int:
+        return bisect(self._groups, row, key=lambda group: group[1])
+
+
+def _has_dictionary(chunk: Any) -> bool:
+    return any("DICTIONARY" in encoding for encoding in chunk.encodings)
+
+
+def _is_all_indices(chunk: Any) -> bool:
+    dictionary = chunk.data_page_offset - (chunk.dictionary_page_offset or chunk.data_page_offset)
+    pages = chunk.total_compressed_size - dictionary
+    return _has_dictionary(chunk) and pages < _INDEX_BYTES * chunk.num_values
+
+
+def _may_hide_text(chunk: Any) -> bool:
+    return chunk.physical_type == "BYTE_ARRAY" and _has_dictionary(chunk)
+
+
+class _WholeRows:
+    """Reads all the columns of a few rows, which is quick if they are asked for in order."""
+
+    def __init__(self, source: _Source, rows: int) -> None:
+        self._source, self._rows = source, rows
+        self._batches: Iterator[TableBatch] = iter(())
+        self._batch: TableBatch | None = None
+
+    def text(self, row: int) -> str:
+        """Return the record with this `row` as JSON."""
+        batch, group_of = self._batch, self._source.group_of
+        if not batch or row < batch.rows[0] or group_of(row - 1) > group_of(batch.rows[-1]):
+            tables = self._source.tables(None, row - 1, self._rows)
+            self._batches = table_batches(tables, row, self._rows)
+            batch = next(self._batches)
+        while row > batch.rows[-1]:
+            batch = next(self._batches)
+        self._batch, position = batch, int(row - batch.rows[0])
+        return batch.text(position, batch.load(np.array([position]))[0])

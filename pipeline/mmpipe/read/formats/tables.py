@@ -1,63 +1,45 @@
-"""Arrow tables, from Parquet or from a caller, with their many types made plain."""
+"""Arrow tables, from a file or from a caller, as batches of bounded size and plain types."""
 
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import types
 
 from mmpipe.columnar.arrays import to_arrow
+from mmpipe.columnar.sizes import hidden_bytes
 from mmpipe.config.input import MAX_RECORD_BYTES
 from mmpipe.engine.batch import Ints
 from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.parsing.json_text import dump_json, from_pairs
-from mmpipe.read.batch import BATCH_BYTES, BATCH_ROWS, Batch, too_large
+from mmpipe.read.batch import BATCH_BYTES, RowBatch, too_large, wanted_among
+from mmpipe.read.formats.table_values import (
+    plain_column,
+    python_values,
+    salvaged,
+    whole_below,
+    with_maps_as_structs,
+)
+from mmpipe.read.query import Tree
 
-_SMALL_DICTIONARY = 1 << 20
-_WHOLE_BELOW = {pa.float16(): 2**11, pa.float32(): 2**24}
-_TEXT = (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
-
-
-def rows_that_fit(rows: int, size: int, most: int = BATCH_ROWS) -> int:
-    """How many rows make a batch, if this many take this many bytes."""
-    return max(1, min(most, BATCH_BYTES * rows // max(size, 1)))
-
-
-def plain_type(kind: pa.DataType) -> pa.DataType:
-    """Strings, lists and structs in their ordinary form, and dates as text."""
-    if types.is_dictionary(kind):
-        return plain_type(kind.value_type)
-    if kind in _TEXT or types.is_timestamp(kind) or types.is_date(kind) or types.is_time(kind):
-        return pa.string()
-    if types.is_struct(kind):
-        return pa.struct([(field.name, plain_type(field.type)) for field in kind])
-    if types.is_map(kind):
-        return pa.map_(plain_type(kind.key_type), plain_type(kind.item_type))
-    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
-        return pa.list_(plain_type(kind.value_type))
-    return kind
+_UNDECODABLE = (pa.ArrowException, ValueError, OverflowError)
+_NOT_READ = "(not read)"
 
 
-def _plain(chunks: pa.ChunkedArray) -> pa.Array:
-    column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-    small = types.is_dictionary(column.type) and column.dictionary.nbytes < _SMALL_DICTIONARY
-    if small and column.type.value_type == pa.string():
-        return column
-    try:
-        if types.is_dictionary(column.type):
-            values = column.dictionary
-            column = values.cast(plain_type(values.type)).take(column.indices)
-        kind = plain_type(column.type)
-        return column if kind == column.type else column.cast(kind)
-    except pa.ArrowException:
-        return column  # the model reads any type, only more slowly
+class Unread(NamedTuple):
+    """What a table lacks of its file."""
+
+    names: Sequence[str]  # of all the file's columns
+    whole_text: Callable[[int], str]  # the record with a `row`, as JSON
 
 
-class TableBatch(Batch):
-    def __init__(self, table: pa.Table, first_row: int) -> None:
-        self.rows = np.arange(first_row, first_row + table.num_rows)
-        self._table = pa.Table.from_arrays(list(map(_plain, table.columns)), table.column_names)
+class TableBatch(RowBatch):
+    def __init__(self, table: pa.Table, rows: Ints | int, unread: Unread | None = None) -> None:
+        """`rows` may be the first of consecutive ones."""
+        self.rows = np.arange(rows, rows + table.num_rows) if isinstance(rows, int) else rows
+        self.lines, self._stored, self._unread = self.rows, table, unread
+        columns = list(map(plain_column, table.columns))
+        self._table = pa.Table.from_arrays(columns, table.column_names)
         self._oversize = set(self._find_oversize(0, len(self)))
 
     def _find_oversize(self, start: int, stop: int) -> Iterator[int]:
@@ -69,19 +51,34 @@ class TableBatch(Batch):
         yield from self._find_oversize(start, middle := (start + stop) // 2)
         yield from self._find_oversize(middle, stop)
 
-    def tables(self, names: Collection[str]) -> Iterator[tuple[Ints, pa.Table]]:
-        present = [name for name in self._table.column_names if name in names]
-        narrow = any(
-            _whole_below(field.type) for field in self._table.schema if field.name in names
-        )
-        if present and not narrow and not self._oversize and len(set(present)) == len(present):
-            yield np.arange(len(self)), self._table.select(present)
+    @property
+    def field_names(self) -> Collection[str]:
+        unread = self._unread.names if self._unread else ()
+        return dict.fromkeys([*unread, *self._table.column_names])
+
+    def tables(self, wanted: Tree) -> Iterator[tuple[Ints, pa.Table]]:
+        members = wanted_among(self._table.column_names, wanted)
+        fields = [field for field in self._table.schema if field.name in members]
+        names = [field.name for field in fields]
+        obstacles = {
+            "it has none of the fields that are read": not fields,
+            "two columns have one name": len(set(names)) < len(names),
+            "a column holds floats of under 64 bits": any(whole_below(f.type) for f in fields),
+            "a record near it is too large": bool(self._oversize),
+        }
+        if reason := next(filter(obstacles.get, obstacles), None):
+            self.declined = {reason: len(self)}
+            return
+        columns = [
+            with_maps_as_structs(self._table[name].chunk(0), members[name]) for name in names
+        ]
+        yield np.arange(len(self)), pa.Table.from_arrays(columns, names)
 
     def load(self, positions: Ints) -> Sequence[Any]:
         if not self._oversize and self._table.num_columns:
             try:
-                return _records(self._table.take(to_arrow(positions)))
-            except (pa.ArrowException, ValueError, OverflowError):
+                return self._records(self._table.take(to_arrow(positions)))
+            except _UNDECODABLE:
                 pass
         return [self._load_one(position) for position in positions.tolist()]
 
@@ -89,45 +86,82 @@ class TableBatch(Batch):
         if position in self._oversize:
             return too_large()
         try:
-            return next(iter(_records(self._table.slice(position, 1))), {})
-        except (pa.ArrowException, ValueError, OverflowError) as error:
+            return next(iter(self._records(self._table.slice(position, 1))), {})
+        except _UNDECODABLE as error:
             return Invalid(ErrorCode.MALFORMED, f"a value cannot be decoded: {error}")
 
+    def _records(self, table: pa.Table) -> list[Any]:
+        """An unread column gets a stand-in, so that a message can list what a record has."""
+        names = table.column_names
+        unread = [(name, _NOT_READ) for name in self.field_names if name not in names]
+        rows = zip(*map(python_values, table.columns), strict=True)
+        return [from_pairs([*zip(names, row, strict=True), *unread]) for row in rows]
+
     def text(self, position: int, loaded: Any) -> str:
+        if self._unread:
+            return self._unread.whole_text(int(self.rows[position]))
         if not isinstance(loaded, Invalid):
             return dump_json(loaded)
         cells = (column[position] for column in self._table.columns)
-        return dump_json(dict(zip(self._table.column_names, map(_salvage, cells), strict=True)))
+        return dump_json(dict(zip(self._table.column_names, map(salvaged, cells), strict=True)))
+
+    def part(self, start: int, stop: int) -> Self:
+        return type(self)(self._stored[start:stop], self.rows[start:stop], self._unread)
+
+    def after(self, earlier: Self) -> Self:
+        table = pa.concat_tables([earlier._stored, self._stored])
+        return type(self)(table, np.append(earlier.rows, self.rows), self._unread)
 
 
-def _records(table: pa.Table) -> list[Any]:
-    names = table.column_names
-    rows = zip(*map(_values, table.columns), strict=True)
-    return [from_pairs(list(zip(names, row, strict=True))) for row in rows]
+def table_batches(
+    tables: Iterable[pa.Table], first_row: int, most: int, unread: Unread | None = None
+) -> Iterator[TableBatch]:
+    """Cut and join consecutive tables into batches of a bounded number of rows and bytes."""
+    for table in _joined(tables, most):
+        rows = max(1, min(most, BATCH_BYTES * table.num_rows // max(table.nbytes, 1)))
+        count = -(-table.num_rows // rows)
+        for at in range(count):
+            start, stop = (table.num_rows * each // count for each in (at, at + 1))
+            for piece in _small_when_decoded(table[start:stop]):
+                yield TableBatch(piece, first_row, unread)
+                first_row += piece.num_rows
 
 
-def _whole_below(kind: pa.DataType) -> int | None:
-    """If a type holds narrow floats, the size from which they skip whole numbers."""
-    inner = (_whole_below(kind.field(at).type) for at in range(kind.num_fields))
-    return _WHOLE_BELOW.get(kind) or min(filter(None, inner), default=None)
+def _joined(tables: Iterable[pa.Table], most: int) -> Iterator[pa.Table]:
+    """Join small tables, as each batch has a fixed cost."""
+    held: list[pa.Table] = []
+    rows, size = 0, 0
+    for table in tables:
+        held.append(table)
+        rows, size = rows + table.num_rows, size + table.nbytes
+        if rows >= most // 4 or size >= BATCH_BYTES // 4:
+            yield pa.concat_tables(held)
+            held, rows, size = [], 0, 0
+    if held:
+        yield pa.concat_tables(held)
 
 
-def _values(column: pa.ChunkedArray) -> Any:
-    """A float that may have lost digits becomes text, so that it cannot pass for a code."""
-
-    def guarded(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: guarded(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return list(map(guarded, value))
-        return f"about {value:g}" if isinstance(value, float) and abs(value) >= limit else value
-
-    limit = _whole_below(column.type) or 0
-    return guarded(column.to_pylist()) if limit else column.to_pylist()
+def _small_when_decoded(table: pa.Table) -> Iterator[pa.Table]:
+    if table.num_rows == 1 or hidden_bytes(table) <= BATCH_BYTES:
+        yield table
+    else:
+        yield from _small_when_decoded(table[: table.num_rows // 2])
+        yield from _small_when_decoded(table[table.num_rows // 2 :])
 
 
-def _salvage(cell: pa.Scalar) -> Any:
-    try:
-        return cell.as_py()
-    except (pa.ArrowException, ValueError, OverflowError):
-        return cell.as_buffer().to_pybytes() if cell.type == pa.string() else f"<{cell.type}>"
+def with_range_index(
+    tables: Iterable[pa.Table], first: int, total: int | None
+) -> Iterator[pa.Table]:
+    """Add the index that pandas stores only as a note, if the note fits a file of `total` rows.
+
+    The note survives filtering, after which it would give the rows the wrong ids.
+    """
+    for table in tables:
+        for note in (table.schema.pandas_metadata or {}).get("index_columns", []):
+            if isinstance(note, dict) and note["name"] not in (None, *table.column_names):
+                index = range(note["start"], note["stop"], note["step"])
+                if len(index) == total:
+                    values = index.start + index.step * np.arange(first, first + table.num_rows)
+                    table = table.append_column(str(note["name"]), to_arrow(values))
+        first += table.num_rows
+        yield table

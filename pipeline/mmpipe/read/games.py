@@ -1,0 +1,239 @@
+"""Make one record of a game's turn rows, as Python values and, equally, as Arrow.
+
+The record's `history` is the list of the rows. Each other field is its first value in them.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mmpipe.columnar.arrays import decoded, is_valid, lists, structs, to_arrow, to_numpy
+from mmpipe.columnar.distinct import distinct_array
+from mmpipe.engine.batch import Flags, Ints, starts_of
+from mmpipe.game.faults import ErrorCode, Invalid
+from mmpipe.game.rules import MAX_TURNS
+from mmpipe.game.turns import TURN_NAMES
+from mmpipe.parsing.json_text import RepeatedKey, Repeats
+from mmpipe.parsing.values import absent, shown, to_int
+from mmpipe.read.batch import Batch, Refused, RowBatch, given_twice, wanted_among
+from mmpipe.read.projection import Projection
+from mmpipe.read.query import Query, Tree
+from mmpipe.read.query_columns import NotColumnar, find_column
+
+# The fields of a whole puzzle, on which its rows must agree.
+_SHARED = ("secret", "expected", "rules", "expected_count")
+
+
+def row_tree(projection: Projection, names: Collection[str]) -> Tree:
+    """Return what is wanted of turn rows that have these fields."""
+    tree = projection.tree
+    if not isinstance(tree, dict) or (in_history := tree.get("history", {})) is None:
+        return None
+    if not isinstance(in_history, dict):
+        in_history = dict.fromkeys(name for name in names if name.lower() in TURN_NAMES)
+    read = {*tree, *in_history, *(projection.turn.names if projection.turn else ())}
+    return {name: None for name in names if name in read}
+
+
+class Turns:
+    """A batch of turn rows, and their wanted fields as Arrow."""
+
+    def __init__(self, batch: RowBatch, projection: Projection, unit: str) -> None:
+        self.batch, self.unit = batch, unit
+        self.order, self.whole_rows = projection.turn, projection.input.fields.history is not None
+        of_the_puzzle = [projection.queries[name] for name in _SHARED if name in projection.queries]
+        queries = [*of_the_puzzle, *projection.graded.values()]
+        self.shared = {name for query in queries for name in query.names}
+        self.left_out = 0  # rows of the first game, which has far too many
+        self.has_id = np.ones(len(batch), bool)
+        self.returns: dict[int, tuple[str, int]] = {}  # by a game's first row: id, earlier line
+        self.in_arrow = np.zeros(len(batch), bool)
+        self.columns: dict[str, pa.Array] = {}  # null where not `in_arrow`
+        for positions, table in batch.tables(row_tree(projection, batch.field_names)):
+            self.in_arrow[positions] = True
+            if len(positions) < len(batch):
+                table = table.take(to_arrow(np.cumsum(self.in_arrow) - 1, self.in_arrow))
+            for name, chunks in zip(table.column_names, table.columns, strict=True):
+                self.columns[name] = pa.concat_arrays(chunks.chunks)
+
+    def column(self, query: Query) -> tuple[pa.Array, Flags]:
+        """Evaluate an expression on each row, and flag where that holds. Raises NotColumnar."""
+        if not self.columns:
+            raise NotColumnar
+        try:
+            found, ok = find_column(query, structs(self.columns))
+        except (TimeoutError, ValueError):
+            raise NotColumnar from None
+        return decoded(found), ok & self.in_arrow
+
+    def load(self, positions: Ints) -> list[dict[str, Any]]:
+        """Return rows as Python values; `Refused` for one that is no object."""
+        loaded = zip(positions.tolist(), self.batch.load(positions), strict=True)
+        return [row if isinstance(row, dict) else self._refused(at, row) for at, row in loaded]
+
+    def _refused(self, position: int, row: Any) -> Refused:
+        not_an_object = Invalid(ErrorCode.MALFORMED, f"a turn row is an object, not {shown(row)}")
+        fault = row if isinstance(row, Invalid) else not_an_object
+        placed = self.fault(position, fault.code, fault.message)
+        return Refused(self.batch.legible_fields(position), placed)
+
+    def fault(self, position: int, code: ErrorCode, cause: str) -> Invalid:
+        return Invalid(code, f"{self.unit} {self.batch.lines[position]}: {cause}")
+
+
+class GameBatch(Batch):
+    """Games, of which the nth has the rows from `starts[n]` to `starts[n + 1]`."""
+
+    def __init__(self, turns: Turns, starts: Ints, rows: Ints, joined: bool = True) -> None:
+        self._turns, self._starts, self.turn_rows = turns, starts, joined
+        self.rows, self.lines = rows, turns.batch.lines[starts[:-1]]
+        self.document, self.header_lines = turns.batch.document, turns.batch.header_lines
+
+    @property
+    def field_names(self) -> Collection[str]:
+        return self._turns.batch.field_names
+
+    @property
+    def sizes(self) -> Ints:
+        return np.diff(self._starts + np.where(self._starts > 0, self._turns.left_out, 0))
+
+    def part(self, start: int, stop: int) -> Self:
+        starts = self._starts[start : stop + 1]
+        return type(self)(self._turns, starts, self.rows[start:stop], self.turn_rows)
+
+    def text(self, position: int, loaded: Any) -> str:
+        batch, rows = self._turns.batch, self._rows_of(position)
+        return "\n".join(map(batch.text, rows.tolist(), batch.load(rows)))
+
+    def _rows_of(self, game: int) -> Ints:
+        start, stop = self._starts[game : game + 2]
+        return np.arange(start, min(stop, start + MAX_TURNS + 1))
+
+    def load(self, positions: Ints) -> Sequence[Any]:
+        games = list(map(self._rows_of, positions.tolist()))
+        rows = self._turns.load(np.concatenate(games)) if games else []
+        bounds = pairwise(starts_of(np.array(list(map(len, games)), np.int64)).tolist())
+        return [
+            _record(rows[start:stop], int(game[0]), self._turns)
+            for game, (start, stop) in zip(games, bounds, strict=True)
+        ]
+
+    def tables(self, wanted: Tree) -> Iterator[tuple[Ints, pa.Table]]:
+        turns, (first, last) = self._turns, self._starts[[0, -1]]
+        starts, rows = self._starts - first, slice(first, last)
+        columns = {name: column[rows] for name, column in turns.columns.items()}
+        ok = (turns.in_arrow & turns.has_id)[rows].copy()
+        ok[[at - first for at in turns.returns if first <= at < last]] = False
+        try:
+            if not isinstance(wanted, dict):
+                raise NotColumnar
+            history, numbered = self._history(columns, starts, rows)
+            fields = {"history": history}
+            for name in wanted_among(columns, wanted).keys() - {"history"}:
+                fields[name], agrees = _first_values(columns[name], starts, name in turns.shared)
+                ok &= agrees
+        except (NotColumnar, pa.ArrowException):
+            self.declined = {"its turn rows cannot be joined as columns": len(self)}
+            return
+        kept = np.logical_and.reduceat(ok & numbered, starts[:-1]) & (np.diff(starts) <= MAX_TURNS)
+        table = pa.Table.from_arrays(list(fields.values()), list(fields))
+        if not kept.all():
+            self.declined = {"one of its turn rows is irregular": int(np.count_nonzero(~kept))}
+            table = table.filter(to_arrow(kept))
+        if kept.any():
+            yield np.flatnonzero(kept), table
+
+    def _history(
+        self, columns: dict[str, pa.Array], starts: Ints, rows: slice
+    ) -> tuple[pa.Array, Flags]:
+        """Return each game's rows in order, and which rows have their turn's number."""
+        turns = self._turns
+        members = {k: v for k, v in columns.items() if turns.whole_rows or k.lower() in TURN_NAMES}
+        if not members:
+            raise NotColumnar
+        values = structs(members)
+        if turns.order is None:
+            return lists(values, starts), np.ones(len(values), bool)
+        numbers, found = turns.column(turns.order)
+        numbers = numbers[rows]
+        if numbers.type == pa.string() and pc.all(pc.ascii_is_decimal(numbers)).as_py():
+            numbers = numbers.cast(pa.int64())
+        if not pa.types.is_integer(numbers.type):
+            raise NotColumnar
+        games = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        order = np.lexsort((to_numpy(numbers), games))
+        return lists(values.take(to_arrow(order)), starts), is_valid(numbers) & found[rows]
+
+
+def _first_values(column: pa.Array, starts: Ints, must_agree: bool) -> tuple[pa.Array, Flags]:
+    """Return each game's first value that is not null, and which rows do not contradict it."""
+    rows = len(column)
+    valid = ~to_numpy(column.is_null(nan_is_null=True))
+    firsts = np.minimum.reduceat(np.where(valid, np.arange(rows), rows), starts[:-1])
+    values = column.take(to_arrow(firsts % rows, firsts < rows))
+    if not must_agree or not valid.any():
+        return values, np.ones(rows, bool)
+    _, kinds = distinct_array(column)
+    return values, ~valid | (kinds == np.repeat(kinds[firsts % rows], np.diff(starts)))
+
+
+def _record(rows: list[dict[str, Any]], first: int, turns: Turns) -> dict[str, Any]:
+    """Join the rows that start at this position."""
+    record: dict[str, Any] = {}
+    fault = None
+    for position, row in enumerate(rows, first):
+        fault = fault or _row_fault(row, position, first, turns)
+        for name, value in row.items():
+            differs = not absent(value) and record.setdefault(name, value) != value
+            if differs and name in turns.shared:
+                cause = f"{name} is {shown(value)}, but was {shown(record[name])} above"
+                fault = fault or turns.fault(position, ErrorCode.BAD_FIELD, cause)
+    if fault is None:
+        try:
+            return record | {"history": [_turn(row, turns) for row in _ordered(rows, first, turns)]}
+        except Invalid as unordered:
+            fault = unordered
+    return Refused(record, fault)
+
+
+def _row_fault(row: dict[str, Any], position: int, first: int, turns: Turns) -> Invalid | None:
+    if isinstance(row, Refused):
+        return row.fault
+    try:
+        for name in sorted(turns.shared) if isinstance(row, Repeats) else ():
+            row.get(name)
+    except RepeatedKey as error:
+        return turns.fault(position, ErrorCode.MALFORMED, given_twice(error.args[0]))
+    if not turns.has_id[position]:
+        return turns.fault(position, ErrorCode.MISSING_FIELD, "no id; every turn needs one")
+    if first not in turns.returns:
+        return None
+    key, line = turns.returns[first]
+    earlier = f"its rows from {turns.unit} {line} were verified without these"
+    cause = f"id {shown(key)} returns after other puzzles, and {earlier}; sort the file by id"
+    return turns.fault(first, ErrorCode.BAD_HISTORY, cause)
+
+
+def _ordered(rows: list[dict[str, Any]], first: int, turns: Turns) -> list[dict[str, Any]]:
+    """Sort rows by their turn's number, if the config names one. Raises Invalid."""
+    if turns.order is None:
+        return rows
+    numbers = {}
+    for at, row in enumerate(rows):
+        written = turns.order.find(row)
+        if (number := to_int(written)) is None:
+            cause = f"input.fields.turn ({turns.order}) is {shown(written)}, not a whole number"
+            raise turns.fault(first + at, ErrorCode.BAD_FIELD, cause)
+        numbers[at] = number
+    return [rows[at] for at in sorted(numbers, key=numbers.__getitem__)]
+
+
+def _turn(row: dict[str, Any], turns: Turns) -> dict[str, Any]:
+    """Return a row less the fields that are no part of a turn, unless a mapping may read them."""
+    if turns.whole_rows or isinstance(row, Repeats):
+        return row
+    return {name: value for name, value in row.items() if str(name).lower() in TURN_NAMES}
