@@ -5,8 +5,6 @@ from threading import Thread
 
 import pytest
 
-from mmpipe.audit.summary import summarise
-from mmpipe.audit.tally import Tally
 from mmpipe.config.redaction import redacted_errors
 from mmpipe.errors import Error, RunError
 from tests.job.runs import configured, rows, run
@@ -29,7 +27,7 @@ SECRET = "hunter22"
 )
 def test_a_secret_reaches_neither_summary_nor_error(tmp_path, override):
     config = configured(tmp_path, override)
-    assert SECRET not in summarise(Tally(), config).model_dump_json()
+    assert SECRET not in str(config.redacted())
     with pytest.raises(RunError, match="refused") as caught, redacted_errors(config):
         raise PermissionError(f"refused {override}")
     assert SECRET not in "".join(traceback.format_exception(caught.value))
@@ -40,7 +38,7 @@ def test_what_is_not_secret_stays_legible(tmp_path):
     config = configured(
         tmp_path, "input.path=s3://bucket/a@b/?.csv", f"input.storage_options={options}"
     )
-    shown = summarise(Tally(), config).config["input"]
+    shown = config.redacted()["input"]
     assert shown["path"] == ["s3://bucket/a@b/?.csv"]
     assert shown["storage_options"] == {
         "anon": True,

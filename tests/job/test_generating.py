@@ -9,7 +9,7 @@ from mmpipe.game.rulebook import PRESETS
 from mmpipe.generate.tables import generate_table
 from mmpipe.job.preview import preview_job
 from mmpipe.storage.folder import Folder
-from mmpipe.storage.stores import Store
+from mmpipe.storage.stores import LocalStore
 from tests.job.runs import Recorder, configured, puzzles, rows, run, save, snapshot, wait_for
 
 GENERATE = "input.generate={count: 2500, seed: 4}"
@@ -81,7 +81,7 @@ def test_a_run_waits_while_another_generates(tmp_path):
     second = threading.Thread(
         target=lambda: summaries.append(run(tmp_path, GENERATE, progress=progress))
     )
-    with Folder(Store(), str(tmp_path / "in"), "_mmpipe-generated").locked():
+    with Folder(LocalStore(), str(tmp_path / "in"), "_mmpipe-generated").locked():
         second.start()
         assert "waiting for the input" in wait_for(lambda: progress.notices)[0]
         assert not made(tmp_path)

@@ -5,11 +5,11 @@ import pytest
 
 from mmpipe.errors import LockedError, RunError
 from mmpipe.storage.folder import Folder
-from mmpipe.storage.stores import Store
+from mmpipe.storage.stores import LocalStore
 
 
 def folder_at(path):
-    return Folder(Store(), str(path), "_state")
+    return Folder(LocalStore(), str(path), "_state")
 
 
 def refuse_flock(*_):

@@ -5,11 +5,10 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from itertools import chain, count
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, count, filterfalse
 from typing import BinaryIO, NamedTuple
-
-from pydantic import BaseModel
 
 from mmpipe.config.generate import GenerateConfig
 from mmpipe.config.output import OutputFormat
@@ -23,19 +22,15 @@ from mmpipe.job.state import RunState
 from mmpipe.parsing.values import counted
 from mmpipe.read.formats.names import known_extension
 from mmpipe.report.events import Progress
-from mmpipe.storage.digests import fingerprint, rules_fingerprint
-from mmpipe.storage.folder import Folder
+from mmpipe.storage.digests import fingerprint, is_start_of, rules_fingerprint
+from mmpipe.storage.folder import Folder, NoContents
+from mmpipe.storage.locations import locate
 from mmpipe.storage.output import foreign_files, refuse_foreign
-from mmpipe.storage.stores import locate
 
 _STATE = "_mmpipe-generated"
 _NAME = re.compile(r"generated-[0-9]{8,}\.(parquet|jsonl)")
 _FORMATS: dict[str, OutputFormat] = {"parquet": "parquet", "jsonl": "jsonl"}
 _FILES, _LEAST_ROWS, _MOST_ROWS = 32, 1000, 250_000
-
-
-class Generated(BaseModel):
-    """What a generated file's checkpoint holds beyond its digest: nothing."""
 
 
 class Slice(NamedTuple):
@@ -47,7 +42,7 @@ class Slice(NamedTuple):
 
 
 @dataclass(frozen=True)
-class GenerateTask(Stage[Slice, Generated]):
+class GenerateTask(Stage[Slice, NoContents]):
     """Writes one file of a generated dataset."""
 
     name = "generating"
@@ -57,6 +52,7 @@ class GenerateTask(Stage[Slice, Generated]):
     format: OutputFormat
     rules: Rules
     config: GenerateConfig
+    fresh: bool = False
 
     def slices(self) -> list[Slice]:
         total = self.config.count
@@ -69,26 +65,39 @@ class GenerateTask(Stage[Slice, Generated]):
         ]
 
     def is_made(self, piece: Slice) -> bool:
-        checkpoint = self.folder.checkpoint(piece.name, Generated)
+        checkpoint = self.folder.checkpoint(piece.name, NoContents)
         if checkpoint is None or checkpoint.key != self._key(piece):
             return False
         return self.folder.is_intact(piece.name, checkpoint)
 
-    def restore(self, piece: Slice) -> Generated | None:
+    def restore(self, piece: Slice) -> NoContents | None:
         self.folder.check_locked()
-        return Generated() if self.is_made(piece) else None
+        return NoContents() if not self.fresh and self.is_made(piece) else None
 
-    def compute(self, piece: Slice) -> Generated:
-        self.folder.forget_one(piece.name)
-        return self.folder.make(piece.name, self._key(piece), lambda sink: self.write(piece, sink))
+    def compute(self, piece: Slice) -> NoContents:
+        store, path = self.folder.store, self.folder.path(piece.name)
+        version = store.version(path)
+        if not self._may_replace(piece):
+            raise RunError(_refusal(self.folder, piece.name, "overwrite"))
+
+        def write(sink: BinaryIO) -> NoContents:
+            self.write(piece, sink)
+            if store.version(path) != version:  # a file was put there meanwhile
+                raise RunError(_refusal(self.folder, piece.name, "overwrite"))
+            return NoContents()
+
+        return self.folder.make(piece.name, self._key(piece), write)
+
+    def describe(self, piece: Slice) -> str:
+        return piece.name
 
     def cost(self, piece: Slice) -> float:
         return max(piece.stop - piece.start, 1)
 
-    def rows(self, piece: Slice, contents: Generated | None = None) -> int:
+    def rows(self, piece: Slice, contents: NoContents | None = None) -> int:
         return piece.stop - piece.start
 
-    def write(self, piece: Slice, sink: BinaryIO) -> Generated:
+    def write(self, piece: Slice, sink: BinaryIO) -> None:
         from mmpipe.results.writers import table_writer
 
         tables = generate_tables(self.rules, self.config, piece.start, piece.stop)
@@ -98,15 +107,36 @@ class GenerateTask(Stage[Slice, Generated]):
                 write(table)
                 if report_rows(rows := rows + len(table)):
                     self.folder.check_locked()
-        return Generated()
 
     def objection(self, _: object) -> str | None:
-        """Return why no such dataset can be made, if that is plain at once."""
+        """Return why the dataset cannot be made here, if that is plain at once."""
         try:
             next(generate_tables(self.rules, self.config, 0, 0))
         except ConfigError as error:
             return f"input.generate: {error}"
+        for piece in filterfalse(self._may_replace, self.slices()):
+            return f"input.generate: {_refusal(self.folder, piece.name, 'overwrite')}"
         return None
+
+    def surplus(self) -> list[str]:
+        """List the files that are named like the dataset's, and are no part of it."""
+        entries = [] if self.only_file else self.folder.store.children(self.folder.root)
+        wanted = {piece.name for piece in self.slices()}
+        return [e.name for e in entries if _NAME.fullmatch(e.name) and e.name not in wanted]
+
+    def _may_replace(self, piece: Slice) -> bool:
+        """Whether a file is absent, or provably holds nothing but generated bytes.
+
+        Without a checkpoint for them, as when it was cut short or its run was killed, the proof
+        is that generating it again gives the same bytes.
+        """
+        store, path = self.folder.store, self.folder.path(piece.name)
+        if (entry := store.entry(path)) is None or self.folder.wrote(piece.name):
+            return True
+        if entry.version is None:
+            return False
+        with store.open(path, entry.version) as file:
+            return is_start_of(file, partial(self.write, piece))
 
     def _key(self, piece: Slice) -> str:
         return fingerprint(rules_fingerprint(self.rules), self.config, piece)
@@ -128,20 +158,17 @@ def generator_of(config: Config, rules: Rules | None, output: Folder) -> Generat
     folder = Folder(store, root, f"{_STATE}-{name}") if only_file else Folder(store, path, _STATE)
     if not only_file:
         refuse_foreign(folder, "input.generate", foreign_files(folder, "input.path", _NAME))
-    elif store.entry(path) and not _was_generated(folder, name):
-        raise ConfigError(
-            f"input.generate: will not overwrite {store.show(path)}: it did not make it"
-        )
-    return GenerateTask(folder, only_file, _FORMATS[wanted], rules, config.input.generate)
+    generator = GenerateTask(folder, only_file, _FORMATS[wanted], rules, config.input.generate)
+    for name in filterfalse(folder.wrote, generator.surplus()):
+        raise ConfigError(f"input.generate: {_refusal(folder, name, 'delete')}")
+    return generator
 
 
-def _was_generated(folder: Folder, name: str) -> bool:
-    """A damaged copy of our file begins as it did, and a file put in its place does not."""
-    if (checkpoint := folder.checkpoint(name, Generated)) is None:
-        return folder.store.entry(folder.state) is not None
-    head = bytes.fromhex(checkpoint.head)
-    with folder.store.open(folder.path(name)) as file:
-        return head.startswith(file.read(len(head)))
+def _refusal(folder: Folder, name: str, verb: str) -> str:
+    return (
+        f"will not {verb} {folder.store.show(folder.path(name))}: it did not make it, or the file "
+        "has changed since; move or remove it, or choose another input.path"
+    )
 
 
 def check_possible(generator: GenerateTask, executor: Executor) -> None:
@@ -162,17 +189,16 @@ def generate_input(generator: GenerateTask, run: RunState) -> None:
     """Make the dataset's files, and remove those of an earlier, larger one. Raises RunError."""
     folder, slices = generator.folder, generator.slices()
 
-    def collect(piece: Slice, outcome: Done[Generated] | Failed) -> None:
+    def collect(piece: Slice, outcome: Done[NoContents] | Failed) -> None:
         if isinstance(outcome, Failed):
             raise RunError(f"input.generate: cannot make {piece.name}: {outcome.error}")
 
     with _locked_in_turn(folder, run.progress):
-        names = {piece.name for piece in slices}
-        if not generator.only_file:
-            there = (entry.name for entry in folder.store.children(folder.root))
-            folder.remove(name for name in there if _NAME.fullmatch(name) and name not in names)
-        folder.forget(lambda name: run.fresh or name not in names)
-        run_stage(generator, slices, run, collect, counted(generator.config.count, "record"))
+        folder.remove(filter(folder.wrote, generator.surplus()))
+        detail = counted(generator.config.count, "record")
+        run_stage(replace(generator, fresh=run.fresh), slices, run, collect, detail)
+        # Only now: until a file is replaced, its checkpoint is the proof that it is ours.
+        folder.forget_others(piece.name for piece in slices)
 
 
 @contextmanager

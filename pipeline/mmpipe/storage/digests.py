@@ -1,9 +1,10 @@
 """Hashes of bytes and of settings. They guard against accidents, not against forgery."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import fields
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 _CHUNK = 1 << 20  # stays in the processor's cache from one pass over it to the next
-_HEAD = 128
 
 
 def fingerprint(*settings: object) -> str:
@@ -55,13 +55,13 @@ def verified_bytes(stored: bytes | None) -> bytes | None:
 
 
 class HashingSink(io.RawIOBase):
-    """Passes bytes on to a file, and remembers their size, digest and beginning."""
+    """Passes bytes on to a file, and remembers their size and digest."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._digest = xxh3_128()
         self.size = 0
-        self.head = b""
+        self.etag: str | None = None  # once the file is published, if its store gives one
 
     def writable(self) -> bool:
         return True
@@ -70,7 +70,6 @@ class HashingSink(io.RawIOBase):
         view = memoryview(data).cast("B")
         self._file.write(view)
         self._digest.update(view)
-        self.head += view[: _HEAD - len(self.head)]
         self.size += len(view)
         return len(view)
 
@@ -79,3 +78,37 @@ class HashingSink(io.RawIOBase):
 
     def digest(self) -> str:
         return self._digest.hexdigest()
+
+
+def is_start_of(file: BinaryIO, write: Callable[[BinaryIO], None]) -> bool:
+    """Whether a file holds what `write` writes, or a start of that. Stops at a difference."""
+    sink = _ComparingSink(file)
+    with suppress(_Differs):
+        write(cast(BinaryIO, sink))
+    return sink.agrees and not file.read(1)
+
+
+class _Differs(Exception):
+    """The compared file has ended, or holds other bytes."""
+
+
+class _ComparingSink(io.RawIOBase):
+    """Compares the bytes that it is given with those of a file."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.agrees = True
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: "ReadableBuffer") -> int:
+        given = bytes(data)
+        stored = self._file.read(len(given))
+        self.agrees &= given.startswith(stored)
+        if stored != given:
+            raise _Differs
+        return len(given)
+
+    def tell(self) -> int:
+        return self._file.tell()

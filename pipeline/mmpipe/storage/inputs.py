@@ -6,24 +6,27 @@ import re
 import socket
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from itertools import takewhile
+from functools import cache
+from itertools import groupby, takewhile
 from typing import BinaryIO, NamedTuple
 
 from mmpipe.config.redaction import redacted_errors
 from mmpipe.config.run import Config
-from mmpipe.errors import ConfigError, RunError
+from mmpipe.errors import ConfigError, Fatal, RunError, TransientError
 from mmpipe.parsing.values import printable
 from mmpipe.read.formats.names import known_extension
-from mmpipe.storage.stores import Entry, FileVersion, Store, locate
+from mmpipe.storage.http import HttpStore
+from mmpipe.storage.locations import locate
+from mmpipe.storage.ranges import BlockCache
+from mmpipe.storage.remote import RemoteStore
+from mmpipe.storage.stores import Entry, FileVersion, Store
 
 _WILDCARD = re.compile(r"[*?[]")
 _HIDDEN = ("_", ".")
 _NAMES_SHOWN = 5
-_REQUESTS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -39,28 +42,37 @@ class InputFile:
     def size(self) -> int:
         return self.version.size if self.version else 0
 
+    @property
+    def etag(self) -> str | None:
+        """A strong ETag, which stands for the file's bytes as well as their hash would."""
+        return self.version.etag if self.version else None
+
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         """Open the file for reading. Raises RunError if it has changed since it was listed."""
-        self.check_unchanged()
+        if self.version is None:
+            raise RunError(f"{self.name} is a broken link, or not a regular file")
+        if self.store.is_local:  # elsewhere, each look is a request
+            self.check_unchanged()
         try:
-            with self.store.open(self.path) as file:
+            with self.store.open(self.path, self.version) as file:
                 yield file
+        except (TransientError, Fatal):
+            raise
         except Exception:
             self.check_unchanged()  # a change is the likelier cause, and the clearer
             raise
-        self.check_unchanged()
+        if not (self.etag and self.store.reads_conditionally):
+            self.check_unchanged()
 
     def check_unchanged(self) -> None:
-        if self.version is None:
-            raise RunError(f"{self.name} is a broken link, or not a regular file")
-        entry = self.store.entry(self.path)
-        if entry is None:
+        version = self.store.version(self.path)
+        if version is None:
             raise RunError(
                 f"{self.store.show(self.path)} cannot be seen from {socket.gethostname()}: it was "
                 "removed during the run, or a worker has no access to it under that path"
             )
-        if entry.version != self.version:
+        if version != self.version:
             raise RunError(f"{self.name} changed during the run")
 
 
@@ -82,13 +94,12 @@ def find_input(config: Config) -> InputListing:
 
 def changed_files(files: Iterable[InputFile]) -> list[InputFile]:
     """Return the files that have changed or gone since they were listed."""
-    files = list(files)
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
-        each = map if all(file.store.is_local for file in files) else threads.map
-        entries = list(each(lambda file: file.store.entry(file.path), files))
-    return [
-        f for f, now in zip(files, entries, strict=True) if now is None or now.version != f.version
-    ]
+    changed = []
+    for store, group in groupby(files, lambda file: file.store):
+        listed = list(group)
+        versions = zip(listed, store.versions([file.path for file in listed]), strict=True)
+        changed += [file for file, now in versions if now is None or now != file.version]
+    return changed
 
 
 def _find(config: Config) -> InputListing:
@@ -99,12 +110,15 @@ def _find(config: Config) -> InputListing:
     roots: list[tuple[Store, str]] = []
     taken: dict[tuple[object, str], tuple[Store, Entry]] = {}
     skipped: dict[tuple[object, str], str] = {}
+    shared_cache = cache(BlockCache.create)
     for location in config.input.path:
         store, path = locate(location, config.input.storage_options, "input.path")
+        if isinstance(store, RemoteStore):
+            store = replace(store, cache=shared_cache())
         if f"{store.identity(path)}/".startswith(output):
             raise ConfigError(f"input.path: {location} lies in output.path; keep the two apart")
         root, matches = _expand(store, path, output)
-        system, readable, unknown = store.fs, 0, {}
+        system, readable, unknown = store.system, 0, {}
         for entry, by_name in matches:
             identity = store.identity(entry.path)
             if identity.startswith(output):
@@ -131,12 +145,18 @@ def _expand(store: Store, path: str, output: str) -> tuple[str, Iterator[_Match]
     The root is the part before the first wildcard, so adding a file never renames a source.
     """
     root, patterns = path, list[str]()
-    while _WILDCARD.search(root) and store.entry(root) is None:  # `[` can be part of a name
+    # A name that exists is no pattern, though it may hold a `[`.
+    while store.has_folders and _WILDCARD.search(root) and store.entry(root) is None:
         root, pattern = posixpath.split(root)
         patterns.insert(0, pattern)
     entry = store.entry(root)
     if entry is None or (patterns and not entry.is_folder):
         return root, iter(())
+    if entry.is_folder and entry.version and not patterns:
+        raise ConfigError(
+            f"input.path: {store.show(path)} is both an object and a folder; "
+            "add /* to read the folder, or rename one of them"
+        )
     if entry.is_folder:
         return root, _walk(store, root, patterns, frozenset({output}))
     if entry.version is None:
@@ -171,12 +191,12 @@ def _walk(
 
 def _named(entries: list[tuple[Store, Entry]], roots: list[tuple[Store, str]]) -> list[InputFile]:
     """Name each file by its path from the roots' common folder."""
-    one_store = len({store.fs for store, _ in roots}) == 1
+    one_store = len({store.system for store, _ in roots}) == 1
     root = _common([root for _, root in roots])
     files = []
     for store, entry in entries:
         name = _relative(entry.path, root) if one_store else store.show(entry.path)
-        if store.url.startswith(("http://", "https://")):
+        if isinstance(store, HttpStore):
             name = re.sub(r"//[^/]*@", "//", name.partition("?")[0])
         name = os.fsencode(name).decode(errors="backslashreplace")
         files.append(InputFile(name, store, entry.path, entry.version))

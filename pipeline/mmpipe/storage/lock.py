@@ -7,6 +7,7 @@ import re
 import socket
 import threading
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
@@ -34,13 +35,19 @@ class Holder(BaseModel):
     born: float  # its start time, which tells it from a later process with the same id
     since: float
     renewed: float
+    token: str = ""  # tells our own write from a rival's, when its answer is lost
 
     @classmethod
     def this_process(cls) -> Self:
         born, now = psutil.Process().create_time(), time.time()
-        host = socket.gethostname()
         return cls(
-            host=host, machine=_machine(), pid=os.getpid(), born=born, since=now, renewed=now
+            host=socket.gethostname(),
+            machine=_machine(),
+            pid=os.getpid(),
+            born=born,
+            since=now,
+            renewed=now,
+            token=uuid.uuid4().hex,
         )
 
     def __str__(self) -> str:
@@ -48,9 +55,10 @@ class Holder(BaseModel):
         return f"process {self.pid} on {self.host}, since {since:%Y-%m-%d %H:%M:%S} UTC"
 
     def is_gone(self) -> bool:
-        """Whether the process has died or, if it is on another machine, its lease has lapsed."""
-        if self.machine != _machine():
-            return time.time() > self.renewed + LEASE_SECONDS
+        """Whether the process is known to have died, or has let its lease lapse."""
+        has_lapsed = time.time() > self.renewed + LEASE_SECONDS
+        if has_lapsed or self.machine != _machine():
+            return has_lapsed
         try:
             process = psutil.Process(self.pid)
             return process.status() == "zombie" or abs(process.create_time() - self.born) > 2
@@ -90,13 +98,9 @@ def _flock(path: str, what: str) -> Iterator[bool]:
 @contextmanager
 def _lease(store: Store, state: str, what: str) -> Iterator[None]:
     """Create the next numbered lease, and keep renewing it. Only one creator can succeed."""
-    names = (_LEASE_NAME.fullmatch(entry.name) for entry in store.children(state))
-    numbers = sorted(int(name[1]) for name in names if name)
-    earlier = [f"{state}/lease-{number}" for number in numbers]
-    if earlier and (holder := _parse(store.read(earlier[-1]))) and not holder.is_gone():
-        lapse = f"if that run is dead, its lock lapses within {LEASE_SECONDS} seconds"
-        raise _refusal(what, f"{holder}; {lapse}")
-    path, me = f"{state}/lease-{max(numbers, default=0) + 1}", Holder.this_process()
+    if earlier := _leases(store, state):
+        _refuse_if_alive(store, earlier[max(earlier)], what)
+    path, me = f"{state}/lease-{max(earlier, default=0) + 1}", Holder.this_process()
     if not store.create(path, me.model_dump_json().encode()):
         raise _refusal(what, _parse(store.read(path)))
     released = threading.Event()
@@ -104,7 +108,7 @@ def _lease(store: Store, state: str, what: str) -> Iterator[None]:
     def renew() -> None:
         while not released.wait(LEASE_SECONDS / _RENEWALS_PER_LEASE):
             with suppress(Exception):  # the next try may work, and a lost lease stops the run
-                if store.entry(path) is None:
+                if store.version(path) is None:
                     return
                 me.renewed = time.time()
                 store.write(path, me.model_dump_json().encode())
@@ -112,14 +116,30 @@ def _lease(store: Store, state: str, what: str) -> Iterator[None]:
     renewer = threading.Thread(target=renew, name="mmpipe-lease", daemon=True)
     renewer.start()
     try:
-        store.remove(earlier)
+        # A run that listed the leases at another moment may have chosen another number.
+        for rival in _leases(store, state).values():
+            if rival != path and rival not in earlier.values():
+                _refuse_if_alive(store, rival, what)
+        store.remove(earlier.values())
         yield
     finally:
         released.set()
         renewer.join()
         with suppress(Exception):  # then it lapses
-            if (last := _parse(store.read(path))) and last.since == me.since:
+            if (last := _parse(store.read(path))) and last.token == me.token:
                 store.remove([path])
+
+
+def _leases(store: Store, state: str) -> dict[int, str]:
+    """List the paths of the leases, by their numbers."""
+    names = (_LEASE_NAME.fullmatch(entry.name) for entry in store.children(state))
+    return {int(name[1]): f"{state}/{name[0]}" for name in names if name}
+
+
+def _refuse_if_alive(store: Store, lease: str, what: str) -> None:
+    if (holder := _parse(store.read(lease))) and not holder.is_gone():
+        lapse = f"if that run is dead, its lock lapses within {LEASE_SECONDS} seconds"
+        raise _refusal(what, f"{holder}; {lapse}")
 
 
 def _refusal(what: str, holder: object) -> LockedError:

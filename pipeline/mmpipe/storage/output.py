@@ -3,21 +3,28 @@
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from itertools import filterfalse
 
 from xxhash import xxh3_64_hexdigest
 
 from mmpipe.config.output import OutputConfig
 from mmpipe.errors import ConfigError
 from mmpipe.storage.folder import Folder
-from mmpipe.storage.stores import Entry, locate
+from mmpipe.storage.locations import locate
+from mmpipe.storage.stores import Entry
+from mmpipe.storage.summaries import SUMMARIES, keep_summary
 
 SUCCESS, SUMMARY, REPORT, STATE = "_SUCCESS", "_summary.json", "_report.html", "_mmpipe"
+DATASET_CARD = ".huggingface.yaml"
 PART = re.compile(r"(part-[A-Za-z0-9_]*-[0-9a-f]{16})-[0-9]{8}\.(parquet|jsonl)")
 
 #: Files that systems and editors leave in any folder. A run ignores them.
 _LITTER = re.compile(r"\.(DS_Store|gitignore|gitkeep|ipynb_checkpoints|nfs\w+)|lost\+found")
 _ROOM_FOR_THE_SUMMARY = 1 << 18
 _NAMES_SHOWN = 3
+
+#: Without it, `datasets` takes the summary for data, and guesses splits from the parts' names.
+_CARD = b"configs:\n- config_name: default\n  data_files: part-*\n"
 
 
 def output_folder(output: OutputConfig) -> Folder:
@@ -40,6 +47,10 @@ def part_name(source: str, index: int, format: str) -> str:
     return f"{part_prefix(source)}-{index:08d}.{format}"
 
 
+def is_litter(name: str) -> bool:
+    return _LITTER.fullmatch(name) is not None
+
+
 def foreign_files(folder: Folder, key: str, ours: re.Pattern[str]) -> list[Entry]:
     """List what a folder holds besides its state and the files whose names match `ours`."""
     entry = folder.store.entry(folder.root)
@@ -48,7 +59,7 @@ def foreign_files(folder: Folder, key: str, ours: re.Pattern[str]) -> list[Entry
     return [
         entry
         for entry in (folder.store.children(folder.root) if entry else [])
-        if not _LITTER.fullmatch(entry.name)
+        if not is_litter(entry.name)
         and not (entry.name == folder.state_name if entry.is_folder else ours.fullmatch(entry.name))
     ]
 
@@ -66,7 +77,8 @@ def refuse_foreign(folder: Folder, key: str, foreign: list[Entry]) -> None:
 def check_output(folder: Folder) -> None:
     """Raise ConfigError unless mmpipe wrote everything that a run would replace or remove."""
     foreign = foreign_files(folder, "output.path", PART)
-    others = [e for e in foreign if e.is_folder or e.name not in (SUCCESS, SUMMARY, REPORT)]
+    files = SUCCESS, SUMMARY, REPORT, DATASET_CARD
+    others = [e for e in foreign if e.name not in ([SUMMARIES] if e.is_folder else files)]
     if not others and foreign and _was_ours(folder):
         return
     refuse_foreign(folder, "output.path", others or foreign)
@@ -81,10 +93,13 @@ def _was_ours(folder: Folder) -> bool:
 
 
 def begin(folder: Folder) -> None:
-    """Mark the folder as unfinished, by removing `_SUCCESS`, the summary and the report."""
+    """Mark the folder as unfinished, and move the last run's summary to the earlier ones."""
     folder.remove([SUCCESS])
     folder.store.sync(folder.root)
+    if summary := folder.store.read(folder.path(SUMMARY)):
+        keep_summary(folder, summary)
     folder.remove([SUMMARY, REPORT])
+    folder.store.remove([f"{folder.state}/surveys"])  # what the first release called its scans
     if folder.store.is_local:
         with suppress(OSError):  # so that a full disk can still be reported
             folder.store.write(f"{folder.staging}/reserve", bytes(_ROOM_FOR_THE_SUMMARY))
@@ -98,8 +113,9 @@ def remove_stale(folder: Folder, planned: Collection[str], spared: Collection[st
         part = PART.fullmatch(name)
         return part is not None and name not in planned and part[1] not in prefixes
 
-    folder.remove(filter(is_stale, [entry.name for entry in folder.store.children(folder.root)]))
-    folder.forget(is_stale)
+    names = [entry.name for entry in folder.store.children(folder.root)]
+    folder.remove(filter(is_stale, names))
+    folder.forget_others([*planned, *filterfalse(is_stale, names)])
 
 
 def end(folder: Folder, summary: str, is_complete: bool) -> None:
@@ -108,5 +124,6 @@ def end(folder: Folder, summary: str, is_complete: bool) -> None:
         folder.store.remove([f"{folder.staging}/reserve"])
     folder.publish(SUMMARY, summary.encode())
     if is_complete:
+        folder.publish(DATASET_CARD, _CARD)
         folder.store.sync(folder.root)
         folder.publish(SUCCESS, b"")

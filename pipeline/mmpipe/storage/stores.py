@@ -1,22 +1,16 @@
-"""The local disk and fsspec's file systems, behind the few calls that a run needs."""
+"""The few calls that a run needs of a file system, and how the local disk answers them."""
 
 import os
 import posixpath
 import shutil
 import stat
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, cast
-
-import fsspec
-
-from mmpipe.errors import ConfigError
-
-_READ_AHEAD = 8 << 20
-_ETAGS = ("ETag", "etag")
-_TIMES = ("mtime", "LastModified", "last_modified", "modification_time", "created")
+from typing import BinaryIO, ClassVar, NamedTuple
 
 
 class FileVersion(NamedTuple):
@@ -24,150 +18,205 @@ class FileVersion(NamedTuple):
 
     size: int
     tag: str  # an ETag, or else modification times
-    is_etag: bool = False  # only then do equal versions promise equal bytes from run to run
+    is_etag: bool = False  # a strong one: only then do equal versions promise equal bytes
+
+    @property
+    def etag(self) -> str | None:
+        return self.tag if self.is_etag else None
 
 
 class Entry(NamedTuple):
-    """A file or folder, as a listing shows it."""
+    """A file or folder, as a listing shows it. On object storage, one name can be both."""
 
     path: str
     is_folder: bool
-    version: FileVersion | None  # None: a broken link, a pipe or the like
+    version: FileVersion | None  # None: a folder, a broken link, a pipe or the like
 
     @property
     def name(self) -> str:
         return posixpath.basename(self.path)
 
 
-@dataclass(frozen=True)
-class Store:
-    """A file system. It pickles as its URL and options, so each worker opens its own."""
+class Store(ABC):
+    """A file system. It can be pickled, and each worker then opens its own connection."""
 
-    url: str = field(default="", repr=False)  # empty for the local disk
-    options: Mapping[str, Any] = field(default_factory=dict, repr=False)
-
-    @property
-    def is_local(self) -> bool:
-        return not self.url
+    is_local: ClassVar[bool] = False
+    has_folders: ClassVar[bool] = True
+    #: Whether reading fails by itself if the file no longer has the ETag that `open` was given.
+    reads_conditionally: ClassVar[bool] = False
 
     @property
-    def fs(self) -> Any:
-        return fsspec.url_to_fs(self.url or "file:///", **self.options)[0]
+    @abstractmethod
+    def system(self) -> object:
+        """A value that is equal for two stores in which a path means the same file."""
 
+    @abstractmethod
     def show(self, path: str) -> str:
         """Return the path or URL as a user would write it."""
-        return path if self.is_local else str(self.fs.unstrip_protocol(path))
 
     def identity(self, path: str) -> str:
         """Return a text that is equal for every name of one file, such as its links."""
-        return os.path.realpath(path) if self.is_local else self.show(path)
+        return self.show(path)
 
+    @abstractmethod
     def entry(self, path: str) -> Entry | None:
-        """Look up what is at a path now, or return None."""
-        try:
-            if self.is_local:
-                os.lstat(path)
-                return _local_entry(path)
-            return _remote_entry(self._uncached().info(path))._replace(path=path)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        """Look up the file or folder at a path now, or return None."""
 
+    def version(self, path: str) -> FileVersion | None:
+        """Look up the file at a path now, or return None. It can cost less than `entry`."""
+        return entry.version if (entry := self.entry(path)) else None
+
+    def versions(self, paths: Sequence[str]) -> list[FileVersion | None]:
+        return list(map(self.version, paths))
+
+    @abstractmethod
     def children(self, folder: str) -> list[Entry]:
         """List a folder in order of name. A missing folder is empty."""
+
+    @abstractmethod
+    def open(self, path: str, version: FileVersion | None = None) -> BinaryIO:
+        """Open a file for reading. Giving its version, if known, can save a request."""
+
+    @abstractmethod
+    def read(self, path: str) -> bytes | None:
+        """Read a whole file, or return None if there is none."""
+
+    @abstractmethod
+    def read_range(self, path: str, start: int, stop: int) -> bytes:
+        """Read these bytes of a file, and no others."""
+
+    def read_ranges(self, ranges: Sequence[tuple[str, int, int]]) -> list[bytes]:
+        """Read each (path, start, stop)."""
+        return [self.read_range(*each) for each in ranges]
+
+    @abstractmethod
+    def write(self, path: str, data: bytes) -> None:
+        """Write a small file, not necessarily atomically."""
+
+    @abstractmethod
+    def create(self, path: str, data: bytes) -> bool:
+        """Write a file unless it exists, and return whether it was written."""
+
+    @abstractmethod
+    def draft(self, staging: str) -> AbstractContextManager[BinaryIO]:
+        """Open a temporary file for `commit`. `staging` is a folder for those in this store."""
+
+    @abstractmethod
+    def commit(self, draft: BinaryIO, path: str, staging: str) -> str | None:
+        """Make a draft appear at a path all at once, and return its ETag if it has one."""
+
+    @abstractmethod
+    def make_folder(self, path: str) -> None:
+        """Make a folder and its parents, unless they exist."""
+
+    @abstractmethod
+    def remove(self, paths: Iterable[str]) -> None:
+        """Remove those of these files that exist."""
+
+    @abstractmethod
+    def remove_folder(self, path: str) -> None:
+        """Remove a folder of files, if it exists."""
+
+    @abstractmethod
+    def sync(self, path: str) -> None:
+        """See that a file, or a folder's list of names, would survive a power cut."""
+
+
+@dataclass(frozen=True)
+class LocalStore(Store):
+    """The local disk, or a network file system that is mounted on it."""
+
+    is_local = True
+
+    @property
+    def system(self) -> object:
+        return self
+
+    def show(self, path: str) -> str:
+        return path
+
+    def identity(self, path: str) -> str:
+        return os.path.realpath(path)
+
+    def entry(self, path: str) -> Entry | None:
         try:
-            if self.is_local:
-                paths = [os.path.join(folder, name) for name in sorted(os.listdir(folder))]
-                return list(map(_local_entry, paths))
-            entries = map(_remote_entry, self._uncached().ls(folder, detail=True))
+            os.lstat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return _local_entry(path)
+
+    def children(self, folder: str) -> list[Entry]:
+        try:
+            return [_local_entry(os.path.join(folder, name)) for name in sorted(os.listdir(folder))]
         except FileNotFoundError:
             return []
-        # Some tools mark a folder on object storage with an empty object of its own name.
-        return sorted({e.path: e for e in entries if e.path != folder.rstrip("/")}.values())
 
-    def open(self, path: str) -> BinaryIO:
-        if self.is_local:
-            return open(path, "rb")
-        return cast(BinaryIO, self._uncached().open(path, "rb", block_size=_READ_AHEAD))
+    def open(self, path: str, version: FileVersion | None = None) -> BinaryIO:
+        return open(path, "rb")
 
     def read(self, path: str) -> bytes | None:
         try:
-            return Path(path).read_bytes() if self.is_local else bytes(self.fs.cat_file(path))
+            return Path(path).read_bytes()
         except FileNotFoundError:
             return None
 
+    def read_range(self, path: str, start: int, stop: int) -> bytes:
+        with open(path, "rb") as file:
+            file.seek(start)
+            return file.read(stop - start)
+
     def write(self, path: str, data: bytes) -> None:
-        if self.is_local:
-            Path(path).write_bytes(data)
-        else:
-            self.fs.pipe_file(path, data)
+        Path(path).write_bytes(data)
 
     def create(self, path: str, data: bytes) -> bool:
-        """Write a file unless it exists. Not every store can do that in one step."""
         try:
-            if self.is_local:
-                with open(path, "xb") as file:
-                    file.write(data)
-            else:
-                self.fs.pipe_file(path, data, mode="create")
-        except OSError:
-            if self.entry(path):
-                return False
-            self.write(path, data)
+            with open(path, "xb") as file:
+                file.write(data)
+        except FileExistsError:
+            return False
         return True
 
+    @contextmanager
+    def draft(self, staging: str) -> Iterator[BinaryIO]:
+        path = draft_path(staging)
+        try:
+            with open(path, "wb") as file:
+                yield file
+        except BaseException:
+            self.remove([path])
+            raise
+
+    def commit(self, draft: BinaryIO, path: str, staging: str) -> None:
+        draft.close()
+        os.replace(draft.name, path)
+
     def make_folder(self, path: str) -> None:
-        if self.is_local:
-            os.makedirs(path, exist_ok=True)
-        elif not self.fs.async_impl:  # object stores have no folders, and would make a bucket
-            self.fs.makedirs(path, exist_ok=True)
+        os.makedirs(path, exist_ok=True)
 
     def remove(self, paths: Iterable[str]) -> None:
         for path in paths:
             with suppress(FileNotFoundError):
-                os.unlink(path) if self.is_local else self.fs.rm_file(path)
+                os.unlink(path)
 
     def remove_folder(self, path: str) -> None:
-        if self.is_local:
-            shutil.rmtree(path, ignore_errors=True)
-            return
-        self.remove(entry.path for entry in self.children(path))
-        if not self.fs.async_impl:
-            with suppress(OSError):
-                self.fs.rmdir(path)
+        shutil.rmtree(path, ignore_errors=True)
 
     def sync(self, path: str) -> None:
-        """Flush a local file, or a folder's list of names, so that it survives a power cut."""
-        if self.is_local:
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-                if hasattr(os, "posix_fadvise"):  # the next part reuses its pages, which is quicker
-                    os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
-            except OSError:
-                if not os.path.isdir(path):  # some network file systems cannot sync a folder
-                    raise
-            finally:
-                os.close(descriptor)
-
-    def _uncached(self) -> Any:
-        fs = self.fs
-        fs.invalidate_cache()
-        return fs
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+            if hasattr(os, "posix_fadvise"):  # the next part reuses its pages, which is quicker
+                os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+        except OSError:
+            if not os.path.isdir(path):  # some network file systems cannot sync a folder
+                raise
+        finally:
+            os.close(descriptor)
 
 
-def locate(location: str, options: Mapping[str, Any], key: str) -> tuple[Store, str]:
-    """Split a path or URL into (store, path within it). `key` names the setting in errors."""
-    if "://" not in location:
-        return Store(), os.path.abspath(location)
-    try:
-        fs, path = fsspec.url_to_fs(location, **options)
-    except ImportError as error:
-        remedy = "install mmpipe[s3]" if "s3" in str(error).lower() else str(error)
-        raise ConfigError(f"{key}: {location} needs another package: {remedy}") from None
-    except (TypeError, ValueError) as error:
-        raise ConfigError(f"{key}: cannot use {location}: {error}") from None
-    is_local = isinstance(fs, fsspec.get_filesystem_class("file"))
-    return Store() if is_local else Store(location, options), path.rstrip("/") or path
+def draft_path(staging: str) -> str:
+    """Return an unused path in a staging folder."""
+    return f"{staging}/{uuid.uuid4().hex}.tmp"
 
 
 def _local_entry(path: str) -> Entry:
@@ -178,16 +227,5 @@ def _local_entry(path: str) -> Entry:
     if not stat.S_ISREG(status.st_mode):
         return Entry(path, stat.S_ISDIR(status.st_mode), None)
     # An editor can put the modification time back, but not the change time.
-    return Entry(
-        path, False, FileVersion(status.st_size, f"{status.st_mtime_ns} {status.st_ctime_ns}")
-    )
-
-
-def _remote_entry(info: Mapping[str, Any]) -> Entry:
-    path = info["name"].rstrip("/")
-    if info["type"] == "directory" or info["name"].endswith("/"):
-        return Entry(path, True, None)
-    if info.get("size") is None:
-        return Entry(path, False, None)
-    key = next((key for key in (*_ETAGS, *_TIMES) if info.get(key)), "")
-    return Entry(path, False, FileVersion(info["size"], str(info.get(key, "")), key in _ETAGS))
+    times = f"{status.st_mtime_ns} {status.st_ctime_ns}"
+    return Entry(path, False, FileVersion(status.st_size, times))

@@ -1,0 +1,210 @@
+"""Any of fsspec's file systems as a store."""
+
+import io
+import posixpath
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, BinaryIO, cast
+
+import fsspec
+
+from mmpipe.errors import StorageError
+from mmpipe.storage.ranges import BlockCache, RangeReader
+from mmpipe.storage.requests import Answer, Request
+from mmpipe.storage.stores import Entry, FileVersion, Store, draft_path
+
+_READ_AHEAD = 8 << 20
+_DRAFT_IN_MEMORY = 32 << 20
+_REQUESTS_AT_ONCE = 16
+_WORTH_A_LISTING = 8  # files of one folder
+_ETAGS = ("ETag", "etag", "blob_id")
+_TIMES = ("mtime", "LastModified", "Last-Modified", "last_modified", "modification_time", "created")
+
+
+@dataclass(frozen=True)
+class RemoteStore(Store):
+    """The file system of a URL. `setting` is the config's key for it, which errors name."""
+
+    url: str = field(repr=False)
+    options: Mapping[str, Any] = field(repr=False)
+    setting: str
+    cache: BlockCache | None = None
+
+    @property
+    def fs(self) -> Any:
+        return fsspec.url_to_fs(self.url, **self.options)[0]
+
+    @property
+    def system(self) -> object:
+        return self.fs
+
+    def show(self, path: str) -> str:
+        return str(self.fs.unstrip_protocol(path))
+
+    def entry(self, path: str) -> Entry | None:
+        entry = self._info(path)
+        if entry and _may_mark_a_folder(entry) and ("." not in entry.name or self.children(path)):
+            return Entry(path, True, None)
+        return entry
+
+    def version(self, path: str) -> FileVersion | None:
+        return entry.version if (entry := self._info(path)) else None
+
+    def versions(self, paths: Sequence[str]) -> list[FileVersion | None]:
+        listed: dict[str, FileVersion] = {}
+        for folder, count in Counter(map(posixpath.dirname, paths)).items():
+            if self.has_folders and count >= _WORTH_A_LISTING:
+                with suppress(StorageError):  # files may be readable where listing is denied
+                    listed |= {e.path: e.version for e in self.children(folder) if e.version}
+        return _at_once(lambda path: listed.get(path) or self.version(path), paths)
+
+    def children(self, folder: str) -> list[Entry]:
+        entries: list[Entry] = []
+        with suppress(FileNotFoundError):
+            entries = self._list(folder)
+        folders = {entry.path for entry in entries if entry.is_folder}
+        kept = {e for e in entries if not (e.path in folders and _may_mark_a_folder(e))}
+        return sorted(kept, key=lambda entry: (entry.path, entry.is_folder))
+
+    def open(self, path: str, version: FileVersion | None = None) -> BinaryIO:
+        if not self._is_object_store:
+            opening = partial(self.fs.open, path, "rb", block_size=_READ_AHEAD)
+            return cast(BinaryIO, self._request("read", path, opening))
+        if (version := version or self.version(path)) is None:
+            raise FileNotFoundError(f"{self.setting}: {self.show(path)} does not exist")
+        fetch, key = partial(self._fetch, path, version), f"{self.show(path)} {version}"
+        return io.BufferedReader(RangeReader(fetch, version.size, self.cache, key))
+
+    def read(self, path: str) -> bytes | None:
+        with suppress(FileNotFoundError):
+            return bytes(self._request("read", path, lambda: self.fs.cat_file(path)))
+        return None
+
+    def read_range(self, path: str, start: int, stop: int) -> bytes:
+        return self._fetch(path, None, start, stop) if start < stop else b""
+
+    def read_ranges(self, ranges: Sequence[tuple[str, int, int]]) -> list[bytes]:
+        return _at_once(lambda each: self.read_range(*each), ranges)
+
+    def write(self, path: str, data: bytes) -> None:
+        self._request("write", path, lambda: self.fs.pipe_file(path, data))
+
+    def create(self, path: str, data: bytes) -> bool:
+        def write_unless_there() -> None:
+            with suppress(FileExistsError):
+                self.fs.pipe_file(path, data, mode="create")
+
+        self._request("write", path, write_unless_there)
+        return self.read(path) == data  # a retry may have found our own first try
+
+    @contextmanager
+    def draft(self, staging: str) -> Iterator[BinaryIO]:
+        """Open a file on this machine, from which an upload can be repeated."""
+        with tempfile.SpooledTemporaryFile(_DRAFT_IN_MEMORY) as file:
+            yield cast(BinaryIO, file)
+
+    def commit(self, draft: BinaryIO, path: str, staging: str) -> str | None:
+        put = self._upload if self._is_object_store else partial(self._write_and_rename, staging)
+        self._request("write", path, lambda: put(draft, path))
+        return version.etag if (version := self.version(path)) else None
+
+    def make_folder(self, path: str) -> None:
+        if not self._is_object_store:  # which has no folders, and would make a bucket
+            self._request("write", path, lambda: self.fs.makedirs(path, exist_ok=True))
+
+    def remove(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            with suppress(FileNotFoundError):
+                self._request("delete", path, partial(self.fs.rm_file, path))
+
+    def remove_folder(self, path: str) -> None:
+        self.remove(entry.path for entry in self.children(path) if not entry.is_folder)
+        if not self._is_object_store:
+            with suppress(OSError):
+                self.fs.rmdir(path)
+
+    def sync(self, path: str) -> None:
+        """Do nothing, as a remote write is durable once it is answered."""
+
+    @property
+    def _is_object_store(self) -> bool:
+        """Whether files are read by ranges and appear whole, unlike in HDFS or SFTP."""
+        return bool(self.fs.async_impl)
+
+    def _request(self, verb: str, path: str, call: Callable[[], Answer]) -> Answer:
+        return Request(self.setting, verb, self.show(path), self.url, self.options).send(call)
+
+    def _info(self, path: str) -> Entry | None:
+        with suppress(FileNotFoundError):
+            info = self._request("read", path, lambda: self._refreshed(path).info(path))
+            return _entry(info)._replace(path=path)
+        return None
+
+    def _list(self, folder: str) -> list[Entry]:
+        found = self._request(
+            "list", folder, lambda: self._refreshed(folder).ls(folder, detail=True)
+        )
+        return [entry for entry in map(_entry, found) if entry.path != folder.rstrip("/")]
+
+    def _refreshed(self, path: str) -> Any:
+        """Return the file system, with nothing cached of this path. It keeps the rest."""
+        fs = self.fs
+        fs.invalidate_cache(path)
+        return fs
+
+    def _fetch(self, path: str, version: FileVersion | None, start: int, stop: int) -> bytes:
+        reading = partial(self.fs.cat_file, path, start=start, end=stop)
+        return bytes(self._request("read", path, reading))
+
+    def _upload(self, draft: BinaryIO, path: str) -> None:
+        # Left to itself, fsspec would commit a short file after an exception.
+        file = self.fs.open(path, "wb", autocommit=False)
+        try:
+            draft.seek(0)
+            shutil.copyfileobj(draft, file)
+            file.close()
+            file.commit()
+        except BaseException:
+            with suppress(Exception):
+                file.discard()
+                file.closed = True  # or its finaliser would try to flush
+            raise
+
+    def _write_and_rename(self, staging: str, draft: BinaryIO, path: str) -> None:
+        fs, temporary = self.fs, draft_path(staging)
+        with fs.open(temporary, "wb") as file:
+            draft.seek(0)
+            shutil.copyfileobj(draft, file)
+        if fs.exists(path):  # HDFS renames nothing onto a file
+            fs.rm_file(path)
+        fs.mv(temporary, path)
+
+
+def _at_once(function: Callable[[Any], Answer], items: Sequence[Any]) -> list[Answer]:
+    """Map a function that waits for the network over items, several at a time."""
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+        return list(threads.map(function, items))
+
+
+def _may_mark_a_folder(entry: Entry) -> bool:
+    """Whether it is an empty file. Some tools give a folder such an object of its own name."""
+    return entry.version is not None and entry.version.size == 0
+
+
+def _entry(info: Mapping[str, Any]) -> Entry:
+    path = info["name"].rstrip("/")
+    if info["type"] == "directory" or info["name"].endswith("/"):
+        return Entry(path, True, None)
+    if info.get("size") is None:
+        return Entry(path, False, None)
+    etag = next((str(info[key]) for key in _ETAGS if info.get(key)), "")
+    if etag and not etag.startswith("W/"):  # a weak ETag does not promise equal bytes
+        return Entry(path, False, FileVersion(info["size"], etag, is_etag=True))
+    time = next((str(info[key]) for key in _TIMES if info.get(key)), "")
+    return Entry(path, False, FileVersion(info["size"], etag + time))
