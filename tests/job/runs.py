@@ -18,7 +18,9 @@ import pytest
 from mmpipe.config.run import config_from
 from mmpipe.executor.base import report_rows
 from mmpipe.job.run import run_job
-from mmpipe.storage.output import part_name
+from mmpipe.storage.folder import Folder
+from mmpipe.storage.output import STATE, part_name
+from mmpipe.storage.stores import LocalStore
 
 PATIENCE = 120  # seconds; reached only when a test is about to fail
 SHARDS = "cluster.shard_rows=20"  # three shards for each file of the `folder` fixture
@@ -156,10 +158,11 @@ def command(folder, *overrides, name="run", **options):
 
 
 class Gate:
-    """Holds whichever process takes up a shard: in place of the shard's receipt lies a pipe."""
+    """Holds whichever process takes up a shard: in place of the checkpoint lies a pipe."""
 
     def __init__(self, out, source, shard):
-        self.path = out / "_mmpipe" / "receipts" / f"{part_name(source, shard, 'parquet')}.receipt"
+        part = part_name(source, shard, "parquet")
+        self.path = Path(Folder(LocalStore(), str(out), STATE).checkpoint_path(part))
         self.path.parent.mkdir(parents=True, exist_ok=True)
         os.mkfifo(self.path)
         self._end = os.open(self.path, os.O_RDWR)  # so that a reader waits in its read

@@ -43,7 +43,7 @@ def assert_a_rerun_mends(folder, reused=None):
     summary = run(folder, SHARDS)
     assert rows(folder / "out") == undisturbed(folder)
     assert reused in (None, summary.shards.reused)
-    assert sorted(os.listdir(folder / "out" / "_mmpipe")) == ["lock", "receipts"]
+    assert sorted(os.listdir(folder / "out" / "_mmpipe")) == ["checkpoints", "lock"]
 
 
 def assert_all_end(started):

@@ -13,12 +13,12 @@ from mmpipe.job.scan import Scan
 from mmpipe.read.registry import FileFormat
 from mmpipe.storage import digests
 from mmpipe.storage.inputs import InputFile
-from mmpipe.storage.stores import FileVersion, Store
+from mmpipe.storage.stores import FileVersion, LocalStore
 from tests.job.runs import configured, puzzles, rows, run, save, snapshot, undisturbed
 
 
 def file_of(size):
-    return InputFile("f", Store(), "/f", FileVersion(size, ""))
+    return InputFile("f", LocalStore(), "/f", FileVersion(size, ""))
 
 
 def use_small_blocks(patch, block, chunk):

@@ -20,7 +20,7 @@ def rerun(folder):
         summary = run(folder, SHARDS, *overrides, **options)
         assert rows(folder / "out") == undisturbed(folder, *overrides)
         assert summary.rows == len(rows(folder / "out"))
-        assert len(list(folder.glob("out/_mmpipe/receipts/*"))) == summary.shards.total
+        assert len(list(folder.glob("out/_mmpipe/checkpoints/*"))) == summary.shards.total
         return summary.shards.reused
 
     return rerun
@@ -84,9 +84,9 @@ def test_a_changed_word_list_is_changed_rules(folder, rerun):
         assert rerun(f"rules.codes={words}") == reused
 
 
-def test_missing_and_damaged_parts_and_receipts_are_redone(folder, rerun):
+def test_missing_and_damaged_parts_and_checkpoints_are_redone(folder, rerun):
     missing, flipped, longer, *_ = parts(folder / "out")
-    *_, miscounted, cut = sorted(folder.glob("out/_mmpipe/receipts/*"))
+    *_, miscounted, cut = sorted(folder.glob("out/_mmpipe/checkpoints/*"))
     missing.unlink()
     data = bytearray(flipped.read_bytes())
     data[len(data) // 2] ^= 1
