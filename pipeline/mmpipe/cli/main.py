@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from mmpipe.cli.exits import exiting
+from mmpipe.errors import ConfigError
 from mmpipe.version import __version__
 
 app = typer.Typer(
@@ -48,8 +49,12 @@ def _mmpipe(
     """Verify datasets of Mastermind, Bulls and Cows, Wordle and other guess-history puzzles."""
 
 
-@app.command(epilog=_examples("mmpipe run configs/big.yaml --set cluster.workers=4"))
+@app.command(
+    epilog=_examples("mmpipe run configs/big.yaml --set cluster.workers=4"),
+    context_settings={"allow_extra_args": True},  # click would quote them, credentials and all
+)
 def run(
+    context: typer.Context,
     config: Annotated[Path, Argument(metavar="CONFIG", help="A YAML file.")],
     sets: Sets = None,
     fresh: Annotated[
@@ -72,6 +77,8 @@ def run(
     with exiting() as end:
         from mmpipe.config.run import load_config
 
+        if context.args:
+            raise ConfigError("run takes one config; put --set before each KEY=VALUE")
         if dry_run:
             from mmpipe.cli.dry_run import show_plan
 

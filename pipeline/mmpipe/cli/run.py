@@ -10,7 +10,7 @@ from mmpipe.report.page import render_page
 from mmpipe.report.progress import watching
 from mmpipe.report.terminal import show_summary
 from mmpipe.storage.output import REPORT
-from mmpipe.storage.parts import read_finished, write_report
+from mmpipe.storage.parts import read_earlier, read_finished, write_report
 
 
 def run_config(
@@ -46,4 +46,7 @@ def exit_code(summary: Summary) -> Exit:
 
 
 def rewrite_report(folder: str) -> None:
-    print(printable(write_report(folder, render_page(*read_finished(folder)))))
+    """Write a finished run's report again, and print its path."""
+    summary, parts = read_finished(folder)
+    page = render_page(summary, parts, read_earlier(folder))
+    print(printable(write_report(folder, page)))

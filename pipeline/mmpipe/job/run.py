@@ -23,6 +23,7 @@ from mmpipe.report.page import render_page
 from mmpipe.storage import output
 from mmpipe.storage.inputs import InputFile, InputListing, find_input
 from mmpipe.storage.parts import StoredPart
+from mmpipe.storage.summaries import earlier_summaries
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -48,8 +49,9 @@ def run_job(
             _begin(run)
             plan = plan_shards(list_inputs(), run)
             verified = verify_shards(plan, run, echo)
-            summary = summarise(plan, verified, run)
-            return _commit(summary, verified.parts, run)
+            earlier = earlier_summaries(run.output)
+            summary = summarise(plan, verified, earlier, run)
+            return _commit(summary, verified.parts, earlier, run)
 
 
 @contextmanager
@@ -89,10 +91,12 @@ def _check(run: RunState, inputs: InputListing | None) -> Callable[[], list[Inpu
 def _begin(run: RunState) -> None:
     output.begin(run.output)
     if run.fresh:
-        run.output.forget(lambda _: True)
+        run.output.forget_all()
 
 
-def _commit(summary: Summary, parts: Sequence[StoredPart], run: RunState) -> Summary:
+def _commit(
+    summary: Summary, parts: Sequence[StoredPart], earlier: Sequence[Summary], run: RunState
+) -> Summary:
     """Add the diagnosis, and write the report, the summary and `_SUCCESS`. Raises Unfinished."""
 
     def fail(name: str, error: Exception) -> None:
@@ -105,7 +109,8 @@ def _commit(summary: Summary, parts: Sequence[StoredPart], run: RunState) -> Sum
 
             summary = diagnose_run(summary, parts, run.spec.rules)
         summary.first_faults = _first_faults(summary, parts)
-        run.output.publish(output.REPORT, render_page(summary, parts).encode())
+        page = render_page(summary, parts, earlier)
+        run.output.publish(output.REPORT, page.encode())
     except Exception as error:
         fail(output.REPORT, error)
     summary.seconds = run.seconds()

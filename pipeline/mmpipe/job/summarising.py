@@ -19,12 +19,16 @@ from mmpipe.storage.parts import StoredPart
 _MOST_SOURCES = 100
 
 
-def summarise(plan: ShardPlan, verified: Verified, run: RunState) -> Summary:
-    """Return the run's summary, without its diagnosis."""
+def summarise(
+    plan: ShardPlan, verified: Verified, earlier: Sequence[Summary], run: RunState
+) -> Summary:
+    """Return the run's summary, without its diagnosis. `earlier` runs come oldest first."""
     run.progress.stage("finishing", "")
     tally, config, failures = verified.tally, run.config, run.failures()
     sources = _count_sources(verified.parts)
-    tripped = list(tripped_gates(tally, sources, config, _rows_before(run)))
+    passed = [each.rows for each in earlier if each.passed]
+    rows_before = passed[-1] if passed and not run.fresh else None
+    tripped = list(tripped_gates(tally, sources, config, rows_before))
     run.warn([*_never_found(tally), *gate_warnings(tally, config)])
     counts = dict(tally)
     for name in ("errors", "solution_counts", "turn_counts"):
@@ -66,10 +70,6 @@ def _count_sources(parts: Sequence[StoredPart]) -> dict[str, Counts]:
 def _faultiest(sources: Mapping[str, Counts]) -> dict[str, Counts]:
     names = nsmallest(_MOST_SOURCES, sources, key=lambda name: (-sources[name].faulty, name))
     return {name: sources[name] for name in names}
-
-
-def _rows_before(run: RunState) -> int | None:
-    return None
 
 
 def _never_found(tally: Tally) -> Iterator[str]:

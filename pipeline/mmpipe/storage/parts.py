@@ -20,6 +20,7 @@ from mmpipe.parsing.sections import checked
 from mmpipe.storage.folder import Folder
 from mmpipe.storage.groups import GroupFile
 from mmpipe.storage.output import PART, REPORT, SUCCESS, SUMMARY, output_folder
+from mmpipe.storage.summaries import earlier_summaries
 from mmpipe.validate.observations import Observations
 
 if TYPE_CHECKING:
@@ -125,6 +126,12 @@ def read_finished(path: str) -> tuple[Summary, list[StoredPart]]:
         spec = _spec_of(summary)
         names = [entry.name for entry in folder.store.children(folder.root)]
         return summary, [StoredPart(folder, name, spec) for name in names if PART.fullmatch(name)]
+
+
+def read_earlier(path: str) -> list[Summary]:
+    """Read the summaries that a finished run's folder keeps of the runs before it."""
+    with redacted_errors(path):
+        return earlier_summaries(output_folder(OutputConfig(path=path)))
 
 
 def _spec_of(summary: Summary) -> VerifySpec:
