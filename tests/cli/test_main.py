@@ -15,6 +15,24 @@ def test_help_has_an_example(call, command):
     assert f"Example:\n    mmpipe {command} " in call(command, "--help").stdout
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "run s3://key:HUSH@bucket/job.yaml",
+        "run job.yaml input.storage_options.secret=HUSH",
+        "run input.storage_options.secret=HUSH",
+        "verify input.storage_options.secret=HUSH --rules wordle",
+        "generate --rules wordle --count 1 --seed 1 -o s3://key:HUSH@bucket/a.jsonl",
+        "play --save s3://key:HUSH@bucket/a.jsonl",
+    ],
+)
+def test_a_mistaken_argument_is_refused_unquoted(call, tmp_path, arguments):
+    refusal = call(*arguments.split(), code=2).stderr
+    assert "HUSH" not in refusal
+    assert "--set" in refusal or "local file" in refusal
+    assert not list(tmp_path.iterdir())
+
+
 def test_version(call):
     assert call("--version").stdout == f"mmpipe {__version__}\n"
 

@@ -1,12 +1,12 @@
 """The commands and their help. Each imports its work only when it runs, so help is instant."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from mmpipe.cli.exits import exiting
+from mmpipe.config.arguments import local_path, refuse_settings
 from mmpipe.errors import ConfigError
 from mmpipe.version import __version__
 
@@ -55,7 +55,7 @@ def _mmpipe(
 )
 def run(
     context: typer.Context,
-    config: Annotated[Path, Argument(metavar="CONFIG", help="A YAML file.")],
+    config: Annotated[str, Argument(metavar="CONFIG", help="A YAML file.")],
     sets: Sets = None,
     fresh: Annotated[
         bool, Option("--fresh", help="Redo every shard, and accept a dataset that shrank.")
@@ -113,6 +113,7 @@ def verify(
     with exiting() as end:
         from mmpipe.cli.verify import verify_files
 
+        refuse_settings(files)
         end(verify_files(files, rules, sets or (), explain, output))
 
 
@@ -169,7 +170,7 @@ def generate(
     count: Annotated[int, Option(metavar="N", help="How many puzzles.")],
     seed: Annotated[int, Option(metavar="S", help="The same seed gives the same puzzles.")],
     output: Annotated[
-        Path, Option("-o", "--output", metavar="FILE", help="A .parquet or .jsonl file, or -.")
+        str, Option("-o", "--output", metavar="FILE", help="A .parquet or .jsonl file, or -.")
     ],
     kind: Annotated[
         str, Option(metavar="K", help="random, played, unique, minimal or infeasible.")
@@ -184,7 +185,7 @@ def generate(
         from mmpipe.cli.generate import write_puzzles
 
         keys = {"count": count, "seed": seed, "kind": kind, "turns": turns, "faults": faults}
-        write_puzzles(rules, keys, output)
+        write_puzzles(rules, keys, local_path(output, "-o"))
 
 
 @app.command(epilog=_examples("mmpipe play --rules bulls-and-cows --save games.jsonl"))
@@ -192,14 +193,14 @@ def play(
     rules: Annotated[str, _RULES] = "mastermind",
     seed: Annotated[int | None, Option(metavar="S", help="Fixes the secret.")] = None,
     save: Annotated[
-        Path | None, Option(metavar="FILE", help="Append the game to a .jsonl file.")
+        str | None, Option(metavar="FILE", help="Append the game to a .jsonl file.")
     ] = None,
 ) -> None:
     """Guess the computer's secret in ten tries."""
     with exiting(stoppable=False):
         from mmpipe.cli.play import play_game
 
-        play_game(rules, seed, save)
+        play_game(rules, seed, None if save is None else local_path(save, "--save"))
 
 
 @app.command(epilog=_examples("mmpipe report out/big"))

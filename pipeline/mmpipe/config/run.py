@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from mmpipe.config.arguments import local_path
 from mmpipe.config.cluster import ClusterConfig
 from mmpipe.config.export import ExportConfig
 from mmpipe.config.gates import FailOn, GatesConfig, RecordKind
@@ -128,7 +129,8 @@ class Config(Section):
 
 def load_config(path: str | Path, overrides: Sequence[str] = ()) -> Config:
     """Read a config file, and apply `KEY=VALUE` overrides. Raises ConfigError."""
-    return config_from(read_settings(Path(path)), Path(path).parent, overrides)
+    path = local_path(path, "the config")
+    return config_from(read_settings(path), path.parent, overrides)
 
 
 def config_from(
