@@ -65,6 +65,7 @@ def test_a_reported_bug_is_named_from_800_games(tmp_path, rules, bug, name):
         (MASTERMIND, bugs.two_symbols_as_one, ["too high", "'B' and the other 'C'"]),
         (TILES, bugs.two_symbols_as_one, ["'b' and the other 'c'"]),
         (MASTERMIND, bugs.one_symbol_ignored, ["too low", "Both codes hold 'D'"]),
+        (MASTERMIND, bugs.guess_reversed, ["the right total"]),
         (game("exact"), bugs.repeats_in_the_secret_dropped, ["too low", "secret repeats"]),
     ],
 )
@@ -91,6 +92,12 @@ def test_the_counterexample_is_the_simplest_and_needs_only_one_fault(tmp_path):
         "correct": {"exact": 3, "misplaced": 0},
     }
     assert (summary.diagnosis, summary.traits) == ([], [])
+
+
+def test_a_place_is_no_trait_if_the_others_are_alike():
+    traits = traits_of(pa.Table.from_pylist(play(MASTERMIND, bugs.two_misplaced_at_most, 800)))
+    assert "too low" in traits[0]
+    assert not any(re.search(r"place \d", trait) for trait in traits)
 
 
 def test_a_bug_in_one_turn_is_found():

@@ -136,7 +136,9 @@ def test_the_page_can_be_filed_as_a_sign_off(browser, tmp_path):
 
 
 def test_the_matrix_of_leaks(browser):
-    assert rows_of(opened(browser, render_page(leaky(), [])), "#duplicates") == [
+    page = opened(browser, render_page(leaky(), []))
+    assert "15 leaked (15%)" in page.locator(".legend").last.inner_text()
+    assert rows_of(page, "#duplicates") == [
         "split records also in train also in test also in val",
         "train 80 15 18.8% 0",
         "test 12 12 100% 0",

@@ -8,6 +8,7 @@ from mmpipe.audit.causes import Counterexample, Diagnosis
 from mmpipe.audit.gates import Tripped
 from mmpipe.audit.summary import Summary
 from mmpipe.game.scoring import pegs
+from mmpipe.report.page import render_page
 from mmpipe.report.suspects import failing_test
 from mmpipe.report.terminal import show_summary
 from tests.report.runs import (
@@ -42,12 +43,16 @@ def test_the_first_faults_the_groups_and_the_files(tmp_path, shown):
         "a.jsonl": [ONE_FITS | {"day": 9}, WRONG_SECRET | {"id": "g7", "day": 10}],
         "b.jsonl": [MALFORMED, CONTRADICTORY, CONTRADICTORY],
     }
-    text = shown(run(tmp_path, files, "output.group_by=[day]", "gates.per=[source]"))
+    text = shown(
+        run(tmp_path, files, "output.group_by=[day]", "gates.per=[source]"),
+        report="my out/_report.html",
+    )
     assert not missing(
         text,
         r"a\.jsonl, row 2 \(id g7\): Turn 2 does not fit the secret",
         r"b\.jsonl, row 1: .*AAB",
         r"b\.jsonl, row 2: Turns 2 and 4 cannot both be right\.\nand 1 more faulty record",
+        "and .* mmpipe show 'my out'$",
         r"day +records +with a fault.*\n9 +1 +0%.*\n10 +1 +100%",
         r"file +records +with a fault.*\nb\.jsonl +3 +100%.*\na\.jsonl +2 +50%",
         r"error: fail_on invalid tripped in b\.jsonl: 1 of 3 records \(33\.3%\)",
@@ -72,6 +77,14 @@ def test_leaks(shown):
         r"test +12 +12 \(100%\) +0$",
         r"No gate tripped.*set fail_on: \[leak\]",
     )
+
+
+def test_the_export_is_counted_here_and_on_the_page(shown):
+    config = {"export": {"path": "clean", "rejects": "bad", "drop": ["faulty", "leak"]}}
+    summary = leaky(export={"kept": 85, "rejected": 15}, config=config)
+    line = "85 records kept, in clean; 15 rejected as faulty or leak, in bad"
+    assert f"Export: {line}" in shown(summary)
+    assert line in render_page(summary, [])
 
 
 def test_gates_on_size_say_what_to_do(shown):

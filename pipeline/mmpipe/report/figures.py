@@ -77,14 +77,36 @@ def errors(summary: Summary) -> list[Figure]:
     return [Figure(clipped(code), n, summary.rows, _CAUSES.get(code, "")) for code, n in by_count]
 
 
-def standing(summary: Summary) -> list[Figure]:
-    """Divide the records as the headline does: a feasible puzzle may still have a fault."""
-    undecided = min(summary.verdicts["unknown"], summary.rows - summary.faulty)
-    return [
-        Figure("sound", summary.rows - summary.faulty - undecided, summary.rows, "with no fault"),
-        Figure("faulty", summary.faulty, summary.rows, "with a fault"),
-        Figure("undecided", undecided, summary.rows, "undecided"),
+def stacks(summary: Summary) -> list[list[Figure]]:
+    """Divide the records as the headline does: by fault, not by verdict, and then by leak."""
+    rows, leak = summary.rows, summary.leak
+    undecided = min(summary.verdicts["unknown"], rows - summary.faulty)
+    by_fault = [
+        Figure("sound", rows - summary.faulty - undecided, rows, "with no fault"),
+        Figure("faulty", summary.faulty, rows, "with a fault"),
+        Figure("undecided", undecided, rows, "undecided"),
     ]
+    if not leak:
+        return [by_fault]
+    by_leak = [
+        Figure("sound", rows - leak, rows, "with no leak"),
+        Figure("faulty", leak, rows, "leaked"),
+    ]
+    return [by_fault, by_leak]
+
+
+def exported(summary: Summary) -> str | None:
+    """Say how many records the export kept and rejected, and where they are."""
+    if summary.export is None:
+        return None
+    settings = summary.config["export"]
+    kept = f"{counted(summary.export.kept, 'record')} kept, in {clipped(settings['path'], 300)}"
+    rejected = f"{summary.export.rejected:,} rejected"
+    if settings["drop"]:
+        rejected += f" as {' or '.join(settings['drop'])}"
+    if settings.get("rejects"):
+        rejected += f", in {clipped(settings['rejects'], 300)}"
+    return f"{kept}; {rejected}"
 
 
 def duplicates(summary: Summary) -> list[Figure]:

@@ -56,7 +56,8 @@ def file_grid(summary: Summary, limit: int) -> Grid | None:
     shown = faulty[:limit]
     rest = summary.faulty - sum(counts.faulty for _, counts in shown)
     others = summary.files - len(shown)
-    note = f"{counted(rest, 'faulty record')} in {counted(others, 'other file')}" if others else ""
+    faults = counted(rest, "faulty record") if rest else "no fault"
+    note = f"{faults} in {counted(others, 'other file')}" if others else ""
     return _counts_grid("file", shown, note)
 
 

@@ -26,7 +26,8 @@ _MAX_GROUPS = 40
 _MAX_FILES = 10
 _MAX_PATHS = 3
 _MAX_SETTINGS_LINES = 150
-_MARKS = re.compile(r"(?<![\w-])([GY-]{2,})(?![\w-])")
+#: Marks in a sentence, if they are short enough to stay on one line of a phone.
+_MARKS = re.compile(r"(?<![\w-])([GY-]{2,24})(?![\w-])")
 
 
 def render_page(summary: Summary, parts: Sequence[Part], earlier: Sequence[Summary] = ()) -> str:
@@ -45,7 +46,7 @@ def render_page(summary: Summary, parts: Sequence[Part], earlier: Sequence[Summa
         failures=figures.failures(summary, _MAX_LINES),
         warnings=figures.warnings(summary, _MAX_LINES),
         notes=figures.notes(summary),
-        standing=figures.standing(summary),
+        stacks=figures.stacks(summary),
         verdicts=figures.verdicts(summary),
         checks=figures.checks(summary),
         duplicates=figures.duplicates(summary),
@@ -103,6 +104,7 @@ def _facts(summary: Summary) -> dict[str, str]:
         "Started": summary.started_at and grids.start_time(summary),
         "Run": summary.run_id,
         "Gates": figures.gate_outcome(summary),
+        "Export": figures.exported(summary),
     }
     return {name: phrases.clipped(text, 1200) for name, text in facts.items() if text}
 

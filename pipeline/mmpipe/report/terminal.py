@@ -1,5 +1,7 @@
 """Print the closing summary to standard error."""
 
+import posixpath
+import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -52,7 +54,7 @@ def show_summary(
     """
     console, answer = Stderr(), headline(summary)
     if not quiet:
-        _show_findings(console, summary)
+        _show_findings(console, summary, report)
     unsound = [str(answer)] if quiet and warn_unsound and answer.answer == NOT_SOUND else []
     for label, style, lines in (
         ("warning", "yellow", [*unsound, *figures.warnings(summary, _MAX_LINES)]),
@@ -65,12 +67,14 @@ def show_summary(
         return
     if answer.answer == NOT_SOUND and summary.passed:
         console.say(figures.gate_outcome(summary), prose=True)
+    if export := figures.exported(summary):
+        console.say(f"Export: {export}")
     console.say(Text(_size_and_time(summary), "dim"))
     if report is not None:
         console.say(f"Report: {clipped(report, 2000)}")
 
 
-def _show_findings(console: Stderr, summary: Summary) -> None:
+def _show_findings(console: Stderr, summary: Summary, report: str | None) -> None:
     answer = headline(summary)
     console.say()
     console.say(Text(str(answer), _STYLES[answer.tone]), prose=True)
@@ -83,7 +87,7 @@ def _show_findings(console: Stderr, summary: Summary) -> None:
         console.paragraph(_figure_line(figure, summary) for figure in checks)
     for grid in _dataset_grids(summary):
         console.paragraph(_grid_lines(grid))
-    console.paragraph(_first_faults(summary))
+    console.paragraph(_first_faults(summary, report))
     console.paragraph(_diagnosis(summary), prose=True)
     console.paragraph(_wrong_turns(summary))
     for title, graded in (("Answers", grades.answer_grids), ("Play", grades.play_grids)):
@@ -137,13 +141,15 @@ def _grid_lines(grid: grids.Grid) -> Iterator[Text]:
         yield Text(f"({grid.note})", "dim")
 
 
-def _first_faults(summary: Summary) -> Iterator[Text]:
+def _first_faults(summary: Summary, report: str | None) -> Iterator[Text]:
     for fault in summary.first_faults or []:
         name = "" if fault.id is None else f" (id {clipped(fault.id, 60)})"
         place = f"{grids.shortened(fault.source, 80)}, row {fault.row:,}{name}: "
         yield Text.assemble((place, "bold"), clipped(fault.reason, 300))
     if summary.first_faults and (more := summary.faulty - len(summary.first_faults)):
-        yield Text(f"and {counted(more, 'more faulty record')}", "dim")
+        folder = shlex.quote(posixpath.dirname(report or ""))
+        hint = f"; to list them, run: mmpipe show {clipped(folder, 2000)}" if report else ""
+        yield Text(f"and {counted(more, 'more faulty record')}{hint}", "dim")
 
 
 def _diagnosis(summary: Summary) -> Iterator[Text]:

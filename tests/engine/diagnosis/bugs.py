@@ -84,6 +84,15 @@ def repeats_in_the_secret_dropped(rules, secret, guess):
     return score(rules, [-1 if s in secret[:at] else s for at, s in enumerate(secret)], guess)
 
 
+def guess_reversed(rules, secret, guess):
+    return score(rules, secret, guess[::-1])
+
+
+def two_misplaced_at_most(rules, secret, guess):
+    exact, misplaced = score(rules, secret, guess)
+    return exact, min(misplaced, 2)
+
+
 def play(rules, scorer, count, seed=0, turns=6, only_turn=None):
     """Records of random games with their secrets. The scorer scores every turn, or `only_turn`."""
     rng = random.Random(seed)

@@ -14,7 +14,7 @@ from mmpipe.engine.batch import Bytes, Flags
 from mmpipe.engine.diagnosis.pairs import Pairs, Scores, standard
 from mmpipe.engine.diagnosis.turns import RescoredTurns
 from mmpipe.engine.feedback import revealed
-from mmpipe.game.rules import EXACT, Rules
+from mmpipe.game.rules import ABSENT, EXACT, Rules
 from mmpipe.parsing.phrases import percent
 
 _MIN_RECORDS = 5
@@ -39,9 +39,9 @@ def find_traits(games: Sequence[RescoredTurns]) -> list[str]:
     if turns is None or turns.wrong_records < _MIN_RECORDS:
         return []
     families = [
-        _direction(turns),
+        _direction(turns) or _same_total(turns),
         _against_right_turns(turns, _repeats(turns.pairs)),
-        _wrong_mark(turns) or _against_right_turns(turns, _places(turns.pairs)),
+        _wrong_mark(turns) or _against_right_turns(turns, _places(turns)),
         _against_right_turns(turns, _symbols(turns)),
         _against_right_turns(turns, _turn_numbers(turns)),
         _against_right_turns(turns, _matches(turns.pairs)),
@@ -58,13 +58,21 @@ def _repeats(pairs: Pairs) -> Iterator[Condition]:
     yield "The guess or the secret repeats a symbol", in_guess | in_secret
 
 
-def _places(pairs: Pairs) -> Iterator[Condition]:
-    places = zip(pairs.hit, pairs.copies > 0, pairs.mirrored().copies > 0, strict=True)
-    for place, (exact, in_secret, in_guess) in enumerate(places, 1):
-        yield f"Place {place} is an exact match", exact
-        yield f"The guess's symbol at place {place} is in the secret", in_secret
-        yield f"The secret's symbol at place {place} is in the guess", in_guess
-        yield f"One code's symbol at place {place} is in the other", in_secret | in_guess
+def _places(turns: RescoredTurns) -> Iterator[Condition]:
+    """Yield each statement that the wrong turns meet at one place, far more than at the others."""
+    pairs = turns.pairs
+    in_secret, in_guess = pairs.copies > 0, pairs.mirrored().copies > 0
+    statements = {
+        "Place {} is an exact match": pairs.hit,
+        "The guess's symbol at place {} is in the secret": in_secret,
+        "The secret's symbol at place {} is in the guess": in_guess,
+        "One code's symbol at place {} is in the other": in_secret | in_guess,
+    }
+    for statement, holds in statements.items():
+        shares = holds[:, turns.wrong].mean(axis=1)
+        place = int(shares.argmax())
+        if len(shares) > 1 and _stands_out(shares[place], np.delete(shares, place).mean()):
+            yield statement.format(place + 1), holds[place]
 
 
 def _symbols(turns: RescoredTurns) -> Iterator[Condition]:
@@ -140,6 +148,18 @@ def _room(rules: Rules, levels: Scores) -> tuple[float, float]:
         case _:
             assert_never(rules.feedback)
     return max(float(above), 0.5), max(float(below), 0.5)
+
+
+def _same_total(turns: RescoredTurns) -> list[_Trait]:
+    """Test whether wrong scores find as many shared symbols as they should."""
+    marked = revealed(turns.rules).marks
+    logged, correct = (
+        (scores != ABSENT if marked else scores)[turns.wrong].sum(axis=1)
+        for scores in (turns.logged, turns.correct)
+    )
+    chance = max(np.bincount(correct).max() / len(correct), 0.5)
+    statement = "Exact and misplaced add up to the right total"
+    return _against_chance(turns, statement, logged == correct, chance)
 
 
 def _wrong_mark(turns: RescoredTurns) -> list[_Trait]:
