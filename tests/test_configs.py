@@ -74,6 +74,12 @@ def test_a_smaller_big_run_passes_its_gate(run, tmp_path):
         ("agent-log", [(168, "0012", True)]),
         ("chat", [(168, "0152", None)]),
         ("turn-rows", [(24, "4578", True), (1, "2134", True)]),
+        ("parallel-lists", [(3, "0123", None)]),
+        ("prompt", [(1, "pink teal", None)]),
+        ("sentences", [(23**3, "aaana", None)]),
+        ("guesses-only", [(21**2, "alana", None), (23**3, "aaana", None)]),
+        ("notes", [(28, "ABAA", True), (6, "ADEF", True)]),
+        ("steps", [(36, "ABAA", None), (6, "ADEF", None)]),
     ],
 )
 def test_recipes_for_common_shapes(run, name, expected):
@@ -108,6 +114,22 @@ def test_bulls_and_cows_documents(run, datasets):
     unique = column(rows, "unique")
     assert (sum(unique[:500]), sum(unique[500:]), summary.secrets) == (458, 41, 550)
     assert summary.passed
+    assert {json.loads(row["rules"])["length"] for row in rows[500:]} == {3}
+    models = summary.groups["_document.config.llm.model"]
+    assert models["openrouter/meta-llama/llama-3.1-8b-instruct"].rows == 50
+
+
+def test_openmanus_is_scored_by_anywhere(run, datasets):
+    summary, rows = run("recipes/openmanus-wordle")
+    assert (summary.verdicts["feasible"], summary.verdicts["infeasible"]) == (906, 90)
+    assert sum(len(row["history"]) for row in rows) == 3211
+    assert summary.diagnosis[0].scorer == "anywhere"
+
+
+def test_the_recipes_page_links_every_recipe():
+    page = (ROOT / "docs/recipes.md").read_text()
+    recipes = sorted(path.name for path in (ROOT / "configs/recipes").iterdir())
+    assert [name for name in recipes if f"recipes/{name})" not in page] == []
 
 
 def test_clembench_has_two_wrong_games(run, datasets):

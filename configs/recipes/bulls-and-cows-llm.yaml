@@ -1,12 +1,14 @@
-# stalkermustang/llm-bulls-and-cows-benchmark: one JSON document of games for each model.
+# stalkermustang/llm-bulls-and-cows-benchmark: a JSON document for each model, whose header has
+# the rules and the model's name.
 input:
   path: ${DATASETS}/bulls-and-cows-llm/*.json
   records: games
   fields:
     secret: target
-    rules: "{length: length(target)}"
+    rules: >-
+      _document.config.benchmark.{length: target_length, repeats: allow_repeating_digits}
 rules: bulls-and-cows
 output:
   path: ../../out/bulls-and-cows-llm
-  group_by: [success]
+  group_by: [_document.config.llm.model, success]
 fail_on: [invalid, infeasible, wrong_secret]

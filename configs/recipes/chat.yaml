@@ -3,7 +3,7 @@ input:
   path: ../../data/shapes/chat.jsonl
   fields:
     history: "messages[?role == 'user'].content"
-  pattern: 'Submitted \[(?P<guess>[^]]+)\]\. Feedback: (?P<feedback>[^.]+)'
+  pattern: 'Submitted \[(?P<guess>[^]]+)\]\. Feedback: (?P<feedback>[^.]*)'
 rules: {length: 4, alphabet: "0123456"}
 output:
   path: ../../out/chat

@@ -35,6 +35,10 @@ def read(rules, feedback, guess=None):
         ("mastermind", "X, O, X"),
         ("mastermind", "1o2x"),
         ("mastermind", "1,2"),
+        ("mastermind", "One black and two whites"),
+        ("mastermind", ["one", "two"]),
+        ("bulls-and-cows", "\uff11\uff21\uff12\uff22"),
+        (SIGNS, ["+1", "-2"]),
         ("mastermind", "(1, 2)"),
         ("mastermind", ["1", "2"]),
         ("mastermind", ["white", "black", "white"]),
@@ -86,6 +90,7 @@ def test_doubtful_feedback_is_refused(rules, feedback, message):
     ("rules", "feedback"),
     [
         ("wordle", "gybx_"),
+        ("wordle", "🟧🟦⬛⬛⬛"),
         ("wordle", "🟩🟨⬛\ufe0f⬜⬛"),
         ("wordle", ["green", "yellow", "gray", "grey", "gray"]),
         (TAGS, "b<green> o<yellow> x<red> y<red> g<red>"),

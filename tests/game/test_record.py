@@ -130,3 +130,68 @@ def test_reading_by_columns_equals_reading_turn_by_turn(seed, monkeypatch):
     assert sum(history._uniform_history(turns, rules) is not None for turns in cases) > 200
     monkeypatch.setattr(history, "_uniform_history", lambda *_: None)
     assert [outcome(turns, rules) for turns in cases] == quick
+
+
+def read(rules, history, secret=None, **settings):
+    context = Context(load_rules(rules), **settings)
+    return read_record({"history": history, "secret": secret}, context=context)
+
+
+def test_an_object_of_lists():
+    lists = {"Guess": ["AABB", "ABCD"], "black": ["one", "no"], "white": [2, 0], "note": ["x"]}
+    assert read("mastermind", lists) == read("mastermind", [["AABB", 1, 2], ["ABCD", 0, 0]])
+    with pytest.raises(Invalid, match="differ in length: Guess has 2, black has 2, white has 1"):
+        read("mastermind", lists | {"white": [2]})
+
+
+def test_guess_may_be_a_guessed_word():
+    assert len(read("wordle", {"guess": list("-----"), "crane": list("--G--")}).history) == 2
+
+
+@pytest.mark.parametrize(
+    "turn",
+    ["AABB", list("AABB"), ["AABB"], ["AABB", None], ["AABB", None, None], {"guess": "AABB"}],
+)
+def test_a_turn_with_no_score_gets_it_from_the_secret(turn):
+    record = read("mastermind", [turn], "ABAC", score_from_secret=True)
+    assert (record.history[0][1], record.secret_checked) == ((1, 2), False)
+    logged = read("mastermind", [turn, ["FFFF", ""]], "ABAC", score_from_secret=True)
+    assert logged.secret_checked
+    with pytest.raises(Invalid, match="finds no secret"):
+        read("mastermind", [turn], score_from_secret=True, skip_bad_turns=True)
+
+
+def test_skipped_turns_are_numbered_as_written():
+    turns = [None, ["AABB", 1, 2], ["AAB", 1, 2], ["ABAC", 4, 0]]
+    found = read("{preset: mastermind, max_turns: 2}", turns, skip_bad_turns=True).history
+    assert (len(found), found.skipped, found.won) == (2, (1, 3), True)
+    with pytest.raises(Invalid, match=r"^turn 5: 9 exact"):
+        read("mastermind", [*turns, ["ABAC", 9, 0]], skip_bad_turns=True)
+
+
+@pytest.mark.parametrize(
+    ("guess", "message"),
+    [("levee", "keep 'e' in position 1"), ("eager", "hold 'e' at least 3 times")],
+)
+def test_hard_mode(guess, message):
+    rules, first = "{preset: wordle, hard_mode: true}", ["eerie", "GY--Y"]
+    assert len(read(rules, [first, ["eaeea", "G-GG-"]]).history) == 2
+    with pytest.raises(Invalid, match=f"^turn 2: guess '{guess}' must {message}") as raised:
+        read(rules, [first, [guess, "-----"]])
+    assert raised.value.code == "bad_guess"
+
+
+@pytest.mark.parametrize(
+    ("guesses", "pad_zeros", "length"),
+    [
+        (["123", "4567"], True, False),
+        (["123"], True, True),
+        (["012"], False, True),
+        (["123", "456", "789"], False, True),
+    ],
+)
+def test_advice_for_short_guesses_fits_the_game(guesses, pad_zeros, length):
+    with pytest.raises(Invalid) as raised:
+        read("bulls-and-cows", [[guess, 0, 0] for guess in guesses])
+    assert ("pad_zeros" in str(raised.value)) == pad_zeros
+    assert ("set rules.length to 3" in str(raised.value)) == length

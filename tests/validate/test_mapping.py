@@ -1,11 +1,16 @@
 import json
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from mmpipe import ConfigError
 from mmpipe.config.input import InputConfig
 from mmpipe.parsing.sections import checked
-from tests.read.helpers import TURN, column, lines, results
+from mmpipe.read.batch import ObjectBatch
+from mmpipe.validate.batches import validate_batch
+from mmpipe.validate.mapping import Mapper
+from tests.read.helpers import TURN, column, lines, results, spec_of
 
 PATTERN = r"(?P<guess>[A-F]+): (?P<black>\d)S (?P<white>\d)B"
 
@@ -78,3 +83,42 @@ def test_a_record_without_rules_is_invalid():
 def test_wrong_settings(reading, message):
     with pytest.raises(ConfigError, match=message):
         checked(InputConfig, reading)
+
+
+def test_a_missing_side_of_a_score_is_zero():
+    pattern = r"(?P<guess>[A-F]{4}):(?: (?P<bulls>\w+) in)?(?: (?P<cows>\w+) out)?"
+    row = one({"history": "AABB: one in; CCDD: 2 out"}, pattern=pattern)
+    assert column(row["history"], "exact", "misplaced") == [(1, 0), (0, 2)]
+    assert "no score" in one({"history": "AABB: lost"}, pattern=pattern)["error"]
+
+
+def test_the_documented_pattern_keeps_turns_with_no_pegs_and_is_linear():
+    page = (Path(__file__).parents[2] / "docs/mapping.md").read_text()
+    pattern = page.split("```text\n")[1].splitlines()[0]
+    text = "x" * 300_000 + "\nFFFF ->\nEEEE -> \r\nAABB -> oxx"
+    row = one({"history": text}, pattern=pattern)
+    assert column(row["history"], "exact", "misplaced") == [(0, 0), (0, 0), (1, 2)]
+
+
+def test_a_pattern_that_backtracks_costs_only_its_record():
+    texts = ["AABB: oxx", "A" * 80 + "!: o", "AABB: oxx"]
+    rows = results(
+        lines({"history": text} for text in texts),
+        pattern=r"(?P<guess>(?:A|AA|B)+)\s*[:;] (?P<feedback>\w+)",
+        verify={"budget_seconds": 1},
+    )
+    assert column(rows, "count") == [36, None, 36]
+    assert "probably backtracks" in rows[1]["error"]
+
+
+def test_a_malformed_line_keeps_its_folders_fields():
+    data = lines([{"history": [], "level": "own"}, {"history": [], "level": None}]) + "{oops\n"
+    rows = results(data, "level=hard/a.jsonl", keep=["level", "_source"])
+    assert column(column(rows, "extra"), "level") == ["own", "hard", "hard"]
+    assert rows[2]["extra"]["_source"] == "level=hard/a.jsonl"
+
+
+def test_a_rejected_record_holds_no_frames():
+    batch = ObjectBatch([{"history": [["AABB", "?"]]}, {"history": "[1,"}], np.arange(2))
+    faults = [each.fault for each in validate_batch(batch, Mapper(spec_of()), True).rejected]
+    assert [(f.__traceback__, f.__context__) for f in faults] == [(None, None)] * 2

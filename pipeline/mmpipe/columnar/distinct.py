@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from mmpipe.columnar.arrays import is_valid, lists, strings, to_arrow, to_numpy
 from mmpipe.columnar.to_json import json_text
-from mmpipe.engine.batch import Ints, starts_of
+from mmpipe.engine.batch import Flags, Ints, starts_of
 from mmpipe.parsing.json_text import dump_json, load_json
 
 _DENSE = 1 << 20  # up to this many possible keys, a table is quicker than sorting
@@ -142,7 +142,12 @@ def from_distinct(values: Sequence[Any], choices: Ints) -> pa.Array:
     return chosen(dictionary, choices, None if valid.all() else valid[choices])
 
 
-def chosen(values: pa.Array, choices: Ints, valid: Any = None) -> pa.Array:
+def only(column: pa.Array, kept: Flags) -> pa.Array:
+    """Return a column with nulls in place of the rows that are not kept."""
+    return column if kept.all() else column.take(to_arrow(np.arange(len(column)), kept))
+
+
+def chosen(values: pa.Array, choices: Ints, valid: Flags | None = None) -> pa.Array:
     """Return a dictionary array whose rows are these choices among the values."""
     indices = to_arrow(choices.astype(np.int32), valid)
     return pa.DictionaryArray.from_arrays(indices, values, safe=False)

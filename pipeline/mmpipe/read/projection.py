@@ -7,6 +7,7 @@ from mmpipe.game.record import FIELDS
 from mmpipe.parsing.expressions import Interpreter
 from mmpipe.parsing.json_text import dump_json
 from mmpipe.parsing.patterns import pattern_seconds
+from mmpipe.parsing.values import shown
 from mmpipe.read.query import TURNS, Query, Tree, merged, wanted
 
 #: Fields that are read only when `input.fields` names them, and are handed on as text.
@@ -24,6 +25,7 @@ class Projection:
         self.graded = {name: self._query(named[name]) for name in GRADED_FIELDS if name in named}
         #: For each name in `keep` and `group_by`, the queries to try until one finds a value.
         self.kept = {name: self._candidates(name) for name in (*spec.keep, *spec.group_by)}
+        self.group_by = spec.group_by
         if "source" in spec.group_by:
             self.kept["source"].append(self._query("_source"))
         history = self.queries["history"]
@@ -40,6 +42,11 @@ class Projection:
         self.names: set[str] = set().union(*(query.names for query in queries))
         self.reads_history = "history" in history.names
         self.uses_document = "_document" in self.names
+
+    def setting(self, field: str) -> str | None:
+        """Name the setting that maps a field, with its expression. None if it is not mapped."""
+        expression = getattr(self.input.fields, field)
+        return f"input.fields.{field} ({shown(expression)})" if expression else None
 
     def _query(self, expression: str) -> Query:
         return Query(expression, self.interpreter)

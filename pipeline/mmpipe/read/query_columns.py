@@ -16,6 +16,7 @@ from mmpipe.columnar.distinct import (
     from_distinct,
     is_json,
     is_plain,
+    only,
     value_type,
 )
 from mmpipe.engine.batch import Flags, Ints, starts_of_kept
@@ -151,4 +152,4 @@ def _without_json_nulls(column: pa.Array) -> pa.Array:
         return column
     values, choices = _json_texts(column)
     present = np.array([text != "null" for text in values])[choices]
-    return column.take(to_arrow(np.arange(len(column)), present))
+    return only(column, present)

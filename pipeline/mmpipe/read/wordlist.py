@@ -117,12 +117,11 @@ def _column_entries(path: Path, column: str) -> Iterator[object]:
     from mmpipe.read.files import read_batches
     from mmpipe.read.projection import Projection
 
-    settings = {"fields": {"history": dump_json(column)}}
+    settings = {"fields": {"history": dump_json(column)}, "turn_rows": False}
     projection = Projection(VerifySpec(input=checked(InputConfig, settings)))
     with path.open("rb") as file:
-        for batch in read_batches(
-            file, detect_format(file, path.name, InputConfig()), projection, None, OBJECT_ROWS
-        ):
+        file_format = detect_format(file, path.name, projection.input)
+        for batch in read_batches(file, file_format, projection, None, OBJECT_ROWS):
             for row, record in zip(batch.rows, batch.load(np.arange(len(batch))), strict=True):
                 record = record.fault if isinstance(record, Refused) else record
                 if not isinstance(record, dict):

@@ -45,10 +45,6 @@ class Validated:
     mapped: dict[str, pa.Array]  # `split` as text; `answer`, `options` and `key` as JSON text
     observations: Observations
 
-    @property
-    def texts(self) -> list[pa.Array]:
-        return [self.ids, *self.fields.values()]
-
 
 def validate_batch(
     batch: Batch, mapper: Mapper, vectorise: bool, cross_check: int = 0

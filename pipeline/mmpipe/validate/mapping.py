@@ -1,5 +1,6 @@
 """Apply the `input` settings that map a dataset's records to the fields of `Record`."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,11 +21,16 @@ from mmpipe.parsing.values import absent, listing, shown
 from mmpipe.read.batch import Batch, Refused
 from mmpipe.read.projection import Projection
 from mmpipe.read.query_columns import find_column
+from mmpipe.validate.cells import open_cells
 from mmpipe.validate.text_fields import text_fields
 from mmpipe.validate.turn_pattern import TurnPattern, turn_pattern
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _MOST_MISCASED = 20
+_WORTH_OPENING = 0.5  # if fewer cells are JSON, the interpreter decodes each distinct one
+_PATTERN_ADVICE = "to find turns in text, set input.pattern"
+_NUMPY_PRINT = re.compile(r"\}\s+\{|\b(array|list)\(\[")
+_NUMPY_ADVICE = "it looks like a printed NumPy array, so save the table as Parquet or JSON lines"
 
 
 def folder_fields(source: str | None) -> dict[str, str]:
@@ -64,28 +70,25 @@ class Mapper:
         seconds = projection.interpreter.pattern_seconds
         self._pattern = turn_pattern(settings.pattern, seconds) if settings.pattern else None
         self._constants = folder_fields(source)
-        self._named = [name for name in self._queries if getattr(settings.fields, name)]
+        self._named = {name: text for name in self._queries if (text := projection.setting(name))}
         rules = self._queries["rules"].tree
+        while rules["type"] in ("subexpression", "pipe"):  # as in config.{length: pegs}
+            rules = rules["children"][-1]
         is_object = rules["type"] == "multi_select_dict"
         self._rule_keys = [pair["value"] for pair in rules["children"]] if is_object else []
         roots = projection.tree if isinstance(projection.tree, dict) else {}
+        self._paths = {
+            name: tree for name, tree in roots.items() if isinstance(tree, dict) and tree
+        }
         self._known = {name.lower(): name for name in roots}
         #: For each setting that looks for a field, whether a record has had it.
         self.found: dict[str, bool] = {}
+        #: The same for each key of the object that `fields.rules` builds.
+        self.found_rules: dict[str, bool] = {}
         #: Fields that differ only in case from one that is read, each with that one.
         self.miscased: dict[str, str] = {}
         #: The id of the last record of the batch before.
         self.last_id: str | None = None
-
-        self.carried_names = list(projection.kept)
-
-    def complete(self, raw: Any) -> Any:
-        return raw
-
-    def record(self, raw: Any) -> Record:
-        if isinstance(record := self.read(raw)[0], Invalid):
-            raise record
-        return record
 
     def begin(self, batch: Batch) -> None:
         """Get ready for the records of this batch."""
@@ -127,8 +130,8 @@ class Mapper:
 
     def _record(self, raw: dict[str, Any]) -> Record:
         fields = {field: query.find(raw) for field, query in self.projection.queries.items()}
-        for name in self._named:
-            self._note(f"input.fields.{name}", not absent(fields[name]))
+        for name, setting in self._named.items():
+            self._note(setting, not absent(fields[name]))
         self._note_rules([fields["rules"]])
         fields["history"] = self._history(fields["history"], raw)
         return read_record(fields, context=self.context)
@@ -153,8 +156,8 @@ class Mapper:
         except TooLarge as error:
             raise Invalid(ErrorCode.TOO_LARGE, f"history: {error}") from None
         except ValueError as error:
-            cause = f"history: {error}; to find turns in text, set input.pattern"
-            raise Invalid(ErrorCode.BAD_HISTORY, cause) from None
+            advice = _NUMPY_ADVICE if _NUMPY_PRINT.search(written) else _PATTERN_ADVICE
+            raise Invalid(ErrorCode.BAD_HISTORY, f"history: {error}; {advice}") from None
 
     def _find_turns(self, pattern: TurnPattern, texts: Sequence[str]) -> list[dict[str, Any]]:
         try:
@@ -178,8 +181,8 @@ class Mapper:
             column, found = field.find_column(records)
             texts.append(column)
             ok &= found
-        for name in self._named:
-            self._note(f"input.fields.{name}", fields[name].null_count < len(records))
+        for name, setting in self._named.items():
+            self._note(setting, fields[name].null_count < len(records))
         self._note_texts(column.null_count < len(column) for column in texts)
         if self._rule_keys:
             self._note_rules(distinct(fields["rules"])[0])
@@ -192,6 +195,11 @@ class Mapper:
         given, ok = {}, np.ones(table.num_rows, bool)
         for name, chunks in zip(table.column_names, table.columns, strict=True):
             given[name] = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+        for name, wanted in self._paths.items():
+            if name in given and given[name].type == pa.string():
+                opened = open_cells(given[name], wanted)
+                if opened.ok.mean() > _WORTH_OPENING:
+                    given[name], ok = opened.values, ok & opened.ok
         for name, value in self._constants.items():
             if name in given and given[name].null_count < table.num_rows:
                 ok &= is_valid(given[name])
@@ -218,7 +226,7 @@ class Mapper:
     def _note_rules(self, written: Iterable[Any]) -> None:
         for key in self._rule_keys:
             found = any(rules is not None and not absent(rules[key]) for rules in written)
-            self._note(f"input.fields.rules.{key}", found)
+            self.found_rules[key] = found or self.found_rules.get(key, False)
 
 
 def _fault_of(raw: Any) -> Invalid | None:

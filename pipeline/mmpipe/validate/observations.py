@@ -6,6 +6,7 @@ from typing import Self
 from pydantic import BaseModel
 
 from mmpipe.config.spec import VerifySpec
+from mmpipe.game.record import FIELDS
 from mmpipe.parsing.phrases import agreeing, clipped
 from mmpipe.parsing.values import counted, shown
 
@@ -30,6 +31,8 @@ class Observations(BaseModel):
     """Those records, by the reason why."""
     found: dict[str, bool] = {}
     """For each setting that looks for a field, whether any record had it."""
+    found_rules: dict[str, bool] = {}
+    """The same for each rule that `input.fields.rules` names."""
     miscased: dict[str, str] = {}
     """Fields that differ only in case from one that is read, each with that one."""
     repeated_id: tuple[str, int, str] | None = None
@@ -54,8 +57,8 @@ class Observations(BaseModel):
             self.slow_reasons[reason] = self.slow_reasons.get(reason, 0) + count
         self.slow_reasons = dict(sorted(self.slow_reasons.items())[:_MOST_NAMES])
         self.miscased = dict(sorted((self.miscased | other.miscased).items())[:_MOST_NAMES])
-        for setting, found in other.found.items():
-            self.found[setting] = found or self.found.get(setting, False)
+        self.found = _either(self.found, other.found)
+        self.found_rules = _either(self.found_rules, other.found_rules)
         self.repeated_id = min(filter(None, (self.repeated_id, other.repeated_id)), default=None)
         for source, ends in other.ends.items():
             both = [*ends, *self.ends.get(source, ())]
@@ -69,18 +72,16 @@ class Observations(BaseModel):
         yield from self._about_word_lists()
 
     def _about_fields(self) -> Iterator[str]:
-        missing = sorted(setting for setting, found in self.found.items() if not found)
-        for setting in missing:
-            parent, _, rule = setting.rpartition(".")
-            if parent != "input.fields.rules":
-                yield f"{clipped(setting)} finds nothing in any record"
-            elif parent not in missing:
-                yield f"{parent}: the rule {shown(rule)} is null in every record, so it is ignored"
+        for setting in _never(self.found):
+            yield f"{setting} finds nothing in any record"
+        for rule in _never(self.found_rules):
+            yield f"input.fields.rules: {shown(rule)} is null in every record, so it is ignored"
         for name, known in sorted(self.miscased.items()):
             cause = (
                 f"the field {shown(name)} is not read, as it differs from {shown(known)} in case"
             )
-            yield f"{cause}; to read it, name it in input.fields as it is spelt"
+            setting = f"input.fields.{known}" if known in FIELDS else "the config"
+            yield f"{cause}; to read it, write {clipped(name)} in {setting}"
 
     def _about_ids(self, spec: VerifySpec) -> Iterator[str]:
         if self.repeated_id:
@@ -122,10 +123,18 @@ class Observations(BaseModel):
             yield (
                 f"{agreeing(self.dropped_word_list, 'record names', 'records name')} a preset,"
                 " which replaces the run's rules and their word list (rules.codes); to ignore the"
-                " records' rules, set input.fields.rules to `{}`"
+                ' records\' rules, set input.fields.rules to "`{}`"'
             )
         if self.lost_word_list:
             yield (
                 f"{counted(self.lost_word_list, 'result')} made with a word list had to be verified"
                 " without it, so counts may differ; set rules.codes to that list"
             )
+
+
+def _either(one: dict[str, bool], other: dict[str, bool]) -> dict[str, bool]:
+    return {key: one.get(key, False) or other.get(key, False) for key in one | other}
+
+
+def _never(found: dict[str, bool]) -> list[str]:
+    return sorted(key for key, is_found in found.items() if not is_found)

@@ -23,6 +23,7 @@ def observe(
         slow_path=sum(slow.values()),
         slow_reasons=slow,
         found=mapper.found,
+        found_rules=mapper.found_rules,
         miscased=mapper.miscased,
     )
     for puzzles in games:

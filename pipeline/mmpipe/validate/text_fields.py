@@ -15,7 +15,7 @@ from mmpipe.engine.batch import Flags
 from mmpipe.game.faults import Invalid
 from mmpipe.game.record import read_id
 from mmpipe.parsing.json_text import as_text, dump_json, encodable, load_cell
-from mmpipe.parsing.values import absent
+from mmpipe.parsing.values import absent, shown
 from mmpipe.read.projection import Projection
 from mmpipe.read.query import Query
 from mmpipe.read.query_columns import find_column
@@ -74,11 +74,12 @@ def json_value(value: Any) -> str | None:
 
 def text_fields(projection: Projection) -> list[TextField]:
     """Return the id, then each of `projection.kept`, then each of `projection.graded`."""
-    id_setting = "input.fields.id" if projection.input.fields.id else None
-    fields = [TextField(id_setting, [projection.queries["id"]], read_id)]
+    fields = [TextField(projection.setting("id"), [projection.queries["id"]], read_id)]
     for name, queries in projection.kept.items():
-        fields.append(TextField(f"the field {name} of output.keep or output.group_by", queries))
+        # The summary has its own warning for a group that is never found.
+        setting = None if name in projection.group_by else f"output.keep ({shown(name)})"
+        fields.append(TextField(setting, queries))
     for name, query in projection.graded.items():
         convert = as_text if name == "split" else json_value
-        fields.append(TextField(f"input.fields.{name}", [query], convert, name == "answer"))
+        fields.append(TextField(projection.setting(name), [query], convert, name == "answer"))
     return fields

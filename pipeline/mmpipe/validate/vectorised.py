@@ -145,4 +145,5 @@ def _obeys_hard_mode(histories: Histories, ok: Flags) -> Flags:
             needed = ((hinted == symbol) & (hints != ABSENT)).sum(axis=1)
             broken[turns] |= (later == symbol).sum(axis=1) < needed
         gap += 1
-    return np.logical_and(ok, per_puzzle(broken, starts) == 0)
+    obeys: Flags = per_puzzle(broken, starts) == 0
+    return ok & obeys

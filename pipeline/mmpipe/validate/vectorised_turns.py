@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mmpipe.columnar.arrays import decoded, is_valid, lists, offsets_of, structs, to_arrow
-from mmpipe.columnar.distinct import distinct, distinct_array, is_json, value_type
+from mmpipe.columnar.distinct import distinct, distinct_array, is_json, only, value_type
 from mmpipe.engine.batch import Bytes, Flags
 from mmpipe.game.codes import read_code
 from mmpipe.game.faults import Invalid
@@ -17,8 +17,10 @@ from mmpipe.game.record import Context
 from mmpipe.game.rules import Rules
 from mmpipe.game.turns import TURN_NAMES, score_names
 from mmpipe.parsing.json_text import load_json
+from mmpipe.read.query import TURNS
 from mmpipe.read.query_columns import NotColumnar, items_of
 from mmpipe.validate import vectorised_values
+from mmpipe.validate.cells import holds_text, open_cells, texts_of
 from mmpipe.validate.vectorised_values import read_each
 
 # A turn's JSON text, cut around its guess: the first item of a list, or an object's `guess`.
@@ -27,6 +29,7 @@ _AROUND_GUESS = (
     r'(?:"(?P<text>[^"\\\x00-\x1f]+)"|(?P<other>"(?:[^"\\]|\\.)*"|\[[^\[\]{}]*\]|[0-9][0-9.]*))'
     r"(?P<after>.*)$"
 )
+_KEY_NOT_IN_LOWER_CASE = r'[^a-z_"][a-z_]*"\s*:'
 # What stands in for the guess while the rest is decoded. It is JSON only where a value belongs.
 _HOLE, _HOLE_TEXT = "\0", '"\\u0000"'
 
@@ -40,20 +43,40 @@ class ParsedTurns(NamedTuple):
 
 def turn_lists(history: pa.Array) -> pa.Array:
     """Return histories as a list column, null where the model must read one. Raises NotColumnar."""
-    kind = value_type(history)
-    if pa.types.is_list(kind):
+    history = _opened(history) if holds_text(history) else history
+    if pa.types.is_list(value_type(history)):
         return decoded(history)
     if pa.types.is_struct(history.type):
         return _zipped(history)
-    raise NotColumnar("the history is not a list")
+    raise NotColumnar("the history is no list of turns, nor an object of lists")
+
+
+def _opened(cells: pa.Array) -> pa.Array:
+    """Parse histories from their JSON texts: lists of turns, or else objects of lists."""
+    texts = texts_of(cells)
+    if not "".join(texts[:1].drop_null().to_pylist()).startswith("{"):
+        return open_cells(texts, TURNS).values
+    # The model finds a key in any case, and these are looked up as they are spelt.
+    spelt_otherwise = pc.match_substring_regex(texts, _KEY_NOT_IN_LOWER_CASE)
+    texts = pc.if_else(spelt_otherwise, pa.nulls(len(texts), pa.string()), texts)
+    return open_cells(texts, dict.fromkeys(TURN_NAMES)).values
 
 
 def _turn_columns(turns: pa.StructArray) -> dict[str, pa.Array]:
-    """Return the fields that may hold a guess or a score, by their names in lower case."""
+    """Return the fields that may hold a guess or a score, by their names in lower case.
+
+    A turn that has a field in its rarer spelling loses its guess, and so goes to the model.
+    """
+    fields: dict[str, pa.Array] = {}
+    usual = np.ones(len(turns), bool)
     pairs = zip(map(str.lower, turns.type.names), turns.flatten(), strict=True)
-    used = [(name, c) for name, c in pairs if name in TURN_NAMES and c.null_count < len(turns)]
-    if len(fields := dict(used)) < len(used):
-        raise NotColumnar("two fields of a turn differ only in case")
+    for name, column in sorted(pairs, key=lambda pair: pair[1].null_count):
+        if name in fields:
+            usual &= ~is_valid(column)
+        elif name in TURN_NAMES and column.null_count < len(turns):
+            fields[name] = column
+    if "guess" in fields and not usual.all():
+        fields["guess"] = only(fields["guess"], usual)
     return fields
 
 
@@ -68,8 +91,7 @@ def _zipped(history: pa.StructArray) -> pa.Array:
     ok = is_valid(history)
     for column in fields.values():
         ok = ok & is_valid(column) & (np.diff(offsets_of(column)) == lengths)
-    rows = to_arrow(np.arange(len(history)), ok)
-    split = {name: items_of(column.take(rows)) for name, column in fields.items()}
+    split = {name: items_of(only(column, ok)) for name, column in fields.items()}
     return lists(
         structs({name: items for name, (items, _) in split.items()}), split["guess"][1], ok
     )
