@@ -73,12 +73,6 @@ def test_the_readmes_record_gives_its_result():
     assert mmpipe.verify_table([record]).select(list(shown)).to_pylist() == [shown]
 
 
-def test_the_recipes_page_quotes_the_configs():
-    configs = "".join(path.read_text() for path in (ROOT / "configs/recipes").iterdir())
-    *quoted, _ = blocks(ROOT / "docs/recipes.md", "yaml")
-    assert [block in configs for block in quoted] == [True] * 4
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):

@@ -87,3 +87,10 @@ def test_secrets_are_legal():
 def test_a_game_that_cannot_be_saved_does_not_start(call):
     assert not call("play", "--save", "games.parquet", code=2).stdout
     assert not call("play", "--save", "nowhere/games.jsonl", code=2).stdout
+
+
+def test_hard_mode_refuses_a_guess_that_ignores_a_hint(call):
+    rules = "{preset: wordle, hard_mode: true, codes: [level]}"
+    said = call("play", "--rules", rules, input="speed\nslate\nlevel\n").stdout
+    assert "Try again." in said
+    assert "You won on try 2!" in said

@@ -16,6 +16,7 @@ from mmpipe.config.verify import VerifyConfig
 from mmpipe.errors import ConfigError
 from mmpipe.game.codes import read_guess
 from mmpipe.game.faults import Invalid
+from mmpipe.game.hard_mode import hard_mode_objection
 from mmpipe.game.notation import describe_score, format_score
 from mmpipe.game.record import read_record
 from mmpipe.game.rules import ABSENT, EXACT, MISPLACED, Code, Rules, Score
@@ -54,6 +55,8 @@ class Round:
             return (
                 self._hint() if typed.lower() in ("hint", "/hint") else f"The {fault}. Try again."
             )
+        if objection := hard_mode_objection(self.rules, self.history, guess):
+            return f"The guess {objection}. Try again."
         self.history.append((guess, told := score(self.rules, self.secret, guess)))
         return format_score(self.rules, told) or "(no match)"
 
