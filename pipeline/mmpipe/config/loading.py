@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from mmpipe.config.redaction import is_url, redact_url
 from mmpipe.errors import ConfigError
 from mmpipe.parsing.text import decode_text
 from mmpipe.parsing.values import printable
@@ -22,7 +23,8 @@ _PATHS = (
 )
 #: Regular expressions and JMESPath, which neither YAML nor `${NAME}` may touch.
 _EXPRESSIONS = re.compile(r"input\.(pattern|records|fields\..+)")
-_STORAGE_OPTION = re.compile(r"(input|output|export)\.storage_options\..+")
+_STORAGE_OPTIONS = re.compile(r"(input|output|export)\.storage_options")
+_STORAGE_OPTION = re.compile(rf"{_STORAGE_OPTIONS.pattern}\..+")
 #: Storage options that stay text even when they look like a number.
 _TEXT_OPTION = re.compile(r"(key|secret|pass\w*|token|user|name|account|project|profile|_id)$")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -30,6 +32,8 @@ _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "o
 
 def read_settings(path: Path) -> Settings:
     """Read a YAML config into plain mappings, lists and text. Raises ConfigError."""
+    if is_url(path) and not os.path.exists(path):
+        raise ConfigError("a config must be a local file, not a URL: download it first")
     try:
         with path.open("rb") as file:
             data = file.read(_LARGEST_CONFIG + 1)
@@ -37,7 +41,7 @@ def read_settings(path: Path) -> Settings:
             raise ConfigError(f"{path} is too large to be a config")
         text = decode_text(data)
     except OSError as error:
-        raise ConfigError(f"cannot read the config {path}: {error.strerror}") from None
+        raise ConfigError(redact_url(f"cannot read the config {path}: {error.strerror}")) from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not a config: it is not UTF-8 text") from None
     settings = load_yaml(text, str(path))
@@ -58,6 +62,8 @@ def settle(settings: Mapping[str, Any], folder: Path, overrides: Sequence[str]) 
         overridden.append(key)
 
     def resolve(key: str, value: Any) -> Any:
+        if _STORAGE_OPTIONS.fullmatch(key):
+            _check_options(key, value)
         if isinstance(value, Mapping):
             return {name: resolve(f"{key}.{name}", each) for name, each in value.items()}
         if isinstance(value, list | tuple):
@@ -80,7 +86,7 @@ def _parse_override(override: str) -> tuple[str, Any]:
     """Split `KEY=VALUE`, reading the value as YAML unless it is a path, secret or expression."""
     key, equals, text = override.partition("=")
     key = key.strip()
-    if not equals or not all(key.split(".")):
+    if not equals or not all(key.split(".")) or re.search(r"storage_options.*[:\s]", key):
         raise ConfigError("--set takes KEY=VALUE, as in --set cluster.workers=4")
     origin = printable(f"--set {key}")
     if text in ("", "null"):
@@ -134,6 +140,14 @@ def _absolute_path(path: str, folder: Path) -> str:
     # After a link, `..` means the parent of the link's target, so it cannot simply be cancelled.
     last_up = max((at for at, part in enumerate(parts) if part == ".."), default=0)
     return os.path.join(os.path.realpath(Path(*parts[: last_up + 1])), *parts[last_up + 1 :])
+
+
+def _check_options(key: str, options: object) -> None:
+    """Refuse what is no mapping of names, before an error elsewhere can quote a secret in it."""
+    if options is None:
+        return
+    if not isinstance(options, Mapping) or any(re.search(r"[:=\s]", str(name)) for name in options):
+        raise ConfigError(f"{key}: must be a mapping, as in {{anon: true, profile: nightly}}")
 
 
 def _typed_option(key: str, text: str) -> object:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from mmpipe.config.generate import GenerateConfig
+from mmpipe.errors import ConfigError
 from mmpipe.game.rules import Rules
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ def generate_tables(
     from mmpipe.engine.generator.tries import batch_size, generate, plan_turns
     from mmpipe.generate.faults import as_table, corrupt
 
+    if rules.hard_mode:
+        raise ConfigError("generated guesses do not keep to rules.hard_mode; set it to false")
     least, _, most = (generate_config.turns or "").partition("-")
     turns = plan_turns(rules, generate_config.kind, (int(least), int(most)) if most else None)
     stop = generate_config.count if stop is None else stop

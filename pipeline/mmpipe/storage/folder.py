@@ -164,9 +164,6 @@ class Folder:
         """Remove every checkpoint, those of the scratch folders too."""
         self._remove_from_state(_CHECKPOINTS)
 
-    def forget(self, _: object) -> None:
-        self.forget_all()
-
     def remove(self, names: Iterable[str]) -> None:
         self.store.remove(map(self.path, names))
 
