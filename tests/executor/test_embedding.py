@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+import operator
 import os
 import re
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from urllib.request import ProxyHandler, build_opener
 
 import dask
@@ -15,7 +17,10 @@ import psutil
 import pytest
 
 from mmpipe.cli.signals import Stopped, stop_on_signals
+from mmpipe.config.cluster import ClusterConfig
 from mmpipe.errors import RunError
+from mmpipe.executor.base import Work
+from mmpipe.executor.connect import open_executor
 from tests.job.runs import Command, Recorder, rows, run, undisturbed
 
 SCRIPT = """
@@ -67,6 +72,16 @@ def test_a_run_from_a_notebook_thread_leaves_the_process_as_it_was(folder):
         assert thread.submit(asyncio.run, cell()).result().rows == 120
     assert state() == before
     assert rows(folder / "out") == undisturbed(folder)
+
+
+def test_a_worker_past_its_memory_limit_is_replaced_and_its_task_fails_alone():
+    cluster, notices, outputs = ClusterConfig(workers=1, memory_limit="450MiB"), [], {}
+    work = Work(partial(operator.mul, b"x"), [500 << 20, 2], [1, 1], outputs.__setitem__)
+    with open_executor(cluster, None, notices.append) as connect:
+        connect().run(work)
+    assert "a worker went over cluster.memory_limit (450 MiB)" in notices
+    assert "killed every worker" in outputs[500 << 20].error
+    assert outputs[2] == b"xx"
 
 
 def test_a_memory_limit_with_no_room_is_said_at_once(folder):

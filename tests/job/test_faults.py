@@ -43,7 +43,7 @@ def assert_a_rerun_mends(folder, reused=None):
     summary = run(folder, SHARDS)
     assert rows(folder / "out") == undisturbed(folder)
     assert reused in (None, summary.shards.reused)
-    assert sorted(os.listdir(folder / "out" / "_mmpipe")) == ["checkpoints", "lock"]
+    assert not list(folder.glob("out/_mmpipe/run-*"))
 
 
 def assert_all_end(started):
@@ -98,18 +98,6 @@ def test_a_shard_that_keeps_killing_workers_fails_alone(folder):
     assert_a_rerun_mends(folder, reused=5)
 
 
-def test_a_worker_past_its_memory_limit_is_replaced(folder):
-    with gzip.open(folder / "in" / "huge.json.gz", "wb", compresslevel=1) as file:
-        file.writelines([b'[{"history": [], "pad": "', *[b"x" * (1 << 20)] * 600, b'"}]'])
-    run(folder, SHARDS, f"input.path={folder}/in/*.jsonl")  # compiling takes memory too
-    with command(folder, SHARDS, ONE, "cluster.memory_limit=450MiB") as started:
-        assert started.exit_code() == 3
-        assert "went over cluster.memory_limit (450 MiB)" in started.said()
-    assert [each["source"] for each in stored_summary(folder)["failures"]] == ["huge.json.gz"]
-    (folder / "in" / "huge.json.gz").unlink()
-    assert_a_rerun_mends(folder, reused=6)
-
-
 def test_the_loss_of_the_local_cluster_ends_the_run(folder):
     with gate(folder / "out", "a.jsonl", 0) as held, command(folder, SHARDS, ONE) as started:
         fork_server = held.caught(started).parent()
@@ -135,7 +123,7 @@ def test_a_signal_stops_the_run_and_leaves_no_process(folder, number, workers):
 
 def test_a_closed_standard_output_is_an_error_only_if_it_is_written_to(folder):
     closed = {"preexec_fn": lambda: os.close(1)}
-    with command(folder, ONE, **closed) as started:
+    with command(folder, "cluster.workers=0", **closed) as started:
         assert started.exit_code() == 0, started.said()
     printing = "-m", "mmpipe", "check", "--rules", "mastermind", "AABB=1,0"
     with Command(folder / "log", *printing, **closed) as started:

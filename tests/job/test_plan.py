@@ -10,9 +10,10 @@ from mmpipe.job import plan, scan
 from mmpipe.job.plan import cut
 from mmpipe.job.preview import preview_job
 from mmpipe.job.scan import Scan
+from mmpipe.job.spec import load_spec
 from mmpipe.read.registry import FileFormat
 from mmpipe.storage import digests
-from mmpipe.storage.inputs import InputFile
+from mmpipe.storage.inputs import InputFile, find_input
 from mmpipe.storage.stores import FileVersion, LocalStore
 from tests.job.runs import configured, puzzles, rows, run, save, snapshot, undisturbed
 
@@ -86,6 +87,26 @@ def test_lines_keep_their_numbers_across_blocks(folder, monkeypatch):
     (folder / "in" / "a.jsonl").write_text(text.replace('"1-59"', '"last"'))
     run(folder, "cluster.shard_rows=4")
     assert rows(folder / "out")[59]["id"] == "last"
+
+
+def test_an_etag_stands_for_the_bytes_only_of_a_large_file_that_needs_no_line_ends(
+    folder, monkeypatch
+):
+    spec = load_spec(configured(folder))
+
+    def digests(name):
+        """Of the same bytes with no ETag, and with two."""
+        [file] = find_input(configured(folder, f"input.path={folder}/in/{name}")).files
+        found = []
+        for etag in None, "one", "another":
+            monkeypatch.setattr(InputFile, "etag", etag)
+            found.append(scan.scan_file(file, spec, None).digest)
+        return found
+
+    assert len(set(digests("b.parquet"))) == 1
+    monkeypatch.setattr(scan, "_CHEAP_TO_HASH_BYTES", 0)
+    assert len(set(digests("a.jsonl"))) == 1
+    assert len(set(digests("b.parquet"))) == 3
 
 
 def test_a_small_file_of_slow_puzzles_is_spread_out(tmp_path):

@@ -124,8 +124,10 @@ def test_a_gate_trips_only_above_its_share(folder):
 def test_a_field_that_no_record_has_is_a_warning(folder):
     assert run(folder, "input.fields.secret=secret").warnings == []
     warnings = run(folder, "input.fields.secret=answr", "input.fields.expected=labl").warnings
-    assert "answr" in " ".join(warnings)
-    assert "labl" in " ".join(warnings)
+    assert [each.split()[0] for each in warnings] == [
+        "input.fields.expected",
+        "input.fields.secret",
+    ]
     warnings = run(folder, "output.group_by=[level, levl]").warnings
     assert {"levl" in warning for warning in warnings} == {True}
 

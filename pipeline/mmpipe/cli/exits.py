@@ -25,7 +25,9 @@ class Exit(IntEnum):
 
 
 def complain(message: str) -> None:
-    print(f"mmpipe: {printable(message)}", file=sys.stderr)
+    from mmpipe.config.redaction import redact_url  # --help has no need of pydantic
+
+    print(f"mmpipe: {printable(redact_url(message))}", file=sys.stderr)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from mmpipe.storage.digests import chunks, digest_of
 from mmpipe.storage.inputs import InputFile
 
 BLOCK_BYTES = 64 << 20
+_CHEAP_TO_HASH_BYTES = 2 << 20  # a remote file this small is fetched whole for its first record
 
 SHARD_SECONDS = 1.0
 MOST_SHARD_ROWS = 250_000
@@ -34,12 +35,14 @@ class Scan(BaseModel):
     cost: float  # estimated seconds a record
     shard_rows: int
     row_groups: list[int] = []
-    blocks: list[Block] = []
+    blocks: list[Block] = []  # none if the ETag stands for the bytes
+    etag: str | None = None
 
     @property
     def digest(self) -> str:
         """A hash that changes whenever the file's bytes do."""
-        return xxh3_128(" ".join(block.digest for block in self.blocks).encode()).hexdigest()
+        text = self.etag or " ".join(block.digest for block in self.blocks)
+        return xxh3_128(text.encode()).hexdigest()
 
 
 class LaterBlock(NamedTuple):
@@ -76,7 +79,10 @@ def scan_file(file: InputFile, spec: VerifySpec, shard_rows: int | None) -> Scan
             shard_rows=shard_rows or by_cost,
             row_groups=row_groups(stream, file_format),
         )
-        scan.blocks = [_scan(stream, 0, cut_every(scan))]
+        if file.etag and file.size > _CHEAP_TO_HASH_BYTES and file_format.splits != "lines":
+            scan.etag = f"{file.size} {file.etag}"  # hashing would fetch it all a second time
+        else:
+            scan.blocks = [_scan(stream, 0, cut_every(scan))]
     return scan
 
 

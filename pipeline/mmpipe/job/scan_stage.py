@@ -102,7 +102,7 @@ def scan_files(files: Sequence[InputFile], run: RunState) -> Scans:
     run_stage(stage, files, run, collect_file, counted(len(files), "file"))
     later = []
     for file in files:
-        if isinstance(scan := scans[file.name], Scan):
+        if isinstance(scan := scans[file.name], Scan) and scan.blocks:
             scan.blocks *= block_count(file)  # places for the later ones
             later += [LaterBlock(file, at, cut_every(scan)) for at in range(1, block_count(file))]
     run_stage(_ScanBlock(), later, run, collect_block, detail=None)
@@ -119,7 +119,7 @@ def _scan_or_restore(files: Sequence[InputFile], run: RunState) -> Scans:
     keys = {
         file.name: fingerprint(settings, file.name, file.path, file.version)
         for file in files
-        if file.version and file.version.is_etag
+        if file.etag
     }
     stored = {}
     if not run.fresh:
