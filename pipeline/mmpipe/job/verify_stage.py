@@ -14,6 +14,7 @@ from mmpipe.job.shard_task import ShardTask
 from mmpipe.job.stage import Done, run_stage
 from mmpipe.job.state import RunState
 from mmpipe.parsing.values import counted
+from mmpipe.storage.digests import fingerprint
 from mmpipe.storage.groups import remove_groups
 from mmpipe.storage.inputs import changed_files
 from mmpipe.storage.output import remove_stale
@@ -48,7 +49,8 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
         if task.leaves_a_part(contents):
             run.output.store.sync(run.output.path(name))  # here, so that no worker waits for it
             counts = contents.tally.model_dump_json(exclude={"groups"})
-            parts[name] = StoredPart(run.output, name, run.spec, counts, shard.file.name)
+            key = fingerprint(task.key(shard), contents.budget_seconds)
+            parts[name] = StoredPart(run.output, name, run.spec, counts, shard.file.name, key)
         verified.tally.add(contents.tally)
         observations.add(contents.observations)
         verified.shards.reused += done.reused

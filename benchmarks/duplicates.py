@@ -1,0 +1,59 @@
+"""What seeking duplicates adds to `mmpipe run` on two workers, start-up included."""
+
+import tempfile
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from benchmarks.scaling import MIB, run
+from benchmarks.table import Row, show
+from benchmarks.throughput import make
+
+TARGETS = {"exact": 1.6, "renamed": 2.5}
+PLANTED = 1000
+ROUNDS = 2
+
+
+def make_input(folder, rows):
+    """Write the puzzles, and a second file that repeats the first few."""
+    folder.mkdir()
+    make(folder / "puzzles.parquet", rows)
+    first = next(pq.ParquetFile(folder / "puzzles.parquet").iter_batches(PLANTED))
+    pq.write_table(pa.Table.from_batches([first]), folder / "repeated.parquet")
+
+
+def run_level(folder, level, *sets):
+    usage = run(folder, f"verify.duplicates={level}", *sets)
+    if level != "none":
+        assert usage.summary["duplicate"] >= usage.summary["duplicate_id"] == PLANTED
+    return usage
+
+
+def measure(quick: bool = False) -> list[Row]:
+    rows, rounds = (2_000_000, 1) if quick else (20_000_000, ROUNDS)
+    levels = ["none", *TARGETS]
+    with tempfile.TemporaryDirectory() as name:
+        make_input((folder := Path(name)) / "in", rows)
+        run(folder, "verify.duplicates=renamed", "input.path=in/repeated.parquet")  # it compiles
+        each_round = [{level: run_level(folder, level) for level in levels} for _ in range(rounds)]
+    seconds = {level: min(each[level].seconds for each in each_round) for level in levels}
+    memory = {level: max(each[level].memory for each in each_round) / MIB for level in levels}
+
+    def compare(figures, unit, level, value, target, *headings):
+        ours, plain = (f"{figures[each]:,.1f} {unit}" for each in (level, "none"))
+        return Row(f"`{level}`, {rows:,} puzzles", ours, plain, value, None, target, headings)
+
+    times = "duplicates", "time", "a plain run", "ratio"
+    peaks = "duplicates", "peak memory of all processes", "a plain run", "GiB"
+    return [
+        *(
+            compare(seconds, "s", level, seconds[level] / seconds["none"], target, *times)
+            for level, target in TARGETS.items()
+        ),
+        *(compare(memory, "MiB", level, memory[level] / 1024, 1.5, *peaks) for level in TARGETS),
+    ]
+
+
+if __name__ == "__main__":
+    show(measure())
