@@ -4,10 +4,12 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 import pytest
+from typer.testing import CliRunner
 
+from mmpipe.cli.main import app
 from mmpipe.config.redaction import redacted_errors
 from mmpipe.errors import Error, RunError
-from tests.job.runs import configured, rows, run
+from tests.job.runs import configured, rows, run, snapshot
 
 SECRET = "hunter22"
 
@@ -62,3 +64,32 @@ def test_a_signed_url_is_read_and_its_signature_kept_nowhere(folder):
     assert {row["source"] for row in rows(folder / "out")} == {"a.jsonl"}
     kept = [path for path in (folder / "out").rglob("*") if path.is_file()]
     assert not [path for path in kept if SECRET.encode() in path.read_bytes() + bytes(path)]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"run https://ann:{SECRET}@127.0.0.1/job.yaml",
+        f"run s3://key:a/{SECRET}@bucket/job.yaml",
+        f"run job.yaml input.storage_options.secret={SECRET}",
+        f"run input.storage_options.secret={SECRET}",
+        f"run job.yaml --set input.storage_options={SECRET}",
+        f"run job.yaml --set input.storage_options={{secret:{SECRET}}}",
+        f"run job.yaml --set input.storage_options.secret:{SECRET}=",
+        f"run job.yaml --set input.storage_option.secret={SECRET}",
+        f"run job.yaml --set rules.codes=s3://key:{SECRET}@bucket/words.txt",
+        f"verify in --rules mastermind input.storage_options.secret={SECRET}",
+        f"generate --rules mastermind --count 1 --seed 1 -o s3://key:{SECRET}@bucket/a.jsonl",
+    ],
+)
+def test_a_slip_on_the_command_line_shows_no_secret(folder, monkeypatch, command):
+    monkeypatch.chdir(folder)
+    (folder / "job.yaml").write_text(
+        "{input: {path: in}, output: {path: out}, rules: mastermind, cluster: {workers: 0}}"
+    )
+    before = snapshot(folder)
+    result = CliRunner().invoke(app, command.split())
+    assert result.exit_code == 2
+    assert "mmpipe: " in result.output
+    assert SECRET not in result.output
+    assert snapshot(folder) == before

@@ -1,16 +1,22 @@
+import shutil
 import threading
 
 import pyarrow.parquet as pq
 import pytest
 
 from mmpipe.config.generate import GenerateConfig
-from mmpipe.errors import ConfigError
+from mmpipe.config.run import load_config
+from mmpipe.errors import ConfigError, RunError
 from mmpipe.game.rulebook import PRESETS
 from mmpipe.generate.tables import generate_table
+from mmpipe.job.generate_stage import GenerateTask
 from mmpipe.job.preview import preview_job
+from mmpipe.job.run import run_job
+from mmpipe.storage import digests
 from mmpipe.storage.folder import Folder
 from mmpipe.storage.stores import LocalStore
 from tests.job.runs import Recorder, configured, puzzles, rows, run, save, snapshot, wait_for
+from tests.release.seeded_puzzles import GENERATED
 
 GENERATE = "input.generate={count: 2500, seed: 4}"
 
@@ -87,3 +93,66 @@ def test_a_run_waits_while_another_generates(tmp_path):
         assert not made(tmp_path)
     second.join()
     assert summaries[0].rows == 2500
+
+
+def refused(folder, *overrides):
+    before = snapshot(folder)
+    with pytest.raises(ConfigError, match=r"will not (overwrite|delete) .*move or remove it"):
+        run(folder, *overrides)
+    return snapshot(folder) == before
+
+
+def test_a_file_that_is_only_named_like_ours_is_kept(tmp_path):
+    run(tmp_path, GENERATE)
+    theirs = save(tmp_path / "in" / "generated-20261224.jsonl", puzzles(3))
+    assert refused(tmp_path, GENERATE)
+    theirs.unlink()
+    save(tmp_path / "in" / "generated-00000001.parquet", puzzles(3))
+    assert refused(tmp_path, GENERATE)
+    assert refused(tmp_path, GENERATE, "input.generate.count=1")
+
+
+def test_a_dataset_put_where_generating_was_stopped_is_kept(tmp_path):
+    path = save(tmp_path / "in" / "made.jsonl", puzzles(3))
+    (tmp_path / "in" / "_mmpipe-generated-made.jsonl").mkdir()
+    assert refused(tmp_path, GENERATE, f"input.path={path}")
+
+
+def test_an_appended_record_is_kept(tmp_path):
+    path = tmp_path / "in" / "made.jsonl"
+    run(tmp_path, GENERATE, f"input.path={path}")
+    path.write_bytes(path.read_bytes() + b'{"history": []}\n')
+    assert refused(tmp_path, GENERATE, f"input.path={path}")
+
+
+def test_a_file_put_there_while_generating_is_kept(tmp_path, monkeypatch):
+    path, write = tmp_path / "in" / "made.jsonl", GenerateTask.write
+    monkeypatch.setattr(GenerateTask, "write", lambda *a: (path.write_text("mine"), write(*a)))
+    with pytest.raises(RunError, match="will not overwrite"):
+        run(tmp_path, GENERATE, f"input.path={path}")
+    assert path.read_text() == "mine"
+
+
+def test_our_files_are_known_after_fresh_and_without_their_checkpoints(tmp_path):
+    run(tmp_path, GENERATE)
+    before = made(tmp_path)
+    assert run(tmp_path, GENERATE, "input.generate.seed=5", fresh=True).rows == 2500
+    assert not set(before.values()) & set(made(tmp_path).values())
+    shutil.rmtree(tmp_path / "in" / "_mmpipe-generated")
+    assert run(tmp_path, GENERATE, "input.generate.seed=5").rows == 2500
+
+
+@pytest.mark.parametrize("form", ["file", "folder"])
+def test_what_an_earlier_release_generated_is_still_ours(tmp_path, monkeypatch, form):
+    job = shutil.copytree(GENERATED / form, tmp_path / form) / "job.yaml"
+    # With another seed, only the old checkpoint can prove it.
+    assert run_job(load_config(job, ["input.generate.seed=9"])).rows == 4
+    assert not list(tmp_path.rglob("*.receipt"))
+    monkeypatch.setattr(digests, "__version__", "99.0")
+    assert run_job(load_config(job, ["input.generate.count=5"])).rows == 5
+
+
+def test_hard_mode_is_refused(tmp_path):
+    rules = "rules={preset: wordle, length: 3, hard_mode: true}"
+    with pytest.raises(ConfigError, match="hard_mode"):
+        run(tmp_path, GENERATE, rules)

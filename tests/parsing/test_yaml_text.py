@@ -29,3 +29,19 @@ def test_a_syntax_error_does_not_quote_the_line():
     with pytest.raises(ConfigError) as raised:
         load_yaml("secret: hunter2: x", "x.yaml")
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize("secret", ["*hunter2", "&hunter2", "!hunter2", "!hunter2!x"])
+def test_a_secret_that_yaml_takes_for_syntax_is_neither_shown_nor_dropped(secret):
+    with pytest.raises(ConfigError, match=r"line 2.*put quotes around") as raised:
+        load_yaml(f"key: ann\nsecret: {secret}\n", "x.yaml")
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_mapping_is_merged_into_another():
+    text = "a: &s3 {key: k, anon: no}\nb: {anon: yes, <<: *s3}\nc: {<<: back}"
+    assert load_yaml(text, "x") == {
+        "a": {"key": "k", "anon": "no"},
+        "b": {"key": "k", "anon": "yes"},
+        "c": {"<<": "back"},
+    }

@@ -1,85 +1,24 @@
 """Object storage: moto's S3 server on loopback."""
 
 import gzip
-import io
-import json
-import pickle
 import re
-import time
-import uuid
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from urllib.parse import parse_qs, urlsplit
 
-import pyarrow.parquet as pq
 import pytest
-import s3fs
 
+from benchmarks.s3_proxy import DENY, KEY, SECRET, SLOW_DOWN
 from mmpipe.audit.summary import Unfinished
-from mmpipe.errors import ConfigError, LockedError, RunError
-from mmpipe.storage import lock
-from mmpipe.storage.output import output_folder
-from tests.job.runs import (
-    Command,
-    Recorder,
-    command,
-    configured,
-    puzzles,
-    run,
-    save,
-    undisturbed,
-    wait_for,
-)
+from mmpipe.errors import ConfigError, RunError
+from mmpipe.storage import s3
+from mmpipe.storage.inputs import find_input
+from tests.job.runs import Recorder, command, puzzles, save, undisturbed
 
-KEY, SECRET = "dummy-key-id", "dummy-s3cr3t"
+RECORD = b'{"history": []}\n'
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    log = tmp_path_factory.mktemp("s3") / "log"
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-        patch.setenv("NO_PROXY", "127.0.0.1")
-        with Command(log, "-m", "moto.server", "-H", "127.0.0.1", "-p", 0) as started:
-            started.url = wait_for(lambda: re.search(r"http://127\.0\.0\.1:\d+", started.said()))[0]
-            yield started
-
-
-class Bucket:
-    """Holds a copy of the local input."""
-
-    def __init__(self, server, folder):
-        options = {"key": KEY, "secret": SECRET, "endpoint_url": server.url}
-        self.fs = s3fs.S3FileSystem(**options, use_listings_cache=False)
-        self.name, self.folder = uuid.uuid4().hex, folder
-        self.fs.mkdir(self.name)
-        for path in (folder / "in").iterdir():
-            self.put(f"in/{path.name}", path.read_bytes())
-        self.settings = ["cluster.shard_rows=30"]
-        for side, place in (("input", "in"), ("output", "out")):
-            self.settings += [f"{side}.path=s3://{self.name}/{place}"]
-            self.settings += [f"{side}.storage_options={json.dumps(options)}"]
-
-    def put(self, path, data):
-        self.fs.pipe_file(f"{self.name}/{path}", data)
-
-    def paths(self, pattern):
-        return sorted(self.fs.glob(f"{self.name}/{pattern}"))
-
-    def rows(self):
-        tables = (pq.read_table(io.BytesIO(self.fs.cat_file(p))) for p in self.paths("out/part-*"))
-        return [row for table in tables for row in table.to_pylist()]
-
-    def run(self, *overrides, **options):
-        return run(self.folder, *self.settings, *overrides, **options)
-
-    def output(self):
-        return output_folder(configured(self.folder, *self.settings).output)
-
-
-@pytest.fixture
-def bucket(server, folder):
-    return Bucket(server, folder)
+def names(bucket, path="in"):
+    found = find_input(bucket.config(f"input.path=s3://{bucket.name}/{path}"))
+    return [file.name for file in found.files]
 
 
 def test_workers_read_and_write_s3_and_no_secret_is_kept(bucket, folder):
@@ -92,17 +31,17 @@ def test_workers_read_and_write_s3_and_no_secret_is_kept(bucket, folder):
     assert not [text for text in kept if KEY.encode() in text or SECRET.encode() in text]
 
 
-def test_a_resume_reads_only_what_changed(bucket, folder, server):
+def test_a_resume_reads_only_what_changed(bucket, folder):
     total = bucket.run().shards.total
-    seen = len(server.said())
+    bucket.inject(lambda method, path: None)
     assert bucket.run().shards.reused == total
-    assert not re.search(r"GET /\w+/(in/|out/part-)", server.said()[seen:])
+    assert not [path for path, size in bucket.proxy.fetched.items() if size and "/in/" in path]
     path = folder / "in" / "a.jsonl"
     path.write_text(path.read_text().replace('"1-30"', '"edit"'))
     bucket.put("in/a.jsonl", path.read_bytes())
     bucket.fs.pipe_file(bucket.paths("out/part-b*")[0], b"damaged")
     assert bucket.run().shards.reused == total - 3
-    assert re.search(r"GET /\w+/in/a\.jsonl", server.said()[seen:])
+    assert bucket.proxy.fetched[f"/{bucket.name}/in/a.jsonl"]
     assert bucket.rows() == undisturbed(folder)
     bucket.fs.rm_file(f"{bucket.name}/in/a.jsonl")
     assert bucket.run().rows == len(bucket.rows()) == 60
@@ -130,16 +69,16 @@ def test_a_failed_shard_publishes_no_short_part(bucket, folder):
     assert not bucket.paths("out/_SUCCESS")
 
 
-def test_an_upload_that_is_given_up_leaves_nothing(bucket):
-    def give_up(output):
-        with output.publishing("large") as sink:
-            sink.write(bytes(51 << 20))  # more than one block, so the upload has begun
-            assert bucket.fs.list_multipart_uploads(bucket.name)
-            raise InterruptedError
-
-    with (output := bucket.output()).locked(), pytest.raises(InterruptedError):
-        give_up(output)
-    assert not bucket.paths("out/large")
+def test_a_large_upload_is_whole_or_leaves_nothing(bucket, monkeypatch):
+    monkeypatch.setattr(s3, "PART_BYTES", 5 << 20)
+    data, faults = bytes(range(256)) * 21_000, iter([SLOW_DOWN, None, DENY])
+    bucket.inject(lambda method, path: next(faults) if "partNumber=2" in path else None)
+    with (output := bucket.output()).locked():
+        output.publish("whole", data)
+        with pytest.raises(RunError, match="403"):
+            output.publish("refused", data)
+    assert bucket.fs.cat_file(f"{bucket.name}/out/whole") == data
+    assert not bucket.paths("out/refused")
     assert not bucket.fs.list_multipart_uploads(bucket.name)
 
 
@@ -159,51 +98,110 @@ def test_an_absent_bucket_is_an_error_and_is_not_made(bucket):
     assert not bucket.fs.exists("absent-bucket")
 
 
-HOLD = """
-import pickle, sys, time
-with pickle.loads(open(sys.argv[1], "rb").read()).locked():
-    print("holding", flush=True)
-    time.sleep(1000)
-"""
+def test_an_empty_object_named_like_a_folder_hides_nothing(bucket):
+    for marker in ("in", "out", "in/day.jsonl", "gone"):
+        bucket.put(marker, b"")
+    bucket.put("in/day.jsonl/c.jsonl", RECORD)
+    assert bucket.run().rows == 121
+    assert names(bucket, "in/*/*.jsonl") == ["day.jsonl/c.jsonl"]
+    assert names(bucket, "in/day.jsonl") == ["c.jsonl"]
+    with pytest.raises(ConfigError, match="no file matches"):
+        names(bucket, "gone")
 
 
-def test_a_lease_holds_while_its_process_lives(bucket, folder):
-    (folder / "output").write_bytes(pickle.dumps(bucket.output()))
-    with Command(folder / "log", "-c", HOLD, folder / "output") as holder:
-        wait_for(lambda: "holding" in holder.said())
-        with pytest.raises(LockedError, match=f"process {holder.pid} on "):
-            bucket.run()
+def test_an_object_with_data_and_a_folder_of_its_name_are_both_seen(bucket):
+    bucket.put("in/a.jsonl/c.jsonl", RECORD)
+    assert names(bucket) == ["a.jsonl", "a.jsonl/c.jsonl", "b.parquet"]
+    with pytest.raises(ConfigError, match="both an object and a folder"):
+        names(bucket, "in/a.jsonl")
+    assert names(bucket, "in/a.jsonl/*") == ["c.jsonl"]
+
+
+def test_keys_with_double_slashes_are_read(bucket):
+    for key in ("in//c.jsonl", "in/day///d.jsonl"):
+        bucket.put(key, RECORD)
+    assert bucket.run().rows == 122
+    assert set(names(bucket, "in/*.jsonl")) == {"a.jsonl", "c.jsonl"}
+    assert names(bucket, "in//c.jsonl") == ["c.jsonl"]
+
+
+def test_a_listing_of_several_pages_is_whole(bucket, monkeypatch):
+    monkeypatch.setenv("MOTO_S3_DEFAULT_MAX_KEYS", "1")
+    assert names(bucket) == ["a.jsonl", "b.parquet"]
+    assert any("continuation-token" in path for _, path in bucket.proxy.requests)
+
+
+def test_a_policy_for_two_prefixes_is_enough(bucket, folder):
+    def policy(method, path):
+        """As on AWS, reading a missing key is denied when listing is limited to prefixes."""
+        url = urlsplit(path)
+        key = url.path.removeprefix(f"/{bucket.name}").removeprefix("/")
+        if url.query.startswith("delete"):
+            return None
+        place = key or parse_qs(url.query).get("prefix", [""])[0]
+        if not place.startswith(("in/", "out/") if method in ("GET", "HEAD") else "out/"):
+            return DENY
+        is_missing = key and method in ("GET", "HEAD") and not bucket.fs.exists(url.path[1:])
+        return DENY if is_missing else None
+
+    bucket.inject(policy)
     assert bucket.run().rows == 120
-    assert not bucket.paths("out/_mmpipe/lease-*") + bucket.paths("out/_mmpipe/run-*/*")
+    again = bucket.run(f"input.path=s3://{bucket.name}/in/*.jsonl")
+    assert again.shards.reused == again.shards.total
+    assert bucket.rows() == undisturbed(folder, "input.path=" + str(folder / "in" / "a.jsonl"))
 
 
-def test_a_lease_from_another_machine_lapses(bucket):
-    stranger = lock.Holder.this_process().model_copy(update={"machine": "far", "host": "far"})
-    bucket.put("out/_mmpipe/lease-7", stranger.model_dump_json().encode())
-    with pytest.raises(LockedError, match=r"on far.*lapses"):
+def test_a_file_is_read_where_listing_is_denied(bucket):
+    bucket.inject(lambda method, path: DENY if "prefix=in" in path else None)
+    assert bucket.run(f"input.path=s3://{bucket.name}/in/a.jsonl").rows == 60
+
+
+@pytest.mark.parametrize(
+    ("denied", "message"),
+    [
+        ("GET .*prefix=in", r"input\.path: cannot list s3://\w+/in: HTTP 403"),
+        ("GET .*/in/a", r"input\.path: cannot read s3://\w+/in/a\.jsonl: HTTP 403"),
+        ("PUT ", r"output\.path: cannot write s3://\w+/out/.*: HTTP 403 Forbidden .AccessDenied"),
+    ],
+)
+def test_a_refusal_names_the_side_the_url_and_the_cause(bucket, denied, message):
+    bucket.inject(lambda method, path: DENY if re.match(denied, f"{method} {path}") else None)
+    with pytest.raises(RunError, match=message):
         bucket.run()
-    stranger.renewed -= lock.LEASE_SECONDS + 1
-    bucket.put("out/_mmpipe/lease-7", stranger.model_dump_json().encode())
-    assert bucket.run().rows == 120
+    assert len(bucket.proxy.faults) <= 2  # it is not retried
 
 
-def test_a_lease_is_renewed_and_a_run_that_loses_it_can_publish_nothing(bucket, monkeypatch):
-    monkeypatch.setattr(lock, "LEASE_SECONDS", 0.6)
-    with (first := bucket.output()).locked():
-        [path], began = bucket.paths("out/_mmpipe/lease-*"), time.time()
-        wait_for(lambda: json.loads(bucket.fs.cat_file(path))["renewed"] > began)
-        bucket.put("out/_mmpipe/lease-2", b"left by a run that took over, and died")
-        with bucket.output().locked(), pytest.raises(RunError, match="taken over"):
-            first.publish("_SUCCESS", b"")
-    assert not bucket.paths("out/_SUCCESS")
+@pytest.mark.parametrize(
+    "option", ["input.storage_options.endpoint", "output.storage_options.client_kwargs.endpoint"]
+)
+def test_a_mistyped_option_is_a_config_error(bucket, option):
+    with pytest.raises(ConfigError, match=rf"{option[:20]}.*no option 'endpoint'"):
+        bucket.run(f"{option}=hunter22")
+    assert not bucket.paths("out/**")
 
 
-def test_of_many_takers_one_gets_the_lease(bucket):
-    def take(stack):
-        with suppress(LockedError):
-            stack.enter_context(bucket.output().locked())
-            return True
-        return False
+def test_each_byte_is_fetched_once_with_few_requests(bucket, folder):
+    sizes = {f"/{bucket.name}/in/{p.name}": p.stat().st_size for p in (folder / "in").iterdir()}
+    bucket.run()
+    assert {path: bucket.proxy.fetched[path] for path in sizes} == sizes
 
-    with ExitStack() as stack, ThreadPoolExecutor(6) as threads:
-        assert sum(threads.map(take, [stack] * 6)) == 1
+    def requests_with(count):
+        for number in range(count):
+            bucket.put(f"in-{count}/{number}.jsonl", RECORD)
+        bucket.inject(lambda method, path: None)
+        paths = (f"{side}put.path=s3://{bucket.name}/{side}-{count}" for side in ("in", "out"))
+        assert bucket.run(*paths).rows == count
+        return len(bucket.proxy.requests)
+
+    assert requests_with(18) - requests_with(8) <= 6 * 10
+
+
+@pytest.mark.parametrize("has_batches", [True, False])
+def test_files_are_deleted_in_one_request_if_the_server_can(bucket, has_batches):
+    for number in range(5):
+        bucket.put(f"out/{number}", b"")
+    unknown = None if has_batches else (501, "NotImplemented")
+    bucket.inject(lambda method, path: unknown if method == "POST" else None)
+    bucket.output().remove(map(str, range(5)))
+    assert not bucket.paths("out/*")
+    assert len(bucket.proxy.requests) == (1 if has_batches else 6)

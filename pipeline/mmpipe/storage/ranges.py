@@ -12,15 +12,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import psutil
-from xxhash import xxh3_128_intdigest
 
-from mmpipe.storage.digests import checksummed, verified_bytes
+from mmpipe.storage.digests import checksummed, fingerprint, verified_bytes
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 _BLOCK = 256 << 10
-_SLOTS = 2048  # with `_BLOCK`, the cache's bound: 512 MiB
+_CACHE_BYTES, _PAGE = 512 << 20, 4096
 _SMALL_FILE = 2 << 20  # is fetched whole, as a request costs more than its bytes
 _MOST_READ_AHEAD = 8 << 20
 _CACHE_PREFIX = "mmpipe-blocks-"
@@ -31,8 +30,8 @@ class BlockCache:
     """Blocks of remote files in a temporary folder, shared by the processes of one machine.
 
     The scan and the shards of a file read some of the same bytes, often in different workers.
-    A block has one possible slot, and replaces what was there, so the cache needs no index or
-    lock. On a machine that lacks the folder, nothing is cached.
+    The scan comes first, so a full cache keeps what it has. On a machine that lacks the folder,
+    nothing is cached.
     """
 
     folder: str
@@ -49,22 +48,19 @@ class BlockCache:
         return cache
 
     def get(self, file: str, number: int) -> bytes | None:
-        slot, label = self._place(file, number)
         with suppress(OSError):
-            stored = verified_bytes(slot.read_bytes())
-            if stored and stored.startswith(label):
-                return stored[len(label) :]
+            return verified_bytes(self._path(file, number).read_bytes())
         return None
 
     def put(self, file: str, number: int, block: bytes) -> None:
-        slot, label = self._place(file, number)
-        with suppress(OSError):
-            slot.write_bytes(checksummed(label + block))
+        # The size of `used` counts the pages taken, as appending needs no lock.
+        with suppress(OSError), open(f"{self.folder}/used", "ab") as used:
+            if used.tell() * _PAGE < _CACHE_BYTES:
+                used.write(bytes(len(block) // _PAGE + 1))
+                self._path(file, number).write_bytes(checksummed(block))
 
-    def _place(self, file: str, number: int) -> tuple[Path, bytes]:
-        """Return a block's slot, and the label that tells it from the others of that slot."""
-        place = xxh3_128_intdigest(ascii(file).encode()) + number
-        return Path(self.folder, str(place % _SLOTS)), b"%x\n" % place
+    def _path(self, file: str, number: int) -> Path:
+        return Path(self.folder, fingerprint(file, number))
 
 
 class RangeReader(io.RawIOBase):

@@ -159,8 +159,14 @@ class RemoteStore(Store):
         return fs
 
     def _fetch(self, path: str, version: FileVersion | None, start: int, stop: int) -> bytes:
-        reading = partial(self.fs.cat_file, path, start=start, end=stop)
-        return bytes(self._request("read", path, reading))
+        def read() -> Any:
+            if self._is_object_store:
+                return self.fs.cat_file(path, start=start, end=stop)
+            with self.fs.open(path, "rb") as file:  # HDFS's `cat_file` cannot seek
+                file.seek(start)
+                return file.read(stop - start)
+
+        return bytes(self._request("read", path, read))
 
     def _upload(self, draft: BinaryIO, path: str) -> None:
         # Left to itself, fsspec would commit a short file after an exception.
