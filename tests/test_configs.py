@@ -116,7 +116,11 @@ def test_bulls_and_cows_documents(run, datasets):
     assert summary.passed
     assert {json.loads(row["rules"])["length"] for row in rows[500:]} == {3}
     models = summary.groups["_document.config.llm.model"]
-    assert models["openrouter/meta-llama/llama-3.1-8b-instruct"].rows == 50
+    documents = [json.loads(path.read_bytes()) for path in datasets.glob("bulls*/*.json")]
+    assert {model: (group.play.won, group.play.games) for model, group in models.items()} == {
+        each["config"]["llm"]["model"]: (each["metrics"]["successful_games"], len(each["games"]))
+        for each in documents
+    }
 
 
 def test_openmanus_is_scored_by_anywhere(run, datasets):

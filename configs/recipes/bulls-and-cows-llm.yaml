@@ -8,7 +8,9 @@ input:
     rules: >-
       _document.config.benchmark.{length: target_length, repeats: allow_repeating_digits}
 rules: bulls-and-cows
+verify:
+  play: true
 output:
   path: ../../out/bulls-and-cows-llm
-  group_by: [_document.config.llm.model, success]
+  group_by: [_document.config.llm.model]
 fail_on: [invalid, infeasible, wrong_secret]

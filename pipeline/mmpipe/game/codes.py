@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 from mmpipe.game.faults import ErrorCode, Invalid
@@ -55,6 +56,9 @@ def read_code(written: object, rules: Rules, pad_zeros: bool = False) -> Code:
         symbols = _split(written, rules, pad_zeros)
     elif isinstance(written, list | tuple):
         symbols = written
+        if len(symbols) == rules.length:
+            with suppress(KeyError, TypeError):
+                return bytes(map(rules.numbers.__getitem__, symbols))
     elif (number := to_int(written)) is not None and 0 <= number < 10**rules.length:
         symbols = _digits(str(number), rules, pad_zeros=True)
     elif number is not None and rules.length == 1:

@@ -184,7 +184,7 @@ class Mapper:
         for name, setting in self._named.items():
             self._note(setting, fields[name].null_count < len(records))
         self._note_texts(column.null_count < len(column) for column in texts)
-        if self._rule_keys:
+        if not all(map(self.found_rules.get, self._rule_keys)):
             self._note_rules(distinct(fields["rules"])[0])
         if self._pattern is not None and _may_be_text(fields["history"].type):
             fields["history"] = self._pattern.find_column(fields["history"], self.input.empty_ok)

@@ -13,11 +13,6 @@ from mmpipe.parsing.values import counted, shown
 _MOST_NAMES = 20
 _ZEROS_BY_CHANCE = 20  # fewer guesses than this may all begin with 0 in a sound dataset
 
-_COUNTS = (
-    *("slow_path", "puzzles", "turns", "zero_led_turns", "turn_row_puzzles", "one_row_puzzles"),
-    *("dropped_word_list", "lost_word_list"),
-)
-
 #: A record's row in its file, and its id.
 RowId = tuple[int, str]
 
@@ -41,6 +36,8 @@ class Observations(BaseModel):
     """The first and last id of each file of turn rows."""
     puzzles: int = 0
     turns: int = 0
+    dropped_turns: int = 0
+    """Winning turns that `drop_winning_turn` left out of `turns`."""
     zero_led_turns: int = 0
     """Turns whose guess begins with the digit 0."""
     turn_row_puzzles: int = 0
@@ -51,8 +48,9 @@ class Observations(BaseModel):
     """Results that were made with a word list that this run does not have."""
 
     def add(self, other: Self) -> None:
-        for name in _COUNTS:
-            setattr(self, name, getattr(self, name) + getattr(other, name))
+        for name, value in other:
+            if isinstance(value, int):
+                setattr(self, name, getattr(self, name) + value)
         for reason, count in other.slow_reasons.items():
             self.slow_reasons[reason] = self.slow_reasons.get(reason, 0) + count
         self.slow_reasons = dict(sorted(self.slow_reasons.items())[:_MOST_NAMES])
@@ -110,7 +108,7 @@ class Observations(BaseModel):
                 "each row was read as a turn, yet every puzzle has only one; set input.fields.id to"
                 " the field that names a game or, if a row is a puzzle, input.turn_rows to false"
             )
-        if self.puzzles > 1 and not self.turns:
+        if self.puzzles > 1 and not self.turns + self.dropped_turns:
             yield f"none of the {self.puzzles:,} valid records has a turn, so every code fits them"
         if self.zero_led_turns == self.turns >= _ZEROS_BY_CHANCE:
             yield (

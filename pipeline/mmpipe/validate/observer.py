@@ -39,11 +39,11 @@ def _observe_puzzles(seen: Observations, puzzles: Puzzles, mapper: Mapper, turn_
     lengths = np.diff(histories.starts)
     dropped = puzzles.won & context.drop_winning_turn
     seen.puzzles += len(puzzles)
-    seen.turns += len(histories.guesses) + int(np.count_nonzero(dropped))
+    seen.turns += len(histories.guesses)
+    seen.dropped_turns += int(np.count_nonzero(dropped))
     if "0" in rules.alphabet and rules.length > 1:
         zero_led = histories.guesses[:, 0] == rules.alphabet.index("0")
-        # A dropped turn cannot be looked at, and counts as the others do.
-        seen.zero_led_turns += int(np.count_nonzero(zero_led) + zero_led.any() * dropped.sum())
+        seen.zero_led_turns += int(np.count_nonzero(zero_led))
     if turn_rows:
         skipped = 0 if puzzles.skipped_starts is None else np.diff(puzzles.skipped_starts)
         seen.turn_row_puzzles += len(puzzles)

@@ -8,17 +8,15 @@ import numpy as np
 import pyarrow as pa
 import regex
 
-from mmpipe.columnar.arrays import is_valid, lists, strings, structs
-from mmpipe.columnar.distinct import chosen, distinct
-from mmpipe.engine.batch import Ints, starts_of
+from mmpipe.columnar.arrays import decoded, is_valid, lists, strings, structs
+from mmpipe.columnar.distinct import chosen, distinct, is_plain, value_type
+from mmpipe.columnar.memo import Memo
+from mmpipe.engine.batch import starts_of
 from mmpipe.game.rules import MAX_TURNS
 from mmpipe.game.turns import SCORE_NAMES
 from mmpipe.parsing.patterns import Deadline, compile_pattern, find_all
 from mmpipe.read.query_columns import items_of
 from mmpipe.validate.puzzles import per_puzzle
-
-_SHORT_TEXT = 200  # characters; a message this short is likely to occur again
-_REMEMBERED_TEXTS = 1 << 15
 
 #: The text of each named group of one match.
 Groups = tuple[str | None, ...]
@@ -31,7 +29,7 @@ class TurnPattern:
         self.names = tuple(self._pattern.groupindex)
         self._fields = [SCORE_NAMES.get(name) for name in self.names]
         self._has_both_counts = {"exact", "misplaced"}.issubset(self._fields)
-        self._in_short_text = lru_cache(_REMEMBERED_TEXTS)(lambda text: self.find([text]))
+        self._in_texts = Memo(self._search)
 
     def find(self, texts: Sequence[str]) -> tuple[Groups, ...]:
         """Return the turns in one record's texts, up to one too many. Raises TimeoutError."""
@@ -56,34 +54,23 @@ class TurnPattern:
         """
         is_list = pa.types.is_list(column.type)
         texts, starts = items_of(column) if is_list else (column, np.arange(len(column) + 1))
-        values, choices = distinct(texts)
-        found = list(map(self._in_value, values))
-        counts = np.fromiter(map(len, found), np.int64, len(found))
-        turns, turn_starts = _expanded(counts, choices)
-        ok = is_valid(column)
-        if set(map(type, values)) != {str}:
-            other = np.array([type(value) is not str for value in values], bool)
-            ok = ok & (per_puzzle(other[choices], starts) == 0)
+        if value_type(texts) != pa.string():
+            values, choices = distinct(texts)
+            plain = [value if type(value) is str and is_plain(value) else None for value in values]
+            texts = chosen(strings(plain), choices)
+        texts = decoded(texts)
+        turns, turn_starts = items_of(self._in_texts(texts))
+        ok = is_valid(column) & (per_puzzle(~is_valid(texts), starts) == 0)
         starts = turn_starts[starts]
+        return lists(turns, starts, ok & ((np.diff(starts) > 0) | empty_ok))
+
+    def _search(self, texts: pa.Array) -> pa.Array:
+        """Return the list of turns in each text."""
+        found = [() if text is None else self.find([text]) for text in texts.to_pylist()]
         columns = list(zip(*chain.from_iterable(found), strict=True)) or [()] * len(self.names)
         fields = dict(zip(self.names, map(strings, columns), strict=True))
-        return lists(
-            chosen(structs(fields), turns), starts, ok & ((np.diff(starts) > 0) | empty_ok)
-        )
-
-    def _in_value(self, value: object) -> tuple[Groups, ...]:
-        if not isinstance(value, str):
-            return ()
-        return self._in_short_text(value) if len(value) < _SHORT_TEXT else self.find([value])
+        return lists(structs(fields), starts_of(np.fromiter(map(len, found), np.int64)))
 
 
 #: One instance serves every file, as it remembers what it found.
 turn_pattern = lru_cache(maxsize=2)(TurnPattern)
-
-
-def _expanded(counts: Ints, choices: Ints) -> tuple[Ints, Ints]:
-    """Concatenate the chosen runs of these lengths. Return the indices, and each run's start."""
-    lengths = counts.take(choices)
-    starts = starts_of(lengths)
-    shifts = starts_of(counts).take(choices) - starts[:-1]
-    return np.repeat(shifts, lengths) + np.arange(starts[-1]), starts

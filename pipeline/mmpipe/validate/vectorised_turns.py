@@ -1,14 +1,25 @@
 """Parse a column of histories, in any of the shapes that `game.history` reads."""
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mmpipe.columnar.arrays import decoded, is_valid, lists, offsets_of, structs, to_arrow
+from mmpipe.columnar.arrays import (
+    bytes_of,
+    decoded,
+    is_valid,
+    lists,
+    offsets_of,
+    strings_from,
+    structs,
+    to_arrow,
+)
 from mmpipe.columnar.distinct import distinct, distinct_array, is_json, only, value_type
+from mmpipe.columnar.memo import Memo
 from mmpipe.engine.batch import Bytes, Flags
 from mmpipe.game.codes import read_code
 from mmpipe.game.faults import Invalid
@@ -39,6 +50,17 @@ class ParsedTurns(NamedTuple):
     scores: Bytes  # (turn, rules.score_width)
     ok: Flags  # the guess was read, and so was the score unless the secret is to give it
     unscored: Flags  # the secret is to give the score
+
+    def packed(self) -> pa.Array:
+        """Return each turn as one string of bytes."""
+        table = np.column_stack(self)
+        return strings_from(table.ravel(), np.arange(len(table) + 1) * table.shape[1])
+
+    @classmethod
+    def unpacked(cls, data: Bytes, rules: Rules) -> Self:
+        table = data.reshape(-1, rules.length + rules.score_width + 2)
+        guesses, scores = table[:, : rules.length], table[:, rules.length : -2]
+        return cls(guesses.copy(), scores.copy(), table[:, -2] == 1, table[:, -1] == 1)
 
 
 def turn_lists(history: pa.Array) -> pa.Array:
@@ -111,7 +133,8 @@ def parse_turns(turns: pa.Array, rules: Rules, context: Context) -> ParsedTurns:
     if pa.types.is_struct(values.type):
         parsed = parse_turns(values, rules, context)
     elif is_json(values.type):
-        parsed = _from_json(values.storage, rules, context)
+        packed = bytes_of(_json_parser(rules, context)(values.storage))
+        parsed = ParsedTurns.unpacked(packed, rules)
     else:
         parsed = _from_values(*distinct(values), rules, context)
     return ParsedTurns._make(array.take(choices, axis=0) for array in parsed)
@@ -156,6 +179,11 @@ def _from_values(values: list[Any], choices: Any, rules: Rules, context: Context
         values, choices, fields, rules, context
     )
     return ParsedTurns(guesses, scores, ok & score_ok, unscored)
+
+
+@lru_cache(maxsize=8)
+def _json_parser(rules: Rules, context: Context) -> Memo:
+    return Memo(lambda texts: _from_json(texts, rules, context).packed())
 
 
 def _from_json(texts: pa.Array, rules: Rules, context: Context) -> ParsedTurns:
