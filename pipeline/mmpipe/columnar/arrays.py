@@ -64,6 +64,27 @@ def bytes_of(array: pa.Array) -> Bytes:
     return np.frombuffer(array.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
 
 
+def even_offsets(rows: int, size: int) -> NDArray[np.int32]:
+    """Return the offsets of values that all have one size. The array is shared and read-only."""
+    if rows < _SHARED_ROWS:
+        return _shared_offsets(size)[: rows + 1]
+    return np.arange(0, rows * size + 1, size, dtype=np.int32)
+
+
+@lru_cache(maxsize=8)
+def _shared_offsets(size: int) -> NDArray[np.int32]:
+    offsets = np.arange(0, _SHARED_ROWS * size, size, dtype=np.int32)
+    offsets.flags.writeable = False
+    return offsets
+
+
+def all_of_size(array: pa.Array, size: int) -> bool:
+    """Return whether every value of a string array has this many bytes."""
+    offsets = offsets_of(array)
+    from_zero = offsets - offsets[0] if offsets[0] else offsets
+    return bool(pa.py_buffer(from_zero).equals(pa.py_buffer(even_offsets(len(array), size))))
+
+
 def strings_from(data: Any, starts: NDArray[Any], valid: Flags | None = None) -> pa.Array:
     buffers = [_validity(valid), _offset_buffer(starts), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.string(), len(starts) - 1, buffers)

@@ -45,7 +45,10 @@ def distinct(column: pa.Array) -> tuple[list[Any], Ints]:
 
 def distinct_array(column: pa.Array) -> tuple[pa.Array, Ints]:
     """Return a column's distinct values as an array, and each row's index into it."""
-    examples, choices = _compacted(*_keys(column))
+    if len(column) and column.null_count == len(column):
+        examples, choices = np.zeros(1, np.int64), np.zeros(len(column), np.int64)
+    else:
+        examples, choices = _compacted(*_keys(column))
     values = column.take(to_arrow(examples))
     return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values, choices
 
