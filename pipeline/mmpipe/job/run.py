@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from mmpipe.audit.causes import FirstFault
-from mmpipe.audit.summary import Failure, Summary, Unfinished
-from mmpipe.config.redaction import redact, redacted_errors
+from mmpipe.audit.summary import Summary
+from mmpipe.config.redaction import redacted_errors
 from mmpipe.config.run import Config
-from mmpipe.errors import format_error
 from mmpipe.executor.connect import open_executor
+from mmpipe.job.committing import commit
+from mmpipe.job.duplicates_stage import find_duplicates
 from mmpipe.job.generate_stage import check_possible, generate_input, generator_of
 from mmpipe.job.scan_stage import plan_shards
 from mmpipe.job.spec import load_spec
@@ -19,11 +19,8 @@ from mmpipe.job.state import RunState
 from mmpipe.job.summarising import summarise
 from mmpipe.job.verify_stage import verify_shards
 from mmpipe.report.events import Logged, Progress
-from mmpipe.report.page import render_page
 from mmpipe.storage import output
 from mmpipe.storage.inputs import InputFile, InputListing, find_input
-from mmpipe.storage.parts import StoredPart
-from mmpipe.storage.summaries import earlier_summaries
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -49,9 +46,9 @@ def run_job(
             _begin(run)
             plan = plan_shards(list_inputs(), run)
             verified = verify_shards(plan, run, echo)
-            earlier = earlier_summaries(run.output)
-            summary = summarise(plan, verified, earlier, run)
-            return _commit(summary, verified.parts, earlier, run)
+            duplicates = find_duplicates(verified.parts, verified.tally.groups, run)
+            summary = summarise(plan, verified, duplicates, run)
+            return commit(summary, verified.parts, run)
 
 
 @contextmanager
@@ -92,40 +89,3 @@ def _begin(run: RunState) -> None:
     output.begin(run.output)
     if run.fresh:
         run.output.forget_all()
-
-
-def _commit(
-    summary: Summary, parts: Sequence[StoredPart], earlier: Sequence[Summary], run: RunState
-) -> Summary:
-    """Add the diagnosis, and write the report, the summary and `_SUCCESS`. Raises Unfinished."""
-
-    def fail(name: str, error: Exception) -> None:
-        summary.complete = summary.passed = False
-        summary.failures.append(Failure(source=name, error=redact(format_error(error), run.config)))
-
-    try:
-        if run.spec.verify.explain:
-            from mmpipe.audit.diagnosis import diagnose_run  # a plain run has no need of numba
-
-            summary = diagnose_run(summary, parts, run.spec.rules)
-        summary.first_faults = _first_faults(summary, parts)
-        page = render_page(summary, parts, earlier)
-        run.output.publish(output.REPORT, page.encode())
-    except Exception as error:
-        fail(output.REPORT, error)
-    summary.seconds = run.seconds()
-    try:
-        output.end(run.output, summary.model_dump_json(indent=2) + "\n", summary.complete)
-    except OSError as error:
-        fail(str(run.output), error)
-    if not summary.complete:
-        raise Unfinished(summary)
-    return summary
-
-
-def _first_faults(summary: Summary, parts: Sequence[StoredPart]) -> list[FirstFault]:
-    if not summary.faulty:
-        return []
-    from mmpipe.report.samples import first_faults  # a sound dataset has no need of Arrow here
-
-    return first_faults(summary, parts)

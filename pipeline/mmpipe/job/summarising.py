@@ -4,9 +4,11 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from heapq import nsmallest
+from typing import Any
 
 from xxhash import xxh3_128
 
+from mmpipe.audit.duplicates import Duplicates
 from mmpipe.audit.gates import gate_warnings, tripped_gates
 from mmpipe.audit.summary import Summary
 from mmpipe.audit.tally import Counts, Tally
@@ -15,20 +17,21 @@ from mmpipe.job.scan_stage import ShardPlan
 from mmpipe.job.state import RunState
 from mmpipe.job.verify_stage import Verified
 from mmpipe.storage.parts import StoredPart
+from mmpipe.storage.summaries import earlier_summaries
 
 _MOST_SOURCES = 100
 
 
 def summarise(
-    plan: ShardPlan, verified: Verified, earlier: Sequence[Summary], run: RunState
+    plan: ShardPlan, verified: Verified, duplicates: Duplicates | None, run: RunState
 ) -> Summary:
-    """Return the run's summary, without its diagnosis. `earlier` runs come oldest first."""
+    """Return the run's summary, without its diagnosis."""
     run.progress.stage("finishing", "")
     tally, config, failures = verified.tally, run.config, run.failures()
     sources = _count_sources(verified.parts)
-    passed = [each.rows for each in earlier if each.passed]
-    rows_before = passed[-1] if passed and not run.fresh else None
-    tripped = list(tripped_gates(tally, sources, config, rows_before))
+    if duplicates:
+        _add_duplicates(duplicates, tally, sources)
+    tripped = list(tripped_gates(tally, sources, config, _rows_before(run)))
     run.warn([*_never_found(tally), *gate_warnings(tally, config)])
     counts = dict(tally)
     for name in ("errors", "solution_counts", "turn_counts"):
@@ -44,6 +47,8 @@ def summarise(
         failures=failures,
         warnings=run.warnings(),
         diagnosis=[] if config.verify.explain else None,
+        splits=duplicates.splits if duplicates else None,
+        leaks=duplicates.leaks if duplicates else None,
         sources=_faultiest(sources),
         files=len(plan.files),
         shards=verified.shards,
@@ -65,6 +70,26 @@ def _count_sources(parts: Sequence[StoredPart]) -> dict[str, Counts]:
     for part in parts:
         sources[part.source].add(part.tally)
     return sources
+
+
+def _add_duplicates(duplicates: Duplicates, tally: Tally, sources: Mapping[str, Counts]) -> None:
+    """Set the counts of the kinds that were sought: in all, in each file and in each group."""
+    targets: list[tuple[Counts, Mapping[Any, int]]] = [(tally, duplicates.counts)]
+    targets += [(counts, duplicates.sources.get(name, {})) for name, counts in sources.items()]
+    for field, groups in tally.groups.items():
+        found = duplicates.groups.get(field, {})
+        targets += [(counts, found.get(value, {})) for value, counts in groups.items()]
+    for counts, numbers in targets:
+        for kind in duplicates.counts:
+            setattr(counts, kind, numbers.get(kind, 0))
+
+
+def _rows_before(run: RunState) -> int | None:
+    """Return the records of the last run that passed, if this one is to be held to them."""
+    if run.fresh or run.config.gates.max_shrink is None:
+        return None
+    passed = [summary.rows for summary in earlier_summaries(run.output) if summary.passed]
+    return passed[-1] if passed else None
 
 
 def _faultiest(sources: Mapping[str, Counts]) -> dict[str, Counts]:

@@ -12,7 +12,7 @@ from mmpipe.config.spec import VerifySpec
 from mmpipe.read.batch import BATCH_ROWS, Batch
 from mmpipe.results.origin import Origin
 from mmpipe.results.table import BatchColumns
-from mmpipe.validate.batches import validate_batch
+from mmpipe.validate.batches import Validated, validate_batch
 from mmpipe.validate.mapping import Mapper
 from mmpipe.validate.observations import Observations
 
@@ -42,11 +42,7 @@ def verify_batch(
 ) -> BatchResults:
     """Return one result for each record. The first `cross_check` are validated both ways."""
     validated = validate_batch(batch, mapper, spec.verify.validation == "fast", cross_check)
-    fields = validated.fields
-    kept = {name: fields[name] for name in spec.keep}
-    columns = BatchColumns(
-        validated, Origin(source, batch.rows, validated.ids, kept, validated.mapped), spec
-    )
+    fields, columns = validated.fields, _columns(batch, validated, spec, source)
     return BatchResults(
         columns.table(),
         columns.unwritten(),
@@ -55,6 +51,20 @@ def verify_batch(
         validated.observations,
         batch.notices,
     )
+
+
+def result_table(batch: Batch, mapper: Mapper, spec: VerifySpec) -> pa.Table:
+    """Return the table of `verify_batch` alone, without what only a summary needs."""
+    validated = validate_batch(batch, mapper, spec.verify.validation == "fast")
+    return _columns(batch, validated, spec, None).table()
+
+
+def _columns(
+    batch: Batch, validated: Validated, spec: VerifySpec, source: str | None
+) -> BatchColumns:
+    kept = {name: validated.fields[name] for name in spec.keep}
+    origin = Origin(source, batch.rows, validated.ids, kept, validated.mapped)
+    return BatchColumns(validated, origin, spec)
 
 
 def _group_names(values: pa.Array) -> pa.Array:

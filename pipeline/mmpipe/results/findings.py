@@ -82,9 +82,11 @@ class Findings:
         return Scalars(self.solved.secret_fits, self.puzzles.secret_checked)
 
     @property
-    def expected_ok(self) -> Scalars:
+    def expected_ok(self) -> Scalars | None:
         """False if the label or the claimed count is shown wrong, true if all is shown right."""
         puzzles, solved = self.puzzles, self.solved
+        if not puzzles.has_label.any() and puzzles.expected_counts.max(initial=-1) < 0:
+            return None
         labelled = puzzles.has_label & solved.decided
         wrong = (labelled & (puzzles.labels != solved.feasible)) | solved.wrong_count
         confirmed = np.where(puzzles.expected_counts >= 0, self.answers.exact, labelled)

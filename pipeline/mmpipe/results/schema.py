@@ -15,11 +15,15 @@ _SCALARS = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 
 def result_schema(spec: VerifySpec) -> pa.Schema:
     """Return the columns that a run with these settings writes."""
-    types = _field_types(Result, spec.keep)
-    return pa.schema((name, types[name]) for name in columns_for(spec))
+    return _schema(tuple(columns_for(spec)), spec.keep)
 
 
 @lru_cache(maxsize=64)
+def _schema(names: tuple[str, ...], keep: tuple[str, ...]) -> pa.Schema:
+    types = _field_types(Result, keep)
+    return pa.schema((name, types[name]) for name in names)
+
+
 def _field_types(model: type[BaseModel], keys: tuple[str, ...] = ()) -> dict[str, pa.DataType]:
     return {name: _arrow_type(info.annotation, keys) for name, info in model.model_fields.items()}
 

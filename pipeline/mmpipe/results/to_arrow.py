@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from mmpipe.columnar.arrays import (
     coded,
     decoded,
+    even_offsets,
     lists,
     nulls,
     strings,
@@ -36,7 +37,7 @@ def arrow_column(values: Values) -> pa.Array:
         case Codes(rules, codes, known):
             return code_column(codes, rules, known)
         case Ascii(characters, known):
-            return strings_from(characters.reshape(-1), _even_starts(characters), known)
+            return strings_from(characters.reshape(-1), even_offsets(*characters.shape), known)
         case Turns(rules, histories, known):
             return history_column(rules, histories, known)
         case Lists(items, starts, known):
@@ -52,7 +53,7 @@ def dictionary_column(categories: Categories) -> pa.Array:
 
 def code_column(codes: Bytes, rules: Rules, valid: Flags | None = None) -> pa.Array:
     """Return codes, shaped (code, position), as strings."""
-    starts = _even_starts(codes)
+    starts = even_offsets(*codes.shape)
     if rules.ascii_start is not None:  # adding is ten times as quick as translating
         return strings_from(codes.reshape(-1) + np.uint8(rules.ascii_start), starts, valid)
     if rules.to_ascii:
@@ -70,12 +71,17 @@ def history_column(rules: Rules, histories: Histories, known: Flags | None = Non
     if rules.feedback == "positional":
         given["marks"] = code_column(histories.scores, _MARKS)
     else:
-        for at, name in enumerate(SCORE_FIELDS[rules.feedback]):
-            given[name] = to_arrow(histories.scores[:, at].astype(np.int16))
+        given |= zip(
+            SCORE_FIELDS[rules.feedback], map(to_arrow, _counts(histories.scores)), strict=True
+        )
     turns = len(histories.guesses)
     fields = {f.name: given[f.name] if f.name in given else nulls(turns, f.type) for f in TURN}
     return lists(structs(fields), histories.starts, known)
 
 
-def _even_starts(rows: Bytes) -> NDArray[np.int32]:
-    return np.arange(0, rows.size + 1, rows.shape[1], dtype=np.int32)
+def _counts(scores: Bytes) -> list[NDArray[np.int16]]:
+    """Split scores into a column for each count. Shifting is quicker than a strided copy."""
+    if scores.shape[1] == 1:
+        return [scores[:, 0].astype(np.int16)]
+    pairs = scores.view("<i2")[:, 0]
+    return [pairs & 255, pairs >> 8]
