@@ -135,3 +135,12 @@ def test_any_text_is_a_score_in_range_or_invalid(rules, text):
         told = read(rules, text)
         assert len(told) == game.score_width
         assert all(0 <= number <= game.length for number in told)
+
+
+def test_no_pegs_in_words():
+    assert read("mastermind", "No pegs") == read("mastermind", "no black, zero white") == (0, 0)
+
+
+def test_marks_may_follow_an_alias():
+    rules = "{preset: wordle, length: 2, aliases: {ã: a}}"
+    assert format_marks(read(rules, "Ã<green> o<grey>", "ão")) == "G-"

@@ -28,6 +28,7 @@ _FILLER = -1
 _FILLER_WORDS = dict.fromkeys(("peg", "and"), _FILLER)
 _SEPARATORS = r"""\s,;:=/|()\[\]{}<>'"\ufe0f"""
 _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # full-width ASCII
+_NO_PEGS = re.compile(r"\s*(no|zero|0) pegs?\s*", re.IGNORECASE)
 _LONGEST_TEXT = 4096
 _KIND_NAMES = {EXACT: "exact", MISPLACED: "misplaced", ABSENT: "absent"}
 
@@ -100,6 +101,8 @@ def read_counts(text: str, rules: Rules) -> dict[str, int]:
 
 @lru_cache(maxsize=4096)
 def _read_counts(text: str, notation: Notation, fields: tuple[str, ...]) -> dict[str, int]:
+    if _NO_PEGS.fullmatch(text):
+        return dict.fromkeys(fields, 0)
     items = _tokenizer(notation, with_words=True).read(text)
     tokens = [value for is_token, value in items if is_token]
     numbers = [value for is_token, value in items if not is_token]
@@ -161,7 +164,11 @@ def _marks_after_symbols(
 
     marks: list[int] = []
     at = skip(gap, 0)
-    for symbol in (fold(rules.alphabet[number]) for number in guess):
+    for number in guess:
+        symbol = fold(rules.alphabet[number])
+        if not text.startswith(symbol, at):
+            spellings = sorted(fold(other) for other, n in rules.numbers.items() if n == number)
+            symbol = next((s for s in reversed(spellings) if text.startswith(s, at)), symbol)
         if not text.startswith(symbol, at):
             if not marks:
                 return None

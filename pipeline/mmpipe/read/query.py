@@ -17,6 +17,8 @@ Tree: TypeAlias = "dict[str, Tree] | Literal['turns'] | None"
 
 #: The tree of a history: an object inside a list needs only its `TURN_NAMES`, in any case.
 TURNS: Final = "turns"
+#: A key that stands for all of `TURN_NAMES`, in the tree of turns that a filter reads too.
+TURN_KEYS: Final = "\0turns"
 
 
 class Query:

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from mmpipe.columnar.arrays import (
+    all_of_size,
     bytes_of,
     decoded,
     is_valid,
@@ -50,6 +51,10 @@ def codes(column: pa.Array, rules: Rules, pad_zeros: bool) -> tuple[Bytes, Flags
     column = decoded(column) if value_type(column) == pa.string() else column
     rows, length, valid = len(column), rules.length, is_valid(column)
     if column.type == pa.string() and not rules.separator:
+        if not column.null_count and all_of_size(column, length):
+            found = _numbers(bytes_of(column), rules).reshape(-1, length)
+            if found.max(initial=0) < NO_SYMBOL:
+                return found, valid
         ok = valid & (np.diff(offsets_of(column)) == length)
         sized = column if ok.all() else column.filter(to_arrow(ok))
         found = _numbers(bytes_of(sized), rules).reshape(-1, length)
@@ -156,17 +161,18 @@ def _as_integers(column: pa.Array) -> pa.Array | None:
 def _packed(columns: list[pa.Array], length: int) -> tuple[Bytes, Flags]:
     """Interleave columns of counts into a (turn, count) array, and flag the scores in range."""
     turns = len(columns[0])
-    ok, total = np.ones(turns, bool), np.zeros(turns, np.uint8)
-    packed = np.zeros(turns, f"<u{len(columns)}")
+    ok, scores = np.ones(turns, bool), np.empty((turns, len(columns)), np.uint8)
     for at, column in enumerate(columns):
         values = to_numpy(column)
         unsigned = values.view(f"u{values.itemsize}")  # below zero, it is far above the length
-        if column.null_count or unsigned.max() > length:
+        if column.null_count or unsigned.max(initial=0) > length:
             ok &= is_valid(column) & (unsigned <= length)
-        small = values.astype(np.uint8)
-        total += small
-        packed |= small.astype(packed.dtype) << 8 * at
-    return packed.view(np.uint8).reshape(turns, len(columns)), ok & (total <= length)
+        scores[:, at] = unsigned
+    if len(columns) == 2:
+        totals = scores.view("<u2")[:, 0] * np.uint16(0x101)  # the high byte is the sum of both
+        if totals.max(initial=0) >> 8 > length:
+            ok &= totals >> 8 <= length
+    return scores, ok
 
 
 def labels(column: pa.Array) -> tuple[Flags, Flags, Flags]:
