@@ -55,7 +55,7 @@ def verify_batch(
 
 def result_table(batch: Batch, mapper: Mapper, spec: VerifySpec) -> pa.Table:
     """Return the table of `verify_batch` alone, without what only a summary needs."""
-    validated = validate_batch(batch, mapper, spec.verify.validation == "fast")
+    validated = validate_batch(batch, mapper, spec.verify.validation == "fast", observing=False)
     return _columns(batch, validated, spec, None).table()
 
 
