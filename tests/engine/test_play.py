@@ -13,6 +13,7 @@ from mmpipe.game.rules import Rules
 from mmpipe.game.scoring import score
 from tests.engine.games import (
     FEEDBACKS,
+    FOURS,
     alphabet,
     charge_a_second_a_solve,
     random_histories,
@@ -78,9 +79,16 @@ def test_each_grade_equals_its_definition_by_each_method(seed, feedback, listed,
     assert_graded_as(expected, rules, histories)
 
 
+@pytest.mark.parametrize("rules", FOURS)
+def test_the_table_for_four_positions_grades_by_the_definitions(rules):
+    histories = random_histories(0, rules, turns=(2, 5))
+    assert_graded_as(by_definition(rules, histories), rules, histories)
+
+
 @pytest.mark.parametrize(
     ("rules", "words"),
     [
+        (Rules(4, alphabet(10)), 0),
         (Rules(5, alphabet(9)), 0),
         (Rules(7, alphabet(5), leading_zero=False, scoring="anywhere"), 0),
         (Rules(6, alphabet(10), repeats=False, feedback="exact"), 0),

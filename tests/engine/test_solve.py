@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from mmpipe.engine.batch import Effort, Histories
+from mmpipe.engine.filters import fours
 from mmpipe.engine.filters import scan as scanning
 from mmpipe.engine.filters import sweep as sweeping
 from mmpipe.engine.filters.scan import scan
@@ -21,6 +22,7 @@ from mmpipe.game.rulebook import PRESETS
 from mmpipe.game.rules import Rules
 from tests.engine.games import (
     FEEDBACKS,
+    FOURS,
     alphabet,
     random_histories,
     random_history,
@@ -56,6 +58,12 @@ def test_a_table_of_all_codes_equals_the_reference(seed, feedback):
     assert_as_reference(by_table, rules, random_histories(seed, rules))
 
 
+@pytest.mark.parametrize("rules", FOURS)
+def test_the_table_for_four_positions_equals_the_reference(rules):
+    assert table_for(rules).build is fours.build
+    assert_as_reference(by_table, rules, random_histories(0, rules))
+
+
 @pytest.mark.parametrize("feedback", FEEDBACKS)
 @pytest.mark.parametrize("seed", range(15))
 @pytest.mark.parametrize("method", [by_table, scan])
@@ -87,6 +95,8 @@ def test_a_list_of_every_code_is_as_good_as_no_list(feedback):
 @pytest.mark.parametrize(
     "rules",
     [
+        Rules(4, alphabet(10), leading_zero=False),
+        Rules(4, alphabet(13)),
         Rules(6, alphabet(10)),
         Rules(6, alphabet(10), repeats=False, leading_zero=False, feedback="exact"),
         Rules(7, alphabet(7), repeats=False, leading_zero=False),

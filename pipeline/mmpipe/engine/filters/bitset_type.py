@@ -23,11 +23,15 @@ class BitsetType(types.IterableType):  # type: ignore[misc]
 
     @property
     def iterator_type(self) -> Any:
-        return _MembersType(f"members of {self}", types.int64)
+        return _MembersType(self)
 
 
 class _MembersType(types.SimpleIteratorType):  # type: ignore[misc]
     """An iterator over set bits. Its state is a mask of the non-empty words, then the words."""
+
+    def __init__(self, bitset: BitsetType) -> None:
+        self.words = bitset.vector.count
+        super().__init__(f"members of {bitset}", types.int64)
 
 
 register_model(BitsetType)(lambda known, of: models.PrimitiveModel(known, of, of.vector))
@@ -59,14 +63,15 @@ def _members(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 @lower_builtin("iternext", _MembersType)  # type: ignore[untyped-decorator]
 @iternext_impl(RefType.UNTRACKED)  # type: ignore[untyped-decorator]
-def _next_member(_: Any, builder: Any, __: Any, arguments: Any, result: Any) -> None:
+def _next_member(_: Any, builder: Any, signature: Any, arguments: Any, result: Any) -> None:
     """Emit one iteration: yield the lowest set bit and clear it. Only the end needs a branch."""
     (state,) = arguments
     unfinished = builder.load(state)
     more = builder.icmp_unsigned("!=", unfinished, WORD(0))
     result.set_valid(more)
     with builder.if_then(more):
-        place = builder.cttz(unfinished, cgutils.true_bit)
+        single = signature.args[0].words == 1  # then the state can stay in registers
+        place = WORD(0) if single else builder.cttz(unfinished, cgutils.true_bit)
         cell = builder.gep(state, [builder.add(place, WORD(1))])
         word = builder.load(cell)
         rest = builder.and_(word, builder.sub(word, WORD(1)))

@@ -19,10 +19,10 @@ from mmpipe.engine.filters.bitset_type import WORD, BitsetType, broadcast, instr
 Bitset = Any  # it exists only in compiled code
 Bitsets = NDArray[np.void]
 
-NARROW, WIDE = 256, 1024  # bits
+SINGLE, NARROW, WIDE = 64, 256, 1024  # bits
 
 _CACHE_LINE = 64
-_DTYPES = {bits: np.dtype([("words", np.uint64, bits // 64)]) for bits in (NARROW, WIDE)}
+_DTYPES = {bits: np.dtype([("words", np.uint64, (bits // 64,))]) for bits in (SINGLE, NARROW, WIDE)}
 
 
 def empty(count: int, bits: int) -> Bitsets:

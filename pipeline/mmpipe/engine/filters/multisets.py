@@ -34,7 +34,6 @@ from mmpipe.engine.filters.bitsets import (
     pack,
     popcount,
     uniform,
-    width,
 )
 from mmpipe.engine.filters.code_table import EARLY_EXIT_AFTER, TableSize, codes, fitting
 from mmpipe.engine.filters.counters import add, equal_to, start_count
@@ -42,6 +41,7 @@ from mmpipe.engine.filters.score_counts import ScoreCounts, new_counts
 from mmpipe.engine.jit import inlined
 from mmpipe.game.rules import NO_SYMBOL, Rules
 
+GROUP_SIZE = WIDE  # blocks
 DIGITS = 4  # of the counters, at most
 LONGEST = 2**DIGITS - 1
 WORDS = NARROW // 64  # in a bitset
@@ -137,10 +137,10 @@ class MultisetTable(NamedTuple):
     def count_scores(
         self, prepared: MultisetTurns, block: int, lanes: Bitset, counts: ScoreCounts, met: int
     ) -> int:
-        length, size, common = len(self.positions), width(self.holds), 0
-        first = block // size * self.symbols * length * size + block % size
+        length, common = len(self.positions), 0
+        first = block // GROUP_SIZE * self.symbols * length * GROUP_SIZE + block % GROUP_SIZE
         for p in range(length):
-            common += has(self.holds, first + prepared.needs[uint64(p)] * size)
+            common += has(self.holds, first + prepared.needs[uint64(p)] * GROUP_SIZE)
         counters = _count_exact(self, prepared, 0, block)
         for exact in range(length + 1):
             scoring = lanes & equal_to(counters, exact)
@@ -190,27 +190,22 @@ def _has_symbol(table: MultisetTable, block: int, position: int, symbol: int) ->
     return load_past(table.has_rank, first, words)
 
 
-def _group_size(rules: Rules) -> int:
-    """Return how many blocks make a group. Games of four positions seldom fill a wide one."""
-    return NARROW if rules.length == 4 else WIDE
-
-
 def measure(rules: Rules) -> TableSize:
     length, symbols, blocks, pages = rules.length, rules.symbols, 0, 0
     for tallies in _tallies(rules):
         patterns = math.factorial(length) // math.prod(map(math.factorial, tallies))
         pages += ceil_div(patterns, NARROW)
         blocks += ceil_div(patterns, NARROW) * math.comb(symbols, len(tallies))
-    padded = ceil_div(blocks, _group_size(rules)) * _group_size(rules)
+    padded = ceil_div(blocks, GROUP_SIZE) * GROUP_SIZE
     bits = padded * (symbols * length + 1) + pages * NARROW * (length + 1) ** 2
     return TableSize(blocks, bits // 8 + blocks * (13 + symbols + length) + pages * NARROW * length)
 
 
 def build(rules: Rules) -> MultisetTable:
     length, symbols, blocks = rules.length, rules.symbols, measure(rules).blocks
-    symbol_bits, group_size = 8 if length < 8 else (symbols - 1).bit_length(), _group_size(rules)
+    symbol_bits = 8 if length < 8 else (symbols - 1).bit_length()
     min_keys, page = np.empty(blocks, np.int64), np.empty(blocks, np.uint32)
-    held = np.zeros((ceil_div(blocks, group_size) * group_size, symbols), np.uint8)
+    held = np.zeros((ceil_div(blocks, GROUP_SIZE) * GROUP_SIZE, symbols), np.uint8)
     rank = np.full((blocks, symbols + 1), length * WORDS, np.uint8)
     symbol = np.zeros((blocks, length), np.uint8)
     patterns: list[Bytes] = []
@@ -232,8 +227,8 @@ def build(rules: Rules) -> MultisetTable:
     has_rank = [pack(pattern[:, None] == numbers) for pattern in pages]
     return MultisetTable(
         min_keys=min_keys,
-        groups=group_masks(blocks, group_size),
-        holds=pack(in_lanes(held, group_size)[:, :, None] > numbers[:-1]),
+        groups=group_masks(blocks, GROUP_SIZE),
+        holds=pack(in_lanes(held, GROUP_SIZE)[:, :, None] > numbers[:-1]),
         patterns=pages.transpose(0, 2, 1).flatten(),
         filled=pack(pages[:, 0] != NO_SYMBOL),
         has_rank=np.concatenate(has_rank, out=empty(len(pages) * len(has_rank[0]), NARROW)),
