@@ -11,6 +11,7 @@ import pytest
 
 from mmpipe.game.scoring import format_marks, marks, pegs
 from mmpipe.results.files import verify_file
+from mmpipe.validate import vectorised_turns
 from tests.read.helpers import lines, spec_of
 
 COLOURS = dict(zip("ABCDEF", ["red", "blue", "green", "sea", "teal", "rosé"], strict=True))
@@ -172,3 +173,17 @@ def test_the_fast_path_equals_the_model(shape, form, seed):
     assert rows == by_model
     invalid = sum(row["verdict"] == "invalid" for row in rows)
     assert 0 < invalid <= slow <= invalid + 24 < everything
+
+
+@pytest.mark.parametrize("form", ["csv", "python"])
+@pytest.mark.parametrize("seed", range(3))
+def test_cells_whose_turns_repeat_are_cut_without_decoding(form, seed, monkeypatch):
+    rng, (make, _, settings) = random.Random(seed), SHAPES["objects"]
+    rows = list(records(rng, make))[:30] * 8
+    rows[1] = rows[1] | {"history": [as_object("AABB", (1, 2)) | {"why": "}, {"}]}
+    name, data = stored(rng, rows, form)
+    by_model, _ = verified(name, data, verify={"validation": "every-row"}, **settings)
+    monkeypatch.delattr(vectorised_turns, "open_cells")
+    found, slow = verified(name, data, **settings)
+    assert found == by_model
+    assert slow < len(rows) / 2

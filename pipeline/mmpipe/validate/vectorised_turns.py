@@ -31,7 +31,7 @@ from mmpipe.parsing.json_text import load_json
 from mmpipe.read.query import TURNS
 from mmpipe.read.query_columns import NotColumnar, items_of
 from mmpipe.validate import vectorised_values
-from mmpipe.validate.cells import holds_text, open_cells, texts_of
+from mmpipe.validate.cells import holds_text, open_cells, split_objects, texts_of
 from mmpipe.validate.vectorised_values import read_each
 
 # A turn's JSON text, cut around its guess: the first item of a list, or an object's `guess`.
@@ -77,7 +77,8 @@ def _opened(cells: pa.Array) -> pa.Array:
     """Parse histories from their JSON texts: lists of turns, or else objects of lists."""
     texts = texts_of(cells)
     if not "".join(texts[:1].drop_null().to_pylist()).startswith("{"):
-        return open_cells(texts, TURNS).values
+        split = split_objects(texts)
+        return open_cells(texts, TURNS).values if split is None else split
     # The model finds a key in any case, and these are looked up as they are spelt.
     spelt_otherwise = pc.match_substring_regex(texts, _KEY_NOT_IN_LOWER_CASE)
     texts = pc.if_else(spelt_otherwise, pa.nulls(len(texts), pa.string()), texts)
