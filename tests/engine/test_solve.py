@@ -64,6 +64,16 @@ def test_the_table_for_four_positions_equals_the_reference(rules):
     assert_as_reference(by_table, rules, random_histories(0, rules))
 
 
+@pytest.mark.parametrize("rules", [Rules(4, alphabet(6)), Rules(4, alphabet(10))])
+def test_few_examples_of_four_positions_are_found_chunk_by_chunk(rules, monkeypatch):
+    batch = Histories.of(rules, random_histories(0, rules, turns=[0] * 70 + [5, 1, 0, 3, 30] * 300))
+    many = plain(by_table(rules, batch, Effort(examples=9)))
+    monkeypatch.delattr(sweeping, "_sweep")
+    for most in (0, 1, 3, 8):
+        expected = [(*answer, codes[:most]) for *answer, codes in many]
+        assert plain(by_table(rules, batch, Effort(examples=most))) == expected
+
+
 @pytest.mark.parametrize("feedback", FEEDBACKS)
 @pytest.mark.parametrize("seed", range(15))
 @pytest.mark.parametrize("method", [by_table, scan])

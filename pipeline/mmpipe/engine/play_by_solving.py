@@ -31,8 +31,9 @@ from mmpipe.game.rules import Rules, Score
 
 #: Each solve gets this share of the time left, so a hard one starves no others.
 SOLVE_SHARE = 1 / 3
-#: Up to this many codes are listed.
-MOST_LISTED = 10_000
+#: Codes are listed when they are this few, or fewer than ten for each possible score.
+FEW = 10_000
+MOST_LISTED = 500_000
 #: Marks are solved in batches of this many, as each takes only microseconds.
 MARKS_AT_ONCE = 3**5
 #: An entropy is given up once its pace says that it needs this many times the seconds left.
@@ -73,7 +74,8 @@ class PrefixSolver:
         solve(rules, Histories.of(rules, []), Effort())  # so that no budget pays for imports
         self._rules, self._guesses, self._scores = rules, guesses, scores
         self._budget = Budget(seconds)
-        self._most_listed = MOST_LISTED if rules.words is None else rules.size
+        worth_listing = min(max(FEW, 10 * number_of_scores(rules)), MOST_LISTED)
+        self._most_listed = worth_listing if rules.words is None else rules.size
         self.ran_out = False
 
     def follow(self, bits: Floats) -> list[int]:
@@ -85,7 +87,7 @@ class PrefixSolver:
         few = next((t for t in range(turns) if 0 <= left[t] <= self._most_listed), turns)
         codes = self._list(few, left[few]) if few < turns else None
         for turn in range(few, turns):
-            if codes is None or (len(codes) > MOST_LISTED and self._is_spent()):
+            if codes is None or (len(codes) > FEW and self._is_spent()):
                 break
             scores = score_against(self._rules, codes, self._guesses[turn])
             if np.isnan(bits[turn]):

@@ -147,7 +147,7 @@ def add_where(_: Any, numbers: Any, bits: Any, amount: Any) -> Any:
 @instruction
 def lowest_bit(_: Any, bits: Any) -> Any:
     """Return the index of the lowest set bit of a word, which is not 0."""
-    return types.uint64(types.uint64), lambda _, b, __, one: b.cttz(one[0], cgutils.true_bit)
+    return types.int64(types.uint64), lambda _, b, __, one: b.cttz(one[0], cgutils.true_bit)
 
 
 @instruction

@@ -26,8 +26,10 @@ from mmpipe.engine.filters.code_table import (
     prepare_turn,
     survivors,
 )
-from mmpipe.engine.filters.lowest import NO_KEY, push, sort
+from mmpipe.engine.filters.fours import FoursTable
+from mmpipe.engine.filters.lowest import FEW, NO_KEY, push, sort
 from mmpipe.engine.filters.reasons import ExplainBuffers, find_reasons
+from mmpipe.engine.filters.sweep_fours import sweep_fours
 from mmpipe.engine.jit import bare_kernel
 
 #: The size of the output buffer of one kernel call, in codes.
@@ -38,6 +40,8 @@ def sweep(
     table: CodeTable, histories: Histories, examples: int, buffers: ExplainBuffers | None = None
 ) -> Answers:
     """Return each puzzle's exact count and first examples, and fill `buffers` if they are given."""
+    if isinstance(table, FoursTable) and buffers is None and examples <= FEW:
+        return sweep_fours(table, histories, examples)
     puzzles, length = len(histories), histories.guesses.shape[1]
     batch = histories.starts, histories.guesses, histories.scores
     prepared, lowest = table.new_turns(longest(histories)), np.full(examples, NO_KEY)
