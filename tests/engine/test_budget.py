@@ -12,6 +12,7 @@ from mmpipe.engine.explain import explain
 from mmpipe.engine.filters.scan import scan
 from mmpipe.engine.jit import helper
 from mmpipe.engine.play import grade_turns
+from mmpipe.engine.search import easy
 from mmpipe.engine.solve import solve
 from mmpipe.game.rules import Rules
 from tests.engine.games import alphabet, random_histories, random_rules
@@ -64,6 +65,7 @@ SEARCHED = Rules(9, alphabet(8), feedback="exact")
 )
 def test_a_paused_batch_goes_on_where_it_stopped(method, rules, begun, monkeypatch):
     """The clock that pauses moves a second for each puzzle."""
+    monkeypatch.setattr(easy, "QUOTA_FOR_A_CALL", 1)
     monkeypatch.setattr(batch, "clock", iter(range(1, 9)).__next__)
     histories = Histories.of(rules, random_histories(0, rules, turns=(2, 0, 3, 1, 2)))
     first = method(rules, histories, Effort(pause_at=begun))

@@ -6,6 +6,7 @@ import pytest
 
 from mmpipe.audit.summary import Unfinished
 from mmpipe.engine.budget import Budget
+from mmpipe.engine.search import easy
 from mmpipe.engine.search.portfolio import Portfolio
 from mmpipe.game.rules import Rules
 from mmpipe.game.scoring import score
@@ -47,6 +48,11 @@ def mixed(tmp_path):
     save(tmp_path / "in" / "a.jsonl", records)
     save(tmp_path / "in" / "b.jsonl", puzzles(10))
     return tmp_path
+
+
+@pytest.fixture(autouse=True)
+def _no_search_is_easy(monkeypatch):
+    monkeypatch.setattr(easy, "QUOTA", 0)
 
 
 @pytest.fixture

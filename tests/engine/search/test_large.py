@@ -15,7 +15,7 @@ from mmpipe.engine import budget
 from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.reference import fits
 from mmpipe.engine.search import answers as answering
-from mmpipe.engine.search import portfolio, searches
+from mmpipe.engine.search import easy, portfolio, searches
 from mmpipe.engine.search.answers import search
 from mmpipe.engine.search.arithmetic import TOO_MANY
 from mmpipe.engine.search.counting import count_codes
@@ -25,6 +25,7 @@ from mmpipe.game.record import read_record
 from mmpipe.game.rules import ABSENT, MISPLACED
 from mmpipe.read.wordlist import load_rules
 from tests.engine.search.puzzles import (
+    COUNTED,
     FEEDBACKS,
     any_history,
     finish,
@@ -139,6 +140,35 @@ def test_answers_depend_on_neither_the_batch_nor_the_budget_nor_the_count(feedba
         assert solve(rules, history, replace(NO_HURRY, count="unique"))[3] == alone[3]
 
 
+@pytest.mark.usefixtures("ticking")
+def test_a_known_count_comes_with_examples():
+    rules = load_rules({"length": 19, "alphabet": "ABCDEFGHIJ", "feedback": "common"})
+    written = {"IIHCIGCAIDFGDJFCFBE": 16, "JEDGDHHEIHFCIEJJJEJ": 11}
+    history = read_record({"history": written}, rules).history
+    count, exact, ran_out, codes = solve(rules, history, Effort(budget_seconds=1000))
+    assert (count, exact, ran_out, len(set(codes))) == (71439657835946400, True, False, 3)
+
+
+@pytest.mark.usefixtures("ticking")
+@pytest.mark.parametrize("scoring", ["standard", "anywhere"])
+@pytest.mark.parametrize("feedback", COUNTED)
+def test_a_few_turns_need_only_a_few_slices_for_their_examples(feedback, scoring):
+    rng = random.Random(feedback + scoring)
+    for _ in range(150):
+        length, symbols = rng.randint(12, 64), rng.choice([3, 6, 10, 16, 26, 62])
+        rules = make_rules(
+            length,
+            symbols,
+            repeats=length > symbols or rng.random() < 0.5,
+            leading_zero=rng.random() < 0.5,
+            feedback=feedback,
+            scoring=scoring,
+        )
+        _, history = planted(rng, rules, rng.randint(1, 3))
+        _, _, ran_out, codes = solve(rules, history, Effort(count="unique", budget_seconds=200))
+        assert (ran_out, len(set(codes))) == (False, 3), (rules, history)
+
+
 def test_an_empty_batch():
     rules = make_rules(20, 8)
     answers = search(rules, Histories.of(rules, []), NO_HURRY)
@@ -146,7 +176,8 @@ def test_an_empty_batch():
 
 
 @pytest.mark.usefixtures("ticking")
-def test_a_growing_budget_gives_unknown_then_a_lower_bound_then_the_count():
+def test_a_growing_budget_gives_unknown_then_a_lower_bound_then_the_count(monkeypatch):
+    monkeypatch.setattr(easy, "QUOTA", 0)
     rules = make_rules(22, 8)
     _, history = planted(random.Random(7), rules, 18)
     truth, *_ = solve(rules, history, Effort(budget_seconds=math.inf))
@@ -163,6 +194,7 @@ def test_a_growing_budget_gives_unknown_then_a_lower_bound_then_the_count():
 def test_counting_that_began_in_the_first_round_goes_on_in_the_second(monkeypatch):
     monkeypatch.setattr(portfolio, "HEAD_START", 0)
     monkeypatch.setattr(searches, "QUOTA", 1)
+    monkeypatch.setattr(easy, "QUOTA", 0)
     rules = make_rules(16, 10, feedback="exact")
     _, history = planted(random.Random(1), rules, 6)
     assert solve(rules, history, Effort(budget_seconds=5000))[1:3] == (True, False)
@@ -170,7 +202,7 @@ def test_counting_that_began_in_the_first_round_goes_on_in_the_second(monkeypatc
 
 @pytest.mark.parametrize(
     ("length", "symbols", "turns", "feedback"),
-    [(60, 20, 40, "pegs"), (60, 20, 4, "pegs"), (64, 255, 100, "pegs"), (64, 255, 200, "common")],
+    [(60, 20, 40, "pegs"), (60, 20, 4, "pegs"), (64, 255, 100, "pegs"), (64, 255, 60, "common")],
 )
 def test_work_comes_in_slices_so_that_a_budget_holds(length, symbols, turns, feedback):
     rules = make_rules(length, symbols, feedback=feedback)
@@ -188,6 +220,7 @@ def test_work_comes_in_slices_so_that_a_budget_holds(length, symbols, turns, fee
 def test_an_example_that_does_not_fit_is_an_error(code, monkeypatch):
     rules = make_rules(3, 10, repeats=False, leading_zero=False, feedback="exact")
     examples = np.frombuffer(bytearray(b"\1\5\6" + code), np.uint8).reshape(2, 3)
+    monkeypatch.setattr(easy, "QUOTA", 0)
     monkeypatch.setattr(
         answering.Portfolio, "solve", lambda _: portfolio.SearchResult(2, True, False, examples)
     )

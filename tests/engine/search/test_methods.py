@@ -1,5 +1,6 @@
 """Each method, forced onto small spaces, agrees with the reference."""
 
+import random
 from functools import cache
 from typing import get_args
 
@@ -7,12 +8,20 @@ import pytest
 
 from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.reference import all_codes, consistent
-from mmpipe.engine.search import counting, portfolio, searches
+from mmpipe.engine.search import counting, easy, portfolio, searches
 from mmpipe.engine.search.answers import search
 from mmpipe.engine.search.arithmetic import TOO_MANY
 from mmpipe.engine.search.marks import solve_marks
 from mmpipe.engine.search.searches import Order, Search
-from tests.engine.search.puzzles import FEEDBACKS, finish, restated, small_puzzles
+from tests.engine.search.puzzles import (
+    COUNTED,
+    FEEDBACKS,
+    any_history,
+    finish,
+    restated,
+    small_puzzles,
+    small_rules,
+)
 
 every_feedback = pytest.mark.parametrize("feedback", FEEDBACKS)
 every_order = pytest.mark.parametrize("order", get_args(Order))
@@ -112,6 +121,32 @@ def test_the_whole_search(feedback, count, examples):
         assert answers.counts.tolist() == [2 if cut else len(codes)], (rules, history)
         assert (answers.exact[0], answers.ran_out[0]) == (not cut, False), (rules, history)
         assert answers.codes(0) == codes[:examples], (rules, history)
+
+
+@pytest.mark.parametrize("feedback", COUNTED)
+@pytest.mark.parametrize(
+    ("quota", "fewest", "most"), [(0, 1800, 1800), (2000, 100, 1700), (10**9, 0, 0)]
+)
+def test_a_batch_leaves_the_kernel_only_when_a_quota_is_spent(
+    feedback, quota, fewest, most, monkeypatch
+):
+    handed_over, solve = [], portfolio.Portfolio.solve
+    monkeypatch.setattr(portfolio.Portfolio, "solve", lambda p: handed_over.append(p) or solve(p))
+    monkeypatch.setattr(easy, "QUOTA", quota)
+    monkeypatch.setattr(easy, "QUOTA_FOR_A_CALL", 20_000)
+    rng = random.Random(feedback)
+    for _ in range(30):
+        rules = small_rules(rng, feedback, most_codes=400)
+        histories = [any_history(rng, rules) for _ in range(20)]
+        batch, truth = Histories.of(rules, histories), [consistent(rules, h) for h in histories]
+        counted, listed, first = (
+            search(rules, batch, effort) for effort in (Effort(0), Effort(401), Effort(3, "unique"))
+        )
+        assert counted.counts.tolist() == listed.counts.tolist() == list(map(len, truth))
+        assert counted.exact.all()
+        for puzzle, codes in enumerate(truth):
+            assert (listed.codes(puzzle), first.codes(puzzle)) == (codes, codes[:3])
+    assert fewest <= len(handed_over) <= most
 
 
 @every_feedback

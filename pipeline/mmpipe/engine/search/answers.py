@@ -1,71 +1,87 @@
 """Answer a batch of puzzles, each by the method that suits it."""
 
-from itertools import accumulate
-
 import numpy as np
 
-from mmpipe.engine.batch import ORDERED_UP_TO, Answers, Bytes, Effort, Histories
+from mmpipe.engine.batch import ORDERED_UP_TO, Answers, Bytes, Effort, Histories, Ints
 from mmpipe.engine.feedback import revealed
 from mmpipe.engine.search.arithmetic import TOO_MANY
 from mmpipe.engine.search.cross_check import cross_check
+from mmpipe.engine.search.easy import EasySearch
 from mmpipe.engine.search.marks import solve_marks
-from mmpipe.engine.search.portfolio import Portfolio, SearchResult
+from mmpipe.engine.search.portfolio import Portfolio
 from mmpipe.engine.search.puzzle import restate
+from mmpipe.engine.search.searches import Begun
 from mmpipe.game.rules import Rules
 
 
 def search(rules: Rules, histories: Histories, effort: Effort) -> Answers:
     """Answer each puzzle, under any rules without a word list."""
-    found, puzzles = _AnswerLists(rules, effort), len(histories)
-    while (puzzle := len(found.counts)) < puzzles:
-        if revealed(rules).marks:
-            counts, examples = solve_marks(rules, histories, puzzle, effort.examples)
-            if len(counts):
-                found.add_counted(counts.tolist(), examples)
-                continue
-        if effort.paused:
-            break
-        first, last = histories.starts[puzzle : puzzle + 2].tolist()
-        restated = restate(rules, histories.guesses[first:last], histories.scores[first:last])
-        found.add(Portfolio(restated, effort, ordered=rules.size <= ORDERED_UP_TO).solve())
-    answers = found.answers()
+    batch = _Batch(rules, histories, effort)
+    if revealed(rules).marks:
+        batch.solve_marks()
+    else:
+        batch.solve_counts()
+    answers = batch.answers()
     cross_check(rules, histories, answers)
     return answers
 
 
-class _AnswerLists:
-    """Collects answers in Python lists: for one puzzle, NumPy's overhead rivals the search."""
+class _Batch:
+    """Fills in answers in order: by a kernel while puzzles are easy, and else by the portfolio."""
 
-    def __init__(self, rules: Rules, effort: Effort) -> None:
-        self.counts: list[int] = []
-        self._exact: list[bool] = []
-        self._ran_out: list[bool] = []
-        self._listed: list[int] = []
-        self._examples: list[Bytes] = []
-        self._length, self._effort = rules.length, effort
+    def __init__(self, rules: Rules, histories: Histories, effort: Effort) -> None:
+        self._rules, self._histories, self._effort = rules, histories, effort
+        self._ordered = rules.size <= ORDERED_UP_TO and effort.examples > 0
+        self._done, self._puzzles = 0, len(histories)
+        self._counts = np.empty(self._puzzles, np.int64)
+        self._starts = np.zeros(self._puzzles + 1, np.int64)
+        self._examples = np.empty((self._puzzles * effort.examples, rules.length), np.uint8)
+        self._ran_out = np.zeros(self._puzzles, np.bool_)
+        self._lower_bounds: list[int] = []  # the puzzles whose count is one
 
-    def add(self, result: SearchResult) -> None:
-        self.counts.append(result.codes)
-        self._exact.append(result.exact)
-        self._ran_out.append(result.ran_out)
-        self._listed.append(len(result.examples))
-        self._examples.append(result.examples)
+    def solve_marks(self) -> None:
+        while self._done < self._puzzles:
+            counts, codes = solve_marks(
+                self._rules, self._histories, self._done, self._effort.examples
+            )
+            if len(counts):
+                self._add(counts, np.minimum(counts, self._effort.examples), codes)
+            elif self._effort.paused:
+                break
+            else:
+                self._solve_hard()
 
-    def add_counted(self, counts: list[int], examples: Bytes) -> None:
-        wanted = self._effort.examples
-        self.counts += counts
-        self._exact += [True] * len(counts)
-        self._ran_out += [False] * len(counts)
-        self._listed += [count if count < wanted else wanted for count in counts]
-        self._examples.append(examples)
+    def solve_counts(self) -> None:
+        easy = EasySearch(self._rules, self._histories, self._effort, ordered=self._ordered)
+        while self._done < self._puzzles and not self._effort.paused:
+            self._done, begun = easy.solve(self._done, self._counts, self._starts, self._examples)
+            if begun:
+                self._solve_hard(begun)
 
     def answers(self) -> Answers:
+        """Return the answers so far, with the counts capped as the effort asks."""
         top = 2 if self._effort.count == "unique" else TOO_MANY
-        exact = [known and n < top for known, n in zip(self._exact, self.counts, strict=True)]
-        return Answers(
-            np.array([count if count < top else top for count in self.counts], np.int64),
-            np.array(exact, np.bool_),
-            np.array(self._ran_out, np.bool_),
-            np.array([0, *accumulate(self._listed)], np.int64),
-            np.concatenate(self._examples or [np.empty((0, self._length), np.uint8)]),
-        )
+        counts, starts = np.minimum(self._counts[: self._done], top), self._starts[: self._done + 1]
+        exact = counts < top
+        for puzzle in self._lower_bounds:
+            exact[puzzle] = False
+        examples = self._examples[: starts[-1]]
+        return Answers(counts, exact, self._ran_out[: self._done], starts, examples)
+
+    def _solve_hard(self, begun: Begun | None = None) -> None:
+        histories = self._histories
+        turns = slice(*histories.starts[self._done : self._done + 2].tolist())
+        puzzle = restate(self._rules, histories.guesses[turns], histories.scores[turns])
+        result = Portfolio(puzzle, self._effort, ordered=self._ordered, begun=begun).solve()
+        self._ran_out[self._done] = result.ran_out
+        if not result.exact:
+            self._lower_bounds.append(self._done)
+        self._add(np.array([result.codes]), np.array([len(result.examples)]), result.examples)
+
+    def _add(self, counts: Ints, listed: Ints, codes: Bytes) -> None:
+        """Append the counts of some puzzles, and their examples, `listed` for each."""
+        first, written = self._done, self._starts[self._done]
+        self._done += len(counts)
+        self._counts[first : self._done] = counts
+        self._starts[first + 1 : self._done + 1] = written + listed.cumsum()
+        self._examples[written : written + len(codes)] = codes

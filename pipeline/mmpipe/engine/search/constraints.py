@@ -82,7 +82,20 @@ def propagate(
                     places[symbol] &= ~(undecided & (where[c, symbol] ^ flip))
                 changed = True
         if not changed:
-            return True, open_positions
+            return _tallies_add_up(constraints[:symbols], size(open_positions)), open_positions
+
+
+@inlined
+def _tallies_add_up(tallies: Structs, positions: int) -> bool:
+    """Return whether the symbols can meet their tallies in this many positions, and fill them all.
+
+    Where every position allows the same symbols, a code then exists, so no branch is a dead end.
+    """
+    need = room = 0
+    for symbol in range(len(tallies)):
+        need += tallies[symbol]["need"]
+        room += tallies[symbol]["room"]
+    return need <= positions <= room
 
 
 @inlined

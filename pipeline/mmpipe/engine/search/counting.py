@@ -33,8 +33,9 @@ Int32s = NDArray[np.int32]
 
 #: A symbol's bits in a packed profile. An `open` tally at its cap stands for any more too.
 FIELD = np.dtype([(name, np.int64) for name in ("shift", "mask", "cap", "open")])
-#: Filling a position with any of `symbols` symbols that have the same field and matches.
-MOVE = np.dtype([(name, np.int64) for name in ("field", "turns", "offset", "symbols")])
+#: Filling a position with any of `symbols` symbols that have the same field and matches. It
+#: `saturates` in a game that may have more codes than an int64 holds.
+MOVE = np.dtype([(name, np.int64) for name in ("field", "turns", "offset", "symbols", "saturates")])
 
 
 class Layer(NamedTuple):
@@ -56,6 +57,7 @@ def count_codes(puzzle: Puzzle) -> Generator[int, None, int | None]:
     exact, vectors = puzzle.exact.tolist(), _vectors(puzzle)
     if vectors > MOST_ENTRIES:
         return None
+    saturates = len(puzzle.places) ** puzzle.length >= TOO_MANY
     puzzle, twins = _merge_twins(puzzle)
     limited = puzzle.most < np.bitwise_count(puzzle.places)
     limited[-1] |= twins > 0
@@ -75,7 +77,7 @@ def count_codes(puzzle: Puzzle) -> Generator[int, None, int | None]:
     for position in reversed(range(puzzle.length)):
         if layer is None or not len(layer.profiles):
             break
-        moves = _moves(puzzle, position, field_of, strides)
+        moves = _moves(puzzle, position, field_of, strides, saturates)
         layer = yield from _next_layer(layer, position, fields, moves, full, most_rows)
     return None if layer is None else int(layer.ways[:, -1].sum())
 
@@ -145,14 +147,16 @@ def _first_layer(
     return layer
 
 
-def _moves(puzzle: Puzzle, position: int, field_of: list[int], strides: list[int]) -> Structs:
+def _moves(
+    puzzle: Puzzle, position: int, field_of: list[int], strides: list[int], saturates: bool
+) -> Structs:
     turns, offsets = [0] * len(field_of), [0] * len(field_of)
     for turn, symbol in enumerate(puzzle.guesses[:, position].tolist()):
         turns[symbol] |= 1 << turn
         offsets[symbol] += strides[turn]
     symbols = zip(field_of, turns, offsets, puzzle.places.tolist(), strict=True)
     moves = Counter(move[:3] for move in symbols if move[3] >> position & 1)
-    return np.array([(*move, count) for move, count in moves.items()], MOVE)
+    return np.array([(*move, count, saturates) for move, count in moves.items()], MOVE)
 
 
 def _next_layer(
@@ -242,8 +246,12 @@ def _row_of(profile: int, profiles: Ints, slots: Int32s, rows: int) -> int:
 @inlined
 def _add(ways: Ints, target: Ints, full: Int32s, move: Struct) -> None:
     """Add ways, with one more match in each of the move's turns, where they all have room."""
-    turns, symbols = move["turns"], move["symbols"]
-    shifted, safe = target[move["offset"] :], TOO_MANY // symbols
+    turns, symbols, shifted = np.int32(move["turns"]), move["symbols"], target[move["offset"] :]
+    if not move["saturates"]:  # a loop that can be vectorised
+        for vector in range(len(shifted)):
+            shifted[vector] += ways[vector] * symbols * (full[vector] & turns == 0)
+        return
+    safe = TOO_MANY // symbols
     for vector in range(len(shifted)):
         more = ways[vector] * symbols if ways[vector] <= safe else TOO_MANY
         shifted[vector] = capped_sum(shifted[vector], 0 if full[vector] & turns else more)

@@ -49,6 +49,7 @@ class SearchTree(NamedTuple):
 
     @staticmethod
     def of(puzzle: Puzzle, examples: int) -> "SearchTree":
+        """Allocate a tree, which also serves any puzzle of the same game with fewer turns."""
         length, symbols = puzzle.length, len(puzzle.places)
         constraints, cells = symbols + len(puzzle.exact), symbols * length
         return SearchTree(
@@ -64,6 +65,29 @@ class SearchTree(NamedTuple):
             np.empty(length, POSITION),
             np.empty(1 << SUBSET_BITS, np.int64),
         )
+
+
+@inlined
+def cleared(tree: SearchTree, constraints: int) -> SearchTree:
+    """Return an empty tree of this many constraints, in the memory of one that has as many."""
+    progress = tree.progress[0]
+    progress["count"] = progress["kept"] = progress["depth"] = 0
+    for c in range(constraints):
+        for symbol in range(tree.where.shape[1]):
+            tree.where[c, symbol] = 0
+    return SearchTree(
+        tree.progress,
+        tree.examples,
+        tree.constraints[:constraints],
+        tree.where[:constraints],
+        tree.places,
+        tree.multipliers,
+        tree.scores,
+        tree.open_cells,
+        tree.cells,
+        tree.positions,
+        tree.ways,
+    )
 
 
 @bare_kernel
@@ -195,7 +219,7 @@ def _split(tree: SearchTree, depth: int, symbol: int, position: np.uint64) -> No
         child[other] = places[other] & ~position
     child[symbol] |= position
     places[symbol] &= ~position
-    _copy(tree.multipliers[depth], tree.multipliers[depth + 1])
+    _copy(tree.multipliers[depth, : len(tree.constraints)], tree.multipliers[depth + 1])
     _copy(tree.scores[depth], tree.scores[depth + 1])
     tree.progress[0]["work"] += len(tree.cells) // 4
 

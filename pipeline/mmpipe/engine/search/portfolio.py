@@ -15,7 +15,7 @@ from mmpipe.engine.budget import Budget
 from mmpipe.engine.search.arithmetic import TOO_MANY
 from mmpipe.engine.search.counting import count_codes, least_work
 from mmpipe.engine.search.puzzle import Puzzle
-from mmpipe.engine.search.searches import Order, Search
+from mmpipe.engine.search.searches import Begun, Order, Search
 
 #: The other methods wait until the preferred one has done this much work.
 HEAD_START = 3_000_000
@@ -47,13 +47,19 @@ class Scheduled:
 class Portfolio:
     """The methods for one puzzle, and their shared budget."""
 
-    def __init__(self, puzzle: Puzzle, effort: Effort, *, ordered: bool) -> None:
+    def __init__(
+        self, puzzle: Puzzle, effort: Effort, *, ordered: bool, begun: Begun | None = None
+    ) -> None:
         self._budget = Budget(effort.budget_seconds)
         self._puzzle, self._effort = puzzle, effort
         self._ordered = ordered and effort.examples > 0
         self._searches: dict[Order, Search] = {}
         self._winner: Order | None = None
         self._counted: int | None = None
+        if begun:
+            self._searches["profiles"] = Search(
+                puzzle, "profiles", examples=effort.examples, ordered=self._ordered, begun=begun
+            )
 
     def solve(self) -> SearchResult:
         """Find the verdict and examples in a first round, then the exact count in a second.
@@ -95,10 +101,10 @@ class Portfolio:
 
     def _searchers(self, goal: int, examples: int) -> list[Scheduled]:
         """Schedule a search in each order, the preferred one first: the last winner, if any."""
-        cost: dict[Order, int] = {"places": 1}
+        cost: dict[Order, int] = {"profiles": 1}
         if len(self._puzzle.common):
-            cost = {"profiles": 1, "weighted profiles": 1, "places": UNLIKELY_COST}
-        preferred = self._winner or next(iter(cost))
+            cost |= {"weighted profiles": 1, "places": UNLIKELY_COST}
+        preferred = self._winner or "profiles"
         methods = [Scheduled(self._search(preferred, goal, examples))]
         for order in cost:
             if order != preferred:

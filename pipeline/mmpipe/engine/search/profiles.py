@@ -13,6 +13,8 @@ A budget is one byte, eight to a word. Budgets and costs are at most 64, and eac
 its top bit set: overspending clears that bit and never borrows from the next byte.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mmpipe.engine.batch import Bytes, Ints
@@ -29,48 +31,60 @@ OPTION = np.dtype([("symbol", np.uint64), ("tally", np.int64), ("room", np.int64
 def caps_of(puzzle: Puzzle) -> Ints:
     """Return, for each symbol, the tally past which no common score changes."""
     caps = np.empty(len(puzzle.places), np.int64)
-    _find_caps(puzzle.held, puzzle.reach, puzzle.least, puzzle.most, caps)
+    find_caps(puzzle.held, puzzle.reach, puzzle.least, puzzle.most, caps)
     return caps
+
+
+class Walk(NamedTuple):
+    """The state of an enumeration. Each depth has one symbol."""
+
+    depth: Ints  # (1,); -1 once the walk is over
+    options: Structs  # (option,)
+    starts: Ints  # (depth + 1,): the options at depth d are `starts[d]:starts[d + 1]`
+    cursors: Ints  # (depth + 1,): the next option
+    costs: Uint64s  # (option, word)
+    budgets: Uint64s  # (depth + 1, word): what is left before that depth
+    cost_bytes: Bytes  # (option, budget): a view of `costs`
+    first_budgets: Bytes  # (budget,): a view of `budgets[0]`
+
+    @staticmethod
+    def blank(symbols: int, turns: int, options: int) -> "Walk":
+        """Allocate a walk with room for this many common scores and options."""
+        words = 3 * turns // 8 + 1
+        costs = np.empty((options, words), np.uint64)
+        budgets = np.empty((symbols + 1, words), np.uint64)
+        return Walk(
+            np.empty(1, np.int64),
+            np.empty(options, OPTION),
+            np.empty(symbols + 1, np.int64),
+            np.empty(symbols + 1, np.int64),
+            costs,
+            budgets,
+            costs.view(np.uint8),
+            budgets[0].view(np.uint8),
+        )
 
 
 class Profiles:
     """A resumable depth-first enumeration of a puzzle's profiles."""
 
-    def __init__(self, puzzle: Puzzle, caps: Ints) -> None:
-        symbols, words = len(caps), (3 * len(puzzle.common) + 8) // 8
-        options = sum(caps.tolist()) + symbols
-        self.finished = False
-        self._length, self._depth = puzzle.length, 0
-        self._options = np.empty(options, OPTION)
-        self._starts = np.empty(symbols + 1, np.int64)
-        self._costs = np.zeros((options, words), np.uint64)
-        self._budgets = np.zeros((symbols + 1, words), np.uint64)
-        self._cursors = np.zeros(symbols + 1, np.int64)
-        costs, budgets = self._costs.view(np.uint8), self._budgets[0].view(np.uint8)
-        _list_options(
-            puzzle, caps, np.zeros(symbols, np.int64), self._options, self._starts, costs, budgets
-        )
+    def __init__(self, puzzle: Puzzle, caps: Ints, begun: Walk | None = None) -> None:
+        if begun is None:
+            begun = Walk.blank(len(caps), len(puzzle.common), sum(caps.tolist()) + len(caps))
+            begin_walk(puzzle, caps, begun)
+        self._puzzle, self._walk = puzzle, begun
+        self.finished = bool(begun.depth[0] < 0)
 
     def take(self, most: int, quota: int) -> tuple[Bytes, int]:
         """Return the next profiles, as (profile, symbol), and the work that they took."""
-        found = np.empty((most, len(self._starts) - 1), np.uint8)
-        self._depth, count, work = _walk(
-            self._length,
-            self._options,
-            self._starts,
-            self._costs,
-            self._budgets,
-            self._cursors,
-            self._depth,
-            found,
-            quota,
-        )
-        self.finished = self._depth < 0
+        found = np.empty((most, len(self._puzzle.places)), np.uint8)
+        count, work = walk_on(self._puzzle, self._walk, found, quota)
+        self.finished = bool(self._walk.depth[0] < 0)
         return found[:count], work
 
 
 @bare_kernel
-def _find_caps(held: Bytes, reach: int, least: Ints, most: Ints, caps: Ints) -> None:
+def find_caps(held: Bytes, reach: int, least: Ints, most: Ints, caps: Ints) -> None:
     for symbol in range(len(caps)):
         cap = least[symbol]
         for turn in range(len(held)):
@@ -79,22 +93,18 @@ def _find_caps(held: Bytes, reach: int, least: Ints, most: Ints, caps: Ints) -> 
 
 
 @bare_kernel
-def _list_options(
-    puzzle: Puzzle,
-    caps: Ints,
-    guessed: Ints,
-    options: Structs,
-    starts: Ints,
-    costs: Bytes,
-    budgets: Bytes,
-) -> None:
-    """List the options at depth d in `starts[d]:starts[d + 1]`, with their costs (option, budget).
+def begin_walk(puzzle: Puzzle, caps: Ints, walk: Walk) -> None:
+    """List each depth's options with their costs, and go to the start.
 
-    Each depth has one symbol. The most guessed come first, because they spend budgets soonest; and
-    tallies near the average come first, because most codes have them. `guessed` starts as zeros.
+    The most guessed symbols come first, because they spend budgets soonest; and tallies near the
+    average come first, because most codes have them.
     """
     length, turns = puzzle.length, len(puzzle.common)
-    for budget in range(len(budgets)):
+    options, starts, costs, budgets = walk.options, walk.starts, walk.cost_bytes, walk.first_budgets
+    guessed = walk.cursors[:-1]  # which are free until the walk begins
+    for symbol in range(len(caps)):
+        guessed[symbol] = 0
+    for budget in range(8 * _words(puzzle)):
         budgets[budget] = GUARD_BIT
     for turn in range(turns):
         budgets[3 * turn] += puzzle.common[turn]
@@ -121,9 +131,17 @@ def _list_options(
                 costs[option, 3 * turn] = shared
                 costs[option, 3 * turn + 1] = held - shared
                 costs[option, 3 * turn + 2] = tally - shared if puzzle.reach == 1 else 0
-            costs[option, 3 * turns] = tally
+            for budget in range(3 * turns, 8 * _words(puzzle)):
+                costs[option, budget] = tally if budget == 3 * turns else 0
             option += 1
         starts[depth + 1] = option
+    walk.depth[0] = walk.cursors[0] = 0
+
+
+@inlined
+def _words(puzzle: Puzzle) -> int:
+    """Return how many words hold the budgets: three for each common score, and the length."""
+    return 3 * len(puzzle.common) // 8 + 1
 
 
 @inlined
@@ -136,23 +154,11 @@ def _take_largest(counts: Ints) -> int:
 
 
 @bare_kernel
-def _walk(
-    length: int,
-    options: Structs,
-    starts: Ints,
-    costs: Uint64s,
-    budgets: Uint64s,
-    cursors: Ints,
-    depth: int,
-    found: Bytes,
-    quota: int,
-) -> tuple[int, int, int]:
-    """Go depth first until `found` is full or the quota is spent; return (depth, found, work).
-
-    `cursors[d]` is the next option at depth d and `budgets[d]` what is left before it, for each d
-    up to `depth`. The walk is over at a depth of -1.
-    """
-    symbols, words = len(starts) - 1, costs.shape[1]
+def walk_on(puzzle: Puzzle, walk: Walk, found: Bytes, quota: int) -> tuple[int, int]:
+    """Go depth first until `found` is full or the quota is spent; return (found, work)."""
+    options, starts, cursors = walk.options, walk.starts, walk.cursors
+    costs, budgets, words = walk.costs, walk.budgets, _words(puzzle)
+    symbols, depth = len(puzzle.places), walk.depth[0]
     count = work = 0
     while depth >= 0 and count < len(found) and work < quota:
         if depth == symbols:
@@ -161,7 +167,7 @@ def _walk(
                 chosen = options[cursors[d] - 1]
                 found[count, chosen["symbol"]] = chosen["tally"]
                 room += chosen["room"]
-            count += room >= length
+            count += room >= puzzle.length
             work += symbols
             depth -= 1
         elif cursors[depth] == starts[depth + 1]:
@@ -176,4 +182,5 @@ def _walk(
             if guards == ALL_GUARD_BITS:
                 depth += 1
                 cursors[depth] = starts[depth]
-    return depth, count, work
+    walk.depth[0] = depth
+    return count, work

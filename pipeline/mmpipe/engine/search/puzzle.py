@@ -31,6 +31,21 @@ class Puzzle(NamedTuple):
     common: Bytes  # (turn,)
     reach: int  # how many copies in a guess one copy in the secret answers for
 
+    @staticmethod
+    def blank(rules: Rules, turns: int) -> "Puzzle":
+        """Allocate a puzzle with room for this many turns."""
+        return Puzzle(
+            rules.length,
+            np.empty(rules.symbols, np.uint64),
+            np.empty(rules.symbols, np.int64),
+            np.empty(rules.symbols, np.int64),
+            np.empty((turns, rules.length), np.uint8),
+            np.empty(turns, np.uint8),
+            np.empty((turns, rules.symbols), np.uint8),
+            np.empty(turns, np.uint8),
+            reach=MAX_LENGTH if rules.scoring == "anywhere" else 1,
+        )
+
 
 class KernelRules(NamedTuple):
     """The part of `Rules` that kernels need, in a form that numba accepts."""
@@ -58,63 +73,59 @@ class KernelRules(NamedTuple):
 
 def restate(rules: Rules, guesses: Bytes, scores: Bytes) -> Puzzle:
     """Return the constraints of guesses (turn, position) and scores (turn, rules.score_width)."""
-    turns, symbols = len(guesses), rules.symbols
-    places = np.empty(symbols, np.uint64)
-    least, most = np.empty(symbols, np.int64), np.empty(symbols, np.int64)
-    kept, exact = np.empty_like(guesses), np.empty(turns, np.uint8)
-    held, common = np.zeros((turns, symbols), np.uint8), np.empty(turns, np.uint8)
-    game = KernelRules.of(rules)
+    game, puzzle = KernelRules.of(rules), Puzzle.blank(rules, len(guesses))
     if game.positional:
-        read_marks(game, guesses, scores, places, least, most)
+        read_marks(game, guesses, scores, puzzle.places, puzzle.least, puzzle.most)
         exacts = commons = 0
     else:
-        exacts, commons = _read_counts(
-            game, guesses, scores, places, least, most, kept, exact, held, common
-        )
+        exacts, commons = read_counts(game, guesses, scores, puzzle)
+    return puzzle._replace(
+        guesses=puzzle.guesses[:exacts],
+        exact=puzzle.exact[:exacts],
+        held=puzzle.held[:commons],
+        common=puzzle.common[:commons],
+    )
+
+
+@inlined
+def trimmed(puzzle: Puzzle, exacts: int, commons: int) -> Puzzle:
+    """Return a puzzle with only its first so many exact and common turns."""
     return Puzzle(
-        rules.length,
-        places,
-        least,
-        most,
-        kept[:exacts],
-        exact[:exacts],
-        held[:commons],
-        common[:commons],
-        reach=MAX_LENGTH if game.anywhere else 1,
+        puzzle.length,
+        puzzle.places,
+        puzzle.least,
+        puzzle.most,
+        puzzle.guesses[:exacts],
+        puzzle.exact[:exacts],
+        puzzle.held[:commons],
+        puzzle.common[:commons],
+        puzzle.reach,
     )
 
 
 @bare_kernel
-def _read_counts(
-    game: KernelRules,
-    guesses: Bytes,
-    scores: Bytes,
-    places: Uint64s,
-    least: Ints,
-    most: Ints,
-    kept: Bytes,
-    exact: Bytes,
-    held: Bytes,
-    common: Bytes,
-) -> tuple[int, int]:
+def read_counts(game: KernelRules, guesses: Bytes, scores: Bytes, blank: Puzzle) -> tuple[int, int]:
     """Fill a puzzle's arrays, and return how many exact and common turns it keeps.
 
     A score of 0 only takes places away, so its turn is not kept.
     """
-    _read_rules(game, places, least, most)
+    places, most, held = blank.places, blank.most, blank.held
+    _read_rules(game, places, blank.least, most)
     exacts = commons = 0
     for turn in range(len(guesses)):
         hits = shared = scores[turn, 0]
         if game.tells_exact and game.tells_common:
             shared += scores[turn, 1]
+        for symbol in range(len(places)):
+            held[commons, symbol] = 0
         for p in range(game.length):
-            symbol = kept[exacts, p] = guesses[turn, p]
-            held[commons, symbol] += game.tells_common and shared > 0
+            symbol = blank.guesses[exacts, p] = guesses[turn, p]
+            held[commons, symbol] += 1
             if game.tells_exact and hits == 0:
                 places[symbol] &= ~only(p)
             if game.tells_common and shared == 0:
                 places[symbol] = NOWHERE
-        exact[exacts], common[commons] = hits, shared
+        blank.exact[exacts], blank.common[commons] = hits, shared
         exacts += game.tells_exact and hits > 0
         commons += game.tells_common and shared > 0
     for symbol in range(len(places)):

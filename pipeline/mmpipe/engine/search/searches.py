@@ -1,13 +1,13 @@
 """Resumable depth-first searches, in each of the orders that the portfolio tries."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from mmpipe.engine.batch import Bytes
 from mmpipe.engine.search.placing import SearchTree, place
-from mmpipe.engine.search.profiles import Profiles, caps_of
+from mmpipe.engine.search.profiles import Profiles, Walk, caps_of
 from mmpipe.engine.search.puzzle import Puzzle
 from mmpipe.engine.search.weighted_profiles import WeightedProfiles
 
@@ -19,16 +19,31 @@ PROFILES_AT_ONCE = 64
 Order = Literal["profiles", "weighted profiles", "places"]
 
 
+class Begun(NamedTuple):
+    """The state of a search in "profiles" order that has placed, or begun, each profile found."""
+
+    walk: Walk
+    tree: SearchTree
+
+
 class Search:
     """One search of one puzzle.
 
     When `ordered`, the examples are the first in alphabet order, and later codes are skipped.
     """
 
-    def __init__(self, puzzle: Puzzle, order: Order, *, examples: int, ordered: bool) -> None:
-        self.count = self._kept = self._depth = 0
+    def __init__(
+        self,
+        puzzle: Puzzle,
+        order: Order,
+        *,
+        examples: int,
+        ordered: bool,
+        begun: Begun | None = None,
+    ) -> None:
         self._puzzle, self._ordered = puzzle, ordered
-        self._tree = SearchTree.of(puzzle, examples)
+        self._tree = begun.tree if begun else SearchTree.of(puzzle, examples)
+        self.count, self._kept, self._depth, _ = self._tree.progress.item()
         self._walk: Profiles | WeightedProfiles | None = None
         symbols = len(puzzle.places)
         if order == "places":  # with every cap at 0, all codes have the same profile
@@ -37,7 +52,10 @@ class Search:
         else:
             self._caps = caps_of(puzzle)
             self._profiles = np.empty((0, symbols), np.uint8)
-            self._walk = (Profiles if order == "profiles" else WeightedProfiles)(puzzle, self._caps)
+            if order == "profiles":
+                self._walk = Profiles(puzzle, self._caps, begun.walk if begun else None)
+            else:
+                self._walk = WeightedProfiles(puzzle, self._caps)
 
     @property
     def examples(self) -> Bytes:
