@@ -12,6 +12,7 @@ from benchmarks.throughput import make
 
 TARGETS = {"exact": 1.6, "renamed": 2.5}
 PLANTED = 1000
+DISTINCT_IDS = 1_000_000  # `make` numbers each million from 0
 ROUNDS = 2
 
 
@@ -26,7 +27,8 @@ def make_input(folder, rows):
 def run_level(folder, level, *sets):
     usage = run(folder, f"verify.duplicates={level}", *sets)
     if level != "none":
-        assert usage.summary["duplicate"] >= usage.summary["duplicate_id"] == PLANTED
+        assert PLANTED <= usage.summary["duplicate"] < usage.summary["rows"] / 100
+        assert usage.summary["duplicate_id"] == usage.summary["rows"] - DISTINCT_IDS
     return usage
 
 

@@ -15,82 +15,79 @@ import pyarrow.compute as pc
 
 from mmpipe.audit.duplicates import MOST_SPLITS, KindCounts, too_many_splits
 from mmpipe.audit.tally import OTHER_VALUES
-from mmpipe.columnar.arrays import bytes_of, is_valid, offsets_of, strings, to_numpy
+from mmpipe.columnar.arrays import bytes_of, is_valid, nulls, offsets_of, strings, to_numpy
 from mmpipe.config.gates import DATASET_KINDS
 from mmpipe.config.output import NO_VALUE
 from mmpipe.engine.batch import Bytes, Flags, Ints
-from mmpipe.engine.canonical.matching import ENTRY, Entries, Links, find_leaks, merge_equal
+from mmpipe.engine.canonical.matching import (
+    ENTRY,
+    LEAK,
+    NO_SPLIT,
+    SEEN,
+    Entries,
+    Indices,
+    into_buckets,
+    match,
+)
 from mmpipe.engine.canonical.siphash import Words, hash_texts
 from mmpipe.errors import RunError
 
-#: The bits of an entry's outcome: it came before in its split, and a smaller split has it.
-_SEEN, _LEAK = 1, 2
-
 
 class Chunk(NamedTuple):
-    """Consecutive rows, as distinct entries in order of hash."""
+    """Consecutive rows, as distinct entries in order of bucket."""
 
     entries: Entries
-    links: Links  # (2, row): to the entry of each key and each id, or past the last for a null
+    starts: Ints  # of each bucket, and then the end
+    links: Indices  # to the entry of each row's key, and then of its id
     splits: dict[str, int]  # the rows of each, in the order by which the entries number them
 
 
-def chunks(tables: Iterable[pa.Table], rows: int) -> Iterator[Chunk]:
-    """Turn tables of `id`, and perhaps `puzzle_key` and `split`, into chunks of about `rows`."""
-    pending = _PendingChunk()
-    for table in tables:
-        for batch in table.to_batches():
-            pending.add(batch)
-        if pending.splits.total() >= rows:
-            yield pending.merged()
-            pending = _PendingChunk()
-    if pending.splits:
-        yield pending.merged()
+def chunks(tables: Iterable[pa.Table], rows: int, buckets: int) -> Iterator[Chunk]:
+    """Turn tables of `id`, and perhaps `puzzle_key` and `split`, into chunks of so many rows."""
+    entries, splits = np.empty((rows, 2), ENTRY), Counter[str]()
+
+    def chunk() -> Chunk:
+        return Chunk(*into_buckets(entries[: splits.total()].reshape(-1), buckets), dict(splits))
+
+    for batch in (batch for table in tables for batch in table.to_batches()):
+        while len(batch):
+            room = entries[splits.total() :][: len(batch)]
+            _fill(room, batch[: len(room)], splits)
+            batch = batch[len(room) :]
+            if splits.total() == rows:
+                yield chunk()
+                splits.clear()
+    if splits:
+        yield chunk()
 
 
-class _PendingChunk:
-    def __init__(self) -> None:
-        self.splits: Counter[str] = Counter()
-        self._keys: list[tuple[Flags, Entries]] = []
-        self._ids: list[tuple[Flags, Entries]] = []
+def _fill(entries: Entries, batch: pa.RecordBatch, splits: Counter[str]) -> None:
+    """Write these rows' entries, (row, 2), and count the rows under their splits."""
+    keys, ids = _texts(batch, "puzzle_key"), batch["id"]
+    numbers = _number_splits(_texts(batch, "split"), splits)
+    # An id stands for no record, so that ids which recur in other splits add to no overlap.
+    for column, texts, to_hashes, records in (0, keys, _from_hex, 1), (1, ids, _hashed, 0):
+        present = is_valid(texts) if texts.null_count else slice(None)
+        each, hashes = entries[:, column], to_hashes(texts.drop_null())
+        each["high"][present], each["low"][present] = hashes.T
+        each["split"], each["records"] = np.where(is_valid(texts), numbers, NO_SPLIT), records
 
-    def add(self, batch: pa.RecordBatch) -> None:
-        if not len(batch):
-            return
-        keys, ids = _texts(batch, "puzzle_key"), batch["id"]
-        splits = self._split_numbers(_texts(batch, "split"))
-        self._keys.append(_entries(is_valid(keys), _from_hex(keys.drop_null()), splits, records=1))
-        # An id stands for no record, so that ids which recur in other splits add to no overlap.
-        self._ids.append(_entries(is_valid(ids), _hashed(ids.drop_null()), splits, records=0))
 
-    def merged(self) -> Chunk:
-        present, pieces = zip(*self._keys, *self._ids, strict=True)
-        joined = np.concatenate([piece.view(np.uint8) for piece in pieces]).view(ENTRY)
-        self._keys.clear()
-        self._ids.clear()
-        del pieces
-        entries, links = merge_equal(joined)
-        if len(links) < 2 * self.splits.total():
-            given, links = links, np.full(2 * self.splits.total(), 2 * len(entries), np.uint32)
-            links[np.concatenate(present)] = given
-        return Chunk(entries, links.reshape(2, -1), dict(self.splits))
-
-    def _split_numbers(self, column: pa.Array) -> Ints:
-        """Count these rows under their splits, and return the number of each row's split."""
-        if column.null_count == len(column):
-            names, indices = [NO_VALUE], np.zeros(len(column), np.int32)
-        else:
-            encoded = column.fill_null(strings([NO_VALUE])[0]).dictionary_encode()
-            names, indices = encoded.dictionary.to_pylist(), to_numpy(encoded.indices)
-        self.splits.update(dict(zip(names, np.bincount(indices).tolist(), strict=True)))
-        if len(self.splits) > MOST_SPLITS:
-            raise RunError(too_many_splits())
-        numbers = {name: number for number, name in enumerate(self.splits)}
-        return np.array([numbers[name] for name in names]).take(indices)
+def _number_splits(column: pa.Array, splits: Counter[str]) -> Ints:
+    """Add these rows to their splits' counts, and return the place there of each row's split."""
+    if column.null_count == len(column):
+        names, indices = [NO_VALUE], np.zeros(len(column), np.int64)
+    else:
+        encoded = column.fill_null(strings([NO_VALUE])[0]).dictionary_encode()
+        names, indices = encoded.dictionary.to_pylist(), to_numpy(encoded.indices)
+    splits.update(dict(zip(names, np.bincount(indices).tolist(), strict=True)))
+    if len(splits) > MOST_SPLITS:
+        raise RunError(too_many_splits())
+    return np.array(list(map(list(splits).index, names))).take(indices)
 
 
 def _texts(batch: pa.RecordBatch, name: str) -> pa.Array:
-    return batch[name] if name in batch.schema.names else pa.nulls(len(batch), pa.string())
+    return batch[name] if name in batch.schema.names else nulls(len(batch), pa.string())
 
 
 def _from_hex(keys: pa.Array) -> Words:
@@ -102,14 +99,6 @@ def _hashed(texts: pa.Array) -> Words:
     return hash_texts(bytes_of(texts).copy(), offsets - offsets[0])
 
 
-def _entries(present: Flags, hashes: Words, splits: Ints, records: int) -> tuple[Flags, Entries]:
-    entries = np.empty(len(hashes), ENTRY)
-    entries["high"], entries["low"] = hashes.T
-    entries["split"] = splits if len(hashes) == len(splits) else splits[present]
-    entries["records"] = records
-    return present, entries
-
-
 def match_bucket(
     pieces: Sequence[bytes], ranks: Sequence[Sequence[int]], splits: int
 ) -> tuple[Bytes, Ints]:
@@ -117,29 +106,22 @@ def match_bucket(
 
     There is a piece from each chunk, in order, and its `ranks` renumber its splits by size.
     """
-    entries, start = np.frombuffer(bytearray().join(pieces), ENTRY), 0
+    joined = np.concatenate([np.frombuffer(piece, np.uint8) for piece in pieces])
+    entries, start = joined.view(ENTRY), 0
     for piece, rank_of in zip(pieces, ranks, strict=True):
         numbers = entries["split"][start : (start := start + len(piece) // ENTRY.itemsize)]
         if list(rank_of) != list(range(len(rank_of))):
             numbers[:] = np.array(rank_of).take(numbers)
-    merged, links = merge_equal(entries)
-    leaks, overlaps = find_leaks(merged, splits)
-    return _follow(links, leaks.view(np.uint8) * np.uint8(_LEAK)), overlaps
+    return match(entries, splits)
 
 
 def flag_rows(links: bytes, outcomes: Sequence[bytes]) -> Flags:
     """Return (kind, row) for a chunk, from its links and each bucket's outcomes for its entries."""
     of_entries = np.frombuffer(b"".join([*outcomes, b"\0"]), np.uint8)  # the last is for nulls
-    keys, ids = _follow(np.frombuffer(links, np.uint32), of_entries).reshape(2, -1)
-    bits = {"duplicate": keys & _SEEN, "duplicate_id": ids & _SEEN, "leak": keys & _LEAK}
+    of_links = np.stack([of_entries, of_entries | SEEN], axis=1).reshape(-1)
+    keys, ids = of_links[np.frombuffer(links, np.uint32)].reshape(-1, 2).T
+    bits = {"duplicate": keys & SEEN, "duplicate_id": ids & SEEN, "leak": keys & LEAK}
     return np.array([bits[kind] > 0 for kind in DATASET_KINDS])
-
-
-def _follow(links: Links, outcomes: Bytes) -> Bytes:
-    """Hand merged entries' outcomes back to what was merged: all but the first have been seen."""
-    both = np.empty(2 * len(outcomes), np.uint8)
-    both[0::2], both[1::2] = outcomes, outcomes | _SEEN
-    return both.take(links)
 
 
 def count_kinds(flags: Flags) -> KindCounts:

@@ -166,8 +166,6 @@ class _Pass:
         stage = Bucketing(self.folder, self.key, self.columns, self.task_rows, self.buckets)
         chunked = [each.chunks for each in self._map(stage, self.ranges)]
         chunks = [chunk for each in chunked for chunk in each]
-        # A part that was made again has the same rows, but they may fall into other chunks.
-        self.key = fingerprint(self.key, *(chunk.splits for chunk in chunks))
         splits = self._count_splits(chunks)
         leaks = self._match(chunks, splits)
         found = Duplicates(

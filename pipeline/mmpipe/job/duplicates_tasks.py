@@ -127,12 +127,11 @@ class Bucketing(_FileStage[PartRange, Chunks]):
 
     def write(self, item: PartRange, sink: BinaryIO) -> Chunks:
         from mmpipe.audit.duplicates_matching import chunks
-        from mmpipe.engine.canonical.matching import ENTRY, bucket_starts
+        from mmpipe.engine.canonical.matching import ENTRY
 
         stored = []
         tables = (table for part in item.parts for table in part.tables(self.columns))
-        for entries, links, splits in chunks(tables, self.chunk_rows):
-            starts = bucket_starts(entries, self.buckets)
+        for entries, starts, links, splits in chunks(tables, self.chunk_rows, self.buckets):
             offsets = (sink.tell() + starts * ENTRY.itemsize).tolist()
             sink.write(entries.view(np.uint8).data)
             sink.write(links.data)

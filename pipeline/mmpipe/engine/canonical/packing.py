@@ -4,6 +4,8 @@ A turn is a byte for each symbol of its guess, then a byte for each number of it
 up to a multiple of 8. Words are little-endian, and turns sort as tuples of words.
 """
 
+from typing import Any
+
 import numpy as np
 
 from mmpipe.engine.batch import Bytes, Histories
@@ -20,14 +22,20 @@ def room_for_turns(histories: Histories) -> Words:
 @inlined
 def pack_turns(guesses: Bytes, scores: Bytes, packed: Words) -> None:
     """Write one puzzle's turns into the first rows of `packed`."""
-    length, size = guesses.shape[1], guesses.shape[1] + scores.shape[1]
     for turn in range(len(guesses)):
-        for column in range(packed.shape[1]):
-            word = np.uint64(0)
-            for at in range(8 * column, min(8 * column + 8, size)):
-                byte = guesses[turn, at] if at < length else scores[turn, at - length]
-                word |= np.uint64(byte) << np.uint64(8 * (at & 7))
-            packed[turn, column] = word
+        word = np.uint64(0)
+        for at in range(guesses.shape[1]):
+            word = _append(word, guesses[turn, at], at, packed[turn])
+        for at in range(scores.shape[1]):
+            word = _append(word, scores[turn, at], guesses.shape[1] + at, packed[turn])
+
+
+@inlined
+def _append(word: Any, byte: int, at: int, words: Words) -> Any:
+    """Add byte number `at` to the word that is being filled, and store and return that."""
+    word = (word if at & 7 else np.uint64(0)) | np.uint64(byte) << np.uint64(8 * (at & 7))
+    words[at >> 3] = word
+    return word
 
 
 @inlined
