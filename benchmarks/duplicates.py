@@ -3,32 +3,40 @@
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.scaling import MIB, run
 from benchmarks.table import Row, show
-from benchmarks.throughput import make
+from benchmarks.workloads import WORKLOADS, as_table, make_puzzles
 
 TARGETS = {"exact": 1.6, "renamed": 2.5}
 PLANTED = 1000
-DISTINCT_IDS = 1_000_000  # `make` numbers each million from 0
 ROUNDS = 2
+STEP = 1_000_000
+
+
+def puzzles_from(start):
+    work = WORKLOADS["mastermind"]
+    ids = pa.array(np.arange(start, start + STEP)).cast(pa.string())
+    return as_table(work, make_puzzles(work, STEP, start // STEP)).set_column(0, "id", ids)
 
 
 def make_input(folder, rows):
-    """Write the puzzles, and a second file that repeats the first few."""
+    """Write puzzles with distinct ids, and a second file that repeats the first few."""
     folder.mkdir()
-    make(folder / "puzzles.parquet", rows)
-    first = next(pq.ParquetFile(folder / "puzzles.parquet").iter_batches(PLANTED))
-    pq.write_table(pa.Table.from_batches([first]), folder / "repeated.parquet")
+    pq.write_table(repeated := puzzles_from(0)[:PLANTED], folder / "repeated.parquet")
+    with pq.ParquetWriter(folder / "puzzles.parquet", repeated.schema) as writer:
+        for start in range(0, rows, STEP):
+            writer.write_table(puzzles_from(start))
 
 
 def run_level(folder, level, *sets):
     usage = run(folder, f"verify.duplicates={level}", *sets)
     if level != "none":
         assert PLANTED <= usage.summary["duplicate"] < usage.summary["rows"] / 100
-        assert usage.summary["duplicate_id"] == usage.summary["rows"] - DISTINCT_IDS
+        assert usage.summary["duplicate_id"] == PLANTED
     return usage
 
 
