@@ -13,7 +13,7 @@ from mmpipe.audit.grouping import Grouping, transposed
 from mmpipe.audit.tally import VERDICTS, Counts, Tally
 from mmpipe.columnar.arrays import decoded, to_numpy
 from mmpipe.results.kinds import KINDS, ResultRows
-from mmpipe.results.result import AnswerVerdict
+from mmpipe.results.verdicts import AnswerVerdict
 
 if TYPE_CHECKING:
     from mmpipe.results.batches import BatchResults

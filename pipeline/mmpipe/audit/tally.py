@@ -10,7 +10,7 @@ from pydantic import Field
 from mmpipe.audit.additive import Additive
 from mmpipe.audit.play import PlayCounts
 from mmpipe.config.output import NO_VALUE
-from mmpipe.results.result import AnswerVerdict, Verdict
+from mmpipe.results.verdicts import AnswerVerdict, Verdict
 
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 

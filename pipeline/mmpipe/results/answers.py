@@ -15,8 +15,8 @@ from mmpipe.game.faults import Invalid
 from mmpipe.game.rules import Code
 from mmpipe.parsing.json_text import load_json
 from mmpipe.parsing.values import absent, to_int
-from mmpipe.results.result import AnswerVerdict
 from mmpipe.results.values import Categories, Lists, Scalars
+from mmpipe.results.verdicts import AnswerVerdict
 from mmpipe.validate.puzzles import Puzzles, per_puzzle
 
 _VERDICTS: tuple[AnswerVerdict, ...] = get_args(AnswerVerdict)

@@ -1,15 +1,14 @@
 """The result of one record. Each field defines a column: its type, meaning and computation."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict
 
 from mmpipe.config.spec import VerifySpec
 from mmpipe.game.faults import ErrorCode
 from mmpipe.results.column import Column, columns_of
+from mmpipe.results.verdicts import AnswerVerdict, Verdict
 
-Verdict = Literal["feasible", "infeasible", "invalid", "unknown"]
-AnswerVerdict = Literal["right", "wrong", "illegal", "missing"]
 Int16 = Annotated[int, "int16"]
 
 
