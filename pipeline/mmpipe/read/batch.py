@@ -1,7 +1,7 @@
 """A batch of raw records, as every format's reader yields them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -32,13 +32,6 @@ def too_large(hint: str = "") -> Invalid:
 
 def given_twice(name: str) -> str:
     return f"the field {shown(name)} is given twice, with different values"
-
-
-def wanted_among(names: Iterable[str], wanted: Tree) -> dict[str, Tree]:
-    """Return those of a record's fields that are wanted, and what is wanted of each."""
-    if not isinstance(wanted, dict):
-        return dict.fromkeys(names)
-    return {name: wanted[name] for name in names if name in wanted}
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from mmpipe.read.registry import CODECS, FileFormat
 
 _DECODERS = (
     *("pyarrow", "python_calamine", "_lzma"),
-    *("gzip", "isal", "zlib"),
+    *("gzip", "isal", "igzip_lib", "zlib"),
     *("_zstd", "backports.zstd", "compression.zstd"),
 )
 

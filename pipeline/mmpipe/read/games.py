@@ -19,7 +19,8 @@ from mmpipe.game.rules import MAX_TURNS
 from mmpipe.game.turns import TURN_NAMES
 from mmpipe.parsing.json_text import RepeatedKey, Repeats
 from mmpipe.parsing.values import absent, shown, to_int
-from mmpipe.read.batch import Batch, Refused, RowBatch, given_twice, wanted_among
+from mmpipe.read.batch import Batch, Refused, RowBatch, given_twice
+from mmpipe.read.members import wanted_among
 from mmpipe.read.projection import Projection
 from mmpipe.read.query import Query, Tree
 from mmpipe.read.query_columns import NotColumnar, find_column
@@ -33,9 +34,11 @@ def row_tree(projection: Projection, names: Collection[str]) -> Tree:
     tree = projection.tree
     if not isinstance(tree, dict) or (in_history := tree.get("history", {})) is None:
         return None
-    if not isinstance(in_history, dict):
-        in_history = dict.fromkeys(name for name in names if name.lower() in TURN_NAMES)
-    read = {*tree, *in_history, *(projection.turn.names if projection.turn else ())}
+    read = {
+        *tree,
+        *wanted_among(names, in_history),
+        *(projection.turn.names if projection.turn else ()),
+    }
     return {name: None for name in names if name in read}
 
 

@@ -6,7 +6,7 @@ keeps the last. Such texts are found here, and left to the plain parser.
 """
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -27,6 +27,7 @@ decode_members = msgspec.json.Decoder(Members).decode
 
 _REFUSALS = (msgspec.MsgspecError, UnicodeError, RecursionError)
 _MOST_DIGITS = 4300  # that Python makes an integer of
+_PIECE_BYTES = 1 << 17
 _ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 
 
@@ -68,7 +69,9 @@ def near_a_limit(texts: pa.Array) -> Flags:
         digits = pc.match_substring_regex(_binary(texts, long), "[0-9]{100}")
         flagged[long] |= to_numpy(digits)
     if lengths.max(initial=0) > 2 * MAX_NESTING:
-        openers = np.flatnonzero(data | 0x20 == ord("{"))  # "[" differs in that one bit
+        # "[" differs from "{" in that one bit.
+        found = [at + np.flatnonzero(piece | 0x20 == ord("{")) for at, piece in _pieces(data)]
+        openers = np.concatenate(found)
         many = (np.diff(np.searchsorted(openers, starts)) > MAX_NESTING) & ~flagged
         deep, _ = decode_each(_is_deep, _binary(texts, many).to_pylist())
         flagged[many] = [each is not False for each in deep]
@@ -91,13 +94,20 @@ def repeat_a_key(
     `names` are all their keys, and `data` is all their texts.
     """
     hides_colons = any(":" in name for name in names) and _ESCAPED_COLON.search(data.data)
-    if not hides_colons and _colons(msgspec.json.encode(objects)) == _colons(data):
+    if not hides_colons and count_byte(msgspec.json.encode(objects), ":") == count_byte(data, ":"):
         return np.zeros(len(objects), bool)
     return np.fromiter(map(_lost_a_member, objects, map(bytes, texts)), bool, len(objects))
 
 
-def _colons(data: Any) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(":")))
+def count_byte(data: Any, character: str) -> int:
+    """Count a character in some bytes, several times as quickly as `bytes.count`."""
+    return sum(int(np.count_nonzero(piece == ord(character))) for _, piece in _pieces(data))
+
+
+def _pieces(data: Any) -> Iterator[tuple[int, Bytes]]:
+    """Yield bytes in pieces that stay in the cache, each with its offset."""
+    array = np.frombuffer(data, np.uint8)
+    return ((at, array[at : at + _PIECE_BYTES]) for at in range(0, len(array), _PIECE_BYTES))
 
 
 def _lost_a_member(members: Members, text: bytes) -> bool:

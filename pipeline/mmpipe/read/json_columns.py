@@ -5,13 +5,14 @@ JSON text, in a dictionary array, so that each distinct value is decoded once.
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from itertools import chain
-from typing import NamedTuple
+from itertools import chain, repeat
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.json
 from msgspec import Raw
 
 from mmpipe.columnar.arrays import (
@@ -25,11 +26,12 @@ from mmpipe.columnar.arrays import (
     to_arrow,
     to_numpy,
 )
+from mmpipe.config.input import MAX_RECORD_BYTES
 from mmpipe.engine.batch import Flags, starts_of
-from mmpipe.game.turns import TURN_NAMES
 from mmpipe.read.json_checks import (
     JsonTexts,
     Members,
+    count_byte,
     decode_each,
     decode_members,
     near_a_limit,
@@ -37,14 +39,21 @@ from mmpipe.read.json_checks import (
     pack,
     repeat_a_key,
 )
+from mmpipe.read.members import takes_turn_keys, wanted_among
 from mmpipe.read.query import TURNS, Tree
 
+Item = TypeVar("Item")
+
 _NULL = Raw(b"null")
+_NO_BYTES = strings([""]).view(pa.binary())[0]
 _KINDS = ("number", "null", "flag", "string", "list", "object")
 _KIND_BY_FIRST_BYTE = np.zeros(256, np.uint8)
 _KIND_BY_FIRST_BYTE[list(b'ntf"[{')] = 1, 2, 2, 3, 4, 5
 _USUAL_SHARE = 0.9  # with this many values of one kind, the odd ones are left out
 _OFTEN = 8  # times that a value occurs, on average, for a dictionary to pay
+_SAMPLED = 32
+_ARROW_BLOCK_BYTES = 1 << 18  # small enough to stay in the cache
+_FLAT = (pa.string(), pa.int64(), pa.bool_(), pa.null())
 
 _decode_value = msgspec.json.Decoder(Raw).decode
 _decode_items = msgspec.json.Decoder(list[Raw]).decode
@@ -58,11 +67,23 @@ class JsonColumn(NamedTuple):
 
 def parse_cells(cells: pa.Array, wanted: Tree) -> JsonColumn:
     """Parse strings that each hold a JSON list or object. A null stays one."""
-    values, _ = decode_each(_decode_value, cells.view(pa.binary()).to_pylist())
-    ok = ~(not_utf8(cells) | near_a_limit(cells))
-    ok &= [value is not None and memoryview(value)[0] in b"[{" for value in values]
-    column = _column(_only(values, ok), wanted)
+    texts = cells.view(pa.binary()).fill_null(_NO_BYTES).to_pylist()
+    ok = ~not_utf8(cells)
+    # Told to refuse unknown keys, Arrow checks everything itself.
+    is_strict = wanted == TURNS and ok.all() and max(map(len, texts), default=0) <= MAX_RECORD_BYTES
+    kind = _flat_type(_valid_cells(_sample(texts)), wanted) if is_strict else None
+    if kind and (column := _by_arrow(texts, kind, wanted)):
+        return column._replace(ok=is_valid(column.values))
+    values = _valid_cells(texts)
+    ok &= ~near_a_limit(cells) & [value is not _NULL for value in values]
+    column = _member_column(_only(values, ok), wanted)
     return JsonColumn(column.values, (ok & column.ok) | ~is_valid(cells))
+
+
+def _valid_cells(texts: Sequence[bytes]) -> list[Raw]:
+    """Return each text that is a JSON list or object, and null in place of any other."""
+    values, _ = decode_each(_decode_value, texts)
+    return [value if value and memoryview(value)[0] in b"[{" else _NULL for value in values]
 
 
 def member_columns(
@@ -71,7 +92,8 @@ def member_columns(
     """Return a column for each wanted key, and which objects they all hold rightly."""
     columns, ok = {}, np.ones(len(objects), bool)
     for name, inner in wanted.items():
-        column = _column([each.get(name, _NULL) for each in objects], inner, in_list)
+        values = list(map(dict.get, objects, repeat(name), repeat(_NULL)))
+        column = _column(values, inner, in_list) if in_list else _member_column(values, inner)
         columns[name] = column.values
         ok &= column.ok
     return columns, ok
@@ -81,6 +103,44 @@ def _only(values: Sequence[Raw], kept: Flags) -> Sequence[Raw]:
     if kept.all():
         return values
     return [value if keep else _NULL for value, keep in zip(values, kept.tolist(), strict=True)]
+
+
+def _member_column(values: Sequence[Raw], wanted: Tree) -> JsonColumn:
+    kind = _flat_type(_sample(values), wanted)
+    return (_by_arrow(values, kind, wanted) if kind else None) or _column(values, wanted)
+
+
+def _sample(values: Sequence[Item]) -> Sequence[Item]:
+    """Return a few of the values, or none if all are so few that Arrow would not pay."""
+    return values[:: len(values) // _SAMPLED] if len(values) >= 2 * _SAMPLED else []
+
+
+def _flat_type(sample: Sequence[Raw], wanted: Tree) -> pa.DataType | None:
+    """Return the type of a sample if it is of lists of flat objects, such as turns or messages."""
+    kind = pa.null() if wanted is None else _column(sample, wanted).values.type
+    is_objects = pa.types.is_list(kind) and pa.types.is_struct(kind.value_type)
+    return kind if is_objects and all(field.type in _FLAT for field in kind.value_type) else None
+
+
+def _by_arrow(values: JsonTexts, kind: pa.DataType, wanted: Tree) -> JsonColumn | None:
+    """Parse the values in one call, or return None if one has another type or repeats a key."""
+    joined = b'}\n{"v":'.join([b"", *values, b""])
+    lines = memoryview(joined)[len("}\n") : -len('{"v":')]
+    block_bytes = max(_ARROW_BLOCK_BYTES, 2 * max(map(len, values)))
+    try:
+        table = pyarrow.json.read_json(
+            pa.BufferReader(pa.py_buffer(lines)),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=block_bytes),
+            pyarrow.json.ParseOptions(
+                pa.schema([("v", kind)]),
+                newlines_in_values=b"\r" in joined or count_byte(lines, "\n") > len(values),
+                unexpected_field_behavior="error" if takes_turn_keys(wanted) else "ignore",
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    column = table["v"].combine_chunks()
+    return JsonColumn(column, np.ones(len(values), bool)) if len(column) == len(values) else None
 
 
 def _column(values: Sequence[Raw], wanted: Tree, in_list: bool = False) -> JsonColumn:
@@ -105,7 +165,7 @@ def _column(values: Sequence[Raw], wanted: Tree, in_list: bool = False) -> JsonC
 
 def _is_typed(kind: str, wanted: Tree, in_list: bool) -> bool:
     """Whether values of this kind get an Arrow type. A turn such as ["AABB", [1, 0]] has none."""
-    if isinstance(wanted, Mapping):
+    if isinstance(wanted, Mapping) and not takes_turn_keys(wanted):
         return True
     return {"list": not in_list, "object": in_list}.get(kind, True)
 
@@ -158,7 +218,7 @@ def _objects(
     if not in_list and len(distinct) * _OFTEN <= len(texts):
         return _as_json(texts, valid)
     choices = to_numpy(encoded.indices)
-    if repeats := len(distinct) * 2 <= len(texts):
+    if repeats := len(distinct) < 0.8 * len(texts):
         values = distinct.view(pa.binary()).to_pylist()
     objects, nulls = decode_each(decode_members, values)
     for at in nulls:
@@ -177,9 +237,9 @@ def _wanted_members(
     objects: list[Members], names: Collection[str], wanted: Tree
 ) -> Mapping[str, Tree]:
     """Choose a struct's fields. There are none if a struct would change what the objects say."""
+    if takes_turn_keys(wanted):
+        return wanted_among(names, wanted)
     if isinstance(wanted, Mapping):
         return wanted
-    if wanted == TURNS:
-        return dict.fromkeys(name for name in names if name.lower() in TURN_NAMES)
     same_keys = len(set(map(tuple, objects))) == 1
     return dict.fromkeys(names) if same_keys else {}

@@ -76,7 +76,10 @@ def wanted(node: Node, rest: Tree = None) -> Tree:
         case "flatten" | "as_collection":
             return wanted(children[0], rest)
         case "filter_projection":
-            return wanted(children[0], merged(wanted(children[1], rest), wanted(children[2])))
+            each = wanted(children[1], rest)
+            if each == TURNS and children[1]["type"] == "identity":
+                each = {TURN_KEYS: None}
+            return wanted(children[0], merged(each, wanted(children[2])))
         case "value_projection":
             return wanted(children[0])
         case _:

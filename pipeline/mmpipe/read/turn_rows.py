@@ -142,7 +142,12 @@ def _game_starts(ids: pa.Array) -> Ints:
 
 def _note_returns(ids: list[Any], firsts: Ints, turns: Turns, first_lines: dict[str, int]) -> None:
     """Record where each id is first seen, and mark the games whose id was seen before."""
-    earliest = list(map(first_lines.setdefault, ids, turns.batch.lines[firsts].tolist()))
-    for game in np.flatnonzero(turns.batch.lines[firsts] != earliest).tolist():
-        if ids[game] is not None:
-            turns.returns[int(firsts[game])] = (ids[game], earliest[game])
+    lines = turns.batch.lines[firsts].tolist()
+    found = dict(zip(ids, lines, strict=True))
+    if len(found) == len(ids) and first_lines.keys().isdisjoint(found):
+        first_lines |= found
+        return
+    for key, first, line in zip(ids, firsts.tolist(), lines, strict=True):
+        if key is not None and key in first_lines:
+            turns.returns[first] = (key, first_lines[key])
+        first_lines.setdefault(key, line)

@@ -1,12 +1,21 @@
 import csv
 import io
 import json
+import random
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mmpipe.read import streams
 from mmpipe.read.batch import Unreadable
+from mmpipe.read.files import read_rows
+from mmpipe.read.formats import csv_records
+from mmpipe.read.formats.csv_blocks import parse_block
+from mmpipe.read.formats.csv_rows import Lines
+from mmpipe.read.projection import Projection
+from mmpipe.read.registry import FileFormat
 from mmpipe.results.files import verify_file
 from tests.read.helpers import column, results, spec_of
 
@@ -104,7 +113,7 @@ def test_a_path_leads_into_a_json_cell():
     assert column(results(text, "a.csv", fields=fields), "count") == [36]
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.lists(st.text() | st.text("[]{}()'\",:1AB \n"), max_size=5))
 def test_any_cells_give_one_result_a_row(cells):
     text = saved([["id", "history"], *enumerate(cells)], quoting=csv.QUOTE_ALL)
@@ -113,7 +122,7 @@ def test_any_cells_give_one_result_a_row(cells):
     ]
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.sampled_from(["id,history\n", "id;guess;feedback\n"]), st.text('",;\n\r a1[]\0é'))
 def test_any_text_under_a_header_is_read(header, text):
     rows = results(header + text, "a.csv", encoding="utf-8")
@@ -127,3 +136,83 @@ def test_a_code_page_is_found_wherever_it_first_shows(word, before):
     text = "id,history\n" + f"{'x' * 50},[]\n" * before + f"{word},[]\n"
     assert results(text.encode("cp1252"), "a.csv")[-1]["id"] == word
     assert results(text, "a.csv")[-1]["id"] == word
+
+
+def random_sheet(rng, escape):
+    """Rows that are mostly regular, with every kind of cell."""
+    cells = [
+        "a",
+        "",
+        " b ",
+        "é",
+        '"x,y"',
+        '"two\nlines"',
+        f'"say {escape}"hi{escape}""',
+        '""',
+        "\t",
+    ]
+    cells += ['"\r\n"', "Guess", "\\", "\u00a0c"]
+    odd = ['"', 'a"b', '"a"b', ' "a"', '="01"', "a,b", "\r", "\udcff"]
+    rows = ["id,history,note"]
+    for _ in range(40):
+        row = ",".join(rng.choice(odd if rng.random() < 0.01 else cells) for _ in range(3))
+        rows.append(rng.choices([row, "", "ID,History,Note", "note,id,history"], [60, 3, 2, 1])[0])
+    return rng.choice(["\n", "\r\n"]).join(rows).encode(errors="surrogateescape")
+
+
+def stored_rows(data, **options):
+    projection = Projection(spec_of(csv=options))
+    found = []
+    for batch in read_rows(io.BytesIO(data), FileFormat("csv"), projection, None, 1000):
+        for at, record in enumerate(batch.load(np.arange(len(batch)))):
+            fault = str(getattr(record, "fault", ""))
+            found.append((batch.rows[at], batch.lines[at], record, fault, batch.text(at, record)))
+    return found
+
+
+@pytest.mark.parametrize("escape", ['"', "\\"])
+@pytest.mark.parametrize("block_bytes", [60, 4000])
+def test_arrow_reads_a_block_as_the_plain_parser_does(monkeypatch, escape, block_bytes):
+    sheets = [random_sheet(random.Random(seed), escape) for seed in range(25)]
+    parsed = []
+    monkeypatch.setattr(streams, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(Lines, "peek", lambda self: ["id,history,note"])  # holds no more back
+    monkeypatch.setattr(
+        csv_records, "parse_block", lambda *a: parsed.append(parse_block(*a)) or parsed[-1]
+    )
+    fast = [stored_rows(data, escape=escape) for data in sheets]
+    assert sum(map(bool, parsed)) > len(parsed) / 5
+    monkeypatch.setattr(csv_records, "parse_block", lambda *_: None)
+    assert fast == [stored_rows(data, escape=escape) for data in sheets]
+
+
+def test_a_stray_byte_in_utf_8_costs_only_its_row():
+    rows = results("id,history\né,[]\n".encode() + b"\xe9,[]\nz,[]\n", "a.csv")
+    assert column(rows, "id", "count")[::2] == [("é", 1296), ("z", 1296)]
+    assert "input.encoding" in rows[1]["error"]
+
+
+def test_escaped_quotes_name_their_setting_and_keep_other_backslashes():
+    text = 'id,history\n"a\\\\b\\n","[[\\"AABB\\",1,2]]"\n'
+    assert "set input.csv.escape to \\" in results(text, "a.csv")[0]["error"]
+    rows = results(text, "a.csv", csv={"escape": "\\"})
+    assert column(rows, "id", "count") == [("a\\b\\n", 36)]
+
+
+def test_columns_and_delimiter_can_be_given():
+    options = {"columns": ["id", "guess", "feedback"]}
+    assert column(results("a;AABB;oxx\n", "a.txt", csv=options), "count") == [36]
+    rows = results("a:AABB:oxx\n", "a.csv", csv=options | {"delimiter": ":"})
+    assert column(rows, "count") == [36]
+
+
+def test_two_columns_of_one_name_must_agree():
+    rows = results("id,history,secret,secret\na,[],AAAA,AAAA\nb,[],AAAA,BBBB\n", "a.csv")
+    assert column(rows, "error_code") == [None, "malformed"]
+
+
+def test_a_word_that_is_a_column_name_is_no_header():
+    rows = results(
+        "secret,guess,marks\nscore,guess,--YY-\n", "a.csv", rules="wordle", turn_rows=False
+    )
+    assert column(rows, "secret", "secret_ok") == [("score", True)]

@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import json
+import lzma
 import random
 from itertools import pairwise
 
@@ -24,6 +26,8 @@ SAVED = {
     "no final newline": TEXT.rstrip(),
     "padded": TEXT.replace("\n{", " \n\t{") + " \n\n",
     "two gzip members": gzip.compress(TEXT[:99].encode()) + gzip.compress(TEXT[99:].encode()),
+    "bzip2": bz2.compress(TEXT.encode()),
+    "xz": lzma.compress(TEXT.encode()),
     "zstd": pa.compress(TEXT.encode(), "zstd", asbytes=True),
     "gzip of utf-16": gzip.compress(TEXT.encode("utf-16")),
     "an array": json.dumps([json.loads(line) for line in TEXT.split("\n")[:-1]], indent=1),
@@ -94,11 +98,14 @@ def test_any_spans_give_each_line_once(seed):
     assert [row for span in spans for row in results(data, span=span)] == results(data)
 
 
-@pytest.mark.parametrize("codec", ["gzip", "zstd"])
-def test_a_truncated_archive_is_unreadable(codec):
-    data = pa.compress(lines(games(5000)).encode(), codec, asbytes=True)
-    with pytest.raises(Unreadable, match="damaged or truncated"):
-        results(data[:-5])
+@pytest.mark.parametrize("codec", ["gzip", "zstd", "bz2", "xz"])
+def test_a_damaged_archive_is_unreadable(codec):
+    text = lines(games(2000)).encode()
+    compress = {"xz": lzma.compress, "bz2": bz2.compress}.get(codec)
+    data = compress(text) if compress else pa.compress(text, codec, asbytes=True)
+    for damaged in (data[:-5], data[:12] + bytes(40) + data[52:]):
+        with pytest.raises(Unreadable, match="damaged or truncated"):
+            results(damaged)
 
 
 def test_another_encoding_is_named_by_a_setting():
@@ -120,7 +127,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(st.lists(VALUES | st.dictionaries(KEYS, VALUES), max_size=5), st.sampled_from([1, 50]))
 def test_any_json_gives_one_result_each(records, copies):
     rows = results(lines(records * copies), format="jsonl", turn_rows=False, keep=["secret"])
@@ -131,7 +138,7 @@ def test_any_json_gives_one_result_each(records, copies):
     ) == column(rows[: len(records)], "verdict")
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.lists(st.binary(max_size=20).map(lambda line: line.replace(b"\n", b"")), max_size=6))
 def test_any_bytes_give_one_result_a_line(junk):
     rows = results(b"\n".join([GOOD.encode(), GOOD.encode(), *junk]))

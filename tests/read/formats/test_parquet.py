@@ -1,4 +1,6 @@
 import datetime
+import io
+import json
 from decimal import Decimal
 from itertools import pairwise
 
@@ -7,8 +9,11 @@ import pyarrow as pa
 import pytest
 
 import mmpipe
-from mmpipe.read.batch import Span, Unreadable
-from tests.read.helpers import TURN, column, games, parquet, results
+from mmpipe.read.batch import BATCH_BYTES, BATCH_ROWS, Span, Unreadable
+from mmpipe.read.detect import detect_format
+from mmpipe.read.files import read_batches
+from mmpipe.read.projection import Projection
+from tests.read.helpers import TURN, column, games, parquet, results, spec_of
 
 
 @pytest.mark.parametrize(
@@ -104,3 +109,44 @@ def test_odd_values_cost_only_their_row():
 def test_a_damaged_file_is_unreadable(damage, message):
     with pytest.raises(Unreadable, match=message):
         results(damage(parquet(pa.Table.from_pylist(games(50)))), "a.parquet")
+
+
+def batches(data, **settings):
+    spec, file = spec_of(**settings), io.BytesIO(data)
+    found = detect_format(file, "a.parquet", spec.input)
+    return list(read_batches(file, found, Projection(spec), None, BATCH_ROWS))
+
+
+def test_only_wanted_columns_are_read_yet_an_invalid_record_is_whole():
+    turns = [[TURN | {"thought": f"t{n}", "guess": "AABB" if n % 9 else "?"}] for n in range(50)]
+    table = pa.table({"a.b": range(50), "history": turns, "meta": [{"x": 1, "y": 2}] * 50})
+    data = parquet(table, row_group_size=7)
+    (batch,) = batches(data, keep=["meta.y"])
+    ((_, read),) = batch.tables(None)
+    assert read.to_pylist()[1] == {"history": [TURN], "meta": {"y": 2}}
+    records = [json.loads(row["record"]) for row in results(data, "a.parquet") if row["record"]]
+    assert records == table.to_pylist()[::9]
+
+
+@pytest.mark.parametrize("first", [0, 100], ids=["throughout", "after short ones"])
+def test_a_repeated_prompt_counts_at_its_decoded_size(first):
+    choices = pa.array([0] * first + [1] * (3000 - first), pa.int32())
+    prompt = pa.DictionaryArray.from_arrays(choices, ["", "x" * 20_000])
+    table = pa.table({"history": [[TURN]] * 3000, "prompt": prompt})
+    found = batches(parquet(table, store_schema=False), keep=["prompt"])
+    assert sum(map(len, found)) == 3000
+    assert max(map(len, found)) * 20_000 <= BATCH_BYTES
+
+
+def test_a_map_is_an_object_on_both_paths():
+    kind = pa.map_(pa.string(), pa.string())
+    meta = pa.array([[("answer", "ABAC"), ("x", "y")], [], None], kind)
+    data = parquet(pa.table({"history": [[TURN]] * 3, "meta": meta}))
+    rows = results(data, "a.parquet", fields={"secret": "meta.answer"})
+    assert column(rows, "secret") == ["ABAC", None, None]
+    assert results(data, "a.parquet", keep=["meta"])[0]["extra"] == {
+        "meta": '{"answer": "ABAC", "x": "y"}'
+    }
+    twice = pa.array([[("answer", "ABAC"), ("answer", "FFFF")]], kind)
+    data = parquet(pa.table({"history": [[TURN]], "meta": twice}))
+    assert "twice" in results(data, "a.parquet", fields={"secret": "meta.answer"})[0]["error"]

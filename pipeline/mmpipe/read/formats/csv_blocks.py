@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from mmpipe.columnar.arrays import strings_from
@@ -39,13 +40,12 @@ def parse_block(block: bytes, first_line: int, dialect: Dialect, width: int) -> 
     data = np.frombuffer(standard, np.uint8)
     newlines = np.flatnonzero(data == _LF)
     lone_returns = np.count_nonzero(data == _CR) - np.count_nonzero(data[newlines - 1] == _CR)
-    quotes = np.flatnonzero(data == _QUOTE)
-    last_lines = np.flatnonzero(np.searchsorted(quotes, newlines) & 1 == 0)  # of each row
-    if lone_returns or not len(last_lines) or dialect.delimiter == " ":
+    last_lines = (
+        _row_ends(data, newlines, dialect) if b'"' in standard else np.arange(len(newlines))
+    )
+    if lone_returns or last_lines is None or dialect.delimiter == " ":
         return None
     data = data[: newlines[last_lines[-1]] + 1]
-    if not _quotes_are_in_place(data, quotes[quotes < len(data)], dialect):
-        return None
     if standard is not block:
         newlines = np.flatnonzero(np.frombuffer(block, np.uint8) == _LF)
     bounds = np.append(0, newlines[last_lines] + 1)
@@ -59,12 +59,21 @@ def parse_block(block: bytes, first_line: int, dialect: Dialect, width: int) -> 
     return Parsed(Grid(columns, texts, lines), int(last_lines[-1]) + 1, block[bounds[-1] :])
 
 
-def _quotes_are_in_place(data: Bytes, quotes: Ints, dialect: Dialect) -> bool:
-    """Whether each quote opens a cell, closes one, or is one of a doubled pair."""
-    may_adjoin = np.zeros(256, bool)
-    may_adjoin[[_LF, _CR, _QUOTE, ord(dialect.delimiter)]] = True
-    before, after = data.take(quotes[::2] - 1), data.take(quotes[1::2] + 1)
-    return bool(may_adjoin.take(before).all() and may_adjoin.take(after).all())
+def _row_ends(data: Bytes, newlines: Ints, dialect: Dialect) -> Ints | None:
+    """Return the lines that end a row, or None if a quote is out of place."""
+    if _is_well_quoted(data, dialect, r'[^"\n]'):
+        return np.arange(len(newlines))
+    ends = np.flatnonzero(np.searchsorted(np.flatnonzero(data == _QUOTE), newlines) % 2 == 0)
+    whole_rows = data[: newlines[ends[-1]] + 1] if len(ends) else data
+    return ends if _is_well_quoted(whole_rows, dialect, '[^"]') else None
+
+
+def _is_well_quoted(data: Bytes, dialect: Dialect, quotable: str) -> bool:
+    """Whether each cell has no quote, or is quoted whole and holds only quotable bytes."""
+    delimiter = rf"\x{ord(dialect.delimiter):02x}"
+    cell = rf'[^"\n{delimiter}]*|"(?:{quotable}|"")*"\r?'
+    text = strings_from(data, np.array([0, len(data)])).view(pa.binary())
+    return bool(pc.match_substring_regex(text, rf"^(?:(?:{cell})[\n{delimiter}])*$")[0].as_py())
 
 
 def _read(data: Bytes, dialect: Dialect, width: int) -> list[pa.Array] | None:

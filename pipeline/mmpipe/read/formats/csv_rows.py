@@ -1,10 +1,11 @@
 """The plain CSV parser, which takes a row at a time and so can isolate a bad one."""
 
 import csv
+import io
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 from mmpipe.config.input import MAX_RECORD_BYTES
 from mmpipe.game.faults import ErrorCode, Invalid
@@ -66,7 +67,10 @@ class Lines:
 
     def peek(self) -> list[str]:
         """Return the beginnings of the first lines, among which the header is."""
-        self.put_back(self.take_block())
+        block = self.take_block()
+        end = sum(map(len, islice(io.BytesIO(block), HEADER_WITHIN)))
+        self.put_back(block[:end])
+        self._blocks = chain(filter(None, [block[end:]]), self._blocks)
         lines = islice(self._ahead, HEADER_WITHIN)
         return [line[:_SAMPLED_CHARS].decode(errors="replace").rstrip("\r\n") for line in lines]
 

@@ -18,7 +18,7 @@ from mmpipe.config.input import MAX_RECORD_BYTES
 from mmpipe.engine.batch import Flags, Ints
 from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.parsing.json_text import TooLarge, load_json
-from mmpipe.read.batch import RowBatch, too_large, wanted_among
+from mmpipe.read.batch import RowBatch, too_large
 from mmpipe.read.json_checks import (
     Members,
     decode_each,
@@ -29,6 +29,7 @@ from mmpipe.read.json_checks import (
     repeat_a_key,
 )
 from mmpipe.read.json_columns import member_columns
+from mmpipe.read.members import wanted_among
 from mmpipe.read.query import Tree
 
 # Python writes these, and its parser reads them, but they are no part of JSON.

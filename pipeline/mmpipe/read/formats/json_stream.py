@@ -18,12 +18,13 @@ from mmpipe.config.input import MAX_RECORD_BYTES
 from mmpipe.engine.batch import Bytes, Ints
 
 _OPENERS, _CLOSERS = b"[{", b"]}"
-_IS_MARK = bytes(byte in b'"[]{},:' for byte in range(256))
+_IS_MARK = bytes(byte in b"[]{},:" for byte in range(256))
 _STEP = np.zeros(256, np.int8)
 _STEP[list(_OPENERS)], _STEP[list(_CLOSERS)] = 1, -1
 _ESCAPE = re.compile(rb'\\[\\"]')
 _PADDING = b" \t\r\n"
 _MARK = "\ufeff".encode()
+_PIECE_BYTES = 1 << 18  # small enough to stay in the cache
 _MOST_ITEM_BYTES = MAX_RECORD_BYTES + (1 << 16)  # with its padding
 
 
@@ -65,19 +66,20 @@ class _Marks(NamedTuple):
 
 def _find_marks(chunks: Iterable[bytes]) -> Iterator[_Marks]:
     depth, in_string, escaped = 0, False, False
-    for chunk in filter(None, chunks):
+    pieces = (
+        each[at : at + _PIECE_BYTES] for each in chunks for at in range(0, len(each), _PIECE_BYTES)
+    )
+    for chunk in pieces:
         plain = b"_" + chunk[1:] if escaped else chunk
         plain = _ESCAPE.sub(b"__", plain) if b"\\" in plain else plain
-        places = np.flatnonzero(np.frombuffer(plain.translate(_IS_MARK), bool))
-        marks = np.frombuffer(plain, np.uint8).take(places)
-        quotes = marks == ord('"')
-        quoted = np.logical_xor.accumulate(quotes) ^ in_string
-        outside = np.flatnonzero(~(quoted | quotes))
-        places, marks = places.take(outside), marks.take(outside)
+        data = np.frombuffer(plain, np.uint8)
+        quoted = np.logical_xor.accumulate(data == ord('"')) ^ in_string
+        places = np.flatnonzero(np.frombuffer(plain.translate(_IS_MARK), bool) > quoted)
+        marks = data.take(places)
         steps = _STEP.take(marks)
         yield _Marks(chunk, places, marks, depth + np.cumsum(steps, dtype=np.int64) + (steps < 0))
         depth, escaped = depth + int(steps.sum()), plain.endswith(b"\\")
-        in_string = bool(quoted[-1]) if len(quoted) else in_string
+        in_string = bool(quoted[-1])
 
 
 class Splitter:

@@ -4,7 +4,7 @@ Only the wanted columns are read. The others are fetched for a record that must 
 """
 
 from bisect import bisect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mmpipe.columnar.sizes import decoded_bytes
-from mmpipe.game.turns import TURN_NAMES
 from mmpipe.read.batch import BATCH_BYTES, RowBatch, Span
 from mmpipe.read.formats.table_values import is_list
 from mmpipe.read.formats.tables import (
@@ -22,8 +21,9 @@ from mmpipe.read.formats.tables import (
     with_range_index,
 )
 from mmpipe.read.games import row_tree
+from mmpipe.read.members import takes_turn_keys, wanted_among
 from mmpipe.read.projection import Projection
-from mmpipe.read.query import TURNS, Tree
+from mmpipe.read.query import Tree
 from mmpipe.read.registry import FileFormat
 
 _READ_BUFFER = 1 << 20  # without it, a giant row group is read whole
@@ -59,17 +59,16 @@ def read(
 
 def _member_leaves(field: pa.Field, wanted: Tree) -> list[bool]:
     """Flag the wanted leaf columns of an object's member, given what is wanted of the object."""
-    if isinstance(wanted, Mapping) and field.name in wanted:
-        return _leaves(field.type, wanted[field.name])
-    whole = wanted is None or (wanted == TURNS and field.name.lower() in TURN_NAMES)
-    return [whole] * len(_leaves(field.type, None))
+    if members := wanted_among([field.name], wanted):
+        return _leaves(field.type, members[field.name])
+    return [False] * len(_leaves(field.type, None))
 
 
 def _leaves(kind: pa.DataType, wanted: Tree, in_list: bool = False) -> list[bool]:
     kind = kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
     if is_list(kind):
         return _leaves(kind.value_type, wanted, in_list=True)
-    if not pa.types.is_struct(kind) or (wanted == TURNS and not in_list):
+    if not pa.types.is_struct(kind) or (takes_turn_keys(wanted) and not in_list):
         children = [kind.field(at).type for at in range(kind.num_fields)]
         return [flag for child in children for flag in _leaves(child, None)] or [True]
     flags = [flag for field in kind for flag in _member_leaves(field, wanted)]

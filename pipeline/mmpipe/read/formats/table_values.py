@@ -80,14 +80,14 @@ def whole_below(kind: pa.DataType) -> int | None:
     return _WHOLE_BELOW.get(kind) or min(filter(None, inner), default=None)
 
 
-def _has_map(kind: pa.DataType) -> bool:
-    return types.is_map(kind) or any(_has_map(kind.field(at).type) for at in range(kind.num_fields))
+def has_map(kind: pa.DataType) -> bool:
+    return types.is_map(kind) or any(has_map(kind.field(at).type) for at in range(kind.num_fields))
 
 
 def python_values(column: pa.ChunkedArray) -> list[Any]:
     """Return a column's values, with each map as an object."""
     values: list[Any] = column.to_pylist()
-    if whole_below(column.type) or _has_map(column.type):
+    if whole_below(column.type) or has_map(column.type):
         return [_mended(value, column.type) for value in values]
     return values
 

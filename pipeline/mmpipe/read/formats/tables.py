@@ -12,14 +12,16 @@ from mmpipe.config.input import MAX_RECORD_BYTES
 from mmpipe.engine.batch import Ints
 from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.parsing.json_text import dump_json, from_pairs
-from mmpipe.read.batch import BATCH_BYTES, RowBatch, too_large, wanted_among
+from mmpipe.read.batch import BATCH_BYTES, RowBatch, too_large
 from mmpipe.read.formats.table_values import (
+    has_map,
     plain_column,
     python_values,
     salvaged,
     whole_below,
     with_maps_as_structs,
 )
+from mmpipe.read.members import wanted_among
 from mmpipe.read.query import Tree
 
 _UNDECODABLE = (pa.ArrowException, ValueError, OverflowError)
@@ -58,21 +60,21 @@ class TableBatch(RowBatch):
 
     def tables(self, wanted: Tree) -> Iterator[tuple[Ints, pa.Table]]:
         members = wanted_among(self._table.column_names, wanted)
-        fields = [field for field in self._table.schema if field.name in members]
-        names = [field.name for field in fields]
+        stored = zip(self._table.column_names, self._table.columns, strict=True)
+        chosen = [(name, column.chunk(0)) for name, column in stored if name in members]
+        columns = {name: with_maps_as_structs(column, members[name]) for name, column in chosen}
+        kinds = [column.type for column in columns.values()]
         obstacles = {
-            "it has none of the fields that are read": not fields,
-            "two columns have one name": len(set(names)) < len(names),
-            "a column holds floats of under 64 bits": any(whole_below(f.type) for f in fields),
+            "it has none of the fields that are read": not columns,
+            "two columns have one name": len(columns) < len(chosen),
+            "a column holds floats of under 64 bits": any(map(whole_below, kinds)),
+            "a map is read whole, or repeats a key": any(map(has_map, kinds)),
             "a record near it is too large": bool(self._oversize),
         }
         if reason := next(filter(obstacles.get, obstacles), None):
             self.declined = {reason: len(self)}
-            return
-        columns = [
-            with_maps_as_structs(self._table[name].chunk(0), members[name]) for name in names
-        ]
-        yield np.arange(len(self)), pa.Table.from_arrays(columns, names)
+        else:
+            yield np.arange(len(self)), pa.Table.from_arrays(list(columns.values()), list(columns))
 
     def load(self, positions: Ints) -> Sequence[Any]:
         if not self._oversize and self._table.num_columns:

@@ -1,0 +1,43 @@
+import pytest
+
+from mmpipe.read.batch import Unreadable
+from mmpipe.read.formats import text
+from tests.read.helpers import column, results
+
+PATTERN = r"(?P<guess>[A-F]{4}) (?P<feedback>[ox]+)"
+NOTES = "Notes\n\nGame é\nAABB oxx\n\nGame b\nAABB oxx\nABAC oooo\n"
+
+
+def read(data, **settings):
+    return results(data, "a.txt", format="text", **settings)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_each_match_is_a_record_however_the_text_is_saved(encoding, newline):
+    data = NOTES.replace("\n", newline).encode(encoding)
+    rows = read(data, records=r"Game (?P<id>\w+)\n(.+\n)+", pattern=PATTERN)
+    assert column(rows, "row", "id", "count") == [(3, "é", 36), (6, "b", 1)]
+
+
+def test_a_line_with_no_turn_is_kept_as_it_came():
+    rows = read("AABB oxx\r\n \r\nno turn\r\n", pattern=PATTERN)
+    assert column(rows, "row", "count", "record") == [(1, 36, None), (3, None, "no turn")]
+
+
+def test_matches_may_be_turn_rows():
+    rows = read("1 AABB oxx; 1 ABAC oooo; 2 AABB oxx", records=rf"(?P<id>\d) {PATTERN}")
+    assert column(rows, "id", "count") == [("1", 1), ("2", 36)]
+
+
+def test_an_id_that_returns_within_one_line_is_noticed():
+    rows = read("1 AABB oxx; 2 AABB oxx; 1 ABAC oooo", records=rf"(?P<id>\d) {PATTERN}")
+    assert column(rows, "error_code") == [None, None, "bad_history"]
+
+
+def test_an_expression_that_finds_nothing_or_backtracks_fails_the_file(monkeypatch):
+    with pytest.raises(Unreadable, match=r"matches nothing.*\(\?m\)"):
+        read(NOTES, records="^Game.*$", pattern=PATTERN)
+    monkeypatch.setattr(text, "_SEARCH_SECONDS", 0.05)
+    with pytest.raises(Unreadable, match="backtracks"):
+        read("a" * 60 + "!", records="(a|aa)+$", pattern=PATTERN)
