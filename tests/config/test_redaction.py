@@ -1,14 +1,16 @@
 import traceback
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from threading import Thread
 
 import pytest
 from typer.testing import CliRunner
 
+import mmpipe
 from mmpipe.cli.main import app
 from mmpipe.config.redaction import redacted_errors
-from mmpipe.errors import Error, RunError
+from mmpipe.errors import ConfigError, Error, RunError
 from tests.job.runs import configured, rows, run, snapshot
 
 SECRET = "hunter22"
@@ -73,6 +75,7 @@ def test_a_signed_url_is_read_and_its_signature_kept_nowhere(folder):
         f"run s3://key:a/{SECRET}@bucket/job.yaml",
         f"run job.yaml input.storage_options.secret={SECRET}",
         f"run input.storage_options.secret={SECRET}",
+        f"run storage_options.secret={SECRET}",
         f"run job.yaml --set input.storage_options={SECRET}",
         f"run job.yaml --set input.storage_options={{secret:{SECRET}}}",
         f"run job.yaml --set input.storage_options.secret:{SECRET}=",
@@ -92,4 +95,25 @@ def test_a_slip_on_the_command_line_shows_no_secret(folder, monkeypatch, command
     assert result.exit_code == 2
     assert "mmpipe: " in result.output
     assert SECRET not in result.output
+    assert snapshot(folder) == before
+
+
+URL = f"s3://key:{SECRET}@bucket/job.yaml"
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        URL,
+        Path(URL),
+        {"input": {"path": Path(URL)}, "output": {"path": "out"}},
+        {"input": {"path": "in"}, "output": {"path": Path(URL)}, "cluster": {"workers": 0}},
+    ],
+)
+def test_a_slip_in_python_shows_no_secret(folder, monkeypatch, config):
+    monkeypatch.chdir(folder)
+    before = snapshot(folder)
+    with pytest.raises(ConfigError, match="URL") as caught:
+        mmpipe.run(config)
+    assert SECRET not in "".join(traceback.format_exception(caught.value))
     assert snapshot(folder) == before

@@ -238,7 +238,7 @@ def test_parts_are_read_back_with_and_without_their_checkpoints(folder, format):
 
 
 def test_a_failed_report_leaves_the_run_unfinished_and_the_parts_kept(folder, monkeypatch):
-    monkeypatch.setattr("mmpipe.job.run.render_page", lambda *_: 1 / 0)
+    monkeypatch.setattr("mmpipe.job.committing.render_page", lambda *_: 1 / 0)
     with pytest.raises(Unfinished, match=r"_report\.html: internal error: ZeroDivisionError"):
         run(folder)
     assert len(parts(folder / "out")) == 2

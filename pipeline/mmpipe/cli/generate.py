@@ -9,7 +9,6 @@ from typing import IO
 
 from mmpipe.config.generate import GenerateConfig
 from mmpipe.config.output import OutputFormat
-from mmpipe.config.redaction import is_url
 from mmpipe.errors import ConfigError
 from mmpipe.game.rules import Rules
 from mmpipe.generate.tables import generate_tables
@@ -26,8 +25,6 @@ def write_puzzles(written_rules: str, keys: dict[str, object], path: Path) -> No
     if str(path) == "-":
         _write(rules, generate_config, "jsonl", sys.stdout.buffer)
         return
-    if is_url(path):
-        raise ConfigError("-o must be a local file; a run's input.generate can write to a URL")
     if (format := writable_format(path.name)) is None:
         raise ConfigError(f"-o: {path} must end in .parquet or .jsonl")
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mmpipe.config.redaction import is_url, redact_url
+from mmpipe.config.arguments import path_text
 from mmpipe.errors import ConfigError
 from mmpipe.parsing.text import decode_text
 from mmpipe.parsing.values import printable
@@ -32,8 +32,6 @@ _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "o
 
 def read_settings(path: Path) -> Settings:
     """Read a YAML config into plain mappings, lists and text. Raises ConfigError."""
-    if is_url(path) and not os.path.exists(path):
-        raise ConfigError("a config must be a local file, not a URL: download it first")
     try:
         with path.open("rb") as file:
             data = file.read(_LARGEST_CONFIG + 1)
@@ -41,7 +39,7 @@ def read_settings(path: Path) -> Settings:
             raise ConfigError(f"{path} is too large to be a config")
         text = decode_text(data)
     except OSError as error:
-        raise ConfigError(redact_url(f"cannot read the config {path}: {error.strerror}")) from None
+        raise ConfigError(f"cannot read the config {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not a config: it is not UTF-8 text") from None
     settings = load_yaml(text, str(path))
@@ -70,7 +68,8 @@ def settle(settings: Mapping[str, Any], folder: Path, overrides: Sequence[str]) 
             if key == "rules.codes":  # the codes themselves
                 return list(value)
             return [resolve(key, each) for each in value]
-        value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        if isinstance(value, os.PathLike):
+            value = path_text(value, key)
         if not isinstance(value, str) or _EXPRESSIONS.fullmatch(key):
             return value
         value = _expand_variables(key, value)

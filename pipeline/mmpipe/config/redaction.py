@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import PurePath
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
@@ -21,31 +20,17 @@ _LONGEST_MESSAGE = 2000
 
 _LOGIN = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:]*:(?!\d+/).*)@")
 _QUERY = re.compile(r"(://[^\s?]*\?)([^\s=]*=\S*)")
-#: A storage option that was typed where a path belongs, as when `--set` is forgotten.
-_OPTION = re.compile(r"(storage_options[\w.]*=)(?!\*\*\*).+")
-#: `pathlib` has turned its `//` into `/`.
-_URL_AS_PATH = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+(::\w+)*:/")
-
-
-def is_url(path: PurePath) -> bool:
-    """Whether a path was typed as a URL. `redact_url` could no longer find its login.
-
-    >>> is_url(PurePath("s3://key:secret@bucket/a.jsonl")), is_url(PurePath("12:00/a.jsonl"))
-    (True, False)
-    """
-    return _URL_AS_PATH.match(str(path)) is not None
 
 
 def redact_url(text: str) -> str:
-    """Hide the login and query of each URL in a text, and the value of a stray storage option.
+    """Hide the login and query of each URL in a text.
 
     >>> redact_url("sftp://ann:pa/ss@host:22/ab.csv")
     'sftp://***@host:22/ab.csv'
     >>> redact_url("https://host/a.csv?signature=f00d"), redact_url("s3://bucket/day-?.csv")
     ('https://host/a.csv?***', 's3://bucket/day-?.csv')
     """
-    text = _QUERY.sub(rf"\1{HIDDEN}", _LOGIN.sub(f"{HIDDEN}@", text))
-    return _OPTION.sub(rf"\1{HIDDEN} (is --set missing?)", text)
+    return _QUERY.sub(rf"\1{HIDDEN}", _LOGIN.sub(f"{HIDDEN}@", text))
 
 
 def redact_config(value: Any, hide: bool = False) -> Any:

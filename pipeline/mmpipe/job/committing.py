@@ -9,6 +9,7 @@ from mmpipe.errors import format_error
 from mmpipe.job.state import RunState
 from mmpipe.report.page import render_page
 from mmpipe.storage import output
+from mmpipe.storage.dataset_card import DATASET_CARD, dataset_card
 from mmpipe.storage.parts import StoredPart
 from mmpipe.storage.summaries import earlier_summaries
 
@@ -28,6 +29,7 @@ def commit(summary: Summary, parts: Sequence[StoredPart], run: RunState) -> Summ
         summary.first_faults = _first_faults(summary, parts)
         page = render_page(summary, parts, earlier_summaries(run.output))
         run.output.publish(output.REPORT, page.encode())
+        run.output.publish(DATASET_CARD, dataset_card(run.spec, run.config.output.format))
     except Exception as error:
         fail(output.REPORT, error)
     summary.seconds = run.seconds()

@@ -9,22 +9,19 @@ from xxhash import xxh3_64_hexdigest
 
 from mmpipe.config.output import OutputConfig
 from mmpipe.errors import ConfigError
+from mmpipe.storage.dataset_card import DATASET_CARD
 from mmpipe.storage.folder import Folder
 from mmpipe.storage.locations import locate
 from mmpipe.storage.stores import Entry
 from mmpipe.storage.summaries import SUMMARIES, keep_summary
 
 SUCCESS, SUMMARY, REPORT, STATE = "_SUCCESS", "_summary.json", "_report.html", "_mmpipe"
-DATASET_CARD = ".huggingface.yaml"
 PART = re.compile(r"(part-[A-Za-z0-9_]*-[0-9a-f]{16})-[0-9]{8}\.(parquet|jsonl)")
 
 #: Files that systems and editors leave in any folder. A run ignores them.
 _LITTER = re.compile(r"\.(DS_Store|gitignore|gitkeep|ipynb_checkpoints|nfs\w+)|lost\+found")
 _ROOM_FOR_THE_SUMMARY = 1 << 18
 _NAMES_SHOWN = 3
-
-#: Without it, `datasets` takes the summary for data, and guesses splits from the parts' names.
-_CARD = b"configs:\n- config_name: default\n  data_files: part-*\n"
 
 
 def output_folder(output: OutputConfig) -> Folder:
@@ -124,6 +121,5 @@ def end(folder: Folder, summary: str, is_complete: bool) -> None:
         folder.store.remove([f"{folder.staging}/reserve"])
     folder.publish(SUMMARY, summary.encode())
     if is_complete:
-        folder.publish(DATASET_CARD, _CARD)
         folder.store.sync(folder.root)
         folder.publish(SUCCESS, b"")
