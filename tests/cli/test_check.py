@@ -43,3 +43,15 @@ def test_json_with_an_equals_sign_in_the_alphabet(call):
     rules = "{preset: wordle, length: 3, alphabet: '12='}"
     result = json.loads(call("check", "--rules", rules, "1=2=GG-", "--json").stdout)
     assert (result["examples"], result["remaining"]) == (["1=1", "1=="], [2])
+
+
+def test_a_wrong_secret_marks_its_turns_and_exits_1(call):
+    puzzle = "check", "--rules", "mastermind", "AAAA=0,0", "EDDD=2,1", "--secret"
+    lines = call(*puzzle, "EDEC", code=1).stdout.splitlines()
+    assert lines[0] == "feasible: 18 codes fit"
+    assert lines[2] == "wrong secret: EDEC contradicts turn 2"
+    assert lines[5].endswith("625")
+    assert lines[6].endswith("18  the secret gives 2 exact, 0 misplaced")
+    assert json.loads(call(*puzzle, "EDEC", "--json", code=1).stdout)["wrong_turns"] == [2]
+    assert "secret: BDDE fits every turn" in call(*puzzle, "bdde").stdout
+    assert "bad_secret" in call(*puzzle, "EDEZ", code=2).stderr

@@ -203,6 +203,27 @@ def play(
         play_game(rules, seed, None if save is None else local_path(save, "--save"))
 
 
+@app.command(
+    epilog=_examples("mmpipe show out/big", "mmpipe show out/big --where leak --limit 0 --json")
+)
+def show(
+    folder: Annotated[str, Argument(metavar="DIR", help="The output of a finished run.")],
+    where: Annotated[
+        str | None, Option(metavar="KIND", help="faulty (the default), duplicate, leak, ...")
+    ] = None,
+    id: Annotated[
+        str | None, Option("--id", metavar="ID", help="The records with this id, faulty or not.")
+    ] = None,
+    limit: Annotated[int, Option(metavar="N", min=0, help="How many at most; 0 is all.")] = 20,
+    as_json: Annotated[bool, Option("--json", help="Print the result records.")] = False,
+) -> None:
+    """Print records of a finished run, turn by turn."""
+    with exiting():
+        from mmpipe.cli.show import show_records
+
+        show_records(folder, where, id, limit, as_json)
+
+
 @app.command(epilog=_examples("mmpipe report out/big"))
 def report(
     folder: Annotated[str, Argument(metavar="DIR", help="The output of a finished run.")],

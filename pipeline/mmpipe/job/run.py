@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from mmpipe.audit.summary import Summary
@@ -12,6 +12,7 @@ from mmpipe.config.run import Config
 from mmpipe.executor.connect import open_executor
 from mmpipe.job.committing import commit
 from mmpipe.job.duplicates_stage import find_duplicates
+from mmpipe.job.export_stage import export_records
 from mmpipe.job.generate_stage import check_possible, generate_input, generator_of
 from mmpipe.job.scan_stage import plan_shards
 from mmpipe.job.spec import load_spec
@@ -20,6 +21,7 @@ from mmpipe.job.summarising import summarise
 from mmpipe.job.verify_stage import verify_shards
 from mmpipe.report.events import Logged, Progress
 from mmpipe.storage import output
+from mmpipe.storage.export.folders import ExportFolder, export_folders
 from mmpipe.storage.inputs import InputFile, InputListing, find_input
 
 if TYPE_CHECKING:
@@ -35,19 +37,19 @@ def run_job(
     echo: bool = False,
     inputs: InputListing | None = None,
 ) -> Summary:
-    """Verify a dataset, and write its results, summary and report.
+    """Verify a dataset, and write its results, export, summary and report.
 
     With `echo`, results also go to standard output. `inputs` stand in for the config's files.
     Raises ConfigError, LockedError or RunError, which is Unfinished if only some shards failed.
     """
     with _started(config, client, progress or Logged(), fresh) as run:
-        list_inputs = _check(run, inputs)
-        with run.output.locked():  # nothing has been changed before here
-            _begin(run)
+        list_inputs, exports = _check(run, inputs)
+        with _locked(run, exports):  # nothing has been changed before here
             plan = plan_shards(list_inputs(), run)
             verified = verify_shards(plan, run, echo)
             duplicates = find_duplicates(verified.parts, verified.tally.groups, run)
-            summary = summarise(plan, verified, duplicates, run)
+            exported = export_records(exports, plan, verified, duplicates, run)
+            summary = summarise(plan, verified, duplicates, exported, run)
             return commit(summary, verified.parts, run)
 
 
@@ -67,11 +69,17 @@ def _started(
         yield run
 
 
-def _check(run: RunState, inputs: InputListing | None) -> Callable[[], list[InputFile]]:
-    """Raise ConfigError for a run that cannot work, or return a function that gives its files."""
+def _check(
+    run: RunState, inputs: InputListing | None
+) -> tuple[Callable[[], list[InputFile]], list[ExportFolder]]:
+    """Return a function that gives the run's files, and the export's folders.
+
+    Raises ConfigError for a run that cannot work.
+    """
     generator = generator_of(run.config, run.spec.rules, run.output)
     found = None if generator else inputs or find_input(run.config)
     output.check_output(run.output)
+    exports = export_folders(run.config, run.output, found.files if found else [])
     if generator:
         check_possible(generator, run.connect())
 
@@ -82,10 +90,20 @@ def _check(run: RunState, inputs: InputListing | None) -> Callable[[], list[Inpu
         run.warn(warnings)
         return files
 
-    return list_inputs
+    return list_inputs, exports
 
 
-def _begin(run: RunState) -> None:
-    output.begin(run.output)
-    if run.fresh:
-        run.output.forget_all()
+@contextmanager
+def _locked(run: RunState, exports: Sequence[ExportFolder]) -> Iterator[None]:
+    """Lock every folder that the run writes, and only then mark them as unfinished."""
+    folders = [run.output, *(each.folder for each in exports)]
+    with ExitStack() as stack:
+        for folder in folders:
+            stack.enter_context(folder.locked())
+        output.begin(run.output)
+        for each in exports:
+            each.begin()
+        if run.fresh:
+            for folder in folders:
+                folder.forget_all()
+        yield

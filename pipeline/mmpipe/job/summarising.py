@@ -9,6 +9,7 @@ from typing import Any
 from xxhash import xxh3_128
 
 from mmpipe.audit.duplicates import Duplicates
+from mmpipe.audit.exported import Exported
 from mmpipe.audit.gates import gate_warnings, tripped_gates
 from mmpipe.audit.summary import Summary
 from mmpipe.audit.tally import Counts, Tally
@@ -23,7 +24,11 @@ _MOST_SOURCES = 100
 
 
 def summarise(
-    plan: ShardPlan, verified: Verified, duplicates: Duplicates | None, run: RunState
+    plan: ShardPlan,
+    verified: Verified,
+    duplicates: Duplicates | None,
+    exported: Exported | None,
+    run: RunState,
 ) -> Summary:
     """Return the run's summary, without its diagnosis."""
     run.progress.stage("finishing", "")
@@ -49,6 +54,7 @@ def summarise(
         diagnosis=[] if config.verify.explain else None,
         splits=duplicates.splits if duplicates else None,
         leaks=duplicates.leaks if duplicates else None,
+        export=exported,
         sources=_faultiest(sources),
         files=len(plan.files),
         shards=verified.shards,

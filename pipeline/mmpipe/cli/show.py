@@ -1,0 +1,115 @@
+"""`mmpipe show`: records of a finished run, as they were stored. Nothing is solved again."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mmpipe.audit.duplicates import Duplicates
+from mmpipe.audit.summary import Summary
+from mmpipe.cli.exits import complain
+from mmpipe.config.gates import DATASET_KINDS, RECORD_KINDS
+from mmpipe.config.redaction import redacted_errors
+from mmpipe.errors import ConfigError
+from mmpipe.job.duplicates_stage import read_duplicates
+from mmpipe.job.selection import FlaggedPart
+from mmpipe.parsing.sections import suggestion
+from mmpipe.parsing.values import shown
+from mmpipe.report.account import account, heading
+from mmpipe.results.kinds import ResultRows
+from mmpipe.results.result import Result
+from mmpipe.results.writers import write_lines
+from mmpipe.storage.parts import StoredPart, read_finished
+
+_KINDS = (*RECORD_KINDS, "feasible", "unique")
+_SETTINGS = {"wrong_key": "input.fields.key", "leak": "verify.duplicates and input.fields.split"}
+_DATASET_NOTES = {
+    "duplicate": "an earlier record of its split is the same puzzle",
+    "duplicate_id": "an earlier record of its split has this id",
+    "leak": "a smaller split has the same puzzle",
+}
+
+
+class _Match(NamedTuple):
+    row: pa.Table
+    dataset_kinds: list[str]
+
+
+def show_records(path: str, kind: str | None, id: str | None, limit: int, as_json: bool) -> None:
+    """Print the first records of a kind, with an id, or both. A limit of 0 is none."""
+    if kind is not None and kind not in _KINDS:
+        raise ConfigError(f"--where: unknown kind {shown(kind)}; {suggestion(kind, _KINDS)}")
+    kind = "faulty" if kind is None and id is None else kind
+    summary, parts = read_finished(path)
+    total = summary.rows if kind is None else _count(summary, kind)
+    printed = 0
+    for printed, match in enumerate(
+        islice(_search(path, summary, parts, kind, id), limit or None), 1
+    ):
+        if as_json:
+            write_lines(match.row, sys.stdout.buffer)
+        else:
+            print(*_lines(match, is_first=printed == 1), sep="\n")
+    sys.stdout.flush()
+    wanted = " and ".join(filter(None, [kind and f"is {kind}", id and f"has the id {shown(id)}"]))
+    if not printed:
+        complain(f"no record {wanted}")
+    elif id is None and printed < total:
+        complain(f"these are the first {printed:,} of {total:,}; --limit 0 shows all")
+
+
+def _count(summary: Summary, kind: str) -> int:
+    """Return the run's count of a kind. Raises ConfigError if it did not look for that."""
+    if (count := summary.count_of(kind)) is None:
+        setting = _SETTINGS.get(kind, "verify.duplicates")
+        raise ConfigError(f"--where {kind}: the run did not look for that; it needs {setting}")
+    return count
+
+
+def _search(
+    path: str, summary: Summary, parts: Sequence[StoredPart], kind: str | None, id: str | None
+) -> Iterator[_Match]:
+    """Yield the matching records, and read no part whose counts show that it has none."""
+    if not parts or (kind and not summary.count_of(kind)):
+        return
+    with redacted_errors(path):
+        duplicates = _duplicates(parts[0], summary, is_needed=kind in DATASET_KINDS)
+        noted = [each for each in DATASET_KINDS if duplicates and each in duplicates.counts]
+        for part in parts:
+            if kind in (None, *DATASET_KINDS) or part.tally.count_of(kind or ""):
+                yield from _matches(FlaggedPart.of(part, duplicates), kind, id, noted)
+
+
+def _duplicates(part: StoredPart, summary: Summary, is_needed: bool) -> Duplicates | None:
+    """Read what the pass over the dataset found. A folder may have been copied without it."""
+    if is_needed:
+        return read_duplicates(part.folder)
+    with suppress(ConfigError):
+        return None if summary.duplicate_id is None else read_duplicates(part.folder)
+    return None
+
+
+def _matches(
+    part: FlaggedPart, kind: str | None, id: str | None, noted: Sequence[str]
+) -> Iterator[_Match]:
+    def search(columns: Sequence[str] | None) -> Iterator[_Match]:
+        for table, flags in part.tables([*noted, kind] if kind else noted, columns):
+            wanted = flags[kind] if kind else np.ones(len(table), bool)
+            if id is not None:
+                wanted = wanted & ResultRows(table).equal("id", id)
+            for at in np.flatnonzero(wanted).tolist():
+                yield _Match(table.slice(at, 1), [each for each in noted if flags[each][at]])
+
+    # A look at the small columns saves decoding the puzzles of a part with no match.
+    if next(search(["id"]), None):
+        yield from search(None)
+
+
+def _lines(match: _Match, is_first: bool) -> Iterable[str]:
+    result = Result.model_validate(match.row.to_pylist()[0])
+    notes = (f"{kind}: {_DATASET_NOTES[kind]}" for kind in match.dataset_kinds)
+    return [*([] if is_first else [""]), f"== {heading(result)}", *notes, *account(result)]
