@@ -136,7 +136,7 @@ def check(
 ) -> None:
     """Check one puzzle, turn by turn.
 
-    Exits 0 if it is feasible, 1 if infeasible or the secret is wrong, 2 if invalid and 3 if unknown.
+    Exits 0 if feasible, 1 if infeasible or the secret is wrong, 2 if invalid and 3 if unknown.
     """
     with exiting() as end:
         from mmpipe.cli.check import check_puzzle

@@ -173,7 +173,7 @@ def export_records(
     duplicates: Duplicates | None,
     run: RunState,
 ) -> Exported | None:
-    """Write the export and count its records. Returns None if there is none, or it is unfinished."""
+    """Write the export and count its records. Returns None if it is absent or unfinished."""
     if run.config.export is None or run.failures():
         return None
     task = ExportTask(run.spec, run.config.export.drop, [each.folder for each in folders])

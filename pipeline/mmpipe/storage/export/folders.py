@@ -106,9 +106,8 @@ def export_folders(
     for location in config.input.path:
         store, path = locate(location, config.input.storage_options, "input.path")
         taken.append(("input.path", store.identity(path)))
-    taken += [
-        ("input.path", file.store.identity(file.path)) for file in files
-    ]  # links lead anywhere
+    # A link among the files may lead anywhere.
+    taken += [("input.path", file.store.identity(file.path)) for file in files]
     folders = []
     for key, given in (("export.path", export.path), ("export.rejects", export.rejects)):
         if given is not None:

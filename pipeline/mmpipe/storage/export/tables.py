@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,7 @@ _SAMPLED_ROWS, _MOST_ROWS = 64, 1 << 14
 _ROW_GROUP_BYTES = 2 * BATCH_BYTES
 _CODECS = {"SNAPPY": "snappy", "GZIP": "gzip", "BROTLI": "brotli", "LZ4": "lz4", "ZSTD": "zstd"}
 
-Writer = pq.ParquetWriter | pa.ipc.RecordBatchStreamWriter | pa.ipc.RecordBatchFileWriter
+Writer: TypeAlias = pq.ParquetWriter | pa.ipc.RecordBatchStreamWriter | pa.ipc.RecordBatchFileWriter
 
 
 def copy_parquet(file: IO[bytes], route: Route, sinks: Sinks, start: int, stop: int | None) -> None:
