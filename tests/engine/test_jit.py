@@ -47,7 +47,8 @@ numba.njit(cache=True)(lambda: 1)()
 def install(tmp_path):
     """A folder that holds `mmpipe`, and the temporary folder of the processes that run there."""
     package = tmp_path / "install" / "mmpipe"
-    for name in ("engine/budget.py", "engine/jit.py", "engine/jit_cache.py", "game/rules.py"):
+    engine = "engine/budget.py", "engine/jit.py", "engine/jit_cache.py"
+    for name in (*engine, "game/rules.py", "game/symbols.py"):
         (package / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ENGINE.parent / name, package / name)
     files = {"__init__.py": "", "engine/kernels.py": KERNELS, "engine/steps.py": STEPS}

@@ -233,6 +233,6 @@ def test_other_readers_see_only_the_records(folder):
     (folder / "in" / "a.jsonl").unlink()
     run(folder, EXPORT)
     assert len(pq.read_table("clean")) == len(pd.read_parquet("clean")) == 52
-    assert duckdb.sql("select count(*) from 'clean/**/*.parquet'").fetchone() == (52,)
+    assert duckdb.sql("select count(*) from 'clean/**/*.parquet'").fetchall() == [(52,)]
     # Hugging Face's datasets looks into the state, and goes by extensions.
     assert [path.name for path in (folder / "clean").rglob("*.*")] == ["b.parquet"]

@@ -13,6 +13,7 @@ import random
 
 import openpyxl
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -173,6 +174,22 @@ def test_tables_keep_their_columns_types_and_metadata(tmp_path, name):
     if is_parquet:
         footer = pq.read_metadata(tmp_path / "clean" / name)
         assert footer.row_group(0).column(0).compression == "ZSTD"
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.arrow"])
+def test_a_file_from_polars_comes_back_the_same(tmp_path, name):
+    frame = pl.DataFrame(puzzles(14)).with_columns(
+        note=pl.format("a text too long to lie in its view: {}", pl.int_range(14)),
+        level=pl.lit("easy", pl.Categorical),
+        pair=pl.lit(["a", "b"], pl.Array(pl.String, 2)),
+    )
+    is_parquet = name.endswith("parquet")
+    (frame.write_parquet if is_parquet else frame.write_ipc)(tmp_path / "in" / name)
+    run(tmp_path, EXPORT)
+    copy = tmp_path / "clean" / name
+    kept = (pl.read_parquet if is_parquet else pl.read_ipc)(copy)
+    assert kept.equals(pl.concat([frame[:6], frame[7:13]]))
+    assert b"view: 6" not in copy.read_bytes()
 
 
 def test_a_pandas_range_index_keeps_its_values(tmp_path):

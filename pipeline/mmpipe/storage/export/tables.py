@@ -19,6 +19,7 @@ _READ_BUFFER = 1 << 20  # without it, a giant row group is read whole
 _SAMPLED_ROWS, _MOST_ROWS = 64, 1 << 14
 _ROW_GROUP_BYTES = 2 * BATCH_BYTES
 _CODECS = {"SNAPPY": "snappy", "GZIP": "gzip", "BROTLI": "brotli", "LZ4": "lz4", "ZSTD": "zstd"}
+_FOR_VIEWS = [(pa.string_view(), pa.large_string()), (pa.binary_view(), pa.large_binary())]
 
 Writer: TypeAlias = pq.ParquetWriter | pa.ipc.RecordBatchStreamWriter | pa.ipc.RecordBatchFileWriter
 
@@ -87,14 +88,31 @@ def _copy(
 ) -> None:
     """Divide tables that begin with the first of these `rows`, counted from 0, of `total`."""
     schema, row = _with_stored_index(schema, total), rows.start
+    without_views = pa.schema(map(_without_views, schema))
     with ExitStack() as stack:
         writes = {to: stack.enter_context(_buffered(writer(sinks[to], schema))) for to in sinks}
         for table in with_range_index(tables, row, total):
             routes = route(np.arange(row, row := row + len(table)) + 1)
+            plain = table.cast(without_views)
             for to, write in writes.items():
-                write(table.filter(to_arrow(routes == to)))
+                write(plain.filter(to_arrow(routes == to)).cast(table.schema))
             if row >= rows.stop:
                 return
+
+
+def _without_views(field: pa.Field) -> pa.Field:
+    """Replace the view types, which polars writes and Arrow cannot filter, at any depth."""
+    kind = field.type
+    inner = [_without_views(kind.field(at)) for at in range(kind.num_fields)]
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct(inner))
+    if pa.types.is_map(kind):
+        return field.with_type(pa.map_(*inner[0].type, kind.keys_sorted))
+    if pa.types.is_large_list(kind):
+        return field.with_type(pa.large_list(*inner))
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return field.with_type(pa.list_(*inner, getattr(kind, "list_size", -1)))
+    return field.with_type(next((plain for view, plain in _FOR_VIEWS if kind == view), kind))
 
 
 @contextmanager
