@@ -1,41 +1,43 @@
-"""Uniqueness in spaces too large to list: `mmpipe.verify` against OR-Tools CP-SAT, on one core.
+"""Uniqueness in spaces too large to list: mmpipe against OR-Tools CP-SAT, on one core.
 
     python -m benchmarks.search [--quick] [--seed N]
 
-The puzzles are new on each run, and any disagreement is an error. Each side solves each puzzle
-once. CP-SAT stops at two codes; mmpipe also parses the record and finds three examples.
+The puzzles are new on each run, and any disagreement is an error. mmpipe solves them as one batch,
+and again with a call for each. CP-SAT stops at two codes; mmpipe also validates the record and
+finds three examples.
 """
 
 import argparse
 import secrets
 import time
+from collections.abc import Sequence
+from itertools import chain
 from statistics import geometric_mean
+
+import pyarrow as pa
 
 import mmpipe
 from benchmarks import cpsat_peer
 from benchmarks.hard_puzzles import FAMILIES, KINDS, as_record, hard_histories
 from benchmarks.table import Row, show
 
-#: For each family: puzzles in a full run, puzzles in a quick one, and the target.
-PLAN = {
-    "12x12": (150, 30, 20),
-    "16x10 exact-only": (60, 15, 50),
-    "20x8": (20, 3, 50),
-    "24x8": (5, 3, 50),
-}
+#: For each family: puzzles in a full run, and in a quick one.
+PLAN = {"12x12": (150, 30), "16x10 exact-only": (60, 15), "20x8": (20, 3), "24x8": (5, 3)}
 #: When CP-SAT is cut off, its time counts as this, which can only understate the ratio.
 PEER_SECONDS, QUICK_PEER_SECONDS = 15.0, 3.0
 
 
 def measure(quick: bool = False, seed: int | None = None) -> list[Row]:
     seed = secrets.randbelow(10**9) if seed is None else seed
-    return [row for family in FAMILIES for row in _compare(family, quick, seed)]
+    print(f"The seed is {seed}.\n")
+    batches, calls = zip(*(_compare(family, quick, seed) for family in FAMILIES), strict=True)
+    return [*batches, *chain(*calls)]
 
 
-def _compare(family: str, quick: bool, seed: int) -> list[Row]:
-    full, few, target = PLAN[family]
+def _compare(family: str, quick: bool, seed: int) -> tuple[Row, list[Row]]:
+    """Return a family's row for the batch, and its rows for single calls."""
     rules, limit = FAMILIES[family], QUICK_PEER_SECONDS if quick else PEER_SECONDS
-    puzzles = [as_record(rules, h) for h in hard_histories(rules, few if quick else full, seed)]
+    puzzles = [as_record(rules, h) for h in hard_histories(rules, PLAN[family][quick], seed)]
 
     def verify(puzzle: dict) -> mmpipe.Result:
         return mmpipe.verify(puzzle["history"], rules=puzzle["rules"], count="unique")
@@ -44,26 +46,45 @@ def _compare(family: str, quick: bool, seed: int) -> list[Row]:
         return cpsat_peer.solve(puzzle, 2, limit)
 
     results, ours = _timed(verify, puzzles)
+    together = _batch_seconds(puzzles, results)
     answers, theirs = _timed(solve, puzzles)
     for puzzle, result, (codes, complete) in zip(puzzles, results, answers, strict=True):
         if not _agree(result, codes, complete):
             raise AssertionError(f"seed {seed}: {result!r} but CP-SAT gave {codes} for {puzzle}")
     cut_off = sum(len(codes) < 2 and not complete for codes, complete in answers)
-    title = f"uniqueness, {family}, {len(puzzles)} puzzles of seed {seed}"
-    rows = [_row(title + (f" ({cut_off} cut off)" if cut_off else ""), ours, theirs, target)]
-    if rules.feedback == "exact" and not quick:  # a zero rules out a symbol in every place
-        for zeros, words in (True, "may score"), (False, "never score"):
-            chosen = [at for at in range(full) if KINDS[at % len(KINDS)][1] == zeros]
-            times = ([seconds[at] for at in chosen] for seconds in (ours, theirs))
-            rows.append(_row(f"the {len(chosen)} of them whose turns {words} 0", *times))
-    return rows
+    title = f"{family}, {len(puzzles)} puzzles" + (f" ({cut_off} cut off)" if cut_off else "")
+    batch = _row(title, together, sum(theirs), ("batch", "`verify_table`"), 100)
+
+    def call_row(title: str, chosen: Sequence[int], target: int | None = None) -> Row:
+        times = (geometric_mean(seconds[at] for at in chosen) for seconds in (ours, theirs))
+        return _row(title, *times, ("one call", "`verify`"), target)
+
+    if rules.feedback != "exact":
+        return batch, [call_row(family, range(len(puzzles)))]
+    # A zero rules out a symbol in every place, so those puzzles are easy for both sides.
+    zeros = [at for at in range(len(puzzles)) if KINDS[at % len(KINDS)][1]]
+    others = [at for at in range(len(puzzles)) if at not in zeros]
+    return batch, [
+        call_row(f"{family}, turns that may score 0", zeros, 50),
+        call_row(f"{family}, turns that never do", others),
+    ]
 
 
-def _row(title: str, our_seconds: list, their_seconds: list, target: int | None = None) -> Row:
-    ours, theirs = geometric_mean(our_seconds), geometric_mean(their_seconds)
-    return Row(
-        title, f"{ours * 1e3:.2f} ms", f"CP-SAT, {theirs * 1e3:,.0f} ms", theirs / ours, target
-    )
+def _batch_seconds(puzzles: list[dict], results: list[mmpipe.Result]) -> float:
+    """CPU seconds for one `verify_table` call, after one that loads the code."""
+    table, rules = pa.table({"history": [each["history"] for each in puzzles]}), puzzles[0]["rules"]
+    mmpipe.verify_table(table[:1], rules=rules, count="unique")
+    began = time.process_time()
+    batch = mmpipe.verify_table(table, rules=rules, count="unique")
+    seconds = time.process_time() - began
+    if batch["examples"].to_pylist() != [result.examples for result in results]:
+        raise AssertionError("a batch and single calls give different examples")
+    return seconds
+
+
+def _row(title: str, ours: float, theirs: float, headings: tuple, target: int | None) -> Row:
+    times = (f"{each * 1e3:,.{2 if each < 0.01 else 0}f} ms" for each in (ours, theirs))
+    return Row(title, *times, theirs / ours, target, None, (*headings, "CP-SAT", "times as fast"))
 
 
 def _timed(solve, puzzles: list[dict]) -> tuple[list, list[float]]:
