@@ -7,6 +7,7 @@ from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.explain import explain
 from mmpipe.engine.explain_by_solving import explain_by_solving
 from mmpipe.engine.reference import fits
+from mmpipe.engine.search import search
 from mmpipe.engine.solve import solve
 from mmpipe.game.rules import Rules
 from mmpipe.game.scoring import score
@@ -108,6 +109,25 @@ def test_a_space_too_large_to_list():
         {"remaining": [11**12, 10**12, 10**12], "redundant": [0, 2]},
         {"remaining": [11**12, 10**12, 0], "conflict": [0, 2], "suspects": [0, 2]},
     ]
+
+
+@pytest.mark.parametrize("scoring", ["standard", "anywhere"])
+@pytest.mark.parametrize("feedback", ["pegs", "exact"])
+def test_the_search_explains_as_the_tables_do(feedback, scoring, monkeypatch):
+    efforts = []
+
+    def searched(rules, histories, effort):
+        efforts.append(effort)
+        return search(rules, histories, effort)
+
+    rules = Rules(6, alphabet(7), feedback=feedback, scoring=scoring)
+    batch = Histories.of(rules, random_histories(3, rules, turns=list(range(9)) * 3))
+    expected = established(batch, explain(rules, batch, Effort())[1])
+    monkeypatch.setattr(solving, "solve", searched)
+    monkeypatch.setattr(solving, "MANY_CODES", 50)
+    assert established(batch, explain_by_solving(rules, batch, Effort())[1]) == expected
+    assert any(effort.many_codes for effort in efforts)
+    assert any(2 < effort.count_limit < rules.size for effort in efforts)
 
 
 def test_a_count_past_int64_is_not_established_but_no_budget_would_help():

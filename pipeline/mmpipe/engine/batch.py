@@ -80,8 +80,10 @@ class Histories:
         return type(self)(starts - first, self.guesses[first:last], self.scores[first:last])
 
     def history(self, puzzle: int) -> History:
-        turns = range(self.starts[puzzle], self.starts[puzzle + 1])
-        return [(self.guesses[t].tobytes(), tuple(self.scores[t].tolist())) for t in turns]
+        turns = slice(*self.starts[puzzle : puzzle + 2].tolist())
+        codes, length = self.guesses[turns].tobytes(), self.guesses.shape[1]
+        guesses = [codes[at : at + length] for at in range(0, len(codes), length)]
+        return list(zip(guesses, map(tuple, self.scores[turns].tolist()), strict=True))
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,10 @@ class Effort:
     #: Once `budget.clock` passes this, no further puzzle that may be slow is begun. The result
     #: then covers only the puzzles before that one, which may be none.
     pause_at: float = math.inf
+    #: The search may stop counting here, and give this as a lower bound.
+    count_limit: int = 2**63 - 1
+    #: A hint that the count is large, and is all that is wanted. It changes only the speed.
+    many_codes: bool = False
 
     @property
     def paused(self) -> bool:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
@@ -26,6 +25,10 @@ from mmpipe.game.rules import Rules
 QUESTION_SHARE = 1 / 3
 #: The share of each budget that goes on trying a whole batch at once.
 BATCH_SHARE = 1 / 20
+#: A turn that follows this many codes usually leaves too many to visit one by one.
+MANY_CODES = 40_000
+
+_FEASIBILITY, _COUNT, _MANY = Effort(0, "unique"), Effort(0), Effort(0, many_codes=True)
 
 
 def explain_by_solving(
@@ -77,7 +80,7 @@ class SubsetSolver:
         suspects, suspects_known = self._suspects(infeasible, conflict)
         totals = np.where(answers.exact, answers.counts, -1)
         if effort.count == "unique":
-            counts, exact = self._count(feasible & ~answers.exact, self._place >= 0, "exact")
+            counts, exact = self._count(feasible & ~answers.exact, self._place >= 0, _COUNT)
             totals[exact] = counts[exact]
         redundant, redundant_known = self._redundant(feasible, totals)
         return answers, Reasons(
@@ -96,7 +99,7 @@ class SubsetSolver:
         kept, known = infeasible[self._owner], infeasible.copy()
         for place in reversed(self._places):
             asked, others = known & (self._turns > place), self._place != place
-            counts, exact = self._count(asked, kept & others, "unique")
+            counts, exact = self._count(asked, kept & others, _FEASIBILITY)
             kept &= others | ~(exact & (counts == 0))[self._owner]
             known &= ~asked | exact | (counts > 0)
         return kept, known
@@ -111,7 +114,7 @@ class SubsetSolver:
             here = self._place == place
             asked = np.zeros_like(known)
             asked[self._owner[here & conflict]] = True
-            counts, exact = self._count(asked & known, ~here, "unique")
+            counts, exact = self._count(asked & known, ~here, _FEASIBILITY)
             suspects |= here & (counts > 0)[self._owner]
             known &= ~asked | exact | (counts > 0)
         return suspects, known
@@ -120,10 +123,10 @@ class SubsetSolver:
         """Find the turns whose removal leaves the count unchanged, and where that is known."""
         redundant = np.zeros(len(self._owner), np.bool_)
         known = feasible & ((totals > 0) | (self._turns == 0))
+        one_more = replace(_COUNT, count_limit=int(totals.max(initial=0)) + 1)
         for place in self._places:
             asked, here = known & (self._turns > place), self._place == place
-            to_two = (totals[asked] == 1).all()
-            counts, exact = self._count(asked, ~here, "unique" if to_two else "exact")
+            counts, exact = self._count(asked, ~here, one_more)
             redundant |= here & (counts == totals)[self._owner]
             known &= ~asked | exact | (counts > totals)
         return redundant, known
@@ -138,17 +141,18 @@ class SubsetSolver:
         settled[self._owner[conflict]] = 0
         np.maximum.at(settled, self._owner[conflict], self._place[conflict])
         remaining = totals[self._owner]
+        before = self._rules.size
         for place in self._places:
+            # Without exact scores, the search counts a whole profile at once.
+            many = before >= MANY_CODES and revealed(self._rules).exact
             asked = place < settled
-            counts, exact = self._count(asked, self._place <= place, "exact")
-            remaining[self._histories.starts[:-1][asked] + place] = np.where(exact, counts, -1)[
-                asked
-            ]
+            counts, exact = self._count(asked, self._place <= place, _MANY if many else _COUNT)
+            turns = self._histories.starts[:-1][asked] + place
+            remaining[turns] = np.where(exact, counts, -1)[asked]
+            before = int(counts.max())
         return remaining
 
-    def _count(
-        self, asked: Flags, turns: Flags, count: Literal["exact", "unique"]
-    ) -> tuple[Ints, Flags]:
+    def _count(self, asked: Flags, turns: Flags, effort: Effort) -> tuple[Ints, Flags]:
         """Solve these puzzles with only these turns. The rest get a lower bound of 0."""
         counts, exact = np.zeros(len(asked), np.int64), np.zeros_like(asked)
         if not asked.any():
@@ -159,7 +163,7 @@ class SubsetSolver:
             turns = turns & asked[self._owner]
             starts = starts_of(np.bincount(self._owner[turns], minlength=len(asked))[asked])
             part = Histories(starts, self._histories.guesses[turns], self._histories.scores[turns])
-            answers = self._solve(part, Effort(examples=0, count=count), QUESTION_SHARE * seconds)
+            answers = self._solve(part, effort, QUESTION_SHARE * seconds)
             counts[asked], exact[asked] = answers.counts, answers.exact
             self._ran_out[asked] |= answers.ran_out
         return counts, exact

@@ -182,13 +182,17 @@ def _uniform_history(turns: Sequence[Any], rules: Rules) -> list[tuple[Code, Sco
         codes = "".join(guesses).encode("ascii").translate(rules.from_ascii)
     except (KeyError, TypeError, ValueError):
         return None
-    length, numbers = rules.length, [list(map(to_int, column)) for column in scores]
+    length, numbers = rules.length, [_counts(column) for column in scores]
     if len(numbers) != rules.score_width or any(map(str.isdigit, rules.notation.exact)):
         return None
     if NO_SYMBOL in codes or set(map(len, guesses)) != {length} or None in chain(*numbers):
         return None
     each = [codes[at : at + length] for at in range(0, len(codes), length)]
     return list(zip(each, zip(*numbers, strict=True), strict=True))
+
+
+def _counts(written: Sequence[Any]) -> Sequence[Any]:
+    return written if set(map(type, written)) == {int} else list(map(to_int, written))
 
 
 def _columns(turns: Sequence[Any], feedback: Feedback) -> Sequence[Sequence[Any]]:

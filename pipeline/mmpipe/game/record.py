@@ -155,9 +155,10 @@ class Record(BaseModel):
 
     @model_validator(mode="after")
     def _scores_in_range(self) -> Self:
-        for index, (_, score) in enumerate(self.history):
+        scores = [score for _, score in self.history]
+        for score in dict.fromkeys(scores):
             if not in_range(self.rules, score):
-                raise self._out_of_range(self.history.written_number(index), score)
+                raise self._out_of_range(self.history.written_number(scores.index(score)), score)
         return self
 
     def _out_of_range(self, number: int, score: Score) -> OutOfRange:

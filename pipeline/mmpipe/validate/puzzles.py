@@ -2,6 +2,7 @@
 
 from array import array
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -60,9 +61,8 @@ class Collector:
         history, secret, label = record.history, record.secret, record.expected
         self._positions.append(position)
         self._starts.append(self._starts[-1] + len(history))
-        for guess, score in history:
-            self._guesses += guess
-            self._scores.extend(score)
+        self._guesses += b"".join([guess for guess, _ in history])
+        self._scores.extend(chain.from_iterable([score for _, score in history]))
         self._secrets += secret or bytes(self._rules.length)
         self._flags.extend((secret is not None, label is True, label is not None))
         self._flags.extend((history.won, record.secret_checked))

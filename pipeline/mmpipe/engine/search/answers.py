@@ -4,7 +4,6 @@ import numpy as np
 
 from mmpipe.engine.batch import ORDERED_UP_TO, Answers, Bytes, Effort, Histories, Ints
 from mmpipe.engine.feedback import revealed
-from mmpipe.engine.search.arithmetic import TOO_MANY
 from mmpipe.engine.search.cross_check import cross_check
 from mmpipe.engine.search.easy import EasySearch
 from mmpipe.engine.search.marks import solve_marks
@@ -54,13 +53,15 @@ class _Batch:
     def solve_counts(self) -> None:
         easy = EasySearch(self._rules, self._histories, self._effort, ordered=self._ordered)
         while self._done < self._puzzles and not self._effort.paused:
-            self._done, begun = easy.solve(self._done, self._counts, self._starts, self._examples)
-            if begun:
+            begun, outputs = None, (self._counts, self._starts, self._examples)
+            if not self._effort.many_codes:
+                self._done, begun = easy.solve(self._done, *outputs)
+            if begun or self._effort.many_codes:
                 self._solve_hard(begun)
 
     def answers(self) -> Answers:
         """Return the answers so far, with the counts capped as the effort asks."""
-        top = 2 if self._effort.count == "unique" else TOO_MANY
+        top = 2 if self._effort.count == "unique" else self._effort.count_limit
         counts, starts = np.minimum(self._counts[: self._done], top), self._starts[: self._done + 1]
         exact = counts < top
         for puzzle in self._lower_bounds:

@@ -10,16 +10,15 @@ are few and codes many. It gives up rather than pass its limits on memory.
 """
 
 import math
-from collections import Counter
 from collections.abc import Generator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mmpipe.engine.batch import Flags, Ints
+from mmpipe.engine.batch import Bytes, Flags, Ints
 from mmpipe.engine.jit import bare_kernel, inlined
-from mmpipe.engine.search.arithmetic import TOO_MANY, Struct, Structs, capped_sum
+from mmpipe.engine.search.arithmetic import TOO_MANY, Struct, Structs, Uint64s, capped_sum, only
 from mmpipe.engine.search.profiles import Profiles, caps_of
 from mmpipe.engine.search.puzzle import Puzzle
 
@@ -69,15 +68,18 @@ def count_codes(puzzle: Puzzle) -> Generator[int, None, int | None]:
     most_rows = min(MOST_ROWS, MOST_ENTRIES // vectors)
 
     layer = yield from _first_layer(puzzle, caps, fields[field_of], twins, vectors, most_rows)
-    strides = [math.prod(score + 1 for score in exact[:turn]) for turn in range(len(exact))]
+    strides = np.cumprod([1, *(score + 1 for score in exact)])
     full = np.zeros(1, np.int32)  # for each vector, the turns that have all their matches
     for turn, score in enumerate(exact):
         full = np.concatenate([*[full] * score, full | 1 << turn])
 
+    room = np.empty(len(field_of), MOVE)
     for position in reversed(range(puzzle.length)):
         if layer is None or not len(layer.profiles):
             break
-        moves = _moves(puzzle, position, field_of, strides, saturates)
+        column = puzzle.guesses[:, position].copy()
+        listed = _list_moves(puzzle.places, position, column, field_of, strides, saturates, room)
+        moves = room[:listed]
         layer = yield from _next_layer(layer, position, fields, moves, full, most_rows)
     return None if layer is None else int(layer.ways[:, -1].sum())
 
@@ -105,9 +107,7 @@ def _merge_twins(puzzle: Puzzle) -> tuple[Puzzle, int]:
     ), twins
 
 
-def _fields(
-    puzzle: Puzzle, caps: Ints, widths: list[int], limited: Flags
-) -> tuple[Structs, list[int]]:
+def _fields(puzzle: Puzzle, caps: Ints, widths: list[int], limited: Flags) -> tuple[Structs, Ints]:
     """Lay out the bit fields of a packed profile. Return them, and each symbol's field number.
 
     Symbols whose tally does not matter share a field.
@@ -119,7 +119,7 @@ def _fields(
         field = (shift if width else 0, 2**width - 1, cap, is_open)
         field_of.append(numbers.setdefault(field, len(numbers)))
         shift += width
-    return np.array(list(numbers), FIELD), field_of
+    return np.array(list(numbers), FIELD), np.array(field_of)
 
 
 def _first_layer(
@@ -147,24 +147,47 @@ def _first_layer(
     return layer
 
 
-def _moves(
-    puzzle: Puzzle, position: int, field_of: list[int], strides: list[int], saturates: bool
-) -> Structs:
-    turns, offsets = [0] * len(field_of), [0] * len(field_of)
-    for turn, symbol in enumerate(puzzle.guesses[:, position].tolist()):
-        turns[symbol] |= 1 << turn
-        offsets[symbol] += strides[turn]
-    symbols = zip(field_of, turns, offsets, puzzle.places.tolist(), strict=True)
-    moves = Counter(move[:3] for move in symbols if move[3] >> position & 1)
-    return np.array([(*move, count, saturates) for move, count in moves.items()], MOVE)
+@bare_kernel
+def _list_moves(
+    places: Uint64s,
+    position: int,
+    guessed: Bytes,
+    field_of: Ints,
+    strides: Ints,
+    saturates: bool,
+    moves: Structs,
+) -> int:
+    """Write the distinct moves that fill a position, and return how many there are.
+
+    `guessed` is each turn's symbol at that position.
+    """
+    listed = 0
+    for symbol in range(len(places)):
+        if not places[symbol] & only(position):
+            continue
+        field, turns, offset = field_of[symbol], 0, 0
+        for turn in range(len(guessed)):
+            if guessed[turn] == symbol:
+                turns, offset = turns | 1 << turn, offset + strides[turn]
+        at = 0
+        while at < listed and (moves[at]["field"] != field or moves[at]["turns"] != turns):
+            at += 1
+        move = moves[at]
+        if at == listed:
+            move["field"], move["turns"], move["offset"] = field, turns, offset
+            move["symbols"], move["saturates"] = 0, saturates
+            listed += 1
+        move["symbols"] += 1
+    return listed
 
 
 def _next_layer(
     layer: Layer, position: int, fields: Structs, moves: Structs, full: Int32s, most_rows: int
 ) -> Generator[int, None, Layer | None]:
-    capacity = min(2 * len(layer.profiles) * len(moves) + 1, most_rows)
+    # A row reaches one row for each field, and itself.
+    capacity = min(len(layer.profiles) * (min(len(moves), len(fields)) + 1) + 1, most_rows)
     # Only the rows that are used are ever touched, and only they take memory.
-    after = Layer(np.empty(capacity, np.int64), np.zeros((capacity, len(full)), np.int64))
+    after = Layer(np.empty(capacity, np.int64), np.empty((capacity, len(full)), np.int64))
     slots = np.zeros(1 << (2 * capacity - 1).bit_length(), np.int32)
     done = rows = 0
     while done < len(layer.profiles) * len(moves):
@@ -218,7 +241,7 @@ def _apply_moves(
                     possible = absorbs > 0 and spare > 0
                 if possible:
                     earlier = profile - (counted << field["shift"])
-                    target = _row_of(earlier, after.profiles, slots, rows)
+                    target = _row_of(earlier, after, slots, rows)
                     if target < 0:
                         return done, -1, work
                     rows = max(rows, target + 1)
@@ -230,8 +253,9 @@ def _apply_moves(
 
 
 @inlined
-def _row_of(profile: int, profiles: Ints, slots: Int32s, rows: int) -> int:
-    """Find a profile's row in a hash table, or give it the next one; -1 if there is none."""
+def _row_of(profile: int, layer: Layer, slots: Int32s, rows: int) -> int:
+    """Find a profile's row in a hash table, or clear the next one for it; -1 if there is none."""
+    profiles = layer.profiles
     slot = np.int64(np.uint64(profile) * HASH_MULTIPLIER >> np.uint64(40)) & (len(slots) - 1)
     while slots[slot]:
         if profiles[slots[slot] - 1] == profile:
@@ -240,6 +264,8 @@ def _row_of(profile: int, profiles: Ints, slots: Int32s, rows: int) -> int:
     if rows == len(profiles):
         return -1
     profiles[rows], slots[slot] = profile, rows + 1
+    for vector in range(layer.ways.shape[1]):
+        layer.ways[rows, vector] = 0
     return rows
 
 

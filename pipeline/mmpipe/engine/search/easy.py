@@ -11,7 +11,6 @@ import numpy as np
 
 from mmpipe.engine.batch import Bytes, Effort, Histories, Ints
 from mmpipe.engine.jit import bare_kernel, inlined
-from mmpipe.engine.search.arithmetic import TOO_MANY
 from mmpipe.engine.search.placing import SearchTree, cleared, place
 from mmpipe.engine.search.profiles import Walk, begin_walk, find_caps, walk_on
 from mmpipe.engine.search.puzzle import KernelRules, Puzzle, read_counts, trimmed
@@ -48,7 +47,7 @@ class EasySearch:
     ) -> None:
         self._game, self._histories = KernelRules.of(rules), histories
         enough = max(effort.examples, 2)
-        codes = TOO_MANY if effort.count == "exact" else enough
+        codes = max(effort.count_limit, enough) if effort.count == "exact" else enough
         self._goal = Goal(effort.examples, enough, codes, ordered)
         starts, symbols = histories.starts, rules.symbols
         turns = len(histories.guesses) if len(histories) < 2 else int(np.diff(starts).max())

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from mmpipe.engine.batch import Bytes, Effort
 from mmpipe.engine.budget import Budget
-from mmpipe.engine.search.arithmetic import TOO_MANY
 from mmpipe.engine.search.counting import count_codes, least_work
 from mmpipe.engine.search.puzzle import Puzzle
 from mmpipe.engine.search.searches import Begun, Order, Search
@@ -66,6 +65,8 @@ class Portfolio:
 
         The first round is the same whether or not a count is wanted, and so are the examples.
         """
+        if self._effort.many_codes:
+            return self._count_many()
         wanted, enough = self._effort.examples, max(self._effort.examples, 2)
         counter = self._count()
         searchers = self._searchers(enough, enough if self._ordered else wanted)
@@ -79,11 +80,23 @@ class Portfolio:
         if in_time and not exact and self._counted is None and self._effort.count == "exact":
             if self._ordered:  # those searches skipped codes
                 self._ordered, self._searches = False, {}
-            exact = in_time = self._interleave([*self._searchers(TOO_MANY, 0), Scheduled(counter)])
+            searchers = self._searchers(self._effort.count_limit, 0)
+            exact = in_time = self._interleave([*searchers, Scheduled(counter)])
             count = max(count, self._furthest().count)
         if self._counted is not None:
             count, exact = self._counted, True
         return SearchResult(count, exact, not in_time, examples)
+
+    def _count_many(self) -> SearchResult:
+        """Only count, and prefer dynamic programming, whose work does not grow with the count."""
+        searchers = [
+            Scheduled(each.method, each.cost * UNLIKELY_COST, each.work + HEAD_START)
+            for each in self._searchers(self._effort.count_limit, 0)
+        ]
+        in_time = self._interleave([Scheduled(self._count()), *searchers])
+        found = max((search.count for search in self._searches.values()), default=0)
+        count = found if self._counted is None else self._counted
+        return SearchResult(count, in_time, not in_time, self._puzzle.guesses[:0])
 
     def _interleave(self, methods: list[Scheduled]) -> bool:
         """Keep running the method that has worked least. Return whether one finished in time."""
