@@ -19,10 +19,11 @@ Write = Callable[[pa.Table], None]
 _TEXT_BYTES = 1 << 20  # of Arrow data turned into text at once: it stays in the cache
 _CATEGORICAL = {name for name, column in COLUMNS.items() if column.categorical}
 _FILTERED_ON = ["source", "row", "verdict", "count", "error_code"]  # statistics cost time
-_FEW_VALUES = [*sorted(_CATEGORICAL), "count", "examples.list.element"]
+_FEW_VALUES = [*sorted(_CATEGORICAL), "secret", "examples.list.element"]
 _FEW_VALUES += ["history.list.element.guess", "history.list.element.marks"]
 # Packing small numbers is a third quicker than looking each up in a dictionary.
-_PACKED = ["row", *(f"history.list.element.{name}" for name in ("exact", "misplaced", "common"))]
+_PACKED = ["row", "count"]
+_PACKED += [f"history.list.element.{name}" for name in ("exact", "misplaced", "common")]
 
 
 def result_writer(
@@ -48,7 +49,7 @@ def table_writer(format: OutputFormat, sink: IO[bytes], schema: pa.Schema) -> It
         use_dictionary=_FEW_VALUES,
         column_encoding=dict.fromkeys(_PACKED, "DELTA_BINARY_PACKED"),
         write_statistics=_FILTERED_ON,
-        write_batch_size=1 << 14,
+        write_batch_size=1 << 16,
     ) as writer:
         yield lambda table: writer.write_table(_conformed(table, schema))
 

@@ -48,6 +48,11 @@ def read_each(
 
 def codes(column: pa.Array, rules: Rules, pad_zeros: bool) -> tuple[Bytes, Flags]:
     """Parse codes into a (row, position) array, and flag the rows that hold one."""
+    is_coded = isinstance(column, pa.DictionaryArray) and not column.null_count
+    if is_coded and len(column.dictionary) < len(column):
+        (found, ok), choices = codes(column.dictionary, rules, pad_zeros), to_numpy(column.indices)
+        every = np.ones(len(column), bool) if ok.all() else ok.take(choices)
+        return found.take(choices, axis=0), every
     column = decoded(column) if value_type(column) == pa.string() else column
     rows, length, valid = len(column), rules.length, is_valid(column)
     if column.type == pa.string() and not rules.separator:
