@@ -26,7 +26,7 @@ RUN = """
 import re, sys, mmpipe
 summary = mmpipe.run(sys.argv[1])
 peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
-print(summary.rows, summary.faulty, int(peak) >> 10)
+print(summary.rows, summary.verdicts["invalid"], int(peak) >> 10)
 """
 
 
@@ -76,8 +76,8 @@ def peak_mib(name, write, rows, settings):
         job["output"] = {"path": "out"} | job.get("output", {})
         (config := Path(folder, "job.yaml")).write_text(json.dumps(job))
         told = subprocess.check_output([sys.executable, "-c", RUN, config])
-    verified, faulty, peak = map(int, told.split())
-    assert (verified, faulty) == (rows, rows if settings is WRONG_RULES else 0), told
+    verified, invalid, peak = map(int, told.split())
+    assert (verified, invalid) == (rows, rows if settings is WRONG_RULES else 0), told
     return peak
 
 

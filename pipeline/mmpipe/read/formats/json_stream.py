@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 
 from mmpipe.config.input import MAX_RECORD_BYTES
-from mmpipe.engine.batch import Bytes, Ints
+from mmpipe.engine.batch import Bytes, Flags, Ints
 
 _OPENERS, _CLOSERS = b"[{", b"]}"
 _IS_MARK = bytes(byte in b"[]{},:" for byte in range(256))
@@ -73,13 +73,27 @@ def _find_marks(chunks: Iterable[bytes]) -> Iterator[_Marks]:
         plain = b"_" + chunk[1:] if escaped else chunk
         plain = _ESCAPE.sub(b"__", plain) if b"\\" in plain else plain
         data = np.frombuffer(plain, np.uint8)
-        quoted = np.logical_xor.accumulate(data == ord('"')) ^ in_string
+        quoted = _running_parity(data == ord('"'), in_string)
         places = np.flatnonzero(np.frombuffer(plain.translate(_IS_MARK), bool) > quoted)
         marks = data.take(places)
         steps = _STEP.take(marks)
         yield _Marks(chunk, places, marks, depth + np.cumsum(steps, dtype=np.int64) + (steps < 0))
         depth, escaped = depth + int(steps.sum()), plain.endswith(b"\\")
         in_string = bool(quoted[-1])
+
+
+def _running_parity(flags: Flags, before: bool) -> Flags:
+    """Return `np.logical_xor.accumulate(flags) ^ before`, computed eight flags at a time.
+
+    >>> _running_parity(np.array(list("0100000011")) == "1", True).astype(int).tolist()
+    [1, 0, 0, 0, 0, 0, 0, 0, 1, 0]
+    """
+    packed = np.packbits(flags)
+    for shift in (1, 2, 4):
+        packed ^= packed >> shift
+    odd = packed & 1
+    packed ^= (np.bitwise_xor.accumulate(odd) ^ odd ^ np.uint8(before)) * np.uint8(255)
+    return np.unpackbits(packed, count=len(flags)).view(np.bool_)
 
 
 class Splitter:
