@@ -124,10 +124,18 @@ def test_bulls_and_cows_documents(run, datasets):
 
 
 def test_openmanus_is_scored_by_anywhere(run, datasets):
-    summary, rows = run("recipes/openmanus-wordle")
+    summary, rows = run("recipes/openmanus-wordle", "export=null")
     assert (summary.verdicts["feasible"], summary.verdicts["infeasible"]) == (906, 90)
     assert sum(len(row["history"]) for row in rows) == 3211
     assert summary.diagnosis[0].scorer == "anywhere"
+
+
+def test_openmanus_leaks_and_its_copy_does_not(run, datasets, tmp_path):
+    summary, _ = run("recipes/openmanus-wordle", f"export.path={tmp_path / 'clean'}")
+    leaks = summary.leaks["test"]["train"], summary.leaks["val"]["train"]
+    assert (summary.leak, leaks) == (41, (21, 20))
+    again, _ = run("recipes/openmanus-wordle", f"input.path={tmp_path / 'clean'}", "export=null")
+    assert (again.rows, again.leak, again.passed) == (summary.export.kept, 0, True)
 
 
 def test_the_recipes_page_links_every_recipe():

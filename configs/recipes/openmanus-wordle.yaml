@@ -12,7 +12,11 @@ input:
 rules: wordle
 verify:
   explain: true
+  duplicates: exact
 output:
   path: ../../out/openmanus-wordle
   group_by: [source]
-fail_on: [invalid, infeasible]
+fail_on: [faulty, leak]
+export:
+  path: ../../out/openmanus-wordle-clean
+  drop: [faulty, duplicate, leak]
