@@ -11,8 +11,10 @@ import duckdb
 import pyarrow.parquet as pq
 
 import mmpipe
+from benchmarks.shapes import SHAPES
 from benchmarks.table import Row, show
-from benchmarks.throughput import make
+from benchmarks.throughput import WORK, make
+from benchmarks.workloads import as_table, baseline, make_puzzles
 from mmpipe.config.run import load_config
 from mmpipe.generate.tables import generate_tables
 from mmpipe.job.spec import load_spec
@@ -49,8 +51,8 @@ def fastest_copy(path, rounds):
     return min((copy(path), name) for name, copy in copiers.items() for _ in range(rounds))
 
 
-def run_seconds(path, feasible, puzzles):
-    config = {"input": {"path": path}, "rules": "mastermind", "cluster": {"workers": 0}}
+def run_seconds(path, feasible, puzzles, **reading):
+    config = {"input": {"path": path, **reading}, "rules": "mastermind", "cluster": {"workers": 0}}
     config["output"] = {"path": path.with_name("out"), "puzzles": puzzles}
     start = time.process_time()
     summary = mmpipe.run(config, fresh=True)
@@ -69,10 +71,10 @@ def make_as_configured(path, rows):
             writer.write_table(table)
 
 
-def compare(name, path, feasible, targets, rounds):
-    copy, copier = fastest_copy(path, rounds)
+def compare(name, path, feasible, targets, **reading):
+    copy, copier = fastest_copy(path, ROUNDS)
     for puzzles, target in targets.items():
-        ours = min(run_seconds(path, feasible, puzzles) for _ in range(rounds))
+        ours = min(run_seconds(path, feasible, puzzles, **reading) for _ in range(ROUNDS))
         measure = name if puzzles == "all" else "the same, with `output.puzzles: faulty`"
         yield Row(
             measure, f"{ours:.1f} s", f"{copier}, {copy:.1f} s", ours / copy, None, target, HEADINGS
@@ -84,10 +86,14 @@ def measure(quick: bool = False) -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "in.parquet")
         feasible, name = make(path, 8 * million), f"{8 * million:,} `mastermind` puzzles"
-        rows = list(compare(name, path, feasible, {"all": 1.5, "faulty": 1}, ROUNDS))
+        rows = list(compare(name, path, feasible, {"all": 1.5, "faulty": 1}))
         make_as_configured(path, 5 * million)
         name = f"the {5 * million:,} records of `make run`"
-        return [*rows, *compare(name, path, None, {"all": None}, ROUNDS)]
+        rows += compare(name, path, None, {"all": None})
+        puzzles, (write, reading) = make_puzzles(WORK, million // 2), SHAPES["chat.parquet"]
+        write(path, as_table(WORK, puzzles).to_pylist())
+        feasible, name = (baseline(WORK, puzzles)[0] > 0).sum(), f"{million // 2:,} chats"
+        return [*rows, *compare(name, path, feasible, {"all": None}, **reading)]
 
 
 if __name__ == "__main__":

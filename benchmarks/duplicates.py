@@ -51,7 +51,7 @@ def measure(quick: bool = False) -> list[Row]:
     memory = {level: max(each[level].memory for each in each_round) / MIB for level in levels}
 
     def compare(figures, unit, level, value, target, *headings):
-        ours, plain = (f"{figures[each]:,.1f} {unit}" for each in (level, "none"))
+        ours, plain = (f"{figures[each]:,.{int(unit == 's')}f} {unit}" for each in (level, "none"))
         return Row(f"`{level}`, {rows:,} puzzles", ours, plain, value, None, target, headings)
 
     times = "duplicates", "time", "a plain run", "ratio"

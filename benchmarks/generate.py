@@ -11,6 +11,7 @@ from mmpipe.game.rulebook import PRESETS
 from mmpipe.generate.tables import generate_table
 
 RULES = PRESETS["mastermind"]
+HEADINGS = ("kind", "a puzzle", "", "puzzles a second")
 TARGETS = {"minimal": 10_000}
 
 
@@ -38,9 +39,8 @@ def measure(quick: bool = False) -> list[Row]:
         table = generate_table(RULES, generate_config, 0, count)
         seconds = time.process_time() - began
         confirm(kind, table)
-        name = f"generate `{kind}` mastermind puzzles, a second on a core"
-        each = f"{seconds / count * 1e6:.2f} µs each"
-        rows.append(Row(name, each, "", count / seconds, at_least=TARGETS.get(kind)))
+        each, rate = f"{seconds / count * 1e6:.2f} µs", count / seconds
+        rows.append(Row(f"`{kind}`", each, "", rate, TARGETS.get(kind), headings=HEADINGS))
     return rows
 
 

@@ -25,11 +25,12 @@ def _count_all(name: str) -> Row:
     seconds = {case["id"]: _count(case) for case in map(json.loads, lines)}
     slowest = max(seconds, key=seconds.get)
     return Row(
-        f"exact counts of {len(seconds)} {name} puzzles: seconds for the slowest, {slowest}",
-        f"median {median(seconds.values()) * 1e3:.2f} ms",
-        "the default budget",
+        f"{len(seconds)} {name}",
+        f"{median(seconds.values()) * 1e3:.2f} ms",
+        slowest,
         seconds[slowest],
         at_most=Effort().budget_seconds,
+        headings=("puzzles", "median", "slowest", "its seconds"),
     )
 
 

@@ -1,6 +1,5 @@
 """What untidy and mapped input costs: CPU time on one core, from a file's bytes to a part's."""
 
-import csv
 import io
 import json
 import time
@@ -20,6 +19,8 @@ from mmpipe.read.wordlist import load_rules
 from mmpipe.results.files import verify_file
 from mmpipe.results.writers import result_writer, table_writer
 
+UNTIDY = ("input", "a record", "if tidy", "ratio")
+MAPPED = ("JSON lines, read through", "a record", "", "records a second")
 MASTERMIND = WORKLOADS["mastermind"]
 RENAMED = "hints[].{guess: try, exact: hit, misplaced: near}"
 FILTERED = "hints[?ok].{guess: try, exact: hit, misplaced: near}"
@@ -52,7 +53,7 @@ def verified(data, name, rounds=3, **reading):
 
 def ratio_row(measure, ours, other, rows, at_most):
     each = [f"{seconds / rows * 1e6:.2f} µs" for seconds in (ours, other)]
-    return Row(measure, *each, ours / other, at_most=at_most)
+    return Row(measure, *each, ours / other, at_most=at_most, headings=UNTIDY)
 
 
 def malformed(rows):
@@ -69,7 +70,7 @@ def malformed(rows):
     other, expected = verified(clean, "a.jsonl")
     ours, counts = verified(b"".join(spoilt), "a.jsonl")
     assert counts == [None if at % 1000 == 500 else n for at, n in enumerate(expected)]
-    return ratio_row("JSONL with a malformed line in 1,000, to clean", ours, other, rows, 1.5)
+    return ratio_row("JSON lines, with a malformed one in 1,000", ours, other, rows, 1.5)
 
 
 def mixed_rules(rows):
@@ -83,7 +84,7 @@ def mixed_rules(rows):
     other, expected = verified(saved(table, "parquet"), "a.parquet")
     ours, counts = verified(saved(table.take(order), "parquet"), "a.parquet")
     assert counts == [expected[at] for at in order]
-    return ratio_row("100 rule sets mixed in one file, to sorted", ours, other, len(table), 2)
+    return ratio_row("Parquet, with 100 rule sets in random order", ours, other, len(table), 2)
 
 
 def shapes(rows):
@@ -95,21 +96,16 @@ def shapes(rows):
         {"hints": [dict(zip(keys, (*turn, True), strict=True)) for turn in game]} for game in games
     )
     text = lines({"history": ", ".join("{}: {}S {}B".format(*t) for t in game)} for game in games)
-    sheet = io.StringIO()
-    turns = ((number, *turn) for number, game in enumerate(games) for turn in game)
-    csv.writer(sheet).writerows([("id", "guess", "black", "white"), *turns])
-    for what, data, name, reading, at_least in [
-        ("`fields` that rename", hints, "a.jsonl", {"fields": {"history": RENAMED}}, 20_000),
-        ("`fields` that filter", hints, "a.jsonl", {"fields": {"history": FILTERED}}, 20_000),
-        ("`fields` that compute", hints, "a.jsonl", {"fields": {"history": COMPUTED}}, 20_000),
-        ("`pattern`", text, "a.jsonl", {"pattern": PATTERN}, 20_000),
-        ("turns as lists", lines({"history": game} for game in games), "a.jsonl", {}, None),
-        ("CSV, a turn a row", sheet.getvalue().encode(), "a.csv", {}, None),
+    for what, data, reading in [
+        ("`fields` that rename", hints, {"fields": {"history": RENAMED}}),
+        ("`fields` that filter", hints, {"fields": {"history": FILTERED}}),
+        ("`fields` that compare", hints, {"fields": {"history": COMPUTED}}),
+        ("`pattern`", text, {"pattern": PATTERN}),
     ]:
-        seconds, counts = verified(data, name, **reading)
+        seconds, counts = verified(data, "a.jsonl", **reading)
         assert counts == expected, what
         each = f"{seconds / rows * 1e6:.1f} µs"
-        yield Row(f"records a second through {what}", each, "", rows / seconds, at_least=at_least)
+        yield Row(what, each, "", rows / seconds, at_least=20_000, headings=MAPPED)
 
 
 def measure(quick: bool = False) -> list[Row]:

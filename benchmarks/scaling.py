@@ -7,14 +7,20 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 from benchmarks.table import Row, show
 
-CONFIG = "{input: {path: in}, output: {path: out}, rules: mastermind, cluster: {workers: 2}}"
+CONFIG = """
+input: {path: in}
+output: {path: out}
+rules: mastermind
+cluster: {workers: 2}
+fail_on: [invalid]
+"""
 LINE = '{"history": [{"guess": "ADFE", "exact": 2, "misplaced": 2}]}\n'
 MIB = 1 << 20
 
@@ -62,16 +68,11 @@ def generated(folder, count, *sets):
 
 def memory(folder, rows):
     small, large = (run(folder, generated(folder, n)).memory / MIB for n in (rows // 10, rows))
-    ours, other = f"{large:,.0f} MiB", f"{small:,.0f} MiB at {rows // 10:,}"
+    sizes, at = (f"{large:,.0f} MiB", f"{small:,.0f} MiB"), f"{rows:,} rows"
+    growth = "peak memory of all processes", "peak", "with a tenth of the rows", "ratio"
     return [
-        Row(
-            f"peak memory of all processes at {rows:,} rows, GiB",
-            ours,
-            "",
-            large / 1024,
-            at_most=1.5,
-        ),
-        Row("the same, against a tenth of the rows", ours, other, large / small, at_most=1.3),
+        Row(at, *sizes, large / small, at_most=1.3, headings=growth),
+        Row(at, "", "", large / 1024, at_most=1.5, headings=(growth[0], "", "", "GiB")),
     ]
 
 
@@ -80,9 +81,10 @@ def speed_up(folder, rows):
     sets = rules, generated(folder, rows, rules, "input.generate.turns=9")
     one, two = (run(folder, *sets, f"cluster.workers={workers}") for workers in (1, 2))
     assert one.summary["solution_counts"] == two.summary["solution_counts"]
-    title = f"two workers against one, on {rows:,} puzzles of 10 by 8"
-    ours, other = f"{two.seconds:.1f} s", f"{one.seconds:.1f} s"
-    return [Row(title, ours, other, one.seconds / two.seconds, at_least=1.7)]
+    times = f"{two.seconds:.1f} s", f"{one.seconds:.1f} s"
+    headings = "dataset", "two workers", "one worker", "speed-up"
+    title = f"{rows:,} puzzles of 10x8"
+    return [Row(title, *times, one.seconds / two.seconds, at_least=1.7, headings=headings)]
 
 
 def many_shards(folder, shards):
@@ -93,23 +95,20 @@ def many_shards(folder, shards):
         usages.append(run(folder, "input.path=lines.jsonl", "cluster.shard_rows=1"))
         assert usages[-1].summary["shards"]["total"] == usages[-1].summary["rows"] == count
     few, many = usages
-    sizes = [f"{usage.scheduler_memory / MIB:,.0f} MiB" for usage in usages]
-    growth = many.scheduler_memory / few.scheduler_memory
-    rows = [
-        Row(f"{shards:,} shards, a second", f"{many.seconds:.0f} s", "", shards / many.seconds),
-        Row("the scheduler's memory then", sizes[1], f"{sizes[0]} at 10 shards", growth),
-    ]
+    large, small = many.scheduler_memory, few.scheduler_memory
+    sizes = (f"{each / MIB:,.0f} MiB" for each in (large, small))
+    growth = "the scheduler's memory", "peak", "with 10 shards", "ratio"
+    rows = [Row(f"{shards:,} shards", *sizes, large / small, headings=growth)]
     for place in ("scheduler", "client"):
         each = (getattr(many, f"{place}_cpu") - getattr(few, f"{place}_cpu")) / (shards - 10)
-        rows.append(
-            Row(
-                f"tasks a second that the {place} could bear",
-                f"{each * 1e3:.2f} ms of CPU each",
-                "",
-                1 / each,
-            )
-        )
-    return rows
+        headings = "process", "CPU time a task", "", "tasks a second that it could bear"
+        rows.append(Row(place, f"{each * 1e3:.2f} ms", "", 1 / each, headings=headings))
+    return [*rows, rate(f"{shards:,} shards of one row", shards, many)]
+
+
+def rate(name, count, usage):
+    headings = "input", "a run", "", "a second"
+    return Row(name, f"{usage.seconds:.1f} s", "", count / usage.seconds, headings=headings)
 
 
 def tiny_files(folder, files):
@@ -118,26 +117,18 @@ def tiny_files(folder, files):
         (folder / "tiny" / f"{number}.jsonl").write_text(LINE * 5)
     usage = run(folder, "input.path=tiny")
     assert usage.summary["rows"] == 5 * files
-    return [
-        Row(
-            f"{files:,} files of 5 rows, a second",
-            f"{usage.seconds:.1f} s",
-            "",
-            files / usage.seconds,
-        )
-    ]
+    return [rate(f"{files:,} files of 5 rows", files, usage)]
 
 
 def measure(quick: bool = False) -> list[Row]:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        rows = [
+        return [
             *memory(folder, 2_000_000 if quick else 20_000_000),
             *speed_up(folder, 20_000 if quick else 500_000),
             *many_shards(folder, 2000 if quick else 10_000),
             *tiny_files(folder, 500 if quick else 5000),
         ]
-    return [replace(row, headings=("measure", "mmpipe", "compared with", "figure")) for row in rows]
 
 
 if __name__ == "__main__":

@@ -28,7 +28,9 @@ GENERATED_ROWS, MIXED_ROWS = 60_000, 10_000
 GENERATED = [
     [
         f"input={{path: in, generate: {{count: {GENERATED_ROWS}, seed: {n}, faults: 0.05}}}}",
-        f"verify={{examples: {n}}}",
+        "input.fields.split=secret == 'AAAA'",
+        f"verify={{examples: {n}, duplicates: renamed}}",
+        "export={path: kept, rejects: rejected, drop: [faulty, duplicate, leak]}",
         "cluster.shard_rows=2500",
     ]
     for n in (1, 2)
@@ -112,7 +114,8 @@ class Job:
 
     def counts(self):
         summary = json.loads((self.folder / "out" / "_summary.json").read_text())
-        return [summary[key] for key in ("rows", "verdicts", "faulty", "duplicate", "sources")]
+        keys = "rows", "verdicts", "faulty", "duplicate", "leaks", "export", "sources"
+        return [summary[key] for key in keys]
 
     def survives(self, stage, fault, rng):
         """Run the other version with one fault, and check all. False if the fault came too late."""

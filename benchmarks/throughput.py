@@ -17,7 +17,13 @@ from benchmarks.workloads import WORKLOADS, as_table, baseline, make_puzzles
 from mmpipe.results.writers import table_writer
 
 WORK = WORKLOADS["mastermind"]
-CONFIG = "{input: {path: in}, output: {path: out}, rules: mastermind, cluster: {workers: 2}}"
+CONFIG = """
+input: {path: in}
+output: {path: out}
+rules: mastermind
+cluster: {workers: 2}
+fail_on: [invalid]
+"""
 HEADINGS = ("run", "mmpipe", "compared with", "ratio")
 ROUNDS = 3
 

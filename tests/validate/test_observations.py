@@ -55,6 +55,10 @@ def warnings(files, **settings):
         ([CLUE | {"rules": "wordle"}], {"rules": LISTED}, "1 record names a preset"),
         ([{"history": [[123, 0, 0]] * 20}], {"rules": "bulls-and-cows"}, "check rules.length"),
         ({"a.csv": HEADER + "1,AABB,1,2\n2,AABB,1,2\n"}, {}, "set input.fields.id"),
+        *(
+            ({"a.csv": HEADER + "gé,AABB,1,2\n" * 2 + f"{id},FFFF,0,0\n"}, {}, "spell them alike")
+            for id in ("GÉ", "gé.", "ge\u0301", "\uff47é")
+        ),
         (
             {"a.csv": HEADER + "g,AABB,1,2\n" * 2, "b.csv": HEADER + "g,FFFF,0,0\n"},
             {},

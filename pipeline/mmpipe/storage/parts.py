@@ -91,8 +91,11 @@ def _parquet_tables(file: BinaryIO, columns: Sequence[str] | None) -> Iterator[p
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    for batch in pq.ParquetFile(file).iter_batches(_ROWS, columns=columns, use_threads=False):
-        yield pa.Table.from_batches([batch])
+    # Each row group was one batch of the run, so it is small even if its records are long.
+    parquet = pq.ParquetFile(file)
+    for group in range(parquet.num_row_groups):
+        for batch in parquet.iter_batches(_ROWS, [group], columns, use_threads=False):
+            yield pa.Table.from_batches([batch])
 
 
 def _jsonl_tables(

@@ -141,7 +141,8 @@ class Mapper:
             present = listing(key for key, value in raw.items() if not absent(value))
             mapped = self.input.fields.history
             cause = f"input.fields.history ({mapped}) finds nothing" if mapped else "no history"
-            hint = "" if mapped else "; set input.fields.history, or input.records for a document"
+            advice = "; set input.fields.history, or input.records for a document or another sheet"
+            hint = "" if mapped else advice
             raise Invalid(ErrorCode.MISSING_FIELD, f"{cause}: the record has {present}{hint}")
         if self._pattern is not None:
             texts = written if isinstance(written, list | tuple) else [written]

@@ -32,6 +32,8 @@ class Observations(BaseModel):
     """Fields that differ only in case from one that is read, each with that one."""
     repeated_id: tuple[str, int, str] | None = None
     """The source, row and id of the first record that has the id of the one before it."""
+    respelt_id: tuple[str, int, str] | None = None
+    """The same for the first puzzle of turn rows whose id differs from that only in spelling."""
     ends: dict[str, tuple[RowId, RowId]] = {}
     """The first and last id of each file of turn rows."""
     puzzles: int = 0
@@ -58,6 +60,7 @@ class Observations(BaseModel):
         self.found = _either(self.found, other.found)
         self.found_rules = _either(self.found_rules, other.found_rules)
         self.repeated_id = min(filter(None, (self.repeated_id, other.repeated_id)), default=None)
+        self.respelt_id = min(filter(None, (self.respelt_id, other.respelt_id)), default=None)
         for source, ends in other.ends.items():
             both = [*ends, *self.ends.get(source, ())]
             self.ends[source] = min(both), max(both)
@@ -90,6 +93,13 @@ class Observations(BaseModel):
                 f"the id {shown(repeated)} repeats in neighbouring records ({clipped(source)}, row"
                 f" {row}), and each was verified alone; if each adds turns to one game, set"
                 f" input.turn_rows to true, and input.fields.history to {clipped(turns)}"
+            )
+        if self.respelt_id:
+            source, row, respelt = self.respelt_id
+            yield (
+                f"the id {shown(respelt)} ({clipped(source)}, row {row}) differs from the one"
+                " before it only in case, spacing or the like, and begins a new puzzle; if they are"
+                " one game, spell them alike"
             )
         sources: dict[str, str] = {}
         for source, (first, last) in sorted(self.ends.items()):

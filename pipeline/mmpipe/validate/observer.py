@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mmpipe.columnar.arrays import is_valid, to_numpy
+from mmpipe.columnar.arrays import bytes_of, is_valid, strings, to_numpy
 from mmpipe.read.batch import Batch
 from mmpipe.validate.mapping import Mapper
 from mmpipe.validate.observations import Observations
@@ -62,9 +62,22 @@ def _observe_ids(seen: Observations, batch: Batch, mapper: Mapper, ids: pa.Array
     if batch.turn_rows:
         first, last = np.flatnonzero(is_valid(ids))[[0, -1]]
         seen.ends = {source: (row_and_id(first), row_and_id(last))}
+        before = pa.concat_arrays([strings([mapper.last_id]), ids[:-1]])
+        alike = pc.and_(pc.equal(_folded(ids), _folded(before)), pc.not_equal(ids, before))
+        if (at := _first(alike)) is not None:
+            seen.respelt_id = (source, *row_and_id(at))
     elif mapper.last_id is not None and mapper.last_id == ids[0].as_py():
         seen.repeated_id = (source, *row_and_id(0))
-    else:
-        equal = pc.equal(ids[1:], ids[:-1])
-        if len(repeats := np.flatnonzero(to_numpy(equal) & is_valid(equal))):
-            seen.repeated_id = (source, *row_and_id(repeats[0] + 1))
+    elif (at := _first(pc.equal(ids[1:], ids[:-1]))) is not None:
+        seen.repeated_id = (source, *row_and_id(at + 1))
+
+
+def _first(flags: pa.Array) -> int | None:
+    found = np.flatnonzero(to_numpy(flags) & is_valid(flags))
+    return int(found[0]) if len(found) else None
+
+
+def _folded(ids: pa.Array) -> pa.Array:
+    """Drop what a typist varies: case, Unicode form, and spaces or a full stop at either end."""
+    plain = ids if bytes_of(ids).max(initial=0) < 128 else pc.utf8_normalize(ids, "NFKD")
+    return pc.utf8_trim(pc.utf8_lower(plain), " \t\0.")

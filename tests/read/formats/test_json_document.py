@@ -1,4 +1,6 @@
+import io
 import json
+from itertools import chain
 
 import pytest
 from hypothesis import given, settings
@@ -6,7 +8,8 @@ from hypothesis import strategies as st
 
 from mmpipe.read.batch import Unreadable
 from mmpipe.read.formats.json_stream import Splitter
-from tests.read.helpers import column, games, results
+from mmpipe.results.files import verify_file
+from tests.read.helpers import column, games, results, spec_of
 
 
 def test_an_array_gives_one_result_an_item():
@@ -21,6 +24,13 @@ def test_records_inside_a_document():
     )
     rows = results(document, "a.json", records="runs[].games[]")
     assert column(rows, "row", "id", "count") == [(1, "g0", 36), (2, "g1", 36), (3, "g0", 36)]
+
+
+def test_a_long_list_in_a_document_comes_in_large_batches():
+    document = json.dumps({"games": games(40_000), "model": "m"}).encode()
+    batches = verify_file(io.BytesIO(document), "a.json", spec_of(records="games"))
+    rows = [each.table["row"].to_pylist() for each in batches]
+    assert (len(rows), [*chain(*rows)]) == (2, [*range(1, 40_001)])
 
 
 def test_a_document_without_the_setting_names_it():

@@ -70,7 +70,7 @@ def _at_the_top(chunks: Iterator[bytes]) -> Iterator[JsonBatch]:
             else:
                 texts.append(bytes(piece.text).strip().removeprefix("\ufeff".encode()).lstrip())
                 ends.append(piece.offset(len(piece.text)))
-            if texts and ends[-1] - ends[0] + len(texts[0]) > BLOCK_BYTES // 2:
+            if texts and _is_full(texts, ends):
                 yield checked()
                 texts, ends, row = [], [], row + len(texts)
     except Unclosed:
@@ -170,7 +170,7 @@ class _Selection:
         outlines = (piece for piece in pieces() if isinstance(piece, Outline))
         documents = iter([self._rest(self._load(each)) for each in outlines if with_document])
         document, row = next(documents, None), 1
-        for piece in pieces():
+        for piece in _gathered(pieces()):
             for batch in self._batches(piece, row):
                 batch.document, row = document, row + len(batch)
                 yield batch
@@ -217,6 +217,29 @@ class _Selection:
         if self._path and isinstance(holder, dict):
             holder.pop(self._path[-1], None)
         return document
+
+
+def _gathered(pieces: Iterator[Items | Outline]) -> Iterator[Items | Outline]:
+    """Join consecutive items, as each batch has a fixed cost, and becomes a row group."""
+    texts: list[bytes] = []
+    ends: list[int] = []
+    try:
+        for piece in pieces:
+            if isinstance(piece, Items):
+                texts += piece.texts
+                ends += piece.ends[: len(piece.texts)]
+            if texts and (isinstance(piece, Outline) or _is_full(texts, ends)):
+                yield Items(texts, ends)
+                texts, ends = [], []
+            if isinstance(piece, Outline):
+                yield piece
+    except Unclosed:
+        yield Items(texts, ends)  # a fault among them is the likelier cause
+        raise
+
+
+def _is_full(texts: Sequence[bytes], ends: Sequence[int]) -> bool:
+    return ends[-1] - ends[0] + len(texts[0]) > BLOCK_BYTES // 2
 
 
 def _path_of(node: Node) -> list[str] | None:
