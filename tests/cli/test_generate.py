@@ -37,3 +37,14 @@ def test_only_the_same_puzzles_may_replace_a_file(call):
 def test_a_request_that_cannot_be_met_leaves_nothing(call, arguments):
     assert call(*CALL, *arguments.split(), code=2).stderr.startswith("mmpipe: ")
     assert not list(Path().iterdir())
+
+
+def test_the_same_puzzles_in_other_bytes_are_left_as_they_are(call, tmp_path):
+    path = tmp_path / "a.parquet"
+    command = "generate", "--rules", "mastermind", "--count", "70000", "-o", str(path), "--seed"
+    call(*command, "1")
+    pq.write_table(pq.read_table(path), path, compression="gzip", row_group_size=9999)
+    stored = path.read_bytes()
+    call(*command, "1")
+    assert "holds something else" in call(*command, "2", code=2).stderr
+    assert path.read_bytes() == stored

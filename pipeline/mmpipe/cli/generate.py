@@ -3,9 +3,12 @@
 import filecmp
 import os
 import sys
-from itertools import chain
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import IO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from mmpipe.config.generate import GenerateConfig
 from mmpipe.config.output import OutputFormat
@@ -36,12 +39,22 @@ def write_puzzles(written_rules: str, keys: dict[str, object], path: Path) -> No
     try:
         with sink:
             _write(rules, generate_config, format, sink)
-        if os.path.lexists(path) and not filecmp.cmp(draft, path, shallow=False):
+        if not os.path.lexists(path) or filecmp.cmp(draft, path, shallow=False):
+            draft.replace(path)
+        elif format != "parquet" or not _same_rows(draft, path):
             raise ConfigError(f"-o: {path} exists and holds something else; remove it first")
-        draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
     print(printable(f"wrote {counted(generate_config.count, 'puzzle')} to {path}"), file=sys.stderr)
+
+
+def _same_rows(*paths: Path) -> bool:
+    """Whether two Parquet files hold one table. Each release may store it in other bytes."""
+    try:
+        batches = (pq.ParquetFile(path).iter_batches() for path in paths)
+        return all(ours == theirs for ours, theirs in zip_longest(*batches))
+    except (pa.ArrowException, OSError):
+        return False
 
 
 def _write(

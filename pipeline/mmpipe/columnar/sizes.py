@@ -11,8 +11,15 @@ from mmpipe.columnar.arrays import offsets_of, to_numpy
 _SHORT = 16  # bytes; a value this short is no larger decoded than many a number
 
 
+def stored_bytes(data: pa.Table | pa.RecordBatch | pa.Array) -> int:
+    try:
+        return int(data.nbytes)
+    except pa.ArrowTypeError:  # before pyarrow 24, on the view types that polars gives
+        return int(data.get_total_buffer_size())
+
+
 def decoded_bytes(table: pa.Table) -> int:
-    return int(table.nbytes) + hidden_bytes(table)
+    return stored_bytes(table) + hidden_bytes(table)
 
 
 def hidden_bytes(table: pa.Table) -> int:

@@ -15,13 +15,20 @@ from mmpipe.read.files import read_batches
 from mmpipe.read.projection import Projection
 from tests.read.helpers import TURN, column, games, parquet, results, spec_of
 
+WRITES_VIEWS = pytest.mark.skipif(pa.cpp_version_info.major < 27, reason="cannot write list views")
+
 
 @pytest.mark.parametrize(
     ("text", "number", "list_of"),
     [
         (pa.large_string(), pa.uint8(), pa.large_list),
-        (pa.string_view(), pa.float32(), pa.list_view),
-        (pa.dictionary(pa.int8(), pa.string()), pa.uint64(), pa.large_list_view),
+        pytest.param(pa.string_view(), pa.float32(), pa.list_view, marks=WRITES_VIEWS),
+        pytest.param(
+            pa.dictionary(pa.int8(), pa.string()),
+            pa.uint64(),
+            pa.large_list_view,
+            marks=WRITES_VIEWS,
+        ),
         (pa.binary(), pa.decimal128(5, 2), pa.list_),
         (pa.string(), pa.float16(), lambda item: pa.list_(item, 1)),
         (pa.string(), pa.int8(), pa.list_),

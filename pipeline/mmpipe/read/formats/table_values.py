@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from mmpipe.columnar.arrays import is_valid, strings, structs
-from mmpipe.columnar.sizes import dictionaries_in
+from mmpipe.columnar.sizes import dictionaries_in, stored_bytes
 from mmpipe.parsing.json_text import from_pairs
 from mmpipe.read.query import Tree
 
@@ -45,7 +45,7 @@ def plain_column(chunks: pa.ChunkedArray) -> pa.Array:
     A dictionary of strings is kept if it is small, and shorter than the column.
     """
     found = [each for chunk in chunks.chunks for each in dictionaries_in(chunk)]
-    small = sum(each.dictionary.nbytes for each in found) < _SMALL_DICTIONARY
+    small = sum(stored_bytes(each.dictionary) for each in found) < _SMALL_DICTIONARY
     pays = all(len(each.dictionary) * 2 <= len(each) for each in found)
     kind = _plain_type(chunks.type, small and pays)
     try:

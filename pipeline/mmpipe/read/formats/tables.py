@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from mmpipe.columnar.arrays import to_arrow
-from mmpipe.columnar.sizes import hidden_bytes
+from mmpipe.columnar.sizes import hidden_bytes, stored_bytes
 from mmpipe.config.input import MAX_RECORD_BYTES
 from mmpipe.engine.batch import Ints
 from mmpipe.game.faults import ErrorCode, Invalid
@@ -120,7 +120,7 @@ def table_batches(
 ) -> Iterator[TableBatch]:
     """Cut and join consecutive tables into batches of a bounded number of rows and bytes."""
     for table in _joined(tables, most):
-        rows = max(1, min(most, BATCH_BYTES * table.num_rows // max(table.nbytes, 1)))
+        rows = max(1, min(most, BATCH_BYTES * table.num_rows // max(stored_bytes(table), 1)))
         count = -(-table.num_rows // rows)
         for at in range(count):
             start, stop = (table.num_rows * each // count for each in (at, at + 1))
@@ -135,7 +135,7 @@ def _joined(tables: Iterable[pa.Table], most: int) -> Iterator[pa.Table]:
     rows, size = 0, 0
     for table in tables:
         held.append(table)
-        rows, size = rows + table.num_rows, size + table.nbytes
+        rows, size = rows + table.num_rows, size + stored_bytes(table)
         if rows >= most // 4 or size >= BATCH_BYTES // 4:
             yield pa.concat_tables(held)
             held, rows, size = [], 0, 0

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mmpipe.columnar.arrays import to_arrow
+from mmpipe.columnar.sizes import stored_bytes
 from mmpipe.read.batch import BATCH_BYTES
 from mmpipe.read.formats.tables import with_range_index
 from mmpipe.storage.export.routing import Route, Sinks
@@ -61,7 +62,9 @@ def _parquet_tables(parquet: pq.ParquetFile, groups: list[int]) -> Iterator[pa.T
     sample = next(parquet.iter_batches(_SAMPLED_ROWS, groups[:1], use_threads=False))
     for number in groups:
         group = parquet.metadata.row_group(number)
-        row_bytes = max(sample.nbytes / len(sample), group.total_byte_size / group.num_rows, 1)
+        row_bytes = max(
+            stored_bytes(sample) / len(sample), group.total_byte_size / group.num_rows, 1
+        )
         rows = min(max(int(BATCH_BYTES / row_bytes), 1), _MOST_ROWS)
         for batch in parquet.iter_batches(rows, [number], use_threads=False):
             yield pa.Table.from_batches([batch], parquet.schema_arrow)
@@ -132,7 +135,7 @@ def _buffered(writer: Writer) -> Iterator[Callable[[pa.Table], None]]:
         nonlocal size
         if len(table):
             held.append(table)
-            size += table.nbytes
+            size += stored_bytes(table)
         if size >= _ROW_GROUP_BYTES:
             flush()
 
