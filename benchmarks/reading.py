@@ -18,6 +18,7 @@ from mmpipe.generate.tables import generate_table
 from mmpipe.read.wordlist import load_rules
 from mmpipe.results.files import verify_file
 from mmpipe.results.writers import result_writer, table_writer
+from mmpipe.validate.turn_pattern import turn_pattern
 
 UNTIDY = ("input", "a record", "if tidy", "ratio")
 MAPPED = ("JSON lines, read through", "a record", "", "records a second")
@@ -43,6 +44,7 @@ def verified(data, name, rounds=3, **reading):
     """The least CPU seconds of a few rounds, and the counts."""
     spec, best = VerifySpec(PRESETS["mastermind"], InputConfig(**reading)), float("inf")
     for _ in range(rounds):
+        turn_pattern.cache_clear()  # it remembers the texts of the last round
         sink, start = io.BytesIO(), time.process_time()
         with result_writer("parquet", sink, spec) as write:
             for each in verify_file(io.BytesIO(data), name, spec):

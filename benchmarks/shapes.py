@@ -23,6 +23,7 @@ import pyarrow.parquet as pq
 import mmpipe
 from benchmarks.table import Row, show
 from benchmarks.workloads import WORKLOADS, as_table, baseline, make_puzzles
+from mmpipe.validate.turn_pattern import turn_pattern
 
 HEADINGS = ("shape", "mmpipe, a puzzle", "DuckDB's copy", "ratio")
 COLOURS = dict(zip("ABCDEF", ["red", "blue", "green", "yellow", "orange", "purple"], strict=True))
@@ -122,6 +123,7 @@ def verify(path, keys):
     out, config = Path(tempfile.mkdtemp(dir=path.parent)), path.with_name("job.yaml")
     job = {"input": {"path": str(path), **keys}, "output": {"path": str(out)}}
     config.write_text(json.dumps(job | {"rules": "mastermind", "cluster": {"workers": 0}}))
+    turn_pattern.cache_clear()  # it remembers the texts of the last run
     seconds = cpu_seconds(lambda: mmpipe.run(config))
     return seconds, pq.read_table(out, columns=["count"])["count"].to_pylist()
 

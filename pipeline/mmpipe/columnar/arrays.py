@@ -91,6 +91,9 @@ def strings_from(data: Any, starts: NDArray[Any], valid: Flags | None = None) ->
 
 
 def strings(texts: Sequence[str | None]) -> pa.Array:
+    present = [text for text in texts if text is not None]
+    if len(present) == len(texts) and (joined := "".join(present)).isascii():
+        return strings_from(joined.encode(), starts_of(np.fromiter(map(len, present), np.int64)))
     encoded = [text.encode() if text else b"" for text in texts]
     starts = starts_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
     valid = np.array([text is not None for text in texts], bool)

@@ -50,5 +50,5 @@ def estimate_seconds(rules: Rules) -> float:
             assert_never(rules.feedback)
     if planned is not None:
         return 1e-7 + planned.blocks * seconds_per_block
-    # A search takes about twice as long for every 256 times as many codes.
-    return min(1e-4 + 3e-5 * 2 ** (rules.size.bit_length() / 8), 10.0)
+    # A search takes about twice as long for every 32 times as many codes.
+    return min(2e-5 + 1e-6 * 2 ** (rules.size.bit_length() / 5), 10.0)

@@ -29,6 +29,8 @@ class TurnPattern:
         self.names = tuple(self._pattern.groupindex)
         self._fields = [SCORE_NAMES.get(name) for name in self.names]
         self._has_both_counts = {"exact", "misplaced"}.issubset(self._fields)
+        named, every = [*self._pattern.groupindex.values()], [*range(1, self._pattern.groups + 1)]
+        self._findall_gives_groups = named == every and len(named) > 1
         self._in_texts = Memo(self._search)
 
     def find(self, texts: Sequence[str]) -> tuple[Groups, ...]:
@@ -66,10 +68,18 @@ class TurnPattern:
 
     def _search(self, texts: pa.Array) -> pa.Array:
         """Return the list of turns in each text."""
-        found = [() if text is None else self.find([text]) for text in texts.to_pylist()]
-        columns = list(zip(*chain.from_iterable(found), strict=True)) or [()] * len(self.names)
-        fields = dict(zip(self.names, map(strings, columns), strict=True))
+        found = [() if text is None else self._find_quickly(text) for text in texts.to_pylist()]
+        cells, width = list(chain.from_iterable(chain.from_iterable(found))), len(self.names)
+        fields = {name: strings(cells[at::width]) for at, name in enumerate(self.names)}
         return lists(structs(fields), starts_of(np.fromiter(map(len, found), np.int64)))
+
+    def _find_quickly(self, text: str) -> Sequence[Groups]:
+        """Return what `find` does. `findall` is quicker, but blanks a group that took no part."""
+        if self._findall_gives_groups:
+            found = self._pattern.findall(text, timeout=self.seconds)
+            if all(map(all, found)):
+                return found[: MAX_TURNS + 1]
+        return self.find([text])
 
 
 #: One instance serves every file, as it remembers what it found.

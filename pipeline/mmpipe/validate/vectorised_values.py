@@ -48,18 +48,16 @@ def read_each(
 
 def codes(column: pa.Array, rules: Rules, pad_zeros: bool) -> tuple[Bytes, Flags]:
     """Parse codes into a (row, position) array, and flag the rows that hold one."""
-    is_coded = isinstance(column, pa.DictionaryArray) and not column.null_count
-    if is_coded and len(column.dictionary) < len(column):
-        (found, ok), choices = codes(column.dictionary, rules, pad_zeros), to_numpy(column.indices)
-        every = np.ones(len(column), bool) if ok.all() else ok.take(choices)
-        return found.take(choices, axis=0), every
+    is_coded = isinstance(column, pa.DictionaryArray) and len(column.dictionary) < len(column)
+    # A dictionary may hold other games' codes, so only a plain one is parsed whole.
+    found = _plain_codes(column.dictionary, rules) if is_coded and not column.null_count else None
+    if found is not None:
+        return found.take(to_numpy(column.indices), axis=0), is_valid(column)
     column = decoded(column) if value_type(column) == pa.string() else column
     rows, length, valid = len(column), rules.length, is_valid(column)
+    if (found := _plain_codes(column, rules)) is not None:
+        return found, valid
     if column.type == pa.string() and not rules.separator:
-        if not column.null_count and all_of_size(column, length):
-            found = _numbers(bytes_of(column), rules).reshape(-1, length)
-            if found.max(initial=0) < NO_SYMBOL:
-                return found, valid
         ok = valid & (np.diff(offsets_of(column)) == length)
         sized = column if ok.all() else column.filter(to_arrow(ok))
         found = _numbers(bytes_of(sized), rules).reshape(-1, length)
@@ -76,6 +74,15 @@ def codes(column: pa.Array, rules: Rules, pad_zeros: bool) -> tuple[Bytes, Flags
             return read
         found[rest], ok[rest] = read
     return found, ok
+
+
+def _plain_codes(column: pa.Array, rules: Rules) -> Bytes | None:
+    """Parse codes at once if every one is just its symbols, in ASCII."""
+    is_text = column.type == pa.string() and not column.null_count and not rules.separator
+    if not (is_text and all_of_size(column, rules.length)):
+        return None
+    found = _numbers(bytes_of(column), rules).reshape(-1, rules.length)
+    return found if found.max(initial=0) < NO_SYMBOL else None
 
 
 def _numbers(letters: Bytes, rules: Rules) -> Bytes:
