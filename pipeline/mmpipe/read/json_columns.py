@@ -26,6 +26,7 @@ from mmpipe.columnar.arrays import (
     to_arrow,
     to_numpy,
 )
+from mmpipe.columnar.distinct import as_json
 from mmpipe.config.input import MAX_RECORD_BYTES
 from mmpipe.engine.batch import Flags, starts_of
 from mmpipe.read.json_checks import (
@@ -51,7 +52,7 @@ _KIND_BY_FIRST_BYTE = np.zeros(256, np.uint8)
 _KIND_BY_FIRST_BYTE[list(b'ntf"[{')] = 1, 2, 2, 3, 4, 5
 _USUAL_SHARE = 0.9  # with this many values of one kind, the odd ones are left out
 _OFTEN = 8  # times that a value occurs, on average, for a dictionary to pay
-_SAMPLED = 32
+_SAMPLED, _PROBED = 32, 1000
 _ARROW_BLOCK_BYTES = 1 << 18  # small enough to stay in the cache
 _FLAT = (pa.string(), pa.int64(), pa.bool_(), pa.null())
 
@@ -93,10 +94,25 @@ def member_columns(
     columns, ok = {}, np.ones(len(objects), bool)
     for name, inner in wanted.items():
         values = list(map(dict.get, objects, repeat(name), repeat(_NULL)))
-        column = _column(values, inner, in_list) if in_list else _member_column(values, inner)
+        if in_list:
+            column = _column(values, inner, in_list)
+        else:
+            column = _unopened(values, inner) or _member_column(values, inner)
         columns[name] = column.values
         ok &= column.ok
     return columns, ok
+
+
+def _unopened(values: Sequence[Raw], wanted: Tree) -> JsonColumn | None:
+    """Leave histories as JSON text if their turns repeat: validation then parses each turn once."""
+    if wanted != TURNS or len(values) < _PROBED or not _flat_type(_sample(values), wanted):
+        return None
+    turns = b"".join(values[:_PROBED]).split(b"{")
+    if len(set(turns)) > _USUAL_SHARE * len(turns):
+        return None
+    texts = pack(values)
+    is_list = bytes_of(texts)[offsets_of(texts)[:-1]] == ord("[")
+    return JsonColumn(as_json(texts), is_list) if is_list.all() else None
 
 
 def _only(values: Sequence[Raw], kept: Flags) -> Sequence[Raw]:
@@ -152,7 +168,7 @@ def _column(values: Sequence[Raw], wanted: Tree, in_list: bool = False) -> JsonC
     counts = np.bincount(kinds if valid.all() else kinds[valid])
     kind = _KINDS[counts.argmax()]
     if counts.max() < _USUAL_SHARE * counts.sum() or not _is_typed(kind, wanted, in_list):
-        return _as_json(texts, valid)
+        return _left_as_text(texts, valid)
     if (odd := valid & (kinds != counts.argmax())).any():
         column = _column(_only(values, ~odd), wanted, in_list)
         return JsonColumn(column.values, column.ok & ~odd)
@@ -170,9 +186,9 @@ def _is_typed(kind: str, wanted: Tree, in_list: bool) -> bool:
     return {"list": not in_list, "object": in_list}.get(kind, True)
 
 
-def _as_json(texts: pa.Array, valid: Flags) -> JsonColumn:
+def _left_as_text(texts: pa.Array, valid: Flags) -> JsonColumn:
     encoded = texts.dictionary_encode()
-    distinct = pa.ExtensionArray.from_storage(pa.json_(), encoded.dictionary)
+    distinct = as_json(encoded.dictionary)
     indices = to_arrow(to_numpy(encoded.indices), valid)
     column = pa.DictionaryArray.from_arrays(indices, distinct, safe=False)
     return JsonColumn(column, np.ones(len(texts), bool))
@@ -186,7 +202,7 @@ def _scalars(kind: str, values: Sequence[Raw], texts: pa.Array, valid: Flags) ->
         try:
             column = strings_from(data, starts, valid).cast(pa.int64())
         except pa.ArrowInvalid:  # a fraction, or too many digits
-            return _as_json(texts, valid)
+            return _left_as_text(texts, valid)
     elif (data == ord("\\")).any():
         column = strings(_decode_strings(msgspec.json.encode(values)))
     else:
@@ -216,7 +232,7 @@ def _objects(
     encoded = texts.dictionary_encode()
     distinct = encoded.dictionary
     if not in_list and len(distinct) * _OFTEN <= len(texts):
-        return _as_json(texts, valid)
+        return _left_as_text(texts, valid)
     choices = to_numpy(encoded.indices)
     if repeats := len(distinct) < 0.8 * len(texts):
         values = distinct.view(pa.binary()).to_pylist()
@@ -225,7 +241,7 @@ def _objects(
         objects[at] = {}
     names = dict.fromkeys(chain.from_iterable(objects))
     if not (members := _wanted_members(objects, names, wanted)):
-        return _as_json(texts, valid)
+        return _left_as_text(texts, valid)
     columns, ok = member_columns(objects, members, in_list)
     ok &= ~repeat_a_key(objects, names, values, bytes_of(distinct if repeats else texts))
     if repeats:
