@@ -73,6 +73,17 @@ def test_the_readmes_record_gives_its_result():
     assert mmpipe.verify_table([record]).select(list(shown)).to_pylist() == [shown]
 
 
+def test_the_readmes_figures_are_in_the_tables_that_it_links():
+    _, *sections = re.split(r"^## ", (ROOT / "docs/performance.md").read_text(), flags=re.MULTILINE)
+    by_anchor = {text.partition("\n")[0].lower().replace(" ", "-"): text for text in sections}
+    rows = re.findall(r"performance.md#([\w-]+)\).*\| (.*) \|", (ROOT / "README.md").read_text())
+    assert len(rows) == 6
+    for anchor, claim in rows:
+        figures = set(re.findall(r"\d[\d.,]*\b(?: s| MiB)?", claim))
+        assert figures, claim
+        assert figures <= set(re.findall(r"(?<=\| )[^|]*(?= \|)", by_anchor[anchor]))
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
