@@ -12,18 +12,12 @@ from pathlib import Path
 import pyarrow.json
 import pyarrow.parquet as pq
 
+from benchmarks.scaling import CONFIG
 from benchmarks.table import Row, show
 from benchmarks.workloads import WORKLOADS, as_table, baseline, make_puzzles
 from mmpipe.results.writers import table_writer
 
 WORK = WORKLOADS["mastermind"]
-CONFIG = """
-input: {path: in}
-output: {path: out}
-rules: mastermind
-cluster: {workers: 2}
-fail_on: [invalid]
-"""
 HEADINGS = ("run", "mmpipe", "compared with", "ratio")
 ROUNDS = 3
 

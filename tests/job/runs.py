@@ -29,9 +29,9 @@ LINUX_ONLY = pytest.mark.skipif(sys.platform != "linux", reason="looks at proces
 
 def puzzles(count, seed=0):
     """Mastermind games, every seventh with its first score spoilt."""
-    dice, records = random.Random(seed), []
+    rng, records = random.Random(seed), []
     for number in range(count):
-        secret, *guesses = ("".join(dice.choices("ABCDEF", k=4)) for _ in range(3 + number % 3))
+        secret, *guesses = ("".join(rng.choices("ABCDEF", k=4)) for _ in range(3 + number % 3))
         history = []
         for guess in guesses:
             exact = sum(a == b for a, b in zip(secret, guess, strict=True))

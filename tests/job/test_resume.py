@@ -132,8 +132,8 @@ def test_a_file_that_changes_during_the_run_fails(folder, rerun, after_rows, fai
 
 
 def test_a_larger_budget_redoes_only_the_shards_that_ran_out(folder):
-    dice, alphabet = random.Random(1), "ABCDEFGHIJKLMNOPQRST"
-    secret, *guesses = ("".join(dice.choices(alphabet, k=60)) for _ in range(101))
+    rng, alphabet = random.Random(1), "ABCDEFGHIJKLMNOPQRST"
+    secret, *guesses = ("".join(rng.choices(alphabet, k=60)) for _ in range(101))
     history = [{"guess": g, "exact": sum(map(str.__eq__, g, secret))} for g in guesses]
     rules = {"length": 60, "alphabet": alphabet, "feedback": "exact"}
     save(folder / "in" / "hard.jsonl", [{"history": history, "rules": rules}])

@@ -14,7 +14,7 @@ def catalogue(name):
     return [json.loads(line) for line in (CASES / name).read_bytes().splitlines()]
 
 
-@pytest.mark.parametrize("copies", [1, 200], ids=["model", "screen"])
+@pytest.mark.parametrize("copies", [1, 200], ids=["model", "vectorised"])
 @pytest.mark.parametrize("case", catalogue("records.jsonl"), ids=lambda case: case["why"])
 def test_records_as_people_write_them(case, copies):
     keys = {key.removeprefix("input."): value for key, value in case.get("set", {}).items()}

@@ -158,7 +158,7 @@ def test_the_fast_path_equals_the_model_on_turns_found_in_text(seed, accepted):
 def test_a_disagreement_stops_the_run(monkeypatch):
     real = vectorised_values.scores
     monkeypatch.setattr(vectorised_values, "scores", lambda *a: (real(*a)[0] * 0, *real(*a)[1:]))
-    with pytest.raises(RunError, match="row 1: the fast screen and the model disagree"):
+    with pytest.raises(RunError, match="row 1: the fast path and the model disagree"):
         results(lines(games(100)))
 
 

@@ -157,6 +157,6 @@ def _cross_check(
             or model_texts != [column[positions[at]].as_py() for column in texts]
         ):
             raise RunError(
-                f"row {batch.rows[positions[at]]}: the fast screen and the model disagree, which"
-                " is a bug in mmpipe; verify.validation: every-row does without the screen"
+                f"row {batch.rows[positions[at]]}: the fast path and the model disagree, which"
+                " is a bug in mmpipe; verify.validation: every-row does without that path"
             )
