@@ -24,7 +24,7 @@ from benchmarks.table import Row, show
 #: For each family: puzzles in a full run, and in a quick one.
 PLAN = {"12x12": (150, 30), "16x10 exact-only": (60, 15), "20x8": (20, 3), "24x8": (5, 3)}
 #: When CP-SAT is cut off, its time counts as this, which can only understate the ratio.
-PEER_SECONDS, QUICK_PEER_SECONDS = 15.0, 3.0
+PEER_SECONDS, QUICK_PEER_SECONDS = 60.0, 3.0
 
 
 def measure(quick: bool = False, seed: int | None = None) -> list[Row]:
