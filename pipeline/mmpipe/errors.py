@@ -26,6 +26,10 @@ class Fatal(RunError):
     """Raised by a task to stop the run, as the other tasks would fail in the same way."""
 
 
+class Misunderstood(ConfigError, Fatal):
+    """The settings do not fit the dataset as a whole. It stops the run, and names the setting."""
+
+
 class TransientError(RunError):
     """A fault that outlasted its retries, but may pass: the same work is worth trying later."""
 

@@ -59,6 +59,10 @@ class _Outcome(_Model):
     tripped: list[Tripped] = []
     failures: list[Failure] = []
     warnings: list[str] = []
+    left_out: list[str] = []
+    """The files, sheets and lines that a rule left unread."""
+    inferred: list[str] = []
+    """What no setting said, and was told from the data."""
     diagnosis: list[Diagnosis] | None = None
     """With `explain`, best first."""
     counterexample: Counterexample | None = None

@@ -34,6 +34,11 @@ def _pattern(pattern: str) -> str:
     return pattern
 
 
+def _regular_expression(pattern: str) -> str:
+    compile_pattern(pattern)
+    return pattern
+
+
 def _encoding(name: str) -> str:
     try:
         "".encode(name)
@@ -107,9 +112,13 @@ class InputConfig(Section):
     csv: CsvConfig = CsvConfig()
     turn_rows: Flag | None = None
     """Each row is one turn. By default, true where rows have `guess` and no history."""
+    id_scope: Literal["dataset", "file"] = "dataset"
+    """With turn rows: an id that stands in two files stops the run, or ids begin again in each."""
     fields: Fields = Fields()
     pattern: Annotated[str, AfterValidator(_pattern)] | None = None
     """A regular expression that finds the turns in a text history."""
+    ignore: Annotated[str, AfterValidator(_regular_expression)] | None = None
+    """A regular expression for the lines and messages that are known to be no turn."""
     empty_ok: Flag = False
     """A text in which no turn is found is an empty history."""
     pad_zeros: Flag = False

@@ -16,6 +16,7 @@ from mmpipe.job.hard_stage import AnswerFiles, Backlog, allowance, put_off
 from mmpipe.job.plan import Shard
 from mmpipe.job.spec import spec_fingerprint
 from mmpipe.job.stage import Stage
+from mmpipe.read.notes import Notes
 from mmpipe.storage.digests import fingerprint
 from mmpipe.storage.folder import Folder
 from mmpipe.storage.groups import GroupFile
@@ -131,14 +132,14 @@ class ShardTask(Stage[Shard, PartContents | Backlog]):
         from mmpipe.results.files import verify_file
         from mmpipe.results.writers import result_writer
 
-        tally, notices, span = Tally(), set[str](), _span(shard)
+        tally, notes, span = Tally(), Notes(), _span(shard)
         observations, groups = Observations(), GroupFile(self.output, self.part(shard))
         with (
             shard.file.open() as file,
             groups.writing(self.spec.group_by) if self.keeps_groups else nullcontext() as keep,
             result_writer(self.format, sink, self.spec) as write,
         ):
-            for results in verify_file(file, shard.file.name, self.spec, span, shard.format):
+            for results in verify_file(file, shard.file.name, self.spec, span, shard.format, notes):
                 write(results.table)
                 if keep:
                     keep(results.groups)
@@ -146,13 +147,12 @@ class ShardTask(Stage[Shard, PartContents | Backlog]):
                     _print(results.table)
                 tally.add(count_batch(results))
                 observations.add(results.observations)
-                notices.update(results.notices)
                 if report_rows(tally.rows):
                     self.output.check_locked()  # a cluster runs a task on after its run has ended
         budget = self.spec.verify.budget_seconds
         return PartContents(
             tally=tally,
-            notices=sorted(notices),
+            notes=notes,
             budget_seconds=budget,
             groups_digest=groups.digest,
             observations=observations,

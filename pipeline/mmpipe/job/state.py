@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Literal
 
 from mmpipe.audit.summary import Failure
 from mmpipe.config.redaction import find_secrets, redact, scrub
@@ -13,7 +14,8 @@ from mmpipe.config.run import Config
 from mmpipe.config.spec import VerifySpec
 from mmpipe.errors import RunError
 from mmpipe.executor.base import Executor
-from mmpipe.parsing.values import printable
+from mmpipe.parsing.values import counted, printable
+from mmpipe.read.notes import Notes
 from mmpipe.report.events import TRACEBACK_LOG, Progress
 from mmpipe.storage.folder import Folder
 
@@ -37,6 +39,7 @@ class RunState:
     started: float = field(default_factory=time.monotonic)
     _failures: list[Failure] = field(default_factory=list)
     _warnings: list[str] = field(default_factory=list)
+    _notes: dict[tuple[str, str], set[str]] = field(default_factory=dict)  # files by kind, phrase
     _tracebacks: list[str] = field(default_factory=list)
 
     def fail(self, source: str, shard: int | None, error: str) -> None:
@@ -64,6 +67,20 @@ class RunState:
         """Add warnings to the summary."""
         self._warnings += (redact(warning, self.config) for warning in warnings)
 
+    def note(self, notes: Notes, source: str = "") -> None:
+        """Add to the summary what was left out or inferred: in one file, or in the whole input."""
+        for kind, phrases in notes:
+            for phrase in phrases:
+                self._notes.setdefault((kind, phrase), set()).add(source)
+
+    def notes(self, kind: Literal["left_out", "inferred"]) -> list[str]:
+        """Return the first notes of a kind, each once, after the files of which it is true."""
+        lines = sorted(
+            _files(sources) + phrase for (of, phrase), sources in self._notes.items() if of == kind
+        )
+        more = [f"and {len(lines) - _MOST_KEPT:,} more"] if len(lines) > _MOST_KEPT else []
+        return [redact(line, self.config) for line in lines[:_MOST_KEPT]] + more
+
     def failures(self) -> list[Failure]:
         """Return the first failures, in order of source and shard."""
         return sorted(self._failures, key=lambda each: (each.source, each.shard or 0))[:_MOST_KEPT]
@@ -74,3 +91,8 @@ class RunState:
 
     def seconds(self) -> float:
         return round(time.monotonic() - self.started, 3)
+
+
+def _files(sources: set[str]) -> str:
+    others = f" and {counted(len(sources) - 1, 'other file')}" if len(sources) > 1 else ""
+    return f"{first}{others}: " if (first := min(sources)) else ""

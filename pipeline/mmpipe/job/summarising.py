@@ -51,6 +51,8 @@ def summarise(
         tripped=tripped,
         failures=failures,
         warnings=run.warnings(),
+        left_out=run.notes("left_out"),
+        inferred=run.notes("inferred"),
         diagnosis=[] if config.verify.explain else None,
         splits=duplicates.splits if duplicates else None,
         leaks=duplicates.leaks if duplicates else None,

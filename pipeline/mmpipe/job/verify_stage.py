@@ -42,7 +42,7 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
     task = ShardTask(run.spec, run.output, config.output.format, echo, config.keeps_groups)
     verified = Verified(shards=Shards(total=len(shards)))
     parts: dict[str, StoredPart] = {}
-    notices, observations = set[str](), Observations()
+    observations = Observations()
 
     def accept(shard: Shard, done: Done[PartContents]) -> None:
         contents, name = done.value, task.part(shard)
@@ -54,7 +54,7 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
         verified.tally.add(contents.tally)
         observations.add(contents.observations)
         verified.shards.reused += done.reused
-        notices.update(f"{shard.file.name} {notice}" for notice in contents.notices)
+        run.note(contents.notes, shard.file.name)
 
     def collect(shard: Shard, outcome: Done[PartContents] | Failed) -> None:
         try:
@@ -73,7 +73,7 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
     failed = {failure.source for failure in run.failures()}
     for file in changed_files(file for file in plan.files if file.name not in failed):
         run.fail(file.name, None, f"{file.name} changed during the run")
-    run.warn([*sorted(notices), *observations.warnings(run.spec)])
+    run.warn(observations.warnings(run.spec))
     verified.parts = [parts[name] for name in map(task.part, shards) if name in parts]
     return verified
 

@@ -134,6 +134,15 @@ def notes(summary: Summary) -> list[str]:
     return lines
 
 
+def reading(summary: Summary, limit: int) -> list[str]:
+    """Say what was left out of the input, and what was inferred from it."""
+    return [
+        f"{label}: {line}"
+        for label, notes in (("Left out", summary.left_out), ("Inferred", summary.inferred))
+        for line in _with_remainder([clipped(note, 600) for note in notes[:limit]], len(notes))
+    ]
+
+
 def gates(summary: Summary, limit: int) -> list[str]:
     """Describe each gate that tripped, and the file or group in which it did."""
     lines = [_gate(gate, summary) for gate in summary.tripped[:limit]]

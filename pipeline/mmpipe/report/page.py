@@ -45,7 +45,7 @@ def render_page(summary: Summary, parts: Sequence[Part], earlier: Sequence[Summa
         gates=figures.gates(summary, _MAX_LINES),
         failures=figures.failures(summary, _MAX_LINES),
         warnings=figures.warnings(summary, _MAX_LINES),
-        notes=figures.notes(summary),
+        notes=[*figures.reading(summary, _MAX_LINES), *figures.notes(summary)],
         stacks=figures.stacks(summary),
         verdicts=figures.verdicts(summary),
         checks=figures.checks(summary),

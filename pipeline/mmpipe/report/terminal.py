@@ -78,7 +78,7 @@ def _show_findings(console: Stderr, summary: Summary, report: str | None) -> Non
     answer = headline(summary)
     console.say()
     console.say(Text(str(answer), _STYLES[answer.tone]), prose=True)
-    for detail in answer.details:
+    for detail in (*answer.details, *figures.reading(summary, _MAX_LINES)):
         console.say(clipped(detail, 600), prose=True)
     console.say()
     if summary.rows:

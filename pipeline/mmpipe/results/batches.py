@@ -29,7 +29,6 @@ class BatchResults:
     ran_out: int  # puzzles that a larger budget might have answered more fully
     groups: dict[str, pa.Array]  # for each `group_by` field, the name of each record's group
     observations: Observations
-    notices: tuple[str, ...] = ()  # what the reader had to assume, each to follow the file's name
 
 
 def batch_rows(spec: VerifySpec, most: int = BATCH_ROWS) -> int:
@@ -49,7 +48,6 @@ def verify_batch(
         sum(int(np.count_nonzero(each.ran_out)) for each in columns.findings),
         {name: _group_names(fields[name]) for name in spec.group_by},
         validated.observations,
-        batch.notices,
     )
 
 

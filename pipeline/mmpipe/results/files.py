@@ -11,6 +11,7 @@ from mmpipe.game.record import Record
 from mmpipe.read.batch import Span
 from mmpipe.read.detect import detect_format
 from mmpipe.read.files import read_batches
+from mmpipe.read.notes import Notes
 from mmpipe.read.registry import FileFormat
 from mmpipe.results.batches import BatchResults, batch_rows, verify_batch
 from mmpipe.validate.batches import validate_batch
@@ -29,9 +30,14 @@ def verify_file(
     spec: VerifySpec,
     span: Span | None = None,
     file_format: FileFormat | None = None,
+    notes: Notes | None = None,
 ) -> Iterator[BatchResults]:
-    """Yield each batch's results, in order. `name` becomes their `source`. Raises Unreadable."""
+    """Yield each batch's results, in order, and add to `notes`. Raises Unreadable.
+
+    `name` becomes the results' `source`.
+    """
     mapper = Mapper(spec, name)
+    mapper.projection.notes = notes or Notes()
     file_format = file_format or detect_format(file, name, spec.input)
     to_check = _CROSS_CHECKED_ROWS
     for batch in read_batches(file, file_format, mapper.projection, span, batch_rows(spec)):

@@ -17,6 +17,7 @@ from mmpipe.config.spec import VerifySpec
 from mmpipe.config.verify import VerifyConfig
 from mmpipe.errors import ConfigError
 from mmpipe.parsing.sections import checked
+from mmpipe.read.notes import Notes
 from mmpipe.storage.folder import Folder
 from mmpipe.storage.groups import GroupFile
 from mmpipe.storage.output import PART, REPORT, SUCCESS, SUMMARY, output_folder
@@ -34,7 +35,7 @@ class PartContents(BaseModel):
     """What a part's checkpoint says of it."""
 
     tally: Tally = Tally()
-    notices: list[str] = []  # what the reader had to assume
+    notes: Notes = Notes()
     observations: Observations = Observations()
     budget_seconds: float = 0.0
     groups_digest: str | None = None  # of its `GroupFile`, if it has one
