@@ -56,7 +56,7 @@ class Batch(ABC):
 
     rows: Ints  # each record's `row` in the results
     lines: Ints  # where each is stored, which differs from that in a sheet
-    notices: tuple[str, ...] = ()  # what the reader had to assume
+    sheet: str | None = None  # the worksheet that holds the records
     document: Any = None  # the rest of the JSON document that holds the records
     turn_rows = False  # each record was joined from rows of turns
     header_lines: tuple[int, ...] = ()  # where a sheet's columns change, before these records
@@ -108,6 +108,10 @@ class RowBatch(Batch):
     def after(self, earlier: Self) -> Self:
         """Return a batch of the earlier records, and then these."""
 
+    @abstractmethod
+    def take(self, positions: Ints) -> Self:
+        """Return the records at these positions, in this order."""
+
     def legible_fields(self, position: int) -> dict[str, Any]:
         """Return what can be made out of a record that `load` cannot decode."""
         return {}
@@ -140,3 +144,6 @@ class ObjectBatch(RowBatch):
 
     def after(self, earlier: Self) -> Self:
         return type(self)(earlier._records + self._records, np.append(earlier.rows, self.rows))
+
+    def take(self, positions: Ints) -> Self:
+        return type(self)(list(self.load(positions)), self.rows[positions])

@@ -3,14 +3,11 @@
 from collections.abc import Iterator
 from typing import IO
 
-from mmpipe.parsing.text import WESTERN
 from mmpipe.read.batch import Batch, RowBatch, Span
 from mmpipe.read.damage import reporting_damage
 from mmpipe.read.projection import Projection
 from mmpipe.read.registry import FORMATS, FileFormat
 from mmpipe.read.turn_rows import as_puzzles
-
-_GUESSED = "is not UTF-8, and was read as Windows-1252; for another encoding, set input.encoding"
 
 
 def read_batches(
@@ -18,10 +15,7 @@ def read_batches(
 ) -> Iterator[Batch]:
     """Yield the records of a file or a span of it, at most `rows` a batch. Raises Unreadable."""
     stored = _stored(file, file_format, projection, span, rows)
-    guessed = file_format.encoding == WESTERN and not projection.input.encoding
-    for batch in as_puzzles(stored, projection, rows, file_format):
-        batch.notices += (_GUESSED,) if guessed else ()
-        yield batch
+    yield from as_puzzles(stored, projection, rows, file_format)
 
 
 def read_rows(

@@ -8,6 +8,7 @@ from mmpipe.parsing.expressions import Interpreter
 from mmpipe.parsing.json_text import dump_json
 from mmpipe.parsing.patterns import pattern_seconds
 from mmpipe.parsing.values import shown
+from mmpipe.read.notes import Notes
 from mmpipe.read.query import TURNS, Query, Tree, merged, wanted
 
 #: Fields that are read only when `input.fields` names them, and are handed on as text.
@@ -16,7 +17,8 @@ GRADED_FIELDS = ("split", "answer", "options", "key")
 
 class Projection:
     def __init__(self, spec: VerifySpec) -> None:
-        self.input = spec.input
+        self.input, self.rules = spec.input, spec.rules
+        self.notes = Notes()
         self.interpreter = Interpreter(pattern_seconds(spec.verify.budget_seconds))
         named = {name: expression for name, expression in spec.input.fields if expression}
         record_fields = [*FIELDS, *named.keys() & {"expected_count"}]

@@ -73,7 +73,10 @@ class FileFormat:
     compression: Compression | None = None
     encoding: str = UTF_8
     lone_returns: bool = False  # lines end in CR alone
-    row_kind: RowKind | None = None  # None: it is not cut, so its first rows can say
+    row_kind: RowKind | None = None  # None: the rows are yet to be looked at
+    interleaved: bool = False  # the turn rows of some game lie apart
+    secret: str | None = None  # the field that was found to hold the secret
+    turn: str | None = None  # the field that was found to number a game's turn rows
 
     @property
     def splits(self) -> Splits | None:

@@ -57,8 +57,14 @@ class CellBatch(RowBatch):
         cells, texts = self.cells[at], self.texts[at]
         return replace(self, cells=cells, texts=texts, rows=self.rows[at], lines=self.lines[at])
 
+    def take(self, positions: Ints) -> Self:
+        cells, texts = (each.take(to_arrow(positions)) for each in (self.cells, self.texts))
+        rows, lines = self.rows[positions], self.lines[positions]
+        return replace(self, cells=cells, texts=texts, rows=rows, lines=lines)
+
     def after(self, earlier: Self) -> Self:
-        faults = {row: fault for row, fault in earlier.faults.items() if row >= earlier.rows[0]}
+        first = earlier.rows.min()
+        faults = {row: fault for row, fault in earlier.faults.items() if row >= first}
         return type(self)(
             pa.concat_tables([earlier.cells, self.cells], promote_options="default"),
             pa.concat_arrays([earlier.texts, self.texts]),

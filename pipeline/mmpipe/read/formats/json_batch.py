@@ -133,6 +133,10 @@ class JsonBatch(RowBatch):
         at = slice(start, stop)
         return replace(self, texts=self.texts[at], rows=self.rows[at], lines=self.lines[at])
 
+    def take(self, positions: Ints) -> Self:
+        texts = list(map(self.texts.__getitem__, positions.tolist()))
+        return replace(self, texts=texts, rows=self.rows[positions], lines=self.lines[positions])
+
     def after(self, earlier: Self) -> Self:
         rows, lines = np.append(earlier.rows, self.rows), np.append(earlier.lines, self.lines)
         return replace(self, texts=earlier.texts + self.texts, rows=rows, lines=lines)

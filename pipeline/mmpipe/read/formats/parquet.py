@@ -46,6 +46,8 @@ def read(
     schema = source.parquet.schema_arrow
     as_turns = file_format.row_kind in ("turn", "one-turn puzzle")
     tree = row_tree(projection, schema.names) if as_turns else projection.tree
+    if file_format.interleaved:  # whole rows could be fetched quickly only in order
+        tree = None
     is_wanted = [flag for field in schema for flag in _member_leaves(field, tree)]
     wanted = np.flatnonzero(is_wanted).tolist() or [0]
     unread = sorted(set(range(footer.num_columns)) - set(wanted))

@@ -110,8 +110,11 @@ class TableBatch(RowBatch):
     def part(self, start: int, stop: int) -> Self:
         return type(self)(self._stored[start:stop], self.rows[start:stop], self._unread)
 
+    def take(self, positions: Ints) -> Self:
+        return type(self)(self._table.take(to_arrow(positions)), self.rows[positions], self._unread)
+
     def after(self, earlier: Self) -> Self:
-        table = pa.concat_tables([earlier._stored, self._stored])
+        table = pa.concat_tables([earlier._table, self._table], promote_options="permissive")
         return type(self)(table, np.append(earlier.rows, self.rows), self._unread)
 
 
