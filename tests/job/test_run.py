@@ -132,14 +132,6 @@ def test_a_field_that_no_record_has_is_a_warning(folder):
     assert {"levl" in warning for warning in warnings} == {True}
 
 
-def test_what_a_reader_assumed_is_a_warning_even_when_reused(folder):
-    (folder / "in" / "c.csv").write_bytes("id,history\ncafé,[]\n".encode("cp1252"))
-    for reused in (0, 3):
-        summary = run(folder)
-        assert summary.shards.reused == reused
-        assert [warning[:18] for warning in summary.warnings] == ["c.csv is not UTF-8"]
-
-
 def test_pyarrow_and_pandas_read_the_folder_as_it_is(folder):
     (folder / "in" / "0.jsonl").touch()
     run(folder, "cluster.shard_rows=20", "output.keep=level", "verify.explain=true")

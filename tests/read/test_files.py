@@ -112,7 +112,7 @@ CASES = [
     Case("a gzip file of no bytes", {"a.jsonl.gz": b""}, BULLS, says="a.jsonl.gz", exit=3),
     Case("a Cyrillic code page",
          {"a.csv": "id,guess,bulls,cows\nПривет,0456,1,0\nСпасибо,0456,1,0\n".encode("cp1251")},
-         BULLS, rows=[{"id": "Привет"}, {"id": "Спасибо"}], says="encoding", either=True),
+         BULLS, rows=[], says="input.encoding", exit=3),
 
     # Files that look like another kind
     Case("a log line before the first record", {"a.jsonl": "[INFO] started\n" + LINE * 2}, BULLS,

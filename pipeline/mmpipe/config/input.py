@@ -106,7 +106,7 @@ class InputConfig(Section):
     format: InputFormat | None = None
     """By default, from each file's extension and first bytes. Text is never guessed."""
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
-    """For text with no byte-order mark. By default UTF-8, or else Windows-1252 for CSV and text."""
+    """For text with no byte-order mark. By default UTF-8, UTF-16 or UTF-32."""
     records: str | None = None
     """Where the records are: JMESPath in JSON, a workbook's sheet, a regular expression in text."""
     csv: CsvConfig = CsvConfig()

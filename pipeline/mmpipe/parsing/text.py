@@ -1,42 +1,35 @@
 """Bytes to text, for data, word lists and configs."""
 
 import codecs
+import json
 import re
 
 UTF_8 = "utf-8"
-WESTERN = "cp1252"  # what Excel saves in western Europe and the Americas
 
-_MARKED = ("utf-8-sig", "utf-16", "utf-32")
-_UNMARKED = ("ascii", "utf-8", "utf-16-le", "utf-16-be")
 _LEADING_MARKS = re.compile(b"^(?:%b)+" % codecs.BOM_UTF8, re.MULTILINE)
 
 
-def detect_encoding(sample: bytes, declared: str | None = None, western: bool = False) -> str:
-    """Name the encoding of some text: a form of Unicode or, if `western`, Windows-1252.
+def detect_encoding(head: bytes, declared: str | None = None) -> str:
+    """Name the form of Unicode that a file's first bytes show.
 
     Only a byte-order mark overrules a `declared` encoding.
 
-    >>> detect_encoding("é".encode("utf-16")), detect_encoding(b"caf\\xe9 noir", western=True)
-    ('utf-16', 'cp1252')
+    >>> detect_encoding("é".encode("utf-16"), "cp1252"), detect_encoding(b"caf\\xe9")
+    ('utf-16', 'utf-8')
     """
-    import chardet  # here, as most commands decode nothing
-
-    candidates = (*_MARKED, *_UNMARKED, *([WESTERN] if western else []))
-    found = chardet.detect(
-        sample, include_encodings=candidates, no_match_encoding=UTF_8, prefer_superset=False
-    )["encoding"]
-    name = codecs.lookup(found or UTF_8).name
-    name = codecs.lookup(declared).name if declared and name not in _MARKED else name
-    return UTF_8 if name in ("ascii", "utf-8-sig") else name
+    name = json.detect_encoding(head)
+    if declared and name not in ("utf-8-sig", "utf-16", "utf-32"):
+        name = codecs.lookup(declared).name
+    return name.removesuffix("-sig")
 
 
-def decode_text(data: bytes, western: bool = False) -> str:
+def decode_text(data: bytes) -> str:
     """Decode a whole file, less its byte-order marks. Raises UnicodeDecodeError.
 
     >>> decode_text("crane".encode("utf-16")), decode_text("crane".encode("utf-8-sig"))
     ('crane', 'crane')
     """
-    return without_marks(data.decode(detect_encoding(data, western=western)).encode()).decode()
+    return without_marks(data.decode(detect_encoding(data)).encode()).decode()
 
 
 def without_marks(lines: bytes) -> bytes:

@@ -8,7 +8,7 @@ from mmpipe.read.batch import Unreadable
 from mmpipe.read.registry import CODECS, FileFormat
 
 _DECODERS = (
-    *("pyarrow", "python_calamine", "_lzma"),
+    *("pyarrow", "_lzma"),
     *("gzip", "isal", "igzip_lib", "zlib"),
     *("_zstd", "backports.zstd", "compression.zstd"),
 )
@@ -20,14 +20,22 @@ def reporting_damage(file_format: FileFormat) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
-        cause = f"it is not {file_format.encoding.upper()} text ({getattr(error, 'reason', error)})"
-        raise Unreadable(f"{cause}; for another encoding, set input.encoding") from None
+        raise Unreadable(_wrong_encoding(error, file_format.encoding)) from None
     except Exception as error:
         if not _is_damage(error):
             raise
         codec = file_format.compression
         what = CODECS[codec].title if codec else file_format.name
         raise Unreadable(f"damaged or truncated {what} data: {printable(str(error))}") from None
+
+
+def _wrong_encoding(error: UnicodeError, encoding: str) -> str:
+    cause = f"it is not {encoding.upper()} text"
+    if isinstance(error, UnicodeDecodeError):
+        near = error.object[max(error.start - 20, 0) : error.end + 20]
+        cause += f", near '{printable(near.decode(encoding, errors='backslashreplace'))}'"
+    advice = "set input.encoding to the one it was saved in, such as cp1252, cp1250 or shift_jis"
+    return f"{cause}; {advice}, or to utf-8 if only some records are damaged"
 
 
 def _is_damage(error: Exception) -> bool:

@@ -7,7 +7,7 @@ from typing import IO
 
 from mmpipe.config.input import InputConfig, InputFormat
 from mmpipe.config.spec import VerifySpec
-from mmpipe.parsing.text import UTF_8, WESTERN, detect_encoding
+from mmpipe.parsing.text import UTF_8, detect_encoding
 from mmpipe.read.batch import Span, Unreadable
 from mmpipe.read.damage import reporting_damage
 from mmpipe.read.files import read_rows
@@ -25,9 +25,6 @@ _UNSUPPORTED = {
     rb"version https://git-lfs": "a Git LFS pointer; fetch the data with git lfs pull",
     rb".{257}ustar[\0 ]": "a tar archive; unpack it",
 }
-_BEYOND_ASCII = re.compile(rb"[\x80-\xff][^\n]*\n?")
-# Western words have an accent or two. Other alphabets' code pages make whole words of such bytes.
-_ANOTHER_ALPHABET = re.compile(rb"[\xc0-\xff]{4}")
 _ARRAY_START = re.compile(r'\[\s*([\[\]{"]|$)')
 
 
@@ -74,22 +71,9 @@ def _text_storage(
     encoding = detect_encoding(head, config.encoding)
     text = head.decode(encoding, errors="replace").strip("\ufeff \t\r\n")
     name = config.format or _text_format(text, len(head) < _HEAD_BYTES, named, projection)
-    if name in ("csv", "text") and encoding == UTF_8 and not config.encoding:
-        encoding = _saved_encoding(decompressed(file, compression))
-    return FileFormat(name, compression, encoding, "\r" in text and "\n" not in text)
-
-
-def _saved_encoding(stream: IO[bytes]) -> str:
-    """Name the encoding of the first text beyond ASCII, which may be far into the file."""
-    while chunk := stream.read(_HEAD_BYTES) + stream.readline(_HEAD_BYTES):
-        if not chunk.isascii() and (sample := _BEYOND_ASCII.search(chunk)):
-            if detect_encoding(b" " + sample[0], western=True) != WESTERN:
-                break
-            if _ANOTHER_ALPHABET.search(chunk):
-                cause = "it is neither UTF-8 nor Windows-1252 text"
-                raise Unreadable(f"{cause}; set input.encoding, for example to cp1251 for Cyrillic")
-            return WESTERN
-    return UTF_8
+    lone_returns = "\r" in text and "\n" not in text
+    assumed_utf8 = encoding == UTF_8 and not config.encoding
+    return FileFormat(name, compression, encoding, lone_returns, assumed_utf8)
 
 
 def _text_format(
@@ -106,7 +90,8 @@ def _text_format(
             return "csv"
         if not more_records:
             cause = "it is not JSON, nor CSV with a history or guess column"
-            raise Unreadable(f"{cause}; set input.format, for example to text")
+            advice = "set input.format, for example to text, or narrow input.path to leave it out"
+            raise Unreadable(f"{cause}; {advice}")
     if projection.input.records or _spans_lines(text, is_whole):
         return "json"
     if is_array:

@@ -73,6 +73,7 @@ class FileFormat:
     compression: Compression | None = None
     encoding: str = UTF_8
     lone_returns: bool = False  # lines end in CR alone
+    assumed_utf8: bool = False  # so a stray byte shows another encoding, not one bad record
     row_kind: RowKind | None = None  # None: the rows are yet to be looked at
     interleaved: bool = False  # the turn rows of some game lie apart
     secret: str | None = None  # the field that was found to hold the secret

@@ -16,7 +16,6 @@ from mmpipe.read.formats.csv_blocks import parse_block
 from mmpipe.read.formats.csv_rows import Lines
 from mmpipe.read.projection import Projection
 from mmpipe.read.registry import FileFormat
-from mmpipe.results.files import verify_file
 from tests.read.helpers import column, results, spec_of
 
 RULES = "bulls-and-cows"
@@ -48,7 +47,7 @@ WAYS = {
     "guarded zeros": lambda rows: saved(rows).replace(",0214", ',="0214"'),
     "bom": lambda rows: saved(rows).encode("utf-8-sig"),
     "utf-16": lambda rows: saved(rows, "\t").encode("utf-16"),
-    "windows-1252": lambda rows: saved(rows).encode("cp1252"),
+    "utf-32, unmarked": lambda rows: saved(rows).encode("utf-32-be"),
 }
 
 
@@ -60,13 +59,6 @@ def test_files_as_saved(way, rows):
         (1, "é", 24, "4578", True),
         (2, "b", 216, "0214", True),
     ]
-
-
-def test_a_guessed_code_page_is_announced_and_can_be_set():
-    data = saved(TURNS).replace("é", "я").encode("cp1251")
-    (verified,) = verify_file(io.BytesIO(data), "a.csv", spec_of(RULES))
-    assert "input.encoding" in verified.notices[0]
-    assert results(data, "a.csv", rules=RULES, encoding="cp1251")[0]["id"] == "я"
 
 
 @pytest.mark.parametrize(
@@ -130,12 +122,39 @@ def test_any_text_under_a_header_is_read(header, text):
     assert rows or not set(text) & set("a1[]é")
 
 
-@pytest.mark.parametrize("word", ["é", "café €2", "Müller", "año", "“ça”", "Åsa", "João", "ÉTÉ"])
+@pytest.mark.parametrize("word", ["Zoë", "Łódź"])
 @pytest.mark.parametrize("before", [0, 1500])
-def test_a_code_page_is_found_wherever_it_first_shows(word, before):
+def test_a_code_page_must_be_named_wherever_it_first_shows(word, before):
     text = "id,history\n" + f"{'x' * 50},[]\n" * before + f"{word},[]\n"
-    assert results(text.encode("cp1252"), "a.csv")[-1]["id"] == word
-    assert results(text, "a.csv")[-1]["id"] == word
+    with pytest.raises(Unreadable, match=r"not UTF-8 text, near .*set input\.encoding"):
+        results(text.encode("cp1250"), "a.csv")
+    assert results(text.encode("cp1250"), "a.csv", encoding="cp1250")[-1]["id"] == word
+
+
+def test_a_character_may_span_two_blocks(monkeypatch):
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 1)
+    assert column(results("id,history\n🟩é,[]\n", "a.csv"), "id") == ["🟩é"]
+
+
+@pytest.mark.parametrize(
+    ("text", "rules"),
+    [
+        ("a,0123,1,0\nid,guess,bulls,cows\nb,0123,0,0\n", RULES),
+        ("1,0,123,a\nbulls,cows,guess,id\n", RULES),
+        ('Games\na,"[[""AABB"",1,0]]"\nid,history\nb,[]\n', "mastermind"),
+        ("a,crane,--GG-\na,guess,-----\nb,slate,-----\n", "wordle"),
+        ("a;AABB;oox\nid;guess;feedback\nb;AABB;o\n", None),
+    ],
+)
+def test_a_record_above_the_header_is_no_title(text, rules):
+    with pytest.raises(Unreadable, match="holds a turn, but lies above the header"):
+        results(text, "a.csv", rules=rules)
+
+
+@pytest.mark.parametrize("rules", [RULES, "wordle", "mastermind"])
+def test_titles_with_words_and_numbers_are_titles(rules):
+    titles = "Games,March,2024\nExported,2024-03-01,Alice\nPage,1,2\n[draft]\n"
+    assert len(results(titles + "id,history\na,[]\n", "a.csv", rules=rules)) == 1
 
 
 def random_sheet(rng, escape):
@@ -186,8 +205,9 @@ def test_arrow_reads_a_block_as_the_plain_parser_does(monkeypatch, escape, block
     assert fast == [stored_rows(data, escape=escape) for data in sheets]
 
 
-def test_a_stray_byte_in_utf_8_costs_only_its_row():
-    rows = results("id,history\né,[]\n".encode() + b"\xe9,[]\nz,[]\n", "a.csv")
+def test_a_stray_byte_in_declared_utf_8_costs_only_its_row():
+    data = "id,history\né,[]\n".encode() + b"\xe9,[]\nz,[]\n"
+    rows = results(data, "a.csv", encoding="utf-8")
     assert column(rows, "id", "count")[::2] == [("é", 1296), ("z", 1296)]
     assert "input.encoding" in rows[1]["error"]
 

@@ -72,7 +72,7 @@ def test_row_is_the_line_number():
     ],
 )
 def test_a_bad_line_is_kept_and_moves_no_neighbour(bad, code):
-    rows = results(TEXT.encode() + bad + b"\n" + TEXT.encode())
+    rows = results(TEXT.encode() + bad + b"\n" + TEXT.encode(), encoding="utf-8")
     assert column(rows, "row") == list(range(1, 242))
     assert column(rows, "count") == [36] * 120 + [None] + [36] * 120
     assert column(rows, "id")[121:] == column(rows, "id")[:120]
@@ -108,9 +108,20 @@ def test_a_damaged_archive_is_unreadable(codec):
             results(damaged)
 
 
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
+@pytest.mark.parametrize("padding", [0, 4, 1 << 17])
+def test_every_stream_of_an_archive_is_read_or_reported(compress, padding):
+    stream, gap = compress(lines(games(2)).encode()), bytes(padding)
+    assert len(results(stream + gap + compress(b"") + stream + gap)) == 4
+    for later in (b"X" + stream[1:], stream[:3], stream[:-1], stream[:12] + bytes(9) + stream[21:]):
+        with pytest.raises(Unreadable, match="damaged or truncated"):
+            results(stream + gap + later)
+
+
 def test_another_encoding_is_named_by_a_setting():
     data = GOOD.replace("g0", "игра").encode("cp1251")
-    assert "input.encoding" in results(data)[0]["error"]
+    with pytest.raises(Unreadable, match=r"input\.encoding"):
+        results(data)
     assert results(data, encoding="cp1251")[0]["id"] == "игра"
 
 
@@ -141,5 +152,5 @@ def test_any_json_gives_one_result_each(records, copies):
 @settings(max_examples=100)
 @given(st.lists(st.binary(max_size=20).map(lambda line: line.replace(b"\n", b"")), max_size=6))
 def test_any_bytes_give_one_result_a_line(junk):
-    rows = results(b"\n".join([GOOD.encode(), GOOD.encode(), *junk]))
+    rows = results(b"\n".join([GOOD.encode(), GOOD.encode(), *junk]), encoding="utf-8")
     assert column(rows, "row")[2:] == [n for n, line in enumerate(junk, 3) if line.strip(b" \t\r")]

@@ -157,3 +157,12 @@ def test_a_map_is_an_object_on_both_paths():
     twice = pa.array([[("answer", "ABAC"), ("answer", "FFFF")]], kind)
     data = parquet(pa.table({"history": [[TURN]], "meta": twice}))
     assert "twice" in results(data, "a.parquet", fields={"secret": "meta.answer"})[0]["error"]
+
+
+def test_rows_are_counted_by_their_groups_and_not_by_the_footer():
+    data = parquet(pa.Table.from_pylist(games(5)), row_group_size=2)
+    total = b"\x16\x0a\x19\x3c"  # in Thrift: num_rows is 5, and a list of 3 groups follows
+    assert data.count(total) == 1
+    for short in (b"\x00", b"\x06"):
+        rows = results(data.replace(total, total[:1] + short + total[2:]), "a.parquet")
+        assert column(rows, "id") == [f"g{number}" for number in range(5)]

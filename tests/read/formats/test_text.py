@@ -13,7 +13,7 @@ def read(data, **settings):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 def test_each_match_is_a_record_however_the_text_is_saved(encoding, newline):
     data = NOTES.replace("\n", newline).encode(encoding)
     rows = read(data, records=r"Game (?P<id>\w+)\n(.+\n)+", pattern=PATTERN)

@@ -101,7 +101,7 @@ def test_json_lines_are_copied_byte_for_byte(tmp_path, packed):
     data = b"".join([b"\n", kept[0], *rejected[:2], b" \r\n", kept[1], *rejected[2:], kept[2]])
     packer = PACKERS.get(packed)
     (tmp_path / "in" / f"a.jsonl{packed}").write_bytes(packer.compress(data) if packer else data)
-    assert dict(run(tmp_path, EXPORT).export) == {"kept": 3, "rejected": 4}
+    assert dict(run(tmp_path, EXPORT, "input.encoding=utf-8").export) == {"kept": 3, "rejected": 4}
     found = copies(tmp_path, f"a.jsonl{packed}")
     assert [packer.decompress(each) if packer else each for each in found] == [
         b"".join(kept),
@@ -135,7 +135,8 @@ def test_csv_keeps_its_titles_headers_dialect_and_cells(tmp_path, encoding):
     bad = 'b;AABB;oo;"a\rb"\r\nb;AABB;o;\r\n'
     other, last = "Note;ID;Guess;Feedback\r\n", ";c;CCCC;\r\n"
     (tmp_path / "in" / "a.csv").write_bytes((top + good + bad + other + last).encode(encoding))
-    assert dict(run(tmp_path, EXPORT).export) == {"kept": 2, "rejected": 1}
+    summary = run(tmp_path, EXPORT, "input.encoding=cp1252")  # a byte-order mark overrules it
+    assert dict(summary.export) == {"kept": 2, "rejected": 1}
     expected = top + good + other + last, top + bad + other
     assert copies(tmp_path, "a.csv") == [text.encode(encoding) for text in expected]
 

@@ -14,8 +14,15 @@ from mmpipe.parsing.values import listing
 from mmpipe.read.batch import RowBatch, Span, Unreadable, given_twice
 from mmpipe.read.formats.cells import CellBatch
 from mmpipe.read.formats.csv_blocks import Grid, parse_block
-from mmpipe.read.formats.csv_rows import CsvRow, Dialect, Lines, locate_header, plain_rows
-from mmpipe.read.formats.header import Header
+from mmpipe.read.formats.csv_rows import (
+    CsvRow,
+    Dialect,
+    Lines,
+    locate_header,
+    plain_rows,
+    split_lines,
+)
+from mmpipe.read.formats.header import Header, check_title
 from mmpipe.read.json_checks import pack
 from mmpipe.read.projection import Projection
 from mmpipe.read.registry import FileFormat
@@ -33,7 +40,8 @@ def read(
         return
     has_key, titles, delimiter = locate_header(head, projection)
     dialect = Dialect(delimiter, options.escape)
-    for _ in range(titles):
+    for line, title in enumerate(split_lines(head[:titles], delimiter), 1):
+        check_title(title, f"line {line}", projection)
         lines.take()
     if not (names := options.columns or _header_cells(lines, dialect)):
         return

@@ -75,7 +75,7 @@ class Lines:
         return [line[:_SAMPLED_CHARS].decode(errors="replace").rstrip("\r\n") for line in lines]
 
 
-def _split(lines: Sequence[str], delimiter: str) -> list[list[str]]:
+def split_lines(lines: Sequence[str], delimiter: str) -> list[list[str]]:
     return [next(csv.reader([line], delimiter=delimiter), []) for line in lines]
 
 
@@ -85,9 +85,11 @@ def locate_header(head: Sequence[str], projection: Projection) -> tuple[bool, in
     delimiters = options.delimiter or _DELIMITERS
     if options.columns:
         width = len(options.columns)
-        fits = {each: sum(len(row) == width for row in _split(head, each)) for each in delimiters}
+        fits = {
+            each: sum(len(row) == width for row in split_lines(head, each)) for each in delimiters
+        }
         return True, 0, max(fits, key=fits.__getitem__)
-    found = {each: find_header(_split(head, each), projection) for each in delimiters}
+    found = {each: find_header(split_lines(head, each), projection) for each in delimiters}
     delimiter = min(found, key=found.__getitem__)
     rank, line = found[delimiter]
     return rank[0] < 2, line, delimiter
@@ -138,7 +140,7 @@ def plain_rows(lines: Lines, dialect: Dialect, before: float = float("inf")) -> 
             cells = _decoded(text[:_SAMPLED_CHARS]).split(dialect.delimiter)[:-1]
             fault = too_large()
         if not text.isascii() and (escaped := list(map(encodable, cells))) != cells:
-            cause = "not UTF-8, unlike the lines above; for another encoding, set input.encoding"
+            cause = "not UTF-8; for another encoding, set input.encoding"
             cells, fault = escaped, fault or Invalid(ErrorCode.MALFORMED, f"line {line}: {cause}")
         if fault or any(map(str.strip, cells)):
             yield CsvRow(cells, text, line, fault)

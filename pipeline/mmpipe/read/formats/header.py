@@ -1,11 +1,21 @@
 """The header of a CSV file or a worksheet: finding it below any titles, and naming the columns."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 
-from mmpipe.game.turns import TURN_NAMES
+from mmpipe.game.codes import read_code
+from mmpipe.game.faults import Invalid
+from mmpipe.game.rulebook import PRESETS
+from mmpipe.game.rules import SCORE_FIELDS, Rules
+from mmpipe.game.turns import SCORE_NAMES, TURN_NAMES, read_score
+from mmpipe.parsing.patterns import compile_pattern
+from mmpipe.read.batch import Unreadable
 from mmpipe.read.projection import Projection
 
 HEADER_WITHIN = 100  # lines
+_HISTORY = re.compile(r"""\[\s*[\[{(]|\[\s*\]$|\{\s*["']""")
+_NEAR = 3  # a score is sought within so many cells of its guess
 
 Rank = tuple[int, int, int]
 
@@ -54,6 +64,46 @@ def find_header(rows: Sequence[Sequence[str]], projection: Projection) -> tuple[
     return min((rank(at), at) for at in range(len(rows)))
 
 
+def names_a_score(cells: Sequence[str], projection: Projection) -> bool:
+    """Whether a row would be a header of turns, were its guess column not misspelt."""
+    names = _folded(cells)
+    return bool(names & SCORE_NAMES.keys()) and "id" in names & _known_names(projection)
+
+
+def holds_a_turn(cells: Sequence[str], projection: Projection) -> bool:
+    """Whether a row under no header has a history, or a legal code with a score near it."""
+    pattern = projection.input.pattern and compile_pattern(projection.input.pattern)
+    cells = [text[:1000] for cell in cells if (text := cell.strip())]
+    if any(_HISTORY.match(cell) or (pattern and pattern.search(cell)) for cell in cells):
+        return True
+    games = [projection.rules] if projection.rules else PRESETS.values()
+    return any(_is_scored_guess(cells, at, rules) for at in range(len(cells)) for rules in games)
+
+
+def _is_scored_guess(cells: Sequence[str], at: int, rules: Rules) -> bool:
+    if len(cells[at]) < rules.length - 1:  # a number may have lost a leading zero
+        return False
+    try:
+        guess = read_code(cells[at], rules, pad_zeros=True)
+    except ValueError:
+        return False
+    near = [*cells[max(at - _NEAR, 0) : at], *cells[at + 1 : at + 1 + _NEAR]]
+    for start, cell in enumerate(near):
+        in_columns = dict(zip(SCORE_FIELDS[rules.feedback], near[start:], strict=False))
+        for score in (in_columns, {"feedback": cell}):
+            with suppress(Invalid):
+                if max(read_score(score, guess, rules)) <= rules.length:
+                    return True
+    return False
+
+
+def check_title(cells: Sequence[str], place: str, projection: Projection) -> None:
+    """Raise Unreadable if a row above the header is a record, which would be lost as a title."""
+    if holds_a_turn(cells, projection):
+        cause = f"{place} holds a turn, but lies above the header"
+        raise Unreadable(f"{cause}; move the header to the top, or in CSV set input.csv.columns")
+
+
 class Header:
     """The names of a sheet's columns. One in another case takes the name that the config uses."""
 
@@ -65,7 +115,8 @@ class Header:
         self._folded = _folded(given)
         self.read_names = TURN_NAMES | projection.names
         known = self._folded & _known_names(projection)
-        self._telltale = known if len(known) > 1 else None
+        self.is_full = len(known) > 1
+        self._telltale = known if self.is_full else None
         #: A name that any later header has too.
         self.anchor = max(sorted(self._telltale or self._folded), key=len, default="")
         # Blank feedback means no pegs, unless the score has columns of its own.

@@ -37,11 +37,16 @@ def row_groups(file: IO[bytes]) -> list[int]:
     return [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
 
 
+def _row_count(footer: pq.FileMetaData) -> int:
+    """Sum the groups' rows, as some writers leave the footer's own total at 0."""
+    return sum(footer.row_group(group).num_rows for group in range(footer.num_row_groups))
+
+
 def read(
     file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
 ) -> Iterator[RowBatch]:
     footer = pq.read_metadata(file)
-    start, stop = (span.start, span.stop) if span else (0, footer.num_rows)
+    start, stop = (span.start, span.stop) if span else (0, _row_count(footer))
     source = _Source(file, footer, start, stop)
     schema = source.parquet.schema_arrow
     as_turns = file_format.row_kind in ("turn", "one-turn puzzle")
@@ -81,7 +86,7 @@ class _Source:
     """The row groups that hold the rows from `start` to `stop`."""
 
     def __init__(self, file: IO[bytes], footer: pq.FileMetaData, start: int, stop: int) -> None:
-        self._total, self._stop = footer.num_rows, stop
+        self._total, self._stop = _row_count(footer), stop
         self._groups: list[tuple[int, int, pq.RowGroupMetaData]] = []  # number, first row, footer
         first = 0
         for number in range(footer.num_row_groups):
