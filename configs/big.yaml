@@ -6,4 +6,6 @@ rules: mastermind
 output:
   path: ../out/big
 fail_on:
+  faulty: 0.06 # the faults that are planted above
+  unknown: 0
   invalid: 0.002 # the generator makes about one record in a thousand malformed

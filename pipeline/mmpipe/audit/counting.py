@@ -30,6 +30,7 @@ def count_batch(results: BatchResults) -> Tally:
     rows = ResultRows(table)
     tally = _tally(rows, to_numpy(rows.column("turns"))[rows.known("turns")])
     tally.ran_out, tally.slow_path = results.ran_out, results.observations.slow_path
+    tally.no_word_list = results.observations.unlisted
     if rows.has("key_fell_back"):
         tally.key_fallbacks = int(np.count_nonzero(rows.true("key_fell_back")))
     for field, names in results.groups.items():

@@ -26,6 +26,7 @@ def count_play(rows: ResultRows, games: Grouping) -> list[PlayCounts]:
     totals: dict[str, list[Any]] = {
         "games": games.count(rows.known("repeated")),
         "won": games.count(won),
+        "outcome_unknown": games.count(rows.known("repeated") & ~rows.known("won")),
         "turns": turns.count(is_valid(repeated)),
         "judged": turns.count(judged),
         "inconsistent": turns.count(judged & ~to_numpy(consistent)),

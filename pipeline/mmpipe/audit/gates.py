@@ -5,9 +5,12 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from mmpipe.audit.tally import OTHER_VALUES, Counts, Tally
+from mmpipe.audit.tally import MOST_GROUPS, OTHER_VALUES, Counts, Tally
 from mmpipe.config.gates import RecordKind
+from mmpipe.config.output import NO_VALUE
 from mmpipe.config.run import Config
+from mmpipe.errors import Misunderstood
+from mmpipe.parsing.values import shown
 
 _MOST_GROUPS_NAMED = 100  # for each gate and field
 
@@ -37,8 +40,7 @@ def tripped_gates(
     """Yield the gates that trip. `rows_before` are the records of the last run that passed."""
     for kind, tolerated in config.fail_on.items():
         yield from _judge(kind, tally.count_of(kind) or 0, tally.rows, tolerated)
-    if (least := config.gates.min_rows) is not None:
-        yield from _judge("min_rows", least - tally.rows, least, 0.0)
+    yield from _judge("min_rows", config.gates.min_rows - tally.rows, config.gates.min_rows, 0.0)
     if config.gates.max_shrink is not None and rows_before is not None:
         gone = rows_before - tally.rows
         yield from _judge("max_shrink", gone, rows_before, config.gates.max_shrink)
@@ -53,13 +55,15 @@ def tripped_gates(
             yield from sorted(found, key=lambda tripped: -tripped.share)[:_MOST_GROUPS_NAMED]
 
 
-def gate_warnings(tally: Tally, config: Config) -> Iterator[str]:
-    """Warn of each field of `gates.per` whose groups are too many to be judged one by one."""
-    for field in dict.fromkeys(config.gates.per):
-        if field != "source" and OTHER_VALUES in tally.groups.get(field, {}):
-            yield (
-                f"gates.per: {field!r} has too many values to count apart, "
-                f"so the later ones were judged together, as {OTHER_VALUES}"
+def check_gate_groups(tally: Tally, config: Config) -> None:
+    """Raise Misunderstood if the groups of a field of `gates.per` cannot be judged one by one."""
+    for field in sorted(set(config.gates.per) - {"source"}):
+        values = set(tally.groups.get(field, ()))
+        if values == {NO_VALUE} and tally.rows > tally.verdicts["invalid"]:
+            raise Misunderstood(f"gates.per: no record has the field {shown(field)}")
+        if OTHER_VALUES in values and any(config.fail_on.values()):
+            raise Misunderstood(
+                f"gates.per: {shown(field)} has more than the limit of {MOST_GROUPS:,} values"
             )
 
 

@@ -13,6 +13,8 @@ class PlayCounts(Additive):
 
     games: int = 0
     won: int = 0
+    outcome_unknown: int = 0
+    """Games whose `won` is null. A win rate leaves them out."""
     turns: int = 0
     """Turns in the histories."""
     judged: int = 0

@@ -68,6 +68,8 @@ class Tally(Counts):
     """Records that the model read one by one, and not a column at a time."""
     key_fallbacks: int | None = None
     """With `duplicates: renamed`: puzzles too symmetric for the budget, keyed as `reordered`."""
+    no_word_list: int | None = None
+    """Puzzles of a game of words that has no word list, so that every string was counted."""
     lower_bounds: int = 0
     """Puzzles whose count is only a lower bound."""
     solution_counts: dict[int, int] = {}

@@ -11,6 +11,7 @@ from mmpipe.game.faults import Invalid
 from mmpipe.game.record import read_record
 from mmpipe.game.rules import Rules
 from mmpipe.parsing.json_text import dump_json
+from mmpipe.parsing.phrases import printable_json
 from mmpipe.parsing.values import shown
 from mmpipe.report.account import account
 from mmpipe.report.account import codes_that_fit as codes_that_fit
@@ -35,7 +36,7 @@ def check_puzzle(
     except Invalid as fault:
         result = invalid_result(fault, dump_json(fields))
     if as_json:
-        print(result.model_dump_json(include=set(columns_for(spec))))
+        print(printable_json(result.model_dump_json(include=set(columns_for(spec)))))
     elif result.verdict == "invalid":
         complain(account(result)[0])
     else:

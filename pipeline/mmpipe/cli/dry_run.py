@@ -6,7 +6,7 @@ from mmpipe.cli.exits import Exit, complain
 from mmpipe.config.redaction import redact
 from mmpipe.config.run import Config
 from mmpipe.config.spec import VerifySpec
-from mmpipe.errors import format_error
+from mmpipe.errors import Misunderstood, format_error
 from mmpipe.game.faults import Invalid
 from mmpipe.game.notation import describe_score
 from mmpipe.game.record import Record
@@ -38,10 +38,21 @@ def show_plan(config: Config) -> Exit:
             problems.append(f"{file.name}: {redact(format_error(error), config)}")
     print(*map(printable, lines), sep="\n")
     of_rules = plan.spec.rules.warnings if plan.spec.rules else ()
-    of_records = (f"in the first records, {each}" for each in observed.warnings(plan.spec))
+    of_records = (f"in the first records, {each}" for each in _doubts(observed, config))
     for message in (*of_rules, *plan.warnings, *of_records, *problems):
         complain(message)
     return Exit.UNFINISHED if problems else Exit.FINISHED
+
+
+def _doubts(observed: Observations, config: Config) -> Iterator[str]:
+    """Yield what would stop a run if all the records were like these, or else its warnings."""
+    try:
+        observed.check_splits()
+        observed.check_file("the input")
+        observed.check_dataset(config.input, config.seeks_duplicate_ids)
+        yield from observed.warnings()
+    except Misunderstood as error:
+        yield str(error)
 
 
 def _about(file: PlannedFile) -> str:

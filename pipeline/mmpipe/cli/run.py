@@ -30,12 +30,7 @@ def run_config(
     if as_json:
         print(summary.model_dump_json(indent=2, ensure_ascii=True))
     page = f"{redact_url(config.output.path).rstrip('/')}/{REPORT}"
-    show_summary(
-        summary,
-        quiet=quiet,
-        report=page if summary.complete else None,
-        warn_unsound="fail_on" not in config.model_fields_set,
-    )
+    show_summary(summary, quiet=quiet, report=page if summary.complete else None)
     return exit_code(summary)
 
 

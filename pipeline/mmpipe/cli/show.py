@@ -51,7 +51,7 @@ def show_records(path: str, kind: str | None, id: str | None, limit: int, as_jso
         islice(_search(path, summary, parts, kind, id), limit or None), 1
     ):
         if as_json:
-            write_lines(match.row, sys.stdout.buffer)
+            write_lines(match.row, sys.stdout.buffer, escaped=True)
         else:
             print(*_lines(match, is_first=printed == 1), sep="\n")
     sys.stdout.flush()

@@ -24,6 +24,8 @@ RecordKind = Literal[
 ]
 DATASET_KINDS: tuple[DatasetKind, ...] = get_args(DatasetKind)
 RECORD_KINDS: tuple[RecordKind, ...] = get_args(RecordKind)
+#: What makes a dataset not sound, besides a leak.
+DEFAULT_GATES: tuple[RecordKind, ...] = ("faulty", "unknown")
 
 
 def _shares(given: object) -> object:
@@ -51,7 +53,7 @@ class GatesConfig(Section):
 
     per: Names = ()
     """`fail_on` must also hold in each file (`source`), or each group of these fields."""
-    min_rows: Annotated[int, Field(ge=0), WHOLE] | None = None
+    min_rows: Annotated[int, Field(ge=0), WHOLE] = 1
     """The fewest records that the dataset may have."""
     max_shrink: Share | None = None
     """The share of records that may be gone since the last run that passed."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mmpipe.config.arguments import path_text
+from mmpipe.config.gates import DEFAULT_GATES
 from mmpipe.errors import ConfigError
 from mmpipe.parsing.text import decode_text
 from mmpipe.parsing.values import printable
@@ -110,7 +111,7 @@ def _with_value(settings: Settings, keys: list[str], value: Any) -> Settings:
     if key == "rules" and isinstance(inner, str):
         inner = {"preset": inner}
     elif key == "fail_on" and not isinstance(inner, Mapping):
-        gates = ["invalid"] if inner is None else inner if isinstance(inner, list) else [inner]
+        gates = DEFAULT_GATES if inner is None else inner if isinstance(inner, list) else [inner]
         inner = dict.fromkeys(map(str, gates), 0)
     return {
         **settings,

@@ -9,13 +9,15 @@ from pydantic import Field, model_validator
 from mmpipe.config.arguments import local_path
 from mmpipe.config.cluster import ClusterConfig
 from mmpipe.config.export import ExportConfig
-from mmpipe.config.gates import FailOn, GatesConfig, RecordKind
+from mmpipe.config.gates import DEFAULT_GATES, FailOn, GatesConfig, RecordKind
 from mmpipe.config.input import InputConfig, InputSection
 from mmpipe.config.loading import read_settings, settle
 from mmpipe.config.output import OutputConfig
 from mmpipe.config.redaction import redact_config
 from mmpipe.config.spec import VerifySpec
+from mmpipe.config.splits import FROM_PATH
 from mmpipe.config.verify import VerifyConfig
+from mmpipe.errors import ConfigError
 from mmpipe.game.rulebook import RulesSpec
 from mmpipe.game.rules import Rules
 from mmpipe.parsing.sections import WHOLE, Section, checked
@@ -36,8 +38,11 @@ class Config(Section):
     verify: VerifyConfig = VerifyConfig()
     output: OutputConfig
     cluster: ClusterConfig = ClusterConfig()
-    fail_on: FailOn = Field(default={"invalid": 0.0})
-    """What makes the run exit 1: a list, or a mapping to the share that is tolerated."""
+    fail_on: FailOn = Field(default=dict.fromkeys(DEFAULT_GATES, 0.0))
+    """What makes the run exit 1: a list, or a mapping to the share that is tolerated.
+
+    The default also has `leak`, wherever leaks are sought.
+    """
     gates: GatesConfig = GatesConfig()
     export: ExportConfig | None = None
 
@@ -64,9 +69,7 @@ class Config(Section):
     @model_validator(mode="after")
     def _can_select(self) -> Self:
         """Refuse a gate that could never trip, as it would pass any dataset."""
-        for key, kind in self._selected_kinds():
-            if setting := self.missing_for(kind):
-                raise ValueError(f"{key}: {kind} needs {setting}")
+        self._with_splits(True)._check_kinds(ValueError)  # the files' paths may yet name splits
         for field in self.gates.per:
             if field not in ("source", *self.output.group_by):
                 raise ValueError(f"gates.per: {shown(field)} must be source, or in output.group_by")
@@ -88,15 +91,39 @@ class Config(Section):
         yield from (("fail_on", kind) for kind in self.fail_on)
         yield from (("export.drop", kind) for kind in (self.export.drop if self.export else ()))
 
-    def missing_for(self, kind: RecordKind) -> str | None:
+    def _check_kinds(self, error: type[Exception]) -> None:
+        for key, kind in self._selected_kinds():
+            if setting := self._missing_for(kind):
+                raise error(f"{key}: {kind} needs {setting}")
+
+    def _missing_for(self, kind: RecordKind) -> str | None:
         """Return the setting that this run lacks to find records of a kind, if any."""
+        if kind == "leak" and self.input.fields.split is None:
+            return "input.fields.split, or files whose paths name two splits"
         if kind in ("duplicate", "leak") and self.verify.duplicates == "none":
             return "verify.duplicates: exact, reordered or renamed"
-        if kind == "leak" and self.input.fields.split is None:
-            return "input.fields.split"
         if kind == "wrong_key" and self.input.fields.key is None:
             return "input.fields.options and input.fields.key"
         return None
+
+    def settled(self, paths_name_splits: bool) -> Self:
+        """Return the config with the defaults that depend on splits. Raises ConfigError."""
+        settled = self._with_splits(paths_name_splits)
+        settled._check_kinds(ConfigError)
+        return settled
+
+    def _with_splits(self, paths_name_splits: bool) -> Self:
+        if not (split := self.input.fields.split or (FROM_PATH if paths_name_splits else None)):
+            return self
+        fields, verify, fail_on = self.input.fields, self.verify, self.fail_on
+        if "duplicates" not in verify.model_fields_set:
+            verify = verify.model_copy(update={"duplicates": "exact"})
+        if "fail_on" not in self.model_fields_set and verify.duplicates != "none":
+            fail_on = {**fail_on, "leak": 0.0}
+        section = self.input.model_copy(
+            update={"fields": fields.model_copy(update={"split": split})}
+        )
+        return self.model_copy(update={"input": section, "verify": verify, "fail_on": fail_on})
 
     @property
     def seeks_duplicate_ids(self) -> bool:

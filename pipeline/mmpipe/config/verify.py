@@ -21,7 +21,7 @@ class VerifyConfig(Section):
     play: Flag = False
     """Add the columns that grade each guess."""
     duplicates: Literal["none", "exact", "reordered", "renamed"] = "none"
-    """Give each puzzle a key, by which duplicates and leaks are found."""
+    """Give each puzzle a key, to find duplicates and leaks. With splits, the default is `exact`."""
     budget_seconds: Annotated[float, Field(gt=0, allow_inf_nan=False), NUMBER] = 10.0
     """The CPU time allowed for one puzzle."""
     validation: Literal["fast", "every-row"] = "fast"

@@ -147,6 +147,7 @@ class ShardTask(Stage[Shard, PartContents | Backlog]):
                     _print(results.table)
                 tally.add(count_batch(results))
                 observations.add(results.observations)
+                observations.check_splits()
                 if report_rows(tally.rows):
                     self.output.check_locked()  # a cluster runs a task on after its run has ended
         budget = self.spec.verify.budget_seconds
@@ -175,7 +176,7 @@ def _print(table: "pa.Table") -> None:
     from mmpipe.results.writers import write_lines
 
     try:
-        write_lines(table, sys.stdout.buffer)
+        write_lines(table, sys.stdout.buffer, escaped=True)
         sys.stdout.buffer.flush()
     except BrokenPipeError:
         raise PipeClosed("standard output was closed") from None

@@ -2,16 +2,18 @@
 
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Literal
 
 from mmpipe.audit.summary import Failure
+from mmpipe.config.output import NO_VALUE
 from mmpipe.config.redaction import find_secrets, redact, scrub
 from mmpipe.config.run import Config
 from mmpipe.config.spec import VerifySpec
+from mmpipe.config.splits import FROM_PATH, shared_words, split_of
 from mmpipe.errors import RunError
 from mmpipe.executor.base import Executor
 from mmpipe.parsing.values import counted, printable
@@ -41,6 +43,19 @@ class RunState:
     _warnings: list[str] = field(default_factory=list)
     _notes: dict[tuple[str, str], set[str]] = field(default_factory=dict)  # files by kind, phrase
     _tracebacks: list[str] = field(default_factory=list)
+
+    def settle(self, names: Sequence[str]) -> None:
+        """Fill in the defaults that depend on the input files' names. Raises ConfigError."""
+        shared = shared_words(names)
+        splits = {name: split_of(name, shared) for name in names}
+        self.config = self.config.settled(len(set(splits.values()) - {None}) > 1)
+        self.spec = self.config.spec(self.spec.rules)
+        if self.config.input.fields.split == FROM_PATH:
+            self.spec = replace(self.spec, shared_words=shared)
+            for name, split in splits.items():
+                self.note(
+                    Notes(inferred=[f"the split is {split or NO_VALUE}, from the path"]), name
+                )
 
     def fail(self, source: str, shard: int | None, error: str) -> None:
         """Record work that was not done. The run goes on, and ends unfinished."""

@@ -10,7 +10,7 @@ from xxhash import xxh3_128
 
 from mmpipe.audit.duplicates import Duplicates
 from mmpipe.audit.exported import Exported
-from mmpipe.audit.gates import gate_warnings, tripped_gates
+from mmpipe.audit.gates import check_gate_groups, tripped_gates
 from mmpipe.audit.summary import Summary
 from mmpipe.audit.tally import Counts, Tally
 from mmpipe.config.output import NO_VALUE
@@ -37,7 +37,9 @@ def summarise(
     if duplicates:
         _add_duplicates(duplicates, tally, sources)
     tripped = list(tripped_gates(tally, sources, config, _rows_before(run)))
-    run.warn([*_never_found(tally), *gate_warnings(tally, config)])
+    if not failures:
+        check_gate_groups(tally, config)
+    run.warn(_never_found(tally))
     counts = dict(tally)
     for name in ("errors", "solution_counts", "turn_counts"):
         counts[name] = dict(sorted(counts[name].items()))

@@ -1,5 +1,6 @@
 """The verifying stage: turn every shard into a part, and add up their counts."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -37,12 +38,15 @@ class Verified:
 
 
 def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verified:
-    """Verify every shard that has no checkpoint, and remove the parts that are not planned."""
+    """Verify every shard that has no checkpoint, and remove the parts that are not planned.
+
+    Raises Misunderstood.
+    """
     config, shards = run.config, plan.shards
     task = ShardTask(run.spec, run.output, config.output.format, echo, config.keeps_groups)
     verified = Verified(shards=Shards(total=len(shards)))
     parts: dict[str, StoredPart] = {}
-    observations = Observations()
+    observations, by_file = Observations(), defaultdict[str, Observations](Observations)
 
     def accept(shard: Shard, done: Done[PartContents]) -> None:
         contents, name = done.value, task.part(shard)
@@ -52,7 +56,9 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
             key = fingerprint(task.key(shard), contents.budget_seconds)
             parts[name] = StoredPart(run.output, name, run.spec, counts, shard.file.name, key)
         verified.tally.add(contents.tally)
+        by_file[shard.file.name].add(contents.observations)
         observations.add(contents.observations)
+        observations.check_splits()
         verified.shards.reused += done.reused
         run.note(contents.notes, shard.file.name)
 
@@ -73,7 +79,11 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
     failed = {failure.source for failure in run.failures()}
     for file in changed_files(file for file in plan.files if file.name not in failed):
         run.fail(file.name, None, f"{file.name} changed during the run")
-    run.warn(observations.warnings(run.spec))
+    if not run.failures():  # else what was not read may hold what was not found
+        for name, of_file in sorted(by_file.items()):
+            of_file.check_file(name)
+        observations.check_dataset(run.spec.input, config.seeks_duplicate_ids)
+        run.warn(observations.warnings())
     verified.parts = [parts[name] for name in map(task.part, shards) if name in parts]
     return verified
 

@@ -1,8 +1,12 @@
 """Format numbers, durations and users' text for messages and reports."""
 
+import json
+import re
 from collections.abc import Sequence
 
 from mmpipe.parsing.values import printable
+
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
 
 
 def agreeing(count: int, singular: str, plural: str) -> str:
@@ -63,6 +67,17 @@ def duration(seconds: float) -> str:
     if minutes:
         return f"{minutes} min {rest} s"
     return f"{rest} s" if rest >= 10 else f"{seconds:.1f} s"
+
+
+def printable_json(text: str) -> str:
+    r"""Escape the control and direction characters that JSON lets stand. The value is the same.
+
+    >>> print(printable_json('"é \u202e"'))
+    "é \u202e"
+    """
+    return _BEYOND_ASCII.sub(
+        lambda run: run[0] if run[0].isprintable() else json.dumps(run[0])[1:-1], text
+    )
 
 
 def clipped(text: str, limit: int = 200) -> str:

@@ -11,7 +11,7 @@ from mmpipe.game.codes import read_code
 from mmpipe.game.notation import describe_score
 from mmpipe.game.rules import Code, Rules, Score
 from mmpipe.game.scoring import score
-from mmpipe.parsing.phrases import clipped, joined
+from mmpipe.parsing.phrases import agreeing, clipped, joined
 from mmpipe.parsing.values import counted
 
 _MAX_TURNS = 12
@@ -130,8 +130,9 @@ def _note(row: Mapping[str, Any], faults: Mapping[int, str]) -> str:
     elif row["verdict"] == "unknown":
         notes.append("The budget ran out with no code and no proof.")
     if row["expected_ok"] is False:
-        label = "infeasible" if row["verdict"] == "feasible" else "feasible"
-        notes.append(f"It is labelled {label}, but is {row['verdict']}.")
+        fit = agreeing(row["count"], "code fits", "codes fit")
+        fit = fit if row["count_exact"] else f"at least {fit}"
+        notes.append(f"It is {row['verdict']} ({fit}), and its label or count says otherwise.")
     return " ".join(notes)
 
 

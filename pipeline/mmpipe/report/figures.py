@@ -155,12 +155,9 @@ def gate_outcome(summary: Summary) -> str:
         return f"Tripped: {joined(list(dict.fromkeys(gate.gate for gate in summary.tripped)))}."
     if not summary.complete:
         return "No gate has tripped so far."
-    if not (found := [kind for kind in ("faulty", "leak") if summary.count_of(kind)]):
-        return "No gate tripped."
-    return (
-        "No gate tripped, as fail_on tolerates this. To make it an error, "
-        f"set fail_on: [{', '.join(found)}]."
-    )
+    shares = summary.config.get("fail_on") or {}
+    limits = [f"{kind} up to {100 * share:g}%" if share else kind for kind, share in shares.items()]
+    return f"No gate tripped. fail_on has {joined(limits) if limits else 'none'}."
 
 
 def failures(summary: Summary, limit: int) -> list[str]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mmpipe.audit.play import PlayCounts
 from mmpipe.audit.summary import Summary
 from mmpipe.audit.tally import Counts
-from mmpipe.parsing.phrases import percent
+from mmpipe.parsing.phrases import joined, percent
 from mmpipe.parsing.values import counted
 from mmpipe.report.grids import Cell, Grid, GridRow, number, shortened
 
@@ -51,13 +51,15 @@ def answer_grids(summary: Summary, limit: int) -> list[Grid]:
         rate, answers = _accuracy(counts), counts.answers or {}
         return {
             "answers": number(rate.trials),
+            **_invalid(summary, counts),
             "accuracy (95% CI)": _with_interval(rate),
             "wrong": _share(answers.get("wrong", 0), rate.trials),
             "illegal": _share(answers.get("illegal", 0), rate.trials),
             "missing": _share(answers.get("missing", 0), rate.trials),
         }
 
-    return [_grid(summary, each, cells) for each in _rankings(summary, _accuracy, limit)]
+    rankings = () if summary.answers is None else _rankings(summary, _accuracy, limit)
+    return [_grid(summary, each, cells, "accuracy") for each in rankings]
 
 
 def play_grids(summary: Summary, limit: int) -> list[Grid]:
@@ -68,6 +70,8 @@ def play_grids(summary: Summary, limit: int) -> list[Grid]:
         skips = {"skipped": _share(skipped, play.turns + skipped)}
         return {
             "games": number(play.games),
+            **({"outcome unknown": number(play.outcome_unknown)} if unknown else {}),
+            **_invalid(summary, counts),
             "won (95% CI)": _with_interval(_win_rate(counts)),
             "turns to win": _mean(play.turns_to_win),
             "inconsistent": _share(play.inconsistent, play.judged),
@@ -76,11 +80,14 @@ def play_grids(summary: Summary, limit: int) -> list[Grid]:
             "bits a turn": _mean(play.mean_bits),
         }
 
-    return [_grid(summary, each, cells) for each in play_rankings(summary, limit)]
+    unknown = summary.play.outcome_unknown if summary.play else 0
+    return [
+        _grid(summary, e, cells, "the win rate", unknown) for e in play_rankings(summary, limit)
+    ]
 
 
 def play_rankings(summary: Summary, limit: int) -> list[Ranked]:
-    return list(_rankings(summary, _win_rate, limit))
+    return list(_rankings(summary, _win_rate, limit)) if summary.play else []
 
 
 def _accuracy(counts: Counts) -> Rate:
@@ -89,35 +96,51 @@ def _accuracy(counts: Counts) -> Rate:
 
 
 def _win_rate(counts: Counts) -> Rate:
-    return Rate(counts.play.won, counts.play.games) if counts.play else Rate(0, 0)
+    play = counts.play or PlayCounts()
+    return Rate(play.won, play.games - play.outcome_unknown)
+
+
+def _invalid(summary: Summary, counts: Counts) -> dict[str, Cell]:
+    return {"invalid": number(counts.verdicts["invalid"])} if summary.verdicts["invalid"] else {}
 
 
 def _rankings(summary: Summary, rate: Callable[[Counts], Rate], limit: int) -> Iterator[Ranked]:
     """Rank each field's groups by a rate. Of more than `limit` groups, the largest are kept."""
-    if not rate(summary).trials:
+    if summary.rows == summary.verdicts["invalid"]:
         return
     fields: Mapping[str, Mapping[str, Counts]] = summary.groups or {"": {}}
     for field, groups in list(fields.items())[:_MAX_FIELDS]:
-        graded = [
-            (value, counts) for value, counts in sorted(groups.items()) if rate(counts).trials
-        ]
-        largest = sorted(graded, key=lambda group: -rate(group[1]).trials)[:limit]
+        largest = sorted(sorted(groups.items()), key=lambda group: -group[1].rows)[:limit]
         best_first = sorted(largest, key=lambda group: -rate(group[1]).share)
-        yield Ranked(shortened(field, 60), best_first, len(graded) - len(largest))
+        yield Ranked(shortened(field, 60), best_first, len(groups) - len(largest))
 
 
-def _grid(summary: Summary, ranked: Ranked, cells: Callable[[Counts], dict[str, Cell]]) -> Grid:
+def _grid(
+    summary: Summary,
+    ranked: Ranked,
+    cells: Callable[[Counts], dict[str, Cell]],
+    rate: str,
+    unknown: int = 0,
+) -> Grid:
     is_whole = len(ranked.groups) == 1 and not ranked.left_out
     groups = ranked.groups if is_whole else [*ranked.groups, (ALL, summary)]
     smaller = counted(ranked.left_out, "smaller group")
+    notes = [f"{smaller} in _summary.json"] if ranked.left_out else []
+    left_out = [f"{counted(unknown, 'game')} of unknown outcome"] if unknown else []
+    if invalid := summary.verdicts["invalid"]:
+        left_out.append(counted(invalid, "invalid record"))
+    if left_out:
+        notes.append(f"{rate} leaves out {joined(left_out)}")
     return Grid(
         [ranked.field, *cells(summary)],
         [GridRow(value, list(cells(counts).values())) for value, counts in groups],
-        f"{smaller} in _summary.json" if ranked.left_out else "",
+        "; ".join(notes),
     )
 
 
 def _with_interval(rate: Rate) -> Cell:
+    if not rate.trials:
+        return Cell("-")
     low, high = rate.wilson_interval()
     return Cell(percent(*rate), rate.share, f"{100 * low:.1f}-{100 * high:.1f}")
 

@@ -10,7 +10,6 @@ from mmpipe.parsing.values import counted
 from mmpipe.report.suspects import where
 
 Tone = Literal["good", "bad", "open"]
-NOT_SOUND = "Not sound"
 _MAX_CAUSES = 3
 
 
@@ -28,6 +27,8 @@ class Headline(NamedTuple):
 
 def headline(summary: Summary) -> Headline:
     tone, answer, reason = _answer(summary)
+    if summary.passed and tone != "good":
+        reason += " The run passes only because its gates tolerate that."
     return Headline(tone, answer, reason, list(_details(summary)))
 
 
@@ -44,11 +45,11 @@ def _answer(summary: Summary) -> tuple[Tone, str, str]:
     if summary.faulty:
         have = "has" if summary.faulty == 1 else "have"
         share = percent(summary.faulty, summary.rows)
-        return "bad", NOT_SOUND, f"{summary.faulty:,} of {records} ({share}) {have} a fault."
+        return "bad", "Not sound", f"{summary.faulty:,} of {records} ({share}) {have} a fault."
     if summary.leak:
         leak = "leaks" if summary.leak == 1 else "leak"
         share = percent(summary.leak, summary.rows)
-        return "bad", NOT_SOUND, f"{summary.leak:,} of {records} ({share}) {leak} between splits."
+        return "bad", "Not sound", f"{summary.leak:,} of {records} ({share}) {leak} between splits."
     if unknown:
         return (
             "open",
@@ -81,6 +82,11 @@ def _details(summary: Summary) -> Iterator[str]:
         yield f"{repeat} an earlier puzzle."
     if summary.rows and not summary.faulty:
         yield from _assurances(summary)
+    if summary.no_word_list:
+        yield (
+            f"With no word list, every string of letters was counted as a word, in "
+            f"{counted(summary.no_word_list, 'puzzle')}. To count only words, set rules.codes."
+        )
     if unknown := summary.verdicts["unknown"]:
         yield (
             f"{counted(unknown, 'puzzle')} ran out of time with no code and no proof; "
@@ -133,5 +139,7 @@ def _assurances(summary: Summary) -> Iterator[str]:
         yield f"{agreeing(infeasible, 'puzzle is', 'puzzles are')} infeasible, as labelled."
     if summary.secrets:
         yield f"{counted(summary.secrets, 'secret')} checked, and each fits its history."
+        if others := summary.rows - summary.secrets:
+            yield f"{agreeing(others, 'record has', 'records have')} no secret to check."
     elif summary.verdicts["feasible"]:
-        yield "No record gives its secret, so a wrong score that some code fits would not show."
+        yield "No secret was checked, so a wrong score that some code fits would not show."

@@ -88,8 +88,10 @@ def _boards(summary: Summary, parts: Sequence[Part]) -> list[Board]:
     # Imported here, so that a sound dataset's page does not load Arrow and NumPy.
     from mmpipe.report.boards import board
     from mmpipe.report.samples import sample_rows
+    from mmpipe.report.sharing import shareable
 
-    return [board(row) for row in sample_rows(summary, parts)]
+    mapped = summary.config.get("input", {}).get("fields", {})
+    return [board(shareable(row, mapped)) for row in sample_rows(summary, parts)]
 
 
 def _facts(summary: Summary) -> dict[str, str]:

@@ -19,6 +19,7 @@ from mmpipe.results.kinds import KIND_COLUMNS, ResultRows
 Row = dict[str, Any]
 
 _COLUMNS = (*KIND_COLUMNS, "id", "source", "row", "error", "record", "history", "secret", "rules")
+_COUNTED = ("count", "count_exact")
 _EXPLAINED = ("conflict", "suspects", "explanation")
 _KEYED = ("key_ok", "options_fit")
 
@@ -101,7 +102,7 @@ class _Picks:
 def _columns(summary: Summary) -> list[str]:
     explained = () if summary.diagnosis is None else _EXPLAINED
     keyed = () if summary.wrong_key is None else _KEYED
-    return [*_COLUMNS, *explained, *keyed]
+    return [*_COLUMNS, *_COUNTED, *explained, *keyed]
 
 
 def _count_kinds(counts: Counts) -> dict[str, int]:

@@ -13,7 +13,7 @@ from mmpipe.audit.summary import Summary
 from mmpipe.parsing.phrases import clipped, duration
 from mmpipe.parsing.values import counted
 from mmpipe.report import figures, grades, grids
-from mmpipe.report.headline import NOT_SOUND, headline
+from mmpipe.report.headline import headline
 from mmpipe.report.suspects import failing_test, no_suspect, suspects
 
 _STYLES = {"good": "bold green", "bad": "bold red", "open": "bold yellow"}
@@ -45,19 +45,13 @@ class Stderr(Console):
                 self.say(line, prose=prose)
 
 
-def show_summary(
-    summary: Summary, *, quiet: bool = False, report: str | None = None, warn_unsound: bool = False
-) -> None:
-    """Print what a run found and the path of its `report`; with `quiet`, only what went wrong.
-
-    With `warn_unsound`, a quiet run still says in one line that its dataset is not sound.
-    """
-    console, answer = Stderr(), headline(summary)
+def show_summary(summary: Summary, *, quiet: bool = False, report: str | None = None) -> None:
+    """Print what a run found and the path of its `report`; with `quiet`, only what went wrong."""
+    console = Stderr()
     if not quiet:
         _show_findings(console, summary, report)
-    unsound = [str(answer)] if quiet and warn_unsound and answer.answer == NOT_SOUND else []
     for label, style, lines in (
-        ("warning", "yellow", [*unsound, *figures.warnings(summary, _MAX_LINES)]),
+        ("warning", "yellow", figures.warnings(summary, _MAX_LINES)),
         ("failed", "red", figures.failures(summary, _MAX_LINES)),
         ("error", "red", figures.gates(summary, _MAX_LINES)),
     ):
@@ -65,8 +59,6 @@ def show_summary(
             console.say(Text.assemble((f"{label}: ", f"bold {style}"), text))
     if quiet:
         return
-    if answer.answer == NOT_SOUND and summary.passed:
-        console.say(figures.gate_outcome(summary), prose=True)
     if export := figures.exported(summary):
         console.say(f"Export: {export}")
     console.say(Text(_size_and_time(summary), "dim"))

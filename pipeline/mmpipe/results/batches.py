@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from mmpipe.columnar.arrays import decoded, strings
 from mmpipe.config.output import NO_VALUE
 from mmpipe.config.spec import VerifySpec
+from mmpipe.config.splits import MOST_SPLITS
 from mmpipe.read.batch import BATCH_ROWS, Batch
 from mmpipe.results.origin import Origin
 from mmpipe.results.table import BatchColumns
@@ -42,6 +43,9 @@ def verify_batch(
     """Return one result for each record. The first `cross_check` are validated both ways."""
     validated = validate_batch(batch, mapper, spec.verify.validation == "fast", cross_check)
     fields, columns = validated.fields, _columns(batch, validated, spec, source)
+    if (splits := validated.mapped.get("split")) is not None:
+        names = splits.fill_null(strings([NO_VALUE])[0]).unique()
+        validated.observations.splits = names[: MOST_SPLITS + 1].to_pylist()
     return BatchResults(
         columns.table(),
         columns.unwritten(),
@@ -49,12 +53,6 @@ def verify_batch(
         {name: _group_names(fields[name]) for name in spec.group_by},
         validated.observations,
     )
-
-
-def result_table(batch: Batch, mapper: Mapper, spec: VerifySpec) -> pa.Table:
-    """Return the table of `verify_batch` alone, without what only a summary needs."""
-    validated = validate_batch(batch, mapper, spec.verify.validation == "fast", observing=False)
-    return _columns(batch, validated, spec, None).table()
 
 
 def _columns(

@@ -36,6 +36,7 @@ def verify_file(
 
     `name` becomes the results' `source`.
     """
+    spec = spec.for_file(name)
     mapper = Mapper(spec, name)
     mapper.projection.notes = notes or Notes()
     file_format = file_format or detect_format(file, name, spec.input)
@@ -61,7 +62,7 @@ def preview(
 
 def observe_first(file: IO[bytes], name: str, spec: VerifySpec) -> tuple[int, Observations]:
     """Validate the first batch, and return its size and what was noticed. Solves nothing."""
-    mapper, file_format = Mapper(spec, name), detect_format(file, name, spec.input)
+    mapper, file_format = Mapper(spec.for_file(name), name), detect_format(file, name, spec.input)
     for batch in read_batches(file, file_format, mapper.projection, None, _OBSERVED_ROWS):
         validated = validate_batch(batch, mapper, spec.verify.validation == "fast")
         return len(batch), validated.observations

@@ -9,18 +9,25 @@ from mmpipe.columnar.arrays import decoded, nulls, repeated
 from mmpipe.config.spec import VerifySpec
 from mmpipe.read.batch import BATCH_BYTES, BATCH_ROWS
 from mmpipe.read.frames import read_frame
-from mmpipe.results.batches import batch_rows, result_table
+from mmpipe.results.batches import batch_rows, verify_batch
 from mmpipe.results.schema import result_schema
 from mmpipe.validate.mapping import Mapper
+from mmpipe.validate.observations import Observations
 
 
 def verify_frame(frame: Any, spec: VerifySpec) -> pa.Table:
-    """Return a result for each row of an Arrow, pandas or polars table, or a list."""
+    """Return a result for each row of an Arrow, pandas or polars table, or a list.
+
+    Raises Misunderstood.
+    """
     mapper, schema = Mapper(spec), result_schema(spec)
-    tables = [
-        _plain_strings(result_table(batch, mapper, spec), schema)
-        for batch in read_frame(frame, mapper.projection, batch_rows(spec))
-    ]
+    tables, observations = [], Observations()
+    for batch in read_frame(frame, mapper.projection, batch_rows(spec)):
+        results = verify_batch(batch, mapper, spec, None)
+        tables.append(_plain_strings(results.table, schema))
+        observations.add(results.observations)
+    observations.check_file("the table")
+    observations.check_dataset(spec.input)
     return pa.concat_tables(tables) if tables else schema.empty_table()
 
 

@@ -11,6 +11,7 @@ from mmpipe.columnar.arrays import bytes_of, structs
 from mmpipe.columnar.to_json import json_text
 from mmpipe.config.output import OutputFormat
 from mmpipe.config.spec import VerifySpec
+from mmpipe.parsing.phrases import printable_json
 from mmpipe.results.result import COLUMNS
 from mmpipe.results.schema import result_schema
 
@@ -69,12 +70,14 @@ def _conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=schema)
 
 
-def write_lines(table: pa.Table, sink: IO[bytes]) -> None:
-    """Write each row as a line of JSON."""
+def write_lines(table: pa.Table, sink: IO[bytes], escaped: bool = False) -> None:
+    """Write each row as a line of JSON. If `escaped`, no character can control a terminal."""
     rows = max(1, _TEXT_BYTES * table.num_rows // max(table.nbytes, 1))
     for batch in table.to_batches(rows):
         if batch.num_rows:
             records = structs(dict(zip(batch.column_names, batch.columns, strict=True)))
             text = bytes_of(json_text(records, end="\n")).data
+            if escaped and not (plain := bytes(text)).isascii():
+                text = memoryview(printable_json(plain.decode()).encode())
             while text:  # unbuffered standard output may take only a part
                 text = text[sink.write(text) :]

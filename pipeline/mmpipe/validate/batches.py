@@ -47,7 +47,7 @@ class Validated:
 
 
 def validate_batch(
-    batch: Batch, mapper: Mapper, vectorise: bool, cross_check: int = 0, observing: bool = True
+    batch: Batch, mapper: Mapper, vectorise: bool, cross_check: int = 0
 ) -> Validated:
     """Validate a batch. The first `cross_check` rows take both paths: RunError if they differ."""
     mapper.begin(batch)
@@ -61,9 +61,7 @@ def validate_batch(
     for puzzles in vectorised if cross_check else ():
         _cross_check(batch, mapper, puzzles, texts, cross_check)
     kept, graded = mapper.projection.kept, mapper.projection.graded
-    observations = Observations()
-    if observing:
-        observations = observe(batch, mapper, validation.puzzles, ids, dict(validation.slow))
+    observations = observe(batch, mapper, validation.puzzles, ids, dict(validation.slow))
     return Validated(
         validation.puzzles,
         validation.rejected,
