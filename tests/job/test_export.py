@@ -74,7 +74,7 @@ def test_only_what_changed_is_written_again(folder):
     assert rewritten(folder, EXPORT, SHARDS, "verify.examples=1") == []
     save(folder / "in" / "c.jsonl", puzzles(5))
     assert rewritten(folder, EXPORT) == ["c.jsonl"]
-    (folder / "rejects" / "a.jsonl").write_text("damaged")
+    (folder / "rejects" / "a.jsonl").unlink()
     (folder / "clean" / "b.parquet").unlink()
     assert rewritten(folder, EXPORT) == ["a.jsonl", "b.parquet"]
     assert exported(folder) == undisturbed(folder)

@@ -6,7 +6,7 @@ import pytest
 
 from mmpipe.config.generate import GenerateConfig
 from mmpipe.config.run import load_config
-from mmpipe.errors import ConfigError, RunError
+from mmpipe.errors import ConfigError
 from mmpipe.game.rulebook import PRESETS
 from mmpipe.generate.tables import generate_table
 from mmpipe.job.generate_stage import GenerateTask
@@ -64,7 +64,7 @@ def test_one_file_is_mended_if_cut_and_spared_if_replaced(folder):
     assert run(folder, GENERATE, f"input.path={path}").rows == 2500
     assert path.read_bytes() == whole
     save(path, puzzles(3))
-    with pytest.raises(ConfigError, match="will not overwrite"):
+    with pytest.raises(ConfigError, match=r"changed since: made\.jsonl"):
         run(folder, GENERATE, f"input.path={path}")
 
 
@@ -97,7 +97,7 @@ def test_a_run_waits_while_another_generates(tmp_path):
 
 def refused(folder, *overrides):
     before = snapshot(folder)
-    with pytest.raises(ConfigError, match=r"will not (overwrite|delete) .*move or remove it"):
+    with pytest.raises(ConfigError, match=r"input\.generate: .* did not write, .*: (made|gen)"):
         run(folder, *overrides)
     return snapshot(folder) == before
 
@@ -128,7 +128,7 @@ def test_an_appended_record_is_kept(tmp_path):
 def test_a_file_put_there_while_generating_is_kept(tmp_path, monkeypatch):
     path, write = tmp_path / "in" / "made.jsonl", GenerateTask.write
     monkeypatch.setattr(GenerateTask, "write", lambda *a: (path.write_text("mine"), write(*a)))
-    with pytest.raises(RunError, match="will not overwrite"):
+    with pytest.raises(ConfigError, match=r"changed since: made\.jsonl"):
         run(tmp_path, GENERATE, f"input.path={path}")
     assert path.read_text() == "mine"
 

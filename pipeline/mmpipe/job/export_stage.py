@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,8 +15,8 @@ from xxhash import xxh3_128
 from mmpipe.audit.duplicates import Duplicates
 from mmpipe.audit.exported import Exported
 from mmpipe.config.spec import VerifySpec
-from mmpipe.errors import RunError, format_error
-from mmpipe.executor.base import Failed, report_rows
+from mmpipe.errors import ConfigError, RunError, format_error
+from mmpipe.executor.base import Failed, Work, report_rows
 from mmpipe.job.plan import Shard
 from mmpipe.job.scan_stage import ShardPlan
 from mmpipe.job.selection import FlaggedPart
@@ -24,22 +25,24 @@ from mmpipe.job.state import RunState
 from mmpipe.job.verify_stage import Verified
 from mmpipe.parsing.values import counted
 from mmpipe.storage.digests import fingerprint
-from mmpipe.storage.export.folders import ExportFolder
 from mmpipe.storage.export.names import copy_names, piece_name
-from mmpipe.storage.folder import Folder
+from mmpipe.storage.folder import NoContents
 from mmpipe.storage.output import part_name
+from mmpipe.storage.ownership import SUCCESS, OwnedFolder
 from mmpipe.storage.parts import StoredPart
 
 if TYPE_CHECKING:
     from typing import BinaryIO
 
-    from mmpipe.storage.export.routing import Records
+    from mmpipe.storage.export.routing import Records, Sinks
 
 #: A file of at least twice this size becomes several, if its format lets workers share it.
 PIECE_BYTES = 128 << 20
 
-#: A copy with no records still shows readers its columns. Empty JSON lines would stop them.
-_WITH_COLUMNS = ("parquet", "arrow", "csv")
+#: It changes when a copy of the same records would, so that the older one is not reused.
+_VERSION = 2
+#: The formats in which a file that is not divided is copied as it is.
+_TABLES = ("parquet", "arrow")
 
 
 class Copy(NamedTuple):
@@ -51,8 +54,11 @@ class Copy(NamedTuple):
     following: StoredPart | None  # the results after them, if the input file goes on
     records: int
 
-    def leaves_a_file(self, records: int) -> bool:
-        return records > 0 or self.shards[0].format.name in _WITH_COLUMNS
+    def is_whole_table(self, counts: Exported) -> bool:
+        """Whether it is all of a Parquet or Arrow file, whose records all go the same way."""
+        first = self.shards[0]
+        is_whole = first.number == 0 and self.following is None
+        return first.format.name in _TABLES and is_whole and not (counts.kept and counts.rejected)
 
 
 @dataclass(frozen=True)
@@ -63,30 +69,59 @@ class ExportTask(Stage[Copy, Exported]):
 
     spec: VerifySpec
     drop: Sequence[str]
-    folders: Sequence[Folder]  # of the kept, then of the rejected
+    folders: Sequence[OwnedFolder]  # of the kept, then of the rejected
+    fresh: bool
 
     def restore(self, copy: Copy) -> Exported | None:
-        key = None
-        for at, folder in enumerate(self.folders):
+        key, counts = self._survey(copy)
+        for folder, records in zip(self.folders, _records(counts), strict=False):
             folder.check_locked()
-            checkpoint = folder.checkpoint(copy.name, Exported)
-            if checkpoint is None or checkpoint.key != (key := key or self._key(copy)):
+            if records:
+                checkpoint = None if self.fresh else folder.checkpoint(copy.name, NoContents)
+                if not (checkpoint and checkpoint.key == key):
+                    return None
+                if not folder.is_intact(copy.name, checkpoint):
+                    return None
+            elif folder.store.entry(folder.path(copy.name)):
                 return None
-            is_needed = copy.leaves_a_file(_records(checkpoint.contents)[at])
-            if is_needed and not folder.is_intact(copy.name, checkpoint):
-                return None
-        return checkpoint.contents if checkpoint else None
+        return counts
 
     def compute(self, copy: Copy) -> Exported:
-        key = self._key(copy)
+        from mmpipe.storage.export.routing import To
 
-        def write(*sinks: BinaryIO) -> Exported:
+        key, counts = self._survey(copy)
+        sides = zip([To.KEPT, To.REJECTED], self.folders, _records(counts), strict=False)
+        wanted = {}
+        for to, folder, records in sides:
+            if records:
+                wanted[to] = folder
+            else:  # a file with no records stops readers such as `datasets`
+                folder.remove([copy.name])
+
+        def write(*sinks: BinaryIO) -> NoContents:
             """Open the next folder's file, or fill them all in one pass over the input."""
-            if len(sinks) < len(self.folders):
-                return self.folders[len(sinks)].make(copy.name, key, partial(write, *sinks))
-            return self._divide(copy, sinks)
+            for folder in list(wanted.values())[len(sinks) :]:
+                return folder.make(copy.name, key, partial(write, *sinks))
+            if sinks:
+                self._divide(copy, counts, dict(zip(wanted, sinks, strict=True)))
+            return NoContents()
 
-        return write()
+        write()
+        return counts
+
+    def objection(self, copy: Copy) -> str | None:
+        """Return why a table's copy would differ from it, if it would."""
+        from mmpipe.storage.export.tables import inexact_column
+
+        first = copy.shards[0]
+        with first.file.open() as stream:
+            reason = inexact_column(stream, first.format.name)
+        if reason is None or copy.is_whole_table(self._survey(copy)[1]):
+            return None
+        return (
+            f"export: cannot divide {first.file.name} without changing {reason}; "
+            "cast or drop that column, or set export=null"
+        )
 
     def describe(self, copy: Copy) -> str:
         return copy.name
@@ -100,22 +135,22 @@ class ExportTask(Stage[Copy, Exported]):
     def rows(self, copy: Copy, exported: Exported | None = None) -> int:
         return copy.records
 
-    def _divide(self, copy: Copy, sinks: Sequence[BinaryIO]) -> Exported:
+    def _divide(self, copy: Copy, counts: Exported, sinks: Sinks) -> None:
         # Imported here and below, as only workers need Arrow's readers.
         from mmpipe.read.batch import Span
         from mmpipe.read.projection import Projection
         from mmpipe.storage.export.copying import Copier
-        from mmpipe.storage.export.routing import To
 
         first = copy.shards[0]
+        if copy.is_whole_table(counts):
+            with first.file.open() as stream:
+                shutil.copyfileobj(stream, next(iter(sinks.values())))
+            return
         offset, _, _, newlines = first.piece or (0, 0, 0, 0)
         copier = Copier(
             first.file, first.format, Projection(self.spec), Span(offset, 0, newlines), _stop(copy)
         )
-        by_route = dict(zip([To.KEPT, To.REJECTED], sinks, strict=False))
-        exported = copier.copy(self._reporting(self._results(copy)), by_route)
-        _check_whole(exported, copy.records)
-        return exported
+        _check_whole(copier.copy(self._reporting(self._results(copy)), sinks), copy.records)
 
     def _results(self, copy: Copy) -> Records:
         """Yield the `row` of each record, and where it goes."""
@@ -138,15 +173,19 @@ class ExportTask(Stage[Copy, Exported]):
             if report_rows(done := done + len(rows)):
                 self.folders[0].check_locked()  # a cluster runs a task on after its run has ended
 
-    def _key(self, copy: Copy) -> str:
-        """Hash the input and each record's route, so that only what changes a copy redoes it."""
-        rows, routes = xxh3_128(), xxh3_128()
+    def _survey(self, copy: Copy) -> tuple[str, Exported]:
+        """Return a hash of all that decides a copy's bytes, and how its records will divide."""
+        from mmpipe.storage.export.routing import To
+
+        rows, routes, kept = xxh3_128(), xxh3_128(), 0
         for numbers, ways in self._results(copy):
             rows.update(numbers.tobytes())
             routes.update(ways.tobytes())
+            kept += int((ways == To.KEPT).sum())
         first, spec = copy.shards[0], self.spec
         reading = first.content, first.format, spec.input, spec.keep, spec.group_by
-        return fingerprint(reading, rows.hexdigest(), routes.hexdigest(), _stop(copy))
+        key = fingerprint(_VERSION, reading, rows.hexdigest(), routes.hexdigest(), _stop(copy))
+        return key, Exported(kept=kept, rejected=copy.records - kept)
 
 
 def _stop(copy: Copy) -> int | None:
@@ -167,16 +206,19 @@ def _check_whole(exported: Exported, records: int) -> None:
 
 
 def export_records(
-    folders: Sequence[ExportFolder],
+    folders: Sequence[OwnedFolder],
     plan: ShardPlan,
     verified: Verified,
     duplicates: Duplicates | None,
     run: RunState,
 ) -> Exported | None:
-    """Write the export and count its records. Returns None if it is absent or unfinished."""
+    """Write the export and count its records. Returns None if it is absent or unfinished.
+
+    Raises ConfigError rather than change a column, or lose a file that has been edited meanwhile.
+    """
     if run.config.export is None or run.failures():
         return None
-    task = ExportTask(run.spec, run.config.export.drop, [each.folder for each in folders])
+    task = ExportTask(run.spec, run.config.export.drop, folders, run.fresh)
     counts: dict[str, Exported] = {}
 
     def collect(copy: Copy, outcome: Done[Exported] | Failed) -> None:
@@ -187,20 +229,35 @@ def export_records(
 
     try:
         copies = _plan_copies(plan, verified, duplicates, run)
-        for each in folders:
-            each.claim([copy.name for copy in copies])
+        _check_exact(task, copies, run)
+        for folder in folders:
+            folder.remove(stale := sorted(set(folder.files()) - {copy.name for copy in copies}))
+            folder.remove_empty_folders(stale)
         run_stage(task, copies, run, collect, counted(len(copies), "file"))
         if run.failures():
             return None
         _check_whole(total := sum(counts.values(), Exported()), verified.tally.rows)
-        for at, each in reversed(list(enumerate(folders))):
-            left = {c.name for c in copies if c.leaves_a_file(_records(counts[c.name])[at])}
-            each.discard(counts.keys() - left)
-            each.end(left)
+        for at, folder in reversed(list(enumerate(folders))):
+            written = {name for name, each in counts.items() if _records(each)[at]}
+            folder.check(name for name in folder.files() if name not in written)
+            folder.remove_empty_folders(counts.keys() - written)
+            folder.finish(written)
+            folder.publish(SUCCESS, b"")
     except OSError as error:
         run.fail("export", None, format_error(error))
         return None
     return total
+
+
+def _check_exact(task: ExportTask, copies: Sequence[Copy], run: RunState) -> None:
+    """Raise ConfigError if a copy would change a column. Workers decide, as they read the files."""
+
+    def done(_: Copy, objection: str | Failed | None) -> None:
+        if isinstance(objection, str):  # a file that cannot be read fails when it is copied
+            raise ConfigError(objection)
+
+    if tables := [copy for copy in copies if copy.shards[0].format.name in _TABLES]:
+        run.connect().run(Work(task.objection, tables, list(map(task.weight, tables)), done))
 
 
 def _plan_copies(

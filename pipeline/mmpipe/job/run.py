@@ -21,8 +21,9 @@ from mmpipe.job.summarising import summarise
 from mmpipe.job.verify_stage import verify_shards
 from mmpipe.report.events import Logged, Progress
 from mmpipe.storage import output
-from mmpipe.storage.export.folders import ExportFolder, export_folders
+from mmpipe.storage.export.folders import export_folders
 from mmpipe.storage.inputs import InputFile, InputListing, find_input
+from mmpipe.storage.ownership import SUCCESS, OwnedFolder
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -71,7 +72,7 @@ def _started(
 
 def _check(
     run: RunState, inputs: InputListing | None
-) -> tuple[Callable[[], list[InputFile]], list[ExportFolder]]:
+) -> tuple[Callable[[], list[InputFile]], list[OwnedFolder]]:
     """Return a function that gives the run's files, and the export's folders.
 
     Raises ConfigError for a run that cannot work.
@@ -94,16 +95,17 @@ def _check(
 
 
 @contextmanager
-def _locked(run: RunState, exports: Sequence[ExportFolder]) -> Iterator[None]:
+def _locked(run: RunState, exports: Sequence[OwnedFolder]) -> Iterator[None]:
     """Lock every folder that the run writes, and only then mark them as unfinished."""
-    folders = [run.output, *(each.folder for each in exports)]
     with ExitStack() as stack:
-        for folder in folders:
+        for folder in (run.output, *exports):
             stack.enter_context(folder.locked())
+        for export in exports:
+            export.claim()
         output.begin(run.output)
-        for each in exports:
-            each.begin()
+        for export in exports:
+            export.remove([SUCCESS])
+            export.store.sync(export.root)
         if run.fresh:
-            for folder in folders:
-                folder.forget_all()
+            run.output.forget_all()
         yield

@@ -19,7 +19,12 @@ _CHUNK = 1 << 20  # stays in the processor's cache from one pass over it to the 
 
 def fingerprint(*settings: object) -> str:
     """Hash values that have a stable `repr`, together with mmpipe's version."""
-    return xxh3_128_hexdigest(ascii((__version__, *settings)).encode())
+    return name_digest(__version__, *settings)
+
+
+def name_digest(*values: object) -> str:
+    """Hash values that have a stable `repr`, in the same way in every release."""
+    return xxh3_128_hexdigest(ascii(values).encode())
 
 
 def rules_fingerprint(rules: Rules | None) -> str:

@@ -18,7 +18,6 @@ from mmpipe.storage.lock import locked
 from mmpipe.storage.stores import Store
 
 _STAGING, _CHECKPOINTS = "run-", "checkpoints"
-_OLD_CHECKPOINTS = "receipts"  # version 1 had `receipts/NAME.receipt`, which looks like data
 _TRUST_SECONDS = 5.0  # how long a look at a remote lock holds, except before publishing
 
 ContentsT = TypeVar("ContentsT", bound=BaseModel)
@@ -144,21 +143,14 @@ class Folder:
         except OSError:
             return False
 
-    def wrote(self, name: str) -> bool:
-        """Whether a checkpoint of any version proves that mmpipe wrote this file's very bytes."""
-        paths = self.checkpoint_path(name), f"{self.state}/{_OLD_CHECKPOINTS}/{name}.receipt"
-        checkpoints = (self._read_checkpoint(path, NoContents) for path in paths)
-        return any(each and self.is_intact(name, each) for each in checkpoints)
-
     def forget_one(self, name: str) -> None:
         """Remove a file's checkpoint."""
         self.store.remove([self.checkpoint_path(name)])
 
     def forget_others(self, names: Iterable[str]) -> None:
-        """Remove the checkpoints of all files but these, and every one of an earlier version."""
+        """Remove the checkpoints of all files but these."""
         stored = {entry.path for entry in self.store.children(self._checkpoints)}
         self.store.remove(sorted(stored - set(map(self.checkpoint_path, names))))
-        self.store.remove_folder(f"{self.state}/{_OLD_CHECKPOINTS}")
 
     def forget_all(self) -> None:
         """Remove every checkpoint, those of the scratch folders too."""

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from functools import cache, partial
 from itertools import filterfalse
+from posixpath import dirname
 
 from xxhash import xxh3_64_hexdigest
 
@@ -12,16 +14,13 @@ from mmpipe.errors import ConfigError
 from mmpipe.storage.dataset_card import DATASET_CARD
 from mmpipe.storage.folder import Folder
 from mmpipe.storage.locations import locate
-from mmpipe.storage.stores import Entry
+from mmpipe.storage.ownership import SUCCESS, files_in, refuse
 from mmpipe.storage.summaries import SUMMARIES, keep_summary
 
-SUCCESS, SUMMARY, REPORT, STATE = "_SUCCESS", "_summary.json", "_report.html", "_mmpipe"
+SUMMARY, REPORT, STATE = "_summary.json", "_report.html", "_mmpipe"
 PART = re.compile(r"(part-[A-Za-z0-9_]*-[0-9a-f]{16})-[0-9]{8}\.(parquet|jsonl)")
 
-#: Files that systems and editors leave in any folder. A run ignores them.
-_LITTER = re.compile(r"\.(DS_Store|gitignore|gitkeep|ipynb_checkpoints|nfs\w+)|lost\+found")
 _ROOM_FOR_THE_SUMMARY = 1 << 18
-_NAMES_SHOWN = 3
 
 
 def output_folder(output: OutputConfig) -> Folder:
@@ -44,41 +43,19 @@ def part_name(source: str, index: int, format: str) -> str:
     return f"{part_prefix(source)}-{index:08d}.{format}"
 
 
-def is_litter(name: str) -> bool:
-    return _LITTER.fullmatch(name) is not None
-
-
-def foreign_files(folder: Folder, key: str, ours: re.Pattern[str]) -> list[Entry]:
-    """List what a folder holds besides its state and the files whose names match `ours`."""
-    entry = folder.store.entry(folder.root)
-    if entry and not entry.is_folder:
-        raise ConfigError(f"{key}: {folder} is not a folder")
-    return [
-        entry
-        for entry in (folder.store.children(folder.root) if entry else [])
-        if not is_litter(entry.name)
-        and not (entry.name == folder.state_name if entry.is_folder else ours.fullmatch(entry.name))
-    ]
-
-
-def refuse_foreign(folder: Folder, key: str, foreign: list[Entry]) -> None:
-    if foreign:
-        names = ", ".join(entry.name for entry in foreign[:_NAMES_SHOWN])
-        more = f" and {len(foreign) - _NAMES_SHOWN:,} more" if len(foreign) > _NAMES_SHOWN else ""
-        raise ConfigError(
-            f"{key}: {folder} holds files that mmpipe did not write: {names}{more}; "
-            "move them, or choose a new or empty folder"
-        )
-
-
 def check_output(folder: Folder) -> None:
-    """Raise ConfigError unless mmpipe wrote everything that a run would replace or remove."""
-    foreign = foreign_files(folder, "output.path", PART)
-    files = SUCCESS, SUMMARY, REPORT, DATASET_CARD
-    others = [e for e in foreign if e.name not in ([SUMMARIES] if e.is_folder else files)]
-    if not others and foreign and _was_ours(folder):
-        return
-    refuse_foreign(folder, "output.path", others or foreign)
+    """Raise ConfigError unless the folder holds nothing but results.
+
+    They are known by name, not by their bytes, as a run must mend any that is damaged.
+    """
+    was_ours = cache(partial(_was_ours, folder))
+
+    def is_ours(name: str) -> bool:
+        is_fixed = name in (SUCCESS, SUMMARY, REPORT, DATASET_CARD)
+        return was_ours() if is_fixed or dirname(name) == SUMMARIES else bool(PART.fullmatch(name))
+
+    foreign = filterfalse(is_ours, files_in(folder, "output.path"))
+    refuse(folder, "output.path", foreign, "files that mmpipe did not write")
 
 
 def _was_ours(folder: Folder) -> bool:
@@ -96,7 +73,6 @@ def begin(folder: Folder) -> None:
     if summary := folder.store.read(folder.path(SUMMARY)):
         keep_summary(folder, summary)
     folder.remove([SUMMARY, REPORT])
-    folder.store.remove([f"{folder.state}/surveys"])  # what the first release called its scans
     if folder.store.is_local:
         with suppress(OSError):  # so that a full disk can still be reported
             folder.store.write(f"{folder.staging}/reserve", bytes(_ROOM_FOR_THE_SUMMARY))

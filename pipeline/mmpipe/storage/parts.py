@@ -20,7 +20,8 @@ from mmpipe.parsing.sections import checked
 from mmpipe.read.notes import Notes
 from mmpipe.storage.folder import Folder
 from mmpipe.storage.groups import GroupFile
-from mmpipe.storage.output import PART, REPORT, SUCCESS, SUMMARY, output_folder
+from mmpipe.storage.output import PART, REPORT, SUMMARY, output_folder
+from mmpipe.storage.ownership import SUCCESS
 from mmpipe.storage.summaries import earlier_summaries
 from mmpipe.validate.observations import Observations
 

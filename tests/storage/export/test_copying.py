@@ -227,11 +227,13 @@ def test_matches_in_a_text_become_lines_even_if_they_share_one(tmp_path):
     assert verified(tmp_path, "clean") == before[::2]
 
 
-def test_a_copy_with_no_records_is_left_only_if_it_shows_columns(tmp_path):
-    for name in ("a.jsonl", "b.parquet", "c.csv", "d.json"):
-        write_rows(tmp_path / "in" / name, puzzles(3))
-    (tmp_path / "in" / "e.jsonl").write_bytes(codecs.BOM_UTF8)
-    run(tmp_path, EXPORT)
-    assert sorted(path.name for path in tmp_path.glob("rejects/*.*")) == ["b.parquet", "c.csv"]
-    assert pq.read_table(tmp_path / "rejects/b.parquet").column_names == list(puzzles(1)[0])
-    assert verified(tmp_path, "rejects") == []
+def test_no_copy_is_left_without_records(tmp_path):
+    """An empty split stops Hugging Face's `datasets`, in any format."""
+    names = ["a.jsonl", "b.parquet", "c.csv", "d.json", "e.arrow"]
+    for count, rejected in ((7, 5), (3, 0)):
+        for name in names:
+            write_rows(tmp_path / "in" / name, puzzles(count))
+        (tmp_path / "in" / "f.jsonl").write_bytes(codecs.BOM_UTF8)
+        run(tmp_path, EXPORT)
+        assert len(list(tmp_path.glob("clean/*.*"))) == 5
+        assert len(list(tmp_path.glob("rejects/*.*"))) == rejected

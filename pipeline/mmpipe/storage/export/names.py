@@ -39,9 +39,22 @@ def piece_name(name: str, number: int, count: int) -> str:
     return name if count == 1 else f"{stem}.{number:05d}-of-{count:05d}{name[len(stem) :]}"
 
 
+def source_stem(name: str) -> str:
+    """Return what the names of a source and of all its copies begin with.
+
+    >>> source_stem("./day=1/train.json.gz"), source_stem("day=1/train.00002-of-00003.parquet")
+    ('day=1/train', 'day=1/train')
+    """
+    return re.sub(r"\.[^/]*$", "", _path(name))
+
+
+def _path(source: str) -> str:
+    """Return a source's name as a relative path. Files from several stores go by their URLs."""
+    return "/".join(step for step in re.split("://|/", source) if step not in ("", ".", ".."))
+
+
 def _name(source: str, file_format: FileFormat, in_full: bool) -> str:
-    # Files from several stores are named by their URLs.
-    path = "/".join(step for step in re.split("://|/", source) if step not in ("", ".", ".."))
+    path = _path(source)
     if file_format.name not in CONVERTED:
         return path
     compression = f".{file_format.compression}" if file_format.compression else ""
