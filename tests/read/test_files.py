@@ -78,8 +78,6 @@ CASES = [
          {"input.fields.rules": "confg"}, says="fields.rules"),
     Case("a rule that is null in every record", {"a.jsonl": [{"history": [["123", 1, 0]]}]}, BULLS,
          {"input.fields.rules": "{length: size}"}, says="length"),
-    Case("a record's preset drops the run's word list",
-         {"a.jsonl": [CLUE[0] | {"rules": "wordle"}], "words.txt": LIST}, LISTED, says="codes"),
     Case("a decimal comma", {"a.csv": "id;guess;bulls;cows;secret\na;0456;1;0;123,0\n"}, BULLS,
          rows=[game(ONE, secret="0123")], says="123,0", either=True),
     Case("joined sheets whose columns differ in order",

@@ -5,7 +5,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from mmpipe import ConfigError
+from mmpipe.config.generate import GenerateConfig
 from mmpipe.engine.reference import all_codes
+from mmpipe.game.faults import Invalid
+from mmpipe.game.rulebook import record_rules
+from mmpipe.generate.tables import generate_table
 from mmpipe.read.wordlist import load_rules
 
 WORDS = ["blank", "crane", "plank"]
@@ -26,6 +30,11 @@ def words(rules):
         json.dumps(WORDS, indent=1),
         repr(WORDS),
         '"plank",\n"crane",\n"blank"\n',
+        "plank # day 4\ncrane#5\nblank // day 6\n",
+        "plank, crane\nblank\n",
+        json.dumps(dict.fromkeys(WORDS, 4)),
+        json.dumps({word: ["noun"] for word in WORDS}),
+        json.dumps({"title": "May", "words": WORDS}),
         "[p l a n k]\n[c r a n e]\n[b l a n k]\n",
     ],
 )
@@ -47,13 +56,47 @@ def test_a_column_or_the_list_itself(tmp_path):
         load(tmp_path, "w.csv")
 
 
-def test_strays_make_one_warning(tmp_path):
-    (tmp_path / "w").write_text("\n".join(["Word", *WORDS, "planet", *"abcde"]))
+@pytest.mark.parametrize("heading", ["Words", '"guess"', "WORD", "Answers of May:"])
+def test_a_heading_and_strays_are_left_out_and_named(tmp_path, heading):
+    (tmp_path / "w").write_text("\n".join(["# May", heading, *WORDS, "words", "planet", *"abcde"]))
     rules = load(tmp_path, "w")
-    (warning,) = rules.warnings
-    assert words(rules) == WORDS
-    assert "left out 7 entries" in warning
-    assert warning.endswith("'Word', 'planet', 'a', 'b', 'c', ...")
+    assert words(rules) == [*WORDS, "words"]
+    assert rules.warnings[0].endswith(f"left out the heading {heading!r}")
+    assert "left out 6 entries" in rules.warnings[1]
+    assert rules.warnings[1].endswith("'planet', 'a', 'b', 'c', 'd', ...")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("crane\nplank (day 4)\n", "has a code among other text"),
+        ('{"answers": ["crane"], "allowed": ["plank"]}', "several lists"),
+        ("crane\ncaf\xe9s\n", "not UTF-8"),
+    ],
+)
+def test_a_list_that_would_lose_a_word_is_refused(tmp_path, text, message):
+    (tmp_path / "w").write_text(text, "cp1252")
+    with pytest.raises(ConfigError, match=message):
+        load(tmp_path, "w")
+
+
+def test_a_hash_may_be_a_symbol(tmp_path):
+    (tmp_path / "w").write_text("# codes\n#a\na# # the second\n")
+    assert words(load(tmp_path, "w", length=2, alphabet="#a")) == ["#a", "a#"]
+
+
+def test_records_keep_the_runs_list_and_need_the_one_that_they_name(tmp_path):
+    run = load(tmp_path, WORDS)
+    for written in ("wordle", {"preset": "wordle", "max_turns": 6}, run.json):
+        assert words(record_rules(written, run)) == WORDS
+    assert record_rules("mastermind", run).size == 1296
+    with pytest.raises(Invalid, match="list of codes"):
+        record_rules({"preset": "wordle", "length": 6}, run)
+    (generated,) = generate_table(run, GenerateConfig(count=1), 0, 1)["rules"].to_pylist()
+    assert record_rules(generated, run) == run
+    for other in (None, load_rules("wordle"), load(tmp_path, WORDS[1:])):
+        with pytest.raises(Invalid, match=r"set rules\.codes"):
+            record_rules(generated, other)
 
 
 def test_a_file_is_read_again_only_when_it_changes(tmp_path):

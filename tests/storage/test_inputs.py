@@ -66,22 +66,28 @@ def test_a_linked_folder_is_read(find, tmp_path):
     assert "day=1/c.parquet" in names(find())
 
 
-def test_an_unknown_extension_is_never_dropped_in_silence(find, tmp_path):
-    (tmp_path / "in" / "games.dump").touch()
-    for path in ("in", "in/*"):
-        found = find(f"input.path={path}")
-        assert "games.dump" not in names(found)
-        assert "games.dump" in found.warnings[0]
-    for override in (
-        "input.format=jsonl",
-        "input.path=in/*.dump",
-        "input.path=[in, in/games.dump]",
-    ):
-        found = find(override)
-        assert "games.dump" in names(found)
-        assert not found.warnings
-    with pytest.raises(ConfigError, match=r"no file matches.*games\.dump.*input\.format"):
-        find("input.path=in/g*")
+def test_any_file_is_read_unless_a_stated_rule_leaves_it_out(find, tmp_path):
+    read = ["games.dump", "notice.csv", "part-00001", "state.json"]
+    papers = ["LICENSE", "README.md", "cover.PNG", "make.py", "words.txt", "~$a.xlsx"]
+    for name in (*read, *papers, "day=1/dataset_info.json", "day=1/state.json"):
+        (tmp_path / "in" / name).touch()
+    listed = f"rules={{preset: wordle, codes: {tmp_path}/in/words.txt}}"
+    for overrides in (["input.path=in"], ["input.path=in/*", "input.format=jsonl"]):
+        found = find(listed, *overrides)
+        assert names(found).split()[5:] == read
+        assert found.left_out == [
+            "day=1/dataset_info.json, day=1/state.json (descriptions of the dataset)",
+            "LICENSE, README.md (documentation)",
+            "~$a.xlsx (files of the desktop)",
+            "cover.PNG (images and other media)",
+            "_x.jsonl (names that begin with _ or a dot)",
+            "make.py (scripts and settings)",
+            "words.txt (the word list)",
+        ]
+    assert names(find("input.path=in/**/*.json")) == "state.json day=2/deep/d.json"
+    assert "README.md" in names(find("input.path=[in, in/*.md]"))
+    with pytest.raises(ConfigError, match=r"no file matches.*left out make\.py"):
+        find("input.path=in/m*")
 
 
 @pytest.mark.parametrize("path", ["absent", "in/*.tsv", "in/a.jsonl/*", "[in, absent.jsonl]"])

@@ -17,6 +17,7 @@ from mmpipe.game.codes import read_code
 from mmpipe.game.faults import Invalid
 from mmpipe.game.rulebook import record_rules
 from mmpipe.game.rules import MARK_LETTERS, SCORE_FIELDS, Feedback, Rules, Score
+from mmpipe.parsing.json_text import load_json
 from mmpipe.results.kinds import KIND_COLUMNS, ResultRows
 
 #: The columns of a result table that evidence is read from.
@@ -105,7 +106,7 @@ def result_rules(text: str, run_rules: Rules | None = None) -> Rules:
     try:
         return record_rules(text, run_rules)
     except Invalid:
-        return record_rules(text, None)
+        return record_rules(load_json(text) | {"word_list": None}, None)
 
 
 def logged_score(rules: Rules, turn: dict[str, Any]) -> Score:

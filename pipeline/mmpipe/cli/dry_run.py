@@ -37,9 +37,10 @@ def show_plan(config: Config) -> Exit:
         except Exception as error:
             problems.append(f"{file.name}: {redact(format_error(error), config)}")
     print(*map(printable, lines), sep="\n")
+    left_out = (f"left out {each}" for each in plan.left_out)
     of_rules = plan.spec.rules.warnings if plan.spec.rules else ()
     of_records = (f"in the first records, {each}" for each in _doubts(observed, config))
-    for message in (*of_rules, *plan.warnings, *of_records, *problems):
+    for message in (*of_rules, *left_out, *of_records, *problems):
         complain(message)
     return Exit.UNFINISHED if problems else Exit.FINISHED
 

@@ -77,7 +77,7 @@ def as_table(rules: Rules, games: Games, damage: Damage, first: int) -> pa.Table
             "id": to_arrow(np.arange(first + 1, first + count + 1)).cast(pa.string()),
             "history": lists(structs(turn), histories.starts, ~damage.no_history),
             "secret": code_column(games.secrets, rules),
-            "rules": pa.repeat(strings([rules.json_without_list])[0], count),
+            "rules": pa.repeat(strings([rules.json])[0], count),
         }
     )
 

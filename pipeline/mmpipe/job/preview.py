@@ -43,7 +43,7 @@ class Preview:
     """The files that a run would read."""
 
     files: list[PlannedFile]
-    warnings: list[str]
+    left_out: list[str]
     spec: VerifySpec
 
     @property
@@ -61,9 +61,9 @@ def preview_job(config: Config) -> Preview:
             if objection := generator.objection(None):
                 raise ConfigError(objection)
             return Preview([_unmade(generator, piece) for piece in generator.slices()], [], spec)
-        files, warnings = find_input(config)
+        files, left_out = find_input(config)
         scans = scan_files(files, RunState(config, spec, output, InProcess, Silent()))
-        return Preview([_planned(file, scans[file.name], config) for file in files], warnings, spec)
+        return Preview([_planned(file, scans[file.name], config) for file in files], left_out, spec)
 
 
 def _planned(file: InputFile, scan: Scan | Failed, config: Config) -> PlannedFile:

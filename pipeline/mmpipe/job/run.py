@@ -19,6 +19,7 @@ from mmpipe.job.spec import load_spec
 from mmpipe.job.state import RunState
 from mmpipe.job.summarising import summarise
 from mmpipe.job.verify_stage import verify_shards
+from mmpipe.read.notes import Notes
 from mmpipe.report.events import Logged, Progress
 from mmpipe.storage import output
 from mmpipe.storage.export.folders import export_folders
@@ -87,8 +88,8 @@ def _check(
     def list_inputs() -> list[InputFile]:
         if generator:
             generate_input(generator, run)
-        files, warnings = found or find_input(run.config)
-        run.warn(warnings)
+        files, left_out = found or find_input(run.config)
+        run.note(Notes(left_out=left_out))
         return files
 
     return list_inputs, exports

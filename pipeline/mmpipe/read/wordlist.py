@@ -1,6 +1,7 @@
 """Load a run's rules, and the word list that `rules.codes` names."""
 
 import io
+import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -22,6 +23,10 @@ from mmpipe.parsing.values import absent, listing, shown
 from mmpipe.parsing.yaml_text import load_yaml
 
 _STRAYS_SHOWN = 5
+_HEADING = re.compile(r"(word|code|answer|guess|secret|solution|target|term|vocab)(e?s)?", re.I)
+_COMMENT = re.compile(r"#|//")
+_SEPARATORS = re.compile(r"[\s,;|]+")
+_FOR_A_TABLE = "for a table, write codes: {path: ..., column: ...}"
 _CLOCK_TICK = 0.01  # seconds; two writes within one can leave a file the same time stamp
 
 
@@ -82,7 +87,8 @@ def _with_file(rules: Rules, path: Path, column: str | None) -> Rules:
     except OSError as error:
         raise ConfigError(f"rules.codes: cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
-        raise ConfigError(f"rules.codes: {path} is not UTF-8 at byte {error.start + 1}") from None
+        cause = f"is not UTF-8 at byte {error.start + 1}; save it as UTF-8"
+        raise ConfigError(f"rules.codes: {path} {cause}") from None
     except RunError as error:
         raise ConfigError(f"rules.codes: {path}: {error}") from None
 
@@ -91,18 +97,62 @@ def _with_file(rules: Rules, path: Path, column: str | None) -> Rules:
 def _with_file_version(rules: Rules, path: Path, column: str | None, _version: object) -> Rules:
     if time.time() - path.stat().st_ctime < _CLOCK_TICK:
         time.sleep(_CLOCK_TICK)  # so that any write after our read makes a new version
-    entries = _file_entries(path, rules) if column is None else _column_entries(path, column)
-    return _with_entries(rules, entries, str(path))
-
-
-def _file_entries(path: Path, rules: Rules) -> Iterable[object]:
-    """Return the items of a JSON list, or else the lines that are not comments."""
+    if column is not None:
+        return _with_entries(rules, _column_entries(path, column), str(path))
     text = decode_text(path.read_bytes())
-    if text.lstrip().startswith("["):
-        with suppress(ValueError):  # each line may be a code in brackets
-            return list(load_cell(text))
-    lines = map(str.strip, io.StringIO(text, newline=None))
-    return [line for line in lines if not line.startswith("#") or _code(line, rules)]
+    if text.lstrip().startswith(("[", "{")):
+        try:
+            document = load_cell(text)
+        except ValueError:  # each line may be a code in brackets
+            pass
+        else:
+            return _with_entries(rules, _json_entries(document, rules), str(path))
+    lines = [
+        line for each in io.StringIO(text, newline=None) if (line := _uncommented(each, rules))
+    ]
+    heading = lines.pop(0) if lines and _is_heading(lines[0], rules) else None
+    entries = (entry for line in lines for entry in _line_entries(line, rules))
+    return _with_entries(rules, entries, str(path), heading)
+
+
+def _json_entries(document: Any, rules: Rules) -> Iterable[object]:
+    """Return a list's items, an object's keys, or those of the one list within an object."""
+    if not isinstance(document, dict):
+        return list(document)
+    nested = [name for name, value in document.items() if isinstance(value, list | dict)]
+    words = [name for name in nested if _code(name, rules) and not _HEADING.fullmatch(name)]
+    if not nested or len(words) > len(nested) / 2:
+        return document
+    if len(nested) > 1:
+        raise RunError(f"it holds several lists, {listing(nested)}; keep only that of the secrets")
+    return _json_entries(document[nested[0]], rules)
+
+
+def _uncommented(line: str, rules: Rules) -> str:
+    """Return a line less its comment. `#` may be a symbol of the game."""
+    if not (starts := [match.start() for match in _COMMENT.finditer(line)]):
+        return line.strip()
+    ends = (at for at in [*starts, len(line)] if _code(line[:at], rules))
+    return line[: next(ends, starts[0])].strip()
+
+
+def _is_heading(line: str, rules: Rules) -> bool:
+    """Whether a list's first line names it, though "words" may be a code of the game."""
+    pieces = _SEPARATORS.split(line.strip("\"',;:"))
+    codes = [piece for piece in pieces if _code(piece, rules) and not _HEADING.fullmatch(piece)]
+    return not codes and any(map(_HEADING.fullmatch, pieces))
+
+
+def _line_entries(line: str, rules: Rules) -> list[str]:
+    """Return a line's codes, or else the line. Raises RunError for a code among other text."""
+    pieces = list(filter(None, _SEPARATORS.split(line)))
+    if len(pieces) == 1 or _code(line, rules):
+        return [line]
+    codes = [piece for piece in pieces if _code(piece, rules)]
+    if codes and len(codes) < len(pieces):
+        cause = f"the line {shown(line)} has a code among other text"
+        raise RunError(f"{cause}; put # before a comment, or {_FOR_A_TABLE}")
+    return codes or [line]
 
 
 def _column_entries(path: Path, column: str) -> Iterator[object]:
@@ -137,8 +187,10 @@ def _code(entry: object, rules: Rules) -> Code | None:
     return None
 
 
-def _with_entries(rules: Rules, entries: Iterable[object], name: str) -> Rules:
-    """Restrict the secrets to the entries that are codes, and warn of the others."""
+def _with_entries(
+    rules: Rules, entries: Iterable[object], name: str, heading: str | None = None
+) -> Rules:
+    """Restrict the secrets to the entries that are codes, and say what else there was."""
     words, strays = set(), []
     for entry in entries:
         if code := _code(entry, rules):
@@ -147,13 +199,13 @@ def _with_entries(rules: Rules, entries: Iterable[object], name: str) -> Rules:
             strays.append(entry)
     if strays and not words:
         raise ConfigError(f"rules.codes: {name} has no code of the game: {_why(strays[0], rules)}")
-    rules = with_words(rules, b"".join(sorted(words)))
-    if not strays:
-        return rules
-    count = agreeing(len(strays), "entry that is no code", "entries that are no code")
-    examples = listing(strays[:_STRAYS_SHOWN]) + (", ..." if len(strays) > _STRAYS_SHOWN else "")
-    warning = f"rules.codes: left out {count} of the game from {name}: {examples}"
-    return replace(rules, warnings=(warning,))
+    left_out = [f"the heading {shown(heading)}"] if heading else []
+    if strays:
+        count = agreeing(len(strays), "entry that is no code", "entries that are no code")
+        more = ", ..." if len(strays) > _STRAYS_SHOWN else ""
+        left_out.append(f"{count} of the game: {listing(strays[:_STRAYS_SHOWN])}{more}")
+    warnings = tuple(f"rules.codes: {name}: left out {each}" for each in left_out)
+    return replace(with_words(rules, b"".join(sorted(words))), warnings=warnings)
 
 
 def _why(stray: object, rules: Rules) -> str:
@@ -164,4 +216,4 @@ def _why(stray: object, rules: Rules) -> str:
     except ValueError as error:
         cause = f"{shown(stray)} {error}".removesuffix(PAD_ZEROS_ADVICE)
     is_row = isinstance(stray, dict) or any(mark in str(stray) for mark in ",;\t")
-    return f"{cause}; for a table, write codes: {{path: ..., column: ...}}" if is_row else cause
+    return f"{cause}; {_FOR_A_TABLE}" if is_row else cause

@@ -13,11 +13,13 @@ from functools import cache
 from itertools import groupby, takewhile
 from typing import BinaryIO, NamedTuple
 
+from mmpipe.config.input import InputFormat
 from mmpipe.config.redaction import redacted_errors
 from mmpipe.config.run import Config
 from mmpipe.errors import ConfigError, Fatal, RunError, TransientError
+from mmpipe.game.rulebook import CodesColumn
 from mmpipe.parsing.values import printable
-from mmpipe.read.formats.names import known_extension
+from mmpipe.read.formats.names import known_extension, why_no_records
 from mmpipe.storage.http import HttpStore
 from mmpipe.storage.locations import locate
 from mmpipe.storage.ranges import BlockCache
@@ -26,6 +28,7 @@ from mmpipe.storage.stores import Entry, FileVersion, Store
 
 _WILDCARD = re.compile(r"[*?[]")
 _HIDDEN = ("_", ".")
+_BOOKKEEPING = re.compile(r"_mmpipe.*|_SUCCESS|\.git.*|\.DS_Store|\..*\.crc")  # not worth naming
 _NAMES_SHOWN = 5
 
 
@@ -78,12 +81,13 @@ class InputFile:
 
 class InputListing(NamedTuple):
     files: list[InputFile]  # in the order of `input.path`, then of name
-    warnings: list[str]
+    left_out: list[str]  # a phrase for each kind of file that is not read
 
 
 class _Match(NamedTuple):
     entry: Entry
-    by_name: bool  # the user spelt out its name, or at least the end of it
+    left_out_as: str | None = None
+    is_named: bool = False  # the user spelt out its whole path
 
 
 def find_input(config: Config) -> InputListing:
@@ -109,7 +113,8 @@ def _find(config: Config) -> InputListing:
     output = output_store.identity(output_path) + "/"
     roots: list[tuple[Store, str]] = []
     taken: dict[tuple[object, str], tuple[Store, Entry]] = {}
-    skipped: dict[tuple[object, str], str] = {}
+    skipped: dict[tuple[object, str], tuple[str, str]] = {}  # kind and name
+    word_list = _word_list(config)
     shared_cache = cache(BlockCache.create)
     for location in config.input.path:
         store, path = locate(location, config.input.storage_options, "input.path")
@@ -117,29 +122,38 @@ def _find(config: Config) -> InputListing:
             store = replace(store, cache=shared_cache())
         if f"{store.identity(path)}/".startswith(output):
             raise ConfigError(f"input.path: {location} lies in output.path; keep the two apart")
-        root, matches = _expand(store, path, output)
-        system, readable, unknown = store.system, 0, {}
-        for entry, by_name in matches:
+        root, matches = _expand(store, path, output, config.input.format)
+        system, readable, unread = store.system, 0, {}
+        for entry, kind, is_named in matches:
             identity = store.identity(entry.path)
-            if identity.startswith(output):
+            if f"{identity}/".startswith(output):
                 continue
-            if by_name or config.input.format or known_extension(entry.name):
+            if store.is_local and identity == word_list and not is_named:
+                kind = "the word list"
+            if kind is None:
                 taken.setdefault((system, identity), (store, entry))
                 readable += 1
             else:
-                unknown[system, identity] = _relative(entry.path, root)
+                unread[system, identity] = kind, _relative(entry.path, root)
         if not readable:
-            cause = f"; {_unknown_extensions(list(unknown.values()))}" if unknown else ""
+            cause = "".join(f"; left out {each}" for each in _by_kind(unread.values()))
             raise ConfigError(printable(f"input.path: no file matches {location}{cause}"))
         roots.append((store, root))
-        skipped |= unknown
-    unread = [name for place, name in skipped.items() if place not in taken]
-    return InputListing(
-        _named(list(taken.values()), roots), [_unknown_extensions(unread)] if unread else []
-    )
+        skipped |= unread
+    left_out = _by_kind(each for place, each in skipped.items() if place not in taken)
+    return InputListing(_named(list(taken.values()), roots), left_out)
 
 
-def _expand(store: Store, path: str, output: str) -> tuple[str, Iterator[_Match]]:
+def _word_list(config: Config) -> str | None:
+    """Return the real path of the file that `rules.codes` names."""
+    codes = config.rules.codes if config.rules else None
+    path = codes.path if isinstance(codes, CodesColumn) else codes
+    return os.path.realpath(os.path.expanduser(path)) if isinstance(path, str) else None
+
+
+def _expand(
+    store: Store, path: str, output: str, declared: InputFormat | None
+) -> tuple[str, Iterator[_Match]]:
     """Expand a path or glob into (root, files).
 
     The root is the part before the first wildcard, so adding a file never renames a source.
@@ -158,14 +172,18 @@ def _expand(store: Store, path: str, output: str) -> tuple[str, Iterator[_Match]
             "add /* to read the folder, or rename one of them"
         )
     if entry.is_folder:
-        return root, _walk(store, root, patterns, frozenset({output}))
+        return root, _walk(store, root, patterns, frozenset({output}), declared)
     if entry.version is None:
         raise ConfigError(f"input.path: {store.show(path)} is a broken link or not a regular file")
-    return posixpath.dirname(root), iter([_Match(entry, True)])
+    return posixpath.dirname(root), iter([_Match(entry, is_named=True)])
 
 
 def _walk(
-    store: Store, folder: str, patterns: Sequence[str], barred: frozenset[str]
+    store: Store,
+    folder: str,
+    patterns: Sequence[str],
+    barred: frozenset[str],
+    declared: InputFormat | None,
 ) -> Iterator[_Match]:
     """Find the files under a folder that match a glob, given as one pattern for each level.
 
@@ -176,17 +194,25 @@ def _walk(
         return
     pattern, *rest = patterns or ["**"]
     if pattern == "**" and rest:
-        yield from _walk(store, folder, rest, barred)
-    for entry in store.children(folder):
-        if entry.name.startswith(_HIDDEN) and not pattern.startswith(entry.name[0]):
-            continue
+        yield from _walk(store, folder, rest, barred, declared)
+    children = list(store.children(folder))
+    names = {entry.name for entry in children}
+    for entry in children:
         if entry.name != pattern and not fnmatchcase(entry.name, pattern):
             continue
-        if entry.is_folder:
+        if rest and not entry.is_folder:
+            continue
+        if entry.name.startswith(_HIDDEN) and not pattern.startswith(entry.name[0]):
+            if not _BOOKKEEPING.fullmatch(entry.name):
+                yield _Match(entry, "names that begin with _ or a dot")
+        elif entry.is_folder:
             deeper = patterns if pattern == "**" else rest
-            yield from _walk(store, entry.path, deeper, barred | {identity})
-        elif not rest:
-            yield _Match(entry, not pattern.endswith("*"))
+            yield from _walk(store, entry.path, deeper, barred | {identity}, declared)
+        elif pattern.endswith("*"):
+            yield _Match(entry, why_no_records(entry.name, names, declared))
+        else:  # the user spelt out the end of its name, as in *.md or *.json
+            is_asked_for = entry.name == pattern or not known_extension(entry.name)
+            yield _Match(entry, None if is_asked_for else why_no_records(entry.name, names, None))
 
 
 def _named(entries: list[tuple[Store, Entry]], roots: list[tuple[Store, str]]) -> list[InputFile]:
@@ -216,9 +242,11 @@ def _relative(path: str, root: str) -> str:
     return path.removeprefix(root).lstrip("/")
 
 
-def _unknown_extensions(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return printable(
-        f"not read, as the extension is unknown: {', '.join(names[:_NAMES_SHOWN])}{more} "
-        "(set input.format to read every file)"
-    )
+def _by_kind(files: Iterable[tuple[str, str]]) -> list[str]:
+    """Word a list of (kind, name) as a phrase for each kind."""
+    phrases = []
+    for kind, group in groupby(sorted(files), key=lambda file: file[0]):
+        names = [name for _, name in group]
+        more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+        phrases.append(printable(f"{', '.join(names[:_NAMES_SHOWN])}{more} ({kind})"))
+    return phrases

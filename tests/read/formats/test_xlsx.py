@@ -86,7 +86,7 @@ def test_a_lost_value_spoils_its_record_if_it_is_read(cell, cause, place):
     spoilt, other = results(data, "a.xlsx", keep=["note"])
     assert other["count"] == 1296
     if place == 4:
-        assert (spoilt["count"], spoilt["kept"]) == (1296, {"note": cell})
+        assert (spoilt["count"], spoilt["extra"]) == (1296, {"note": cell})
     else:
         assert cause in spoilt["error"]
         assert f"cell {'ABCD'[place]}2 of the sheet 'S'" in spoilt["error"]

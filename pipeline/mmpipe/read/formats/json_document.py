@@ -13,6 +13,7 @@ from mmpipe.parsing.expressions import Node, parse_expression
 from mmpipe.parsing.json_text import MAX_NESTING, dump_json, encodable
 from mmpipe.parsing.values import listing, shown
 from mmpipe.read.batch import OBJECT_ROWS, RowBatch, Span, Unreadable
+from mmpipe.read.formats.header import fold_name, key_names
 from mmpipe.read.formats.json_batch import JsonBatch
 from mmpipe.read.formats.json_pairs import DECODER
 from mmpipe.read.formats.json_stream import Items, Outline, Splitter, Unclosed
@@ -95,7 +96,7 @@ def _transposed(batch: JsonBatch, projection: Projection) -> JsonBatch:
     columns = DECODER.decode(batch.text(0, None)) if is_object else {}
     is_frame = (
         len(columns) > 1
-        and not columns.keys().isdisjoint({"guess", *projection.queries["history"].names})
+        and not key_names(projection).isdisjoint(map(fold_name, columns))
         and all(isinstance(column, dict) for column in columns.values())
         and len(set(map(tuple, columns.values()))) == 1
     )
