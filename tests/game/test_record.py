@@ -1,8 +1,5 @@
-import random
-
 import pytest
 
-from mmpipe.game import history
 from mmpipe.game.faults import Invalid
 from mmpipe.game.record import Context, read_record
 from mmpipe.parsing.json_text import load_json
@@ -97,39 +94,6 @@ def test_other_fields_of_the_wrong_kind(fields):
     with pytest.raises(Invalid) as raised:
         read_record({"history": [], **fields}, MASTERMIND)
     assert raised.value.code == "bad_field"
-
-
-def outcome(turns, rules):
-    try:
-        return history.read_history(turns, rules, pad_zeros=False)
-    except Invalid as fault:
-        return str(fault)
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_reading_by_columns_equals_reading_turn_by_turn(seed, monkeypatch):
-    rng = random.Random(seed)
-    rules = load_rules({"preset": "mastermind", "feedback": ["pegs", "exact"][seed % 2]})
-    shapes = [
-        lambda guess, *score: [guess, *score],
-        lambda guess, *score: (guess, list(score)),
-        lambda *turn: dict(zip(("guess", "black", "misplaced", "common"), turn, strict=False)),
-    ]
-
-    def mostly(value, *others):
-        return value if rng.random() < 0.9 else rng.choice(others)
-
-    def turn(shape):
-        guess = mostly("ABCD", "abcd", "ABC", "ABCDE", "ABCé", "AB D", None, 7, list("ABCD"))
-        width = mostly(rules.score_width, 0, 1, 2, 3)
-        score = [mostly(1, "2", 2.0, True, None, -1, "ox", "", [1]) for _ in range(width)]
-        return mostly(shape, *shapes)(guess, *score)
-
-    cases = [[turn(shape) for _ in range(rng.randrange(4))] for shape in shapes * 300]
-    quick = [outcome(turns, rules) for turns in cases]
-    assert sum(history._uniform_history(turns, rules) is not None for turns in cases) > 200
-    monkeypatch.setattr(history, "_uniform_history", lambda *_: None)
-    assert [outcome(turns, rules) for turns in cases] == quick
 
 
 def read(rules, history, secret=None, **settings):

@@ -110,8 +110,21 @@ def valid(rows):
     return sum(row["verdict"] != "invalid" for row in rows)
 
 
+@pytest.fixture
+def unanswered(monkeypatch):
+    """For each valid record that the model read, whether its last guess got no reply."""
+    flags, real = [], validation.Collector.add
+
+    def spy(self, position, record):
+        flags.append(record.history.unanswered)
+        real(self, position, record)
+
+    monkeypatch.setattr(validation.Collector, "add", spy)
+    return flags
+
+
 @pytest.mark.parametrize("seed", range(60))
-def test_the_fast_path_equals_the_model(seed, accepted):
+def test_the_fast_path_equals_the_model(seed, accepted, unanswered):
     rng, rules = random.Random(seed), RULES[seed % len(RULES)]
     records = list(messy_records(rng, load_rules(rules)))
     settings = {
@@ -125,8 +138,9 @@ def test_the_fast_path_equals_the_model(seed, accepted):
     for data, name in (lines(records * 2), "a.jsonl"), (parquet.getvalue(), "a.parquet"):
         slow = results(data, name, verify={"validation": "every-row"}, **settings)
         accepted.clear()
+        unanswered.clear()
         assert results(data, name, **settings) == slow
-    assert sum(accepted) == valid(slow)  # of the Parquet file
+    assert sum(accepted) + sum(unanswered) == valid(slow)  # of the Parquet file
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -135,7 +149,8 @@ def test_the_fast_path_accepts_every_valid_row_of_such_tables(seed):
     table = pa.Table.from_pylist(list(messy_records(random.Random(seed), load_rules(rules))))
     checked = validation.validate_batch(TableBatch(table, 1), Mapper(spec_of(rules)), True)
     assert checked.puzzles
-    assert checked.observations.slow_path == len(checked.rejected)
+    unanswered = sum(puzzles.unanswered.sum() for puzzles in checked.puzzles)
+    assert checked.observations.slow_path == len(checked.rejected) + unanswered
 
 
 @pytest.mark.parametrize("seed", range(12))

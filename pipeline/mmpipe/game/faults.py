@@ -26,3 +26,7 @@ class Invalid(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+
+class TooSlow(Invalid):
+    """A pattern ran out of time on a record, which a larger budget may find valid."""

@@ -2,21 +2,38 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
-from itertools import chain
-from operator import itemgetter
+from dataclasses import dataclass
 from typing import Any
 
 from mmpipe.game.codes import PAD_ZEROS_ADVICE, read_code, read_guess
 from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.hard_mode import Hints
-from mmpipe.game.rules import MAX_TURNS, NO_SYMBOL, SCORE_FIELDS, Code, Feedback, Rules, Score
-from mmpipe.game.scoring import score
-from mmpipe.game.turns import has_score, present, read_score, score_names
+from mmpipe.game.notation import is_remark, perfect_score
+from mmpipe.game.rules import MAX_TURNS, Code, Rules, Score
+from mmpipe.game.scoring import is_win, score
+from mmpipe.game.turns import has_score, present, read_score, score_names, written_scores
 from mmpipe.parsing.json_text import from_pairs, pairs_of
-from mmpipe.parsing.values import absent, shown, to_int
+from mmpipe.parsing.values import absent, shown
 
+_CELL_SYMBOLS = frozenset({"letter", "char", "character", "symbol", "digit", "key", "value"})
+_CELL_MARKS = frozenset(
+    {"state", "status", "result", "mark", "color", "colour", "feedback", "evaluation", "hint"}
+)
 _SURELY_SHORTER = 3  # this many short guesses and no full one are not chance
+
+
+@dataclass(frozen=True)
+class Missed:
+    """Stands in a history for a line of text that looks like a turn, but was not read as one."""
+
+    line: str
+
+
+@dataclass(frozen=True)
+class Unanswered:
+    """Ends a history whose text stops at a guess."""
+
+    guess: str
 
 
 class ParsedHistory(list[tuple[Code, Score]]):
@@ -24,7 +41,8 @@ class ParsedHistory(list[tuple[Code, Score]]):
 
     skipped: tuple[int, ...] = ()  # the numbers of the written turns that were left out
     derived: tuple[int, ...] = ()  # the indices of the turns that the secret scored
-    won: bool = False  # the last turn was all exact, even if it has since been dropped
+    won: bool = False  # the last guess is known to be the secret, even if it is no turn
+    unanswered: bool = False  # the last guess got no reply, and so is no turn
 
     def written_number(self, index: int) -> int:
         """Return a turn's number in the record, where skipped turns count too."""
@@ -37,23 +55,69 @@ class ParsedHistory(list[tuple[Code, Score]]):
 def read_history(
     written: object,
     rules: Rules,
-    pad_zeros: bool,
+    secret: Code | None = None,
+    pad_zeros: bool = False,
     skip_bad_turns: bool = False,
-    secret: Callable[[], Code] | None = None,
+    scorer: Callable[[], Code] | None = None,
 ) -> ParsedHistory:
     """Parse a history, or raise Invalid. `Record` checks the scores' range.
 
-    With `secret`, a turn that has no score gets it from the code that this returns.
+    `secret` only tells whether a last guess with no score won. With `scorer`, any turn that has
+    no score gets it from the code that this returns.
     """
-    turns = _turns(written, rules, secret is not None)
+    turns = _turns(written, rules, scorer is not None)
     if not skip_bad_turns:
         _check_max_turns(len(turns), rules)
-    if (uniform := _uniform_history(turns, rules)) is not None:
-        history = ParsedHistory(uniform)
-    else:
-        history = _read_turns(turns, rules, pad_zeros, skip_bad_turns, secret)
+    history, hints = ParsedHistory(), Hints(rules) if rules.hard_mode else None
+    for number, turn in enumerate(turns, 1):
+        try:
+            fields = turn_fields(turn, rules, bare=scorer is not None)
+            guess = _read_guess(fields, rules, pad_zeros, hints)
+            if isinstance(turn, Unanswered) or (scorer and not has_score(fields, rules)):
+                told = None
+            elif number == len(turns):
+                told = _last_score(fields, guess, secret, rules)
+            else:
+                told = read_score(fields, guess, rules)
+        except Invalid as fault:
+            if not skip_bad_turns:
+                cause = _with_fitting_advice(fault.message, turns, rules)
+                raise Invalid(fault.code, f"turn {number}: {cause}") from None
+            history.skipped += (number,)
+            continue
+        if told is None:
+            if scorer is None:
+                history.unanswered, history.won = True, guess == secret
+                break
+            told = score(rules, scorer(), guess)
+            history.derived += (len(history),)
+        history.append((guess, told))
+        history.won = is_win(rules, told)
+        if hints is not None:
+            hints.add(guess, told)
     _check_max_turns(len(history), rules)
     return history
+
+
+def _last_score(
+    turn: Mapping[Any, Any], guess: Code, secret: Code | None, rules: Rules
+) -> Score | None:
+    """Return the last turn's score, or None if it is the secret and got no reply.
+
+    Any other guess needs a score, as a blank field cannot be told from a score that was lost.
+    """
+    try:
+        return read_score(turn, guess, rules)
+    except Invalid as fault:
+        replies = written_scores(turn, rules)
+        if not all(is_remark(reply, rules) for reply in replies):
+            raise
+        if guess == secret:
+            return perfect_score(rules) if replies else None
+        if secret is None and replies:
+            advice = "if it announces a win, add it to rules.notation.win"
+            raise Invalid(fault.code, f"{fault.message}; {advice}") from None
+        raise
 
 
 def _turns(written: object, rules: Rules, bare: bool) -> Sequence[Any]:
@@ -89,39 +153,17 @@ def _check_max_turns(turns: int, rules: Rules) -> None:
         raise Invalid(ErrorCode.BAD_HISTORY, f"history: {cause}")
 
 
-def _read_turns(
-    turns: Sequence[Any],
-    rules: Rules,
-    pad_zeros: bool,
-    skip_bad_turns: bool,
-    secret: Callable[[], Code] | None,
-) -> ParsedHistory:
-    history, hints = ParsedHistory(), Hints(rules) if rules.hard_mode else None
-    for number, turn in enumerate(turns, 1):
-        try:
-            fields = turn_fields(turn, rules, bare=secret is not None)
-            guess = _read_guess(fields, rules, pad_zeros, hints)
-            logged = secret is None or has_score(fields, rules)
-            told = read_score(fields, guess, rules) if logged else ()
-        except Invalid as fault:
-            if not skip_bad_turns:
-                cause = _with_fitting_advice(fault.message, turns, rules)
-                raise Invalid(fault.code, f"turn {number}: {cause}") from None
-            history.skipped += (number,)
-            continue
-        if secret is not None and not logged:
-            told = score(rules, secret(), guess)
-            history.derived += (len(history),)
-        history.append((guess, told))
-        if hints is not None:
-            hints.add(guess, told)
-    return history
-
-
 def turn_fields(turn: object, rules: Rules, bare: bool) -> Mapping[Any, Any]:
     """Return a turn as an object. If `bare`, it may be a guess alone. Raises Invalid."""
     if isinstance(turn, dict | Mapping):
         return turn
+    if isinstance(turn, Unanswered):
+        return {"guess": turn.guess}
+    if isinstance(turn, Missed):
+        cause = f"input.pattern does not read all of {shown(turn.line)}, which looks like a turn"
+        raise Invalid(ErrorCode.BAD_HISTORY, f"{cause}; if it is none, set input.ignore")
+    if isinstance(turn, list | tuple) and turn and all(isinstance(c, Mapping) for c in turn):
+        return {"guess": _cells(turn, _CELL_SYMBOLS), "marks": _cells(turn, _CELL_MARKS)}
     if bare and not absent(turn) and (not isinstance(turn, list | tuple) or _is_code(turn, rules)):
         return {"guess": turn}
     if isinstance(turn, list | tuple) and len(turn) >= (1 if bare else 2):
@@ -129,6 +171,16 @@ def turn_fields(turn: object, rules: Rules, bare: bool) -> Mapping[Any, Any]:
         return {"guess": turn[0], "feedback": rest[0] if len(rest) == 1 else rest}
     hint = "; to find turns in text, set input.pattern" if isinstance(turn, str) else ""
     raise Invalid(ErrorCode.BAD_HISTORY, f"{shown(turn)} is not a guess with a score{hint}")
+
+
+def _cells(cells: Sequence[Mapping[Any, Any]], names: frozenset[str]) -> list[Any]:
+    """Return one field of each cell, such as `{"letter": "c", "state": "absent"}`."""
+    found = [[v for k, v in pairs_of(cell) if str(k).lower() in names] for cell in cells]
+    for cell, values in zip(cells, found, strict=True):
+        if len(values) != 1:
+            cause = f"a cell needs one letter and one state; it has {present(cell)}"
+            raise Invalid(ErrorCode.BAD_HISTORY, cause)
+    return [value for (value,) in found]
 
 
 def _is_code(symbols: Sequence[Any], rules: Rules) -> bool:
@@ -171,48 +223,3 @@ def _with_fitting_advice(message: str, turns: Sequence[Any], rules: Rules) -> st
     if len(texts) >= _SURELY_SHORTER or any(text.startswith("0") for text in texts):
         return f"{message.removesuffix(PAD_ZEROS_ADVICE)}, and so has every guess; {advice}"
     return f"{message}; if the game is shorter, {advice}"
-
-
-def _uniform_history(turns: Sequence[Any], rules: Rules) -> list[tuple[Code, Score]] | None:
-    """Parse turns of one shape, each an ASCII guess and its counts, at once; else return None."""
-    if rules.strict_guesses or rules.feedback == "positional":
-        return None
-    try:
-        guesses, *scores = _columns(turns, rules.feedback)
-        codes = "".join(guesses).encode("ascii").translate(rules.from_ascii)
-    except (KeyError, TypeError, ValueError):
-        return None
-    length, numbers = rules.length, [_counts(column) for column in scores]
-    if len(numbers) != rules.score_width or any(map(str.isdigit, rules.notation.exact)):
-        return None
-    if NO_SYMBOL in codes or set(map(len, guesses)) != {length} or None in chain(*numbers):
-        return None
-    each = [codes[at : at + length] for at in range(0, len(codes), length)]
-    return list(zip(each, zip(*numbers, strict=True), strict=True))
-
-
-def _counts(written: Sequence[Any]) -> Sequence[Any]:
-    return written if set(map(type, written)) == {int} else list(map(to_int, written))
-
-
-def _columns(turns: Sequence[Any], feedback: Feedback) -> Sequence[Sequence[Any]]:
-    """Transpose turns into the guesses and each count. Empty if the turns differ in shape."""
-    kinds = set(map(type, turns))
-    if kinds <= {list, tuple}:
-        columns = list(zip(*turns, strict=True))
-        if len(columns) == 2 and set(map(type, columns[1])) <= {list, tuple}:
-            columns[1:] = zip(*columns[1], strict=True)
-        return columns
-    if kinds != {dict} or (keys := _score_keys(tuple(turns[0]), feedback)) is None:
-        return ()
-    alike = set(map(len, turns)) == {len(keys) + 1}
-    return list(zip(*map(itemgetter("guess", *keys), turns), strict=True)) if alike else ()
-
-
-@lru_cache(maxsize=256)
-def _score_keys(keys: tuple[object, ...], feedback: Feedback) -> tuple[str, ...] | None:
-    """Return the keys of the counts in score order, if a turn has only those and a guess."""
-    by_field = {score_names(feedback).get(str(key)): str(key) for key in keys if key != "guess"}
-    fields = SCORE_FIELDS[feedback]
-    plain = "guess" in keys and len(keys) == len(fields) + 1 and set(by_field) == set(fields)
-    return tuple(map(by_field.__getitem__, fields)) if plain else None

@@ -1,4 +1,4 @@
-"""Parse and format feedback text: `ooxx`, `1A2B`, `B1W2`, `1 bull, 2 cows`, `G-Y--`."""
+"""Parse and format feedback text: `ooxx`, `1A2B`, `1 bull, 2 cows`, `G-Y--`, or a sentence."""
 
 import re
 import unicodedata
@@ -15,7 +15,8 @@ from mmpipe.game.rules import (
     Rules,
     Score,
 )
-from mmpipe.game.scoring import format_marks
+from mmpipe.game.scoring import format_marks, score
+from mmpipe.game.sentences import read_sentence, read_symbol_sentences, says_won, speaks_of_score
 from mmpipe.parsing.values import NUMBER_WORDS, counted, shown
 
 PLAIN_MARKS = Notation(exact=("G",), misplaced=("Y",), absent=("-",))
@@ -24,11 +25,15 @@ PLAIN_MARKS = Notation(exact=("G",), misplaced=("Y",), absent=("-",))
 _WORDS = dict.fromkeys(("black", "bull", "strike", "exact"), EXACT) | dict.fromkeys(
     ("white", "cow", "ball", "misplaced"), MISPLACED
 )
+# Understood in every positional game, unless its notation gives them a meaning.
+_MARK_WORDS = {"correct": EXACT, "present": MISPLACED, "misplaced": MISPLACED, "absent": ABSENT}
 _FILLER = -1
 _FILLER_WORDS = dict.fromkeys(("peg", "and"), _FILLER)
 _SEPARATORS = r"""\s,;:=/|()\[\]{}<>'"\ufe0f"""
 _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # full-width ASCII
 _NO_PEGS = re.compile(r"\s*(no|zero|0) pegs?\s*", re.IGNORECASE)
+_WORD = re.compile(r"[^\W\d_]+")
+_SENTENCE = re.compile(r"\b(is|was)\b")
 _LONGEST_TEXT = 4096
 _KIND_NAMES = {EXACT: "exact", MISPLACED: "misplaced", ABSENT: "absent"}
 
@@ -47,6 +52,8 @@ class _Tokenizer:
             words = _WORDS | _FILLER_WORDS
             self.kinds |= {word: kind for word, kind in words.items() if not spelt.fullmatch(word)}
             number_words = [word for word in NUMBER_WORDS if not spelt.fullmatch(word)]
+        elif not _MARK_WORDS.keys() & self.kinds.keys():
+            self.kinds |= _MARK_WORDS
         for word, kind in list(self.kinds.items()):
             if len(word) > 2 and word.isalpha() and "s" not in self.kinds:
                 self.kinds = {f"{word}s": kind, f"{word}(s)": kind} | self.kinds
@@ -96,11 +103,63 @@ def read_counts(text: str, rules: Rules) -> dict[str, int]:
     """
     if len(text) > _LONGEST_TEXT:
         raise ValueError("is far too long for a score")
-    return _read_counts(text, rules.notation, SCORE_FIELDS[rules.feedback])
+    return _read_counts(text, rules)
 
 
 @lru_cache(maxsize=4096)
-def _read_counts(text: str, notation: Notation, fields: tuple[str, ...]) -> dict[str, int]:
+def _read_counts(text: str, rules: Rules) -> dict[str, int]:
+    fields = SCORE_FIELDS[rules.feedback]
+    try:
+        return _counts_in_notation(text, rules.notation, fields)
+    except ValueError:
+        if says_won(text, rules.notation.win):
+            return dict(zip(fields, perfect_score(rules), strict=True))
+        pegs = _tokenizer(rules.notation, with_words=True).kinds
+        words = {word: kind for word, kind in pegs.items() if len(word) > 2}
+        if not speaks_of_score(text) and not words.keys() & set(_WORD.findall(fold(text))):
+            raise
+    return read_sentence(text, rules, words)
+
+
+def perfect_score(rules: Rules) -> Score:
+    """Return the score of a guess that is the secret."""
+    return score(rules, range(rules.length), range(rules.length))
+
+
+def is_remark(reply: object, rules: Rules) -> bool:
+    """Whether a reply is words that make no attempt at a score, as a mistyped score does."""
+    if not isinstance(reply, str) or len(reply) > _LONGEST_TEXT or speaks_of_score(reply):
+        return False
+    tokens = _tokenizer_of(rules).token
+    words = _WORD.findall(fold(reply))
+    is_counted = re.match(r"\W*[0-9]", reply) or mark_run(reply, rules) > 1
+    return not is_counted and any(len(tokens.sub("", word)) > 2 for word in words)
+
+
+def mark_run(text: str, rules: Rules) -> int:
+    """Count the notation's tokens that a text begins with, allowing for one stray character."""
+    tokenizer, count, spare = _tokenizer_of(rules), 0, 1
+    for word in re.findall(f"[^{_SEPARATORS}]+", fold(text[:_LONGEST_TEXT])):
+        rest, found = tokenizer.token.subn("", word)
+        if (spare := spare - len(rest.strip("."))) < 0:
+            break
+        count += found
+    return count
+
+
+def is_tokens(word: str, rules: Rules) -> bool:
+    """Whether a word is made of the notation's tokens, and perhaps their counts."""
+    spelt = "|".join(re.escape(fold(token)) for token in rules.notation.tokens) or "(?!)"
+    return bool(re.fullmatch(f"[0-9]?(?:(?:{spelt})[0-9]?)+", fold(word[:16])))
+
+
+def _tokenizer_of(rules: Rules) -> _Tokenizer:
+    if rules.feedback != "positional":
+        return _tokenizer(rules.notation, with_words=True)
+    return _tokenizer(rules.notation if rules.notation.tokens else PLAIN_MARKS, with_words=False)
+
+
+def _counts_in_notation(text: str, notation: Notation, fields: tuple[str, ...]) -> dict[str, int]:
     if _NO_PEGS.fullmatch(text):
         return dict.fromkeys(fields, 0)
     items = _tokenizer(notation, with_words=True).read(text)
@@ -128,10 +187,10 @@ def name_numbers(numbers: list[int], fields: tuple[str, ...]) -> dict[str, int]:
 
 
 def read_marks(text: str, guess: Code | None, rules: Rules) -> Score:
-    """Parse marks, alone (`G-Y--`) or each after its symbol (`a<red> p<yellow>`)."""
+    """Parse marks, alone (`G-Y--`), each after its symbol (`a<red> p<yellow>`), or in words."""
     if len(text) > _LONGEST_TEXT:
         raise ValueError("is far too long for a score")
-    tokenizer = _tokenizer(PLAIN_MARKS if rules.notation == Notation() else rules.notation, False)
+    tokenizer = _tokenizer_of(rules)
     try:
         marks = _marks_alone(text, tokenizer)
         problem = ValueError(f"has {len(marks)} marks, not {rules.length}")
@@ -139,6 +198,10 @@ def read_marks(text: str, guess: Code | None, rules: Rules) -> Score:
         marks, problem = (), error
     if len(marks) == rules.length:
         return marks
+    if says_won(text, rules.notation.win):
+        return perfect_score(rules)
+    if guess and _SENTENCE.search(text) and (told := read_symbol_sentences(text, guess, rules)):
+        return told
     if guess and (labelled := _marks_after_symbols(fold(text), guess, rules, tokenizer)):
         return labelled
     raise problem

@@ -1,6 +1,7 @@
 """The pydantic model of a record. Only it rejects records; vectorised validation follows it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
@@ -12,7 +13,7 @@ from mmpipe.game.history import ParsedHistory, read_history
 from mmpipe.game.notation import describe_score
 from mmpipe.game.rulebook import RulesSpec, record_rules
 from mmpipe.game.rules import Code, Rules, Score
-from mmpipe.game.scoring import in_range, is_win
+from mmpipe.game.scoring import in_range
 from mmpipe.parsing.json_text import encodable
 from mmpipe.parsing.values import absent, shown, to_int, truth
 
@@ -91,9 +92,11 @@ def _history(pair: tuple[object, object], info: ValidationInfo) -> ParsedHistory
         return code
 
     scorer = secret if context.score_from_secret else None
-    history = read_history(written, rules, context.pad_zeros, context.skip_bad_turns, scorer)
-    history.won = bool(history) and is_win(rules, history[-1][1])
-    if context.drop_winning_turn and history.won:
+    known = None
+    with suppress(Invalid):  # the secret's own fault is reported after the history's
+        known = _secret(written_secret, info)
+    history = read_history(written, rules, known, context.pad_zeros, context.skip_bad_turns, scorer)
+    if context.drop_winning_turn and history.won and not history.unanswered:
         history.pop()
     return history
 

@@ -111,6 +111,8 @@ class NotationSpec(Section):
     exact: Tokens = ()
     misplaced: Tokens = ()
     absent: Tokens = ()
+    win: Tokens = ()
+    """Phrases that stand for a perfect score, besides the usual English ones."""
 
     @model_validator(mode="after")
     def _one_meaning_each(self) -> Self:
@@ -174,7 +176,7 @@ class RulesSpec(Section):
     max_turns: Annotated[int, Field(ge=0, lt=2**31), WHOLE] | None = None
     """A longer history is invalid."""
     notation: NotationSpec | None = None
-    """Replaces the preset's."""
+    """Replaces the preset's, unless it has only `win`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -205,7 +207,9 @@ class RulesSpec(Section):
         apart = ("preset", "codes", "word_list", "aliases")
         keys = {key: value for key, value in self if value is not None and key not in apart}
         if self.notation is not None:
-            keys["notation"] = Notation(**dict(self.notation))
+            notation = keys["notation"] = Notation(**dict(self.notation))
+            if start is not None and notation.win and not notation.tokens:
+                keys["notation"] = replace(start.notation, win=notation.win)
         if start is not None:
             return replace(start, **keys, words=None, listed=None)
         if missing := [key for key in ("length", "alphabet") if key not in keys]:

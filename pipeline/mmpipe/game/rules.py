@@ -43,6 +43,12 @@ class Notation:
     exact: tuple[str, ...] = ()
     misplaced: tuple[str, ...] = ()
     absent: tuple[str, ...] = ()
+    #: Phrases that stand for a perfect score, besides the usual English ones.
+    win: tuple[str, ...] = ()
+
+    @property
+    def tokens(self) -> tuple[str, ...]:
+        return *self.exact, *self.misplaced, *self.absent
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from mmpipe.game.notation import name_numbers, read_counts, read_marks
 from mmpipe.game.rules import MARK_LETTERS, SCORE_FIELDS, Code, Feedback, Rules, Score
 from mmpipe.game.scoring import format_marks
 from mmpipe.parsing.json_text import pairs_of
-from mmpipe.parsing.values import absent, listing, shown, to_count
+from mmpipe.parsing.values import absent, listing, shown, to_count, to_int
 
 #: The score field that each name stands for.
 SCORE_NAMES = {
@@ -47,6 +47,12 @@ def has_score(turn: Mapping[Any, Any], rules: Rules) -> bool:
     return any(value != blank for _, _, value in _score_fields(turn, rules))
 
 
+def written_scores(turn: Mapping[Any, Any], rules: Rules) -> list[object]:
+    """Return what a turn has for a score, as it was written, leaving out blank text."""
+    values = (value for _, _, value in _score_fields(turn, rules))
+    return [value for value in values if not isinstance(value, str) or value.strip()]
+
+
 def present(turn: Mapping[Any, Any]) -> str:
     """List the fields that have a value, for a message."""
     return listing(key for key, value in turn.items() if not absent(value))
@@ -67,6 +73,8 @@ def _collect(
 ) -> None:
     """Parse each field into `parts`. Raises Invalid if two fields disagree."""
     for name, field, value in scores:
+        if field in ("feedback", "marks") and (marks := _marks_by_colour(value, rules)):
+            value = marks
         if field == "feedback" and isinstance(value, Mapping):
             nested = _score_fields(value, rules)
             if not nested or any(inner == "feedback" for _, inner, _ in nested):
@@ -83,6 +91,20 @@ def _collect(
             if parts.setdefault(part, amount) != amount:
                 cause = f"{name} {shown(value)} disagrees with {part} {shown(parts[part])}"
                 raise Invalid(ErrorCode.BAD_FEEDBACK, cause)
+
+
+def _marks_by_colour(value: object, rules: Rules) -> list[str] | None:
+    """Return the marks of `{"green": [0], "gray": [1, 2]}`, if it has each position once."""
+    if rules.feedback != "positional" or not isinstance(value, Mapping):
+        return None
+    lists = [(key, places) for key, places in pairs_of(value) if not absent(places)]
+    if not all(isinstance(places, list | tuple) for _, places in lists):
+        return None
+    marks = [(to_int(place), str(key)) for key, places in lists for place in places]
+    colours, first = dict(marks), 0 if any(place == 0 for place, _ in marks) else 1
+    wanted = range(first, first + rules.length)
+    is_whole = len(marks) == rules.length and colours.keys() == set(wanted)
+    return [colours[place] for place in wanted] if is_whole else None
 
 
 def _parse_field(
@@ -109,8 +131,8 @@ def _is_notation(item: object, rules: Rules) -> bool:
     """Whether an item of feedback is text to parse. `+1` is, if the notation has a `+`."""
     if not isinstance(item, str):
         return False
-    tokens = (*rules.notation.exact, *rules.notation.misplaced, *rules.notation.absent)
-    return to_count(item) is None or item.strip()[0] in {"+", "-"}.intersection(tokens)
+    signs = {"+", "-"}.intersection(rules.notation.tokens)
+    return to_count(item) is None or item.strip()[0] in signs
 
 
 def _count(value: object) -> int:
@@ -134,6 +156,10 @@ def _combine(parts: ScoreParts, rules: Rules) -> Score:
             cause = f"common {shown(common)} is not the sum of exact and misplaced"
             raise Invalid(ErrorCode.BAD_FEEDBACK, cause)
     fields = SCORE_FIELDS[rules.feedback]
+    if parts and parts.keys() < set(fields):
+        (missing,), (given,) = set(fields) - parts.keys(), parts
+        cause = f"its {missing} is blank or missing, while {given} is {shown(parts[given])}"
+        raise Invalid(ErrorCode.BAD_FEEDBACK, cause)
     if len(parts) != len(fields) or not all(map(parts.__contains__, fields)):
         given, wanted = " and ".join(parts), " and ".join(fields)
         cause = f"gives {given}, but this game gives {wanted} (feedback: {rules.feedback})"

@@ -6,7 +6,7 @@ from typing import Any, Final, Literal, TypeAlias
 from jmespath.exceptions import JMESPathError
 
 from mmpipe.config.verify import VerifyConfig
-from mmpipe.game.faults import ErrorCode, Invalid
+from mmpipe.game.faults import ErrorCode, Invalid, TooSlow
 from mmpipe.parsing.expressions import Interpreter, Node, field_names, parse_expression
 from mmpipe.parsing.json_text import RepeatedKey
 from mmpipe.parsing.patterns import pattern_seconds, too_slow
@@ -41,7 +41,7 @@ class Query:
             return self.evaluate(self.tree, record)
         except TimeoutError:
             cause = f"{self} {too_slow(self._interpreter.pattern_seconds)}"
-            raise Invalid(ErrorCode.BAD_FIELD, cause) from None
+            raise TooSlow(ErrorCode.BAD_FIELD, cause) from None
 
     def evaluate(self, node: Node, value: Any) -> Any:
         """Evaluate a part of the expression. Raises Invalid or TimeoutError."""

@@ -10,6 +10,7 @@ from mmpipe.columnar.arrays import decoded, strings
 from mmpipe.config.output import NO_VALUE
 from mmpipe.config.spec import VerifySpec
 from mmpipe.config.splits import MOST_SPLITS
+from mmpipe.game.faults import TooSlow
 from mmpipe.read.batch import BATCH_ROWS, Batch
 from mmpipe.results.origin import Origin
 from mmpipe.results.table import BatchColumns
@@ -49,7 +50,8 @@ def verify_batch(
     return BatchResults(
         columns.table(),
         columns.unwritten(),
-        sum(int(np.count_nonzero(each.ran_out)) for each in columns.findings),
+        sum(int(np.count_nonzero(each.ran_out)) for each in columns.findings)
+        + sum(isinstance(each.fault, TooSlow) for each in validated.rejected),
         {name: _group_names(fields[name]) for name in spec.group_by},
         validated.observations,
     )

@@ -30,15 +30,17 @@ class Playing:
     def won(self) -> Scalars:
         """Whether the last guess was the secret, where the feedback or a given secret shows it."""
         puzzles, histories = self._puzzles, self._puzzles.histories
+        known = puzzles.has_secret | ~puzzles.unanswered
         if puzzles.rules.feedback != "common":
-            return Scalars(puzzles.won)
+            return Scalars(puzzles.won, known)
         # With every symbol in common, the guess may still be the secret in another order.
-        played = np.flatnonzero(np.diff(self._starts))
+        played = np.flatnonzero((np.diff(self._starts) > 0) & ~puzzles.unanswered)
         last = self._starts[played + 1] - 1
         all_common, is_secret = np.zeros((2, len(puzzles)), bool)
         all_common[played] = histories.scores[last, 0] == puzzles.rules.length
         is_secret[played] = (histories.guesses[last] == puzzles.secrets[played]).all(axis=1)
-        return Scalars(all_common & is_secret, puzzles.has_secret | ~all_common)
+        won = puzzles.won | (all_common & is_secret)
+        return Scalars(won, known & (puzzles.has_secret | ~all_common))
 
     @property
     def consistent(self) -> Lists:
@@ -62,8 +64,9 @@ class Playing:
 
     @property
     def turns_played(self) -> Scalars:
-        """The length of each history, with a winning turn that was dropped."""
-        return Scalars(np.diff(self._starts) + (self._puzzles.won & self._drops_wins))
+        """The length of each history, with a last guess that was dropped or got no reply."""
+        left_out = self._puzzles.unanswered | (self._puzzles.won & self._drops_wins)
+        return Scalars(np.diff(self._starts) + left_out)
 
     @property
     def initial_bits(self) -> Scalars:

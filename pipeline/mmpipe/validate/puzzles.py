@@ -22,7 +22,8 @@ class Puzzles:
     has_secret: Flags
     labels: Flags  # the dataset says feasible
     has_label: Flags
-    won: Flags  # the last turn was all exact, judged before `drop_winning_turn`
+    won: Flags  # the last guess is known to be the secret, judged before `drop_winning_turn`
+    unanswered: Flags  # the last guess got no reply, and so is no turn
     secret_checked: Flags  # there is a secret, and not every score came from it
     expected_counts: Ints  # -1 where there is none
     #: With `bad_turns: skip`, the numbers of the turns left out, and where each puzzle's start.
@@ -43,6 +44,7 @@ class Puzzles:
             and (self.labels[puzzle] if self.has_label[puzzle] else None) == record.expected
             and (None if count < 0 else count) == record.expected_count
             and self.won[puzzle] == record.history.won
+            and self.unanswered[puzzle] == record.history.unanswered
             and self.secret_checked[puzzle] == record.secret_checked
             and not record.history.skipped
         )
@@ -65,7 +67,7 @@ class Collector:
         self._scores.extend(chain.from_iterable([score for _, score in history]))
         self._secrets += secret or bytes(self._rules.length)
         self._flags.extend((secret is not None, label is True, label is not None))
-        self._flags.extend((history.won, record.secret_checked))
+        self._flags.extend((history.won, history.unanswered, record.secret_checked))
         self._counts.append(-1 if record.expected_count is None else record.expected_count)
         self._skipped.extend(history.skipped)
         self._skipped_starts.append(len(self._skipped))
@@ -76,7 +78,8 @@ class Collector:
 
         rules, skips = self._rules, self._skip_bad_turns
         guesses, scores = rows(self._guesses, rules.length), rows(self._scores, rules.score_width)
-        has_secret, labels, has_label, won, checked = rows(self._flags, 5).T.astype(bool, order="C")
+        flags = rows(self._flags, 6).T.astype(bool, order="C")
+        has_secret, labels, has_label, won, unanswered, checked = flags
         return Puzzles(
             rules,
             np.array(self._positions, np.int64),
@@ -86,6 +89,7 @@ class Collector:
             labels,
             has_label,
             won,
+            unanswered,
             checked,
             np.array(self._counts, np.int64),
             np.array(self._skipped, np.int64) if skips else None,

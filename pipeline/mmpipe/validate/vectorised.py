@@ -90,6 +90,7 @@ def _accepted(
         labels=labels[taken],
         has_label=has_label[taken],
         won=won[taken],
+        unanswered=np.zeros(len(histories), bool),  # such a game is left to the model
         secret_checked=secret_checked[taken],
         expected_counts=counts[taken],
         skipped_turns=np.zeros(0, np.int64) if skips else None,

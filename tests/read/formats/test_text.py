@@ -41,3 +41,26 @@ def test_an_expression_that_finds_nothing_or_backtracks_fails_the_file(monkeypat
     monkeypatch.setattr(text, "_SEARCH_SECONDS", 0.05)
     with pytest.raises(Unreadable, match="backtracks"):
         read("a" * 60 + "!", records="(a|aa)+$", pattern=PATTERN)
+
+
+@pytest.mark.parametrize(
+    ("text", "settings"),
+    [
+        (NOTES + "\nGme c\nAAAA oo\n", {"records": r"Game \w+\n(.+\n)+", "pattern": PATTERN}),
+        (NOTES + "\nAAAA: oo\n", {"records": r"Game \w+\n(.+\n)+", "pattern": PATTERN}),
+        ("1 AABB oxx\n1 AAAA: oo\n2 AABB oxx\n", {"records": rf"(?P<id>\d) {PATTERN}"}),
+        ("1 AABB oxx\n2 AABB oxx\nb AAAA oo", {"records": rf"(?P<id>\d) {PATTERN}"}),
+        ("1 AABB oxx\n2 AABB oxx\n2 AAAA", {"records": rf"(?P<id>\d) {PATTERN}"}),
+        ("1 AABB oxx\n1 AAAA o0\n2 AABB oxx", {"records": rf"(?P<id>\d) {PATTERN}"}),
+    ],
+)
+def test_a_turn_in_no_record_fails_the_file_unless_it_is_ignored(text, settings):
+    line = text.count("\n", 0, text.index("AAAA")) + 1
+    with pytest.raises(Unreadable, match=f"line {line}: .*AAAA.*input.ignore"):
+        read(text, **settings)
+    assert column(read(text, ignore="AAAA", **settings), "verdict") == ["feasible"] * 2
+
+
+def test_an_ignored_line_is_no_record():
+    rows = read("# May\nAABB oxx\n", pattern=PATTERN, ignore="^#")
+    assert column(rows, "row", "count") == [(2, 36)]
