@@ -65,6 +65,32 @@ def test_a_gate_that_could_never_trip_is_refused(tmp_path, settings, advice):
         run(tmp_path, [GOOD], **settings)
 
 
+@pytest.mark.parametrize(
+    ("names", "splits"),
+    [
+        (["train.jsonl", "dev-1.jsonl", "Eval.jsonl"], {"train": 1, "validation": 1, "test": 1}),
+        (
+            ["test_train.jsonl", "test_test.jsonl", "test.jsonl"],
+            {"train": 1, "test": 1, "(none)": 1},
+        ),
+        (["train_test.jsonl", "val_test.jsonl"], {"train": 1, "validation": 1}),
+        (["train.jsonl", "latest.jsonl", "value.jsonl"], None),
+        (["val.jsonl", "dev.jsonl"], None),
+    ],
+)
+def test_splits_come_from_the_paths_and_a_leak_fails(tmp_path, names, splits):
+    summary, _ = run(tmp_path, {name: [GOOD] for name in names})
+    assert summary.splits == splits
+    assert [each.gate for each in summary.tripped] == (["leak"] if splits else [])
+    assert len(summary.inferred) == len(splits or ())
+
+
+def test_too_many_splits_stop_the_run(tmp_path):
+    source = {"path": "in", "fields": {"split": "n"}}
+    with pytest.raises(mmpipe.ConfigError, match="limit of 256"):
+        run(tmp_path, [GOOD | {"n": n} for n in range(257)], input=source)
+
+
 def test_the_digest_follows_the_files_and_the_word_list_and_nothing_else(tmp_path):
     began = datetime.now(UTC).replace(microsecond=0)
     first, _ = run(tmp_path / "here", [GOOD])

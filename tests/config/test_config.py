@@ -63,7 +63,7 @@ def test_other_overrides_are_yaml(load):
     assert config.output.keep == ("a", "b")
     assert config.verify.explain is True
     assert config.cluster.shard_rows is None
-    assert config.fail_on == {"invalid": 0, "unknown": 0.5}
+    assert config.fail_on == {"faulty": 0, "unknown": 0.5}
 
 
 def test_the_environment_is_read_unless_overridden(load, monkeypatch):
@@ -98,7 +98,7 @@ def test_storage_options_get_their_types_and_credentials_stay_text(load):
 @pytest.mark.parametrize(
     ("written", "gates"),
     [
-        ("", {"invalid": 0}),
+        ("", {"faulty": 0, "unknown": 0}),
         ("fail_on: []", {}),
         ("fail_on: unknown", {"unknown": 0}),
         ("fail_on: {invalid: 1e-3, ambiguous: 0}", {"invalid": 0.001, "ambiguous": 0}),

@@ -21,6 +21,7 @@ def write_config(text="{}", **sections):
         "rules": "mastermind",
         "output": {"path": "out"},
         "cluster": {"workers": 0},
+        "fail_on": ["invalid"],
     }
     Path("job.yaml").write_text(json.dumps(defaults | yaml.safe_load(text) | sections))
     return "job.yaml"

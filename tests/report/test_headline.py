@@ -7,7 +7,7 @@ from tests.report.runs import CONTRADICTORY, MALFORMED, MANY_FIT, ONE_FITS, WRON
 
 CASES = {
     "sound": ([ONE_FITS] * 2, "Sound: no fault in 2 records.", "2 secrets checked"),
-    "no secrets": ([MANY_FIT], "Sound: no fault in 1 record.", "No record gives its secret"),
+    "no secrets": ([MANY_FIT], "Sound: no fault in 1 record.", "No secret was checked"),
     "empty": ([], "Empty: the input holds no records.", ""),
     "infeasible": (
         [ONE_FITS, CONTRADICTORY],
@@ -44,11 +44,29 @@ CASES = {
 
 @pytest.mark.parametrize(("files", "answer", "detail"), CASES.values(), ids=CASES)
 def test_the_answer(tmp_path, files, answer, detail):
-    told = headline(run(tmp_path, files))
+    told = headline(summary := run(tmp_path, files))
+    assert summary.passed == answer.startswith("Sound")
     assert str(told) == answer
     assert (told.tone == "good") == answer.startswith("Sound")
     assert detail in " ".join(told.details)
     assert "passed" not in " ".join(told.details)
+
+
+@pytest.mark.parametrize(
+    ("records", "setting"),
+    [([MANY_FIT, CONTRADICTORY], "fail_on.faulty=0.5"), ([], "gates.min_rows=0")],
+)
+def test_a_pass_by_tolerance_says_so(tmp_path, records, setting):
+    summary = run(tmp_path, records, setting)
+    assert summary.passed
+    assert str(headline(summary)).endswith("passes only because its gates tolerate that.")
+
+
+@pytest.mark.parametrize("codes", ["null", "[plank]"])
+def test_wordle_with_no_list_says_what_it_counted(tmp_path, codes):
+    settings = "rules=wordle", f"rules.codes={codes}"
+    told = headline(run(tmp_path, [{"history": [["crane", "--GG-"]]}], *settings))
+    assert ("every string" in " ".join(told.details)) == (codes == "null")
 
 
 def test_a_gate_may_trip_with_no_fault(tmp_path):
@@ -58,13 +76,13 @@ def test_a_gate_may_trip_with_no_fault(tmp_path):
 
 def test_an_unknown_verdict_is_not_called_sound():
     verdicts = {"feasible": 9, "infeasible": 0, "invalid": 0, "unknown": 1}
-    told = headline(Summary(rows=10, verdicts=verdicts))
+    told = headline(Summary(rows=10, verdicts=verdicts, passed=False))
     assert str(told) == "Undecided: no fault was found, but 1 of 10 records got no verdict."
     assert "raise verify.budget_seconds" in told.details[-1]
 
 
 def test_leaks_make_a_dataset_not_sound_and_duplicates_do_not():
-    told = headline(leaky())
+    told = headline(leaky(passed=False))
     assert str(told) == "Not sound: 15 of 100 records (15%) leak between splits."
     assert told.details[:2] == [
         "12 of the 12 records of test are also in train.",

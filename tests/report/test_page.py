@@ -117,6 +117,31 @@ def rows_of(page, section):
     return [" ".join(row.split()) for row in page.locator(f"{section} .grid tr").all_inner_texts()]
 
 
+MAIL = "someone@example.org"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.jsonl", f'{{"history": [["AAB", 1, 0]], "feedback": "{MAIL}", "to": "{MAIL}"}}'),
+        ("a.jsonl", f'{{"history": [{{"guess": "AAB", "exact": 1, "id": "{MAIL}"}}]}}'),
+        ("a.jsonl", f'{{"history": [], "id": {{"to": "{MAIL}"}}}}'),
+        ("a.jsonl", f'{{"history": [{{"to": "{MAIL}"}}, 7]}}'),
+        ("a.jsonl", f'{{"history": {{"AABB": {{"to": "{MAIL}"}}}}}}'),
+        ("a.jsonl", f'{{"history": [], "rules": {{"length": 0}}, "to": ["{MAIL}"]}}'),
+        ("a.jsonl", f'{{"history": []}}\n{{"to": "{MAIL}", "history": [}}'),
+        ("a.jsonl", f'{{"history": []}}\n["{MAIL}", 3]'),
+        ("a.jsonl", f'{{"id": 1, "guess": "AAB", "exact": 1, "to": "{MAIL}"}}'),
+        ("a.csv", f"id,guess,exact,misplaced,to\na,AAB,1,0,{MAIL}"),
+        ("a.csv", f"history,to\n[],{MAIL},{MAIL}"),
+    ],
+)
+def test_fields_that_are_not_read_are_not_shown(tmp_path, name, text):
+    assert run(tmp_path, {name: text.encode()}).verdicts["invalid"] == 1
+    assert 'id="samples"' in page_of(tmp_path)
+    assert "someone" not in page_of(tmp_path)
+
+
 def test_the_page_can_be_filed_as_a_sign_off(browser, tmp_path):
     run(tmp_path, {"a.jsonl": [ONE_FITS] * 13})
     summary = run(tmp_path, {"b.jsonl": [WRONG_SECRET] * 7})
@@ -124,7 +149,7 @@ def test_the_page_can_be_filed_as_a_sign_off(browser, tmp_path):
     started = f"{summary.started_at:%Y-%m-%d %H:%M:%S} UTC"
     for fact in (str(tmp_path / "in"), summary.input_digest, summary.run_id, started):
         assert fact in page.inner_text("#facts")
-    assert "No gate tripped" in page.inner_text("#facts")
+    assert "Tripped: faulty" in page.inner_text("#facts")
     assert "pass" not in page.inner_text("header")
     # Every puzzle is feasible, and yet 35% have a fault.
     faulty, sound = (page.locator(f".stack .{name}").bounding_box() for name in ("faulty", "sound"))

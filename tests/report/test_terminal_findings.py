@@ -55,7 +55,7 @@ def test_the_first_faults_the_groups_and_the_files(tmp_path, shown):
         "and .* mmpipe show 'my out'$",
         r"day +records +with a fault.*\n9 +1 +0%.*\n10 +1 +100%",
         r"file +records +with a fault.*\nb\.jsonl +3 +100%.*\na\.jsonl +2 +50%",
-        r"error: fail_on invalid tripped in b\.jsonl: 1 of 3 records \(33\.3%\)",
+        r"error: fail_on faulty tripped in b\.jsonl: 3 of 3 records \(100%\)",
     )
 
 
@@ -75,7 +75,7 @@ def test_leaks(shown):
         r"leak +15 +15% ",
         r"split +records +also in train +also in test +also in val",
         r"test +12 +12 \(100%\) +0$",
-        r"No gate tripped.*set fail_on: \[leak\]",
+        r"Not sound.*passes only because its gates tolerate that",
     )
 
 
@@ -99,11 +99,18 @@ def test_gates_on_size_say_what_to_do(shown):
     )
 
 
-def test_a_quiet_run_may_say_that_it_is_not_sound(tmp_path, shown):
-    unsound, sound = run(tmp_path / "a", [CONTRADICTORY]), run(tmp_path / "b", [ONE_FITS])
-    line = "warning: Not sound: 1 of 1 record (100%) has a fault.\n"
-    assert shown(unsound, quiet=True, warn_unsound=True) == line
-    assert shown(unsound, quiet=True) == shown(sound, quiet=True, warn_unsound=True) == ""
+def test_a_win_rate_says_which_games_it_leaves_out(tmp_path, shown):
+    records = [ONE_FITS | {"model": "a"}, MALFORMED | {"model": "a"}, MALFORMED | {"model": "b"}]
+    summary = run(tmp_path, records, "verify.play=true", "output.group_by=[model]")
+    assert not missing(
+        shown(summary),
+        r"model +games +invalid +won",
+        r"a +1 +1 +100%",
+        r"b +0 +1 +- ",
+        r"\(the win rate leaves out 2 invalid records\)",
+    )
+    summary.play.games, summary.play.outcome_unknown = 5, 3
+    assert not missing(shown(summary), r"\(all\) +5 +3 +2 +50%", ".*3 games of unknown outcome")
 
 
 @pytest.mark.parametrize(("slow", "mentioned"), [(60_000, False), (400_000, True)])
@@ -128,7 +135,9 @@ def test_the_counterexample_is_a_test_that_only_the_wrong_scorer_fails():
 
 def test_names_in_tables_and_findings_stay_text(tmp_path, shown):
     records = [WRONG_SECRET | {"id": HOSTILE, "model": HOSTILE}] * 3 + [ONE_FITS] * 30
-    summary = run(tmp_path, {"\x1b[2J.jsonl": records, "b.jsonl": [ONE_FITS]}, *GRADING)
+    summary = run(
+        tmp_path, {"\x1b[2J.jsonl": records, "b.jsonl": [ONE_FITS | {"answer": "ABCD"}]}, *GRADING
+    )
     summary.traits, summary.leak = [HOSTILE], 1
     summary.splits, summary.leaks = {HOSTILE: 1, "b": 2}, {HOSTILE: {"b": 1}}
     where = {"field": HOSTILE, "values": [HOSTILE]}

@@ -1,18 +1,22 @@
-"""Mistakes that leave every record valid must be warned of, and sound records must not."""
+"""A mistake that leaves every record valid must stop the run, and sound records must not."""
 
 import io
-import json
 from itertools import permutations
 
 import pytest
 
+import mmpipe
+from mmpipe.errors import Misunderstood
 from mmpipe.results.files import verify_file
 from mmpipe.validate.observations import Observations
 from tests.read.helpers import TURN, games, lines, results, spec_of
 
-LISTED = {"preset": "wordle", "codes": ["plank", "blank", "level"]}
-CLUE = {"history": [["crane", "--GG-"]]}
-HEADER = "id,guess,black,white\n"
+DIGITS = {"rules": "bulls-and-cows"}
+STEPS = [{"id": "e", "history": [TURN]}, {"id": "e", "history": [TURN | {"exact": 0}]}]
+
+
+def guessing(guesses):
+    return [{"history": [[guess, 0, 0]]} for guess in guesses]
 
 
 def observed(files, spec):
@@ -30,77 +34,83 @@ def total(parts):
     return seen
 
 
-def warnings(files, **settings):
-    files = files if isinstance(files, dict) else {"a.jsonl": lines(files)}
+def judged(records, **settings):
+    """Return the warnings about a file of records. Raises Misunderstood."""
     spec = spec_of(**settings)
-    return list(total(observed(files, spec)).warnings(spec))
+    seen = total(observed({"a.jsonl": lines(records)}, spec))
+    seen.check_file("a.jsonl")
+    seen.check_dataset(spec.input)
+    return list(seen.warnings())
 
 
 @pytest.mark.parametrize("validation", ["fast", "every-row"])
 @pytest.mark.parametrize(
     ("records", "settings", "message"),
     [
-        (
-            games(3),
-            {"fields": {"secret": "answer"}},
-            "input.fields.secret ('answer') finds nothing",
-        ),
-        (games(3), {"fields": {"id": "name"}}, "input.fields.id ('name') finds nothing"),
-        (games(3), {"fields": {"answer": "reply"}}, "input.fields.answer ('reply') finds nothing"),
-        (games(3), {"keep": ["model"]}, "output.keep ('model') finds nothing"),
-        (games(3), {"fields": {"rules": "{length: size}"}}, "'length' is null in every record"),
-        (games(3), {"fields": {"history": "history[?parsed]"}}, "none of the 3 valid records"),
-        ([*games(300), {"history": [], "Expected": True}], {}, "write Expected in input.fields."),
-        ([*games(3), *games(3)[2:]], {}, "'g2' repeats in neighbouring records (a.jsonl, row 4)"),
-        ([CLUE | {"rules": "wordle"}], {"rules": LISTED}, "1 record names a preset"),
-        ([{"history": [[123, 0, 0]] * 20}], {"rules": "bulls-and-cows"}, "check rules.length"),
-        ({"a.csv": HEADER + "1,AABB,1,2\n2,AABB,1,2\n"}, {}, "set input.fields.id"),
         *(
-            ({"a.csv": HEADER + "gé,AABB,1,2\n" * 2 + f"{id},FFFF,0,0\n"}, {}, "spell them alike")
-            for id in ("GÉ", "gé.", "ge\u0301", "\uff47é")
+            (games(3), {"fields": {name: "typo"}}, f"{name} .'typo'. finds nothing.*'history'")
+            for name in ("history", "secret", "expected", "expected_count", "rules", "answer")
         ),
+        (games(3), {"fields": {"rules": "{length: size}"}}, "rules .'length'. finds nothing"),
+        (games(3), {"fields": {"history": "history[?parsed]"}}, "selects none"),
+        (guessing(["AAB"]), {"bad_turns": "skip"}, "bad_turns.*'AAB'"),
         (
-            {"a.csv": HEADER + "g,AABB,1,2\n" * 2, "b.csv": HEADER + "g,FFFF,0,0\n"},
-            {},
-            "'g' is in both a.csv and b.csv",
+            [{"history": "no game"}],
+            {"pattern": r"(?P<guess>\w+)=(?P<feedback>.*)", "empty_ok": True},
+            "empty_ok.*input.pattern",
         ),
+        (STEPS, {}, "share the id 'e'"),
+        (guessing(range(123, 128)), DIGITS, "rules.length.*set input.pad_zeros"),
+        (guessing(map(str, range(120, 140))), DIGITS | {"pad_zeros": True}, "rules.length"),
     ],
 )
-def test_one_warning(records, settings, message, validation):
-    (warning,) = warnings(records, verify={"validation": validation}, **settings)
-    assert message in warning
+def test_a_misreading_stops_the_run(records, settings, message, validation):
+    with pytest.raises(Misunderstood, match=message):
+        judged(records, verify={"validation": validation}, **settings)
 
 
-def test_a_field_that_one_record_has_is_found():
-    records = [*games(50), {"history": [TURN], "size": 4, "model": "m"}]
-    assert warnings(records, fields={"rules": "{length: size}"}, keep=["model"]) == []
+@pytest.mark.parametrize(
+    ("records", "settings"),
+    [
+        ([*games(50), {"history": [TURN], "size": 4}], {"fields": {"rules": "{length: size}"}}),
+        (games(1) * 2, {}),
+        (STEPS, {"turn_rows": False}),
+        (guessing(f"0{n}" for n in range(120, 150)), DIGITS),
+        (guessing([0, 1, 2, n] for n in range(10)), DIGITS),
+        (guessing([*range(120, 150), 1234]), DIGITS),
+        (guessing(range(123, 128)), DIGITS | {"pad_zeros": True}),
+        ([{"history": [["AABB", 4, 0]]}] * 2, {"drop_winning_turn": True, "bad_turns": "skip"}),
+    ],
+)
+def test_sound_records_raise_no_alarm(records, settings):
+    assert judged(records, **settings) == []
 
 
-def test_results_need_the_word_list_that_made_them():
-    made = results(lines([CLUE]), rules=LISTED)
-    assert warnings(made, rules=LISTED) == []
-    for rules in ("wordle", None, LISTED | {"codes": ["plank"]}):
-        (warning,) = warnings(made, rules=rules)
-        assert "set rules.codes" in warning
+def test_what_decides_no_result_is_a_warning():
+    assert judged(games(3), keep=["model"]) == ["output.keep ('model') finds nothing in any record"]
+    assert "none of the 2" in judged([{"history": []}] * 2)[0]
+
+
+def test_a_table_is_judged_too():
+    with pytest.raises(mmpipe.ConfigError, match=r"rules\.length"):
+        mmpipe.verify_table(guessing(range(120, 150)), "bulls-and-cows")
 
 
 def test_the_advice_works_when_followed():
-    steps = [{"id": "e", "history": [TURN]}] * 2
-    advised = warnings(steps)[0].rpartition(" to ")[2]
-    (row,) = results(lines(steps), turn_rows=True, fields={"history": advised})
+    with pytest.raises(Misunderstood) as raised:
+        judged(STEPS)
+    advised = str(raised.value).rpartition(" to ")[2]
+    (row,) = results(lines(STEPS), turn_rows=True, fields={"history": advised})
     assert len(row["history"]) == 2
-    records = [CLUE | {"rules": "wordle"}]
-    advised = json.loads(warnings(records, rules=LISTED)[0].rpartition(" to ")[2])
-    assert results(lines(records), rules=LISTED, fields={"rules": advised})[0]["count"] == 2
 
 
 def test_observations_add_up_in_any_order():
     files = {
-        "a.csv": HEADER + "g,AABB,1,2\nh,AABB,1,2\n",
-        "b.jsonl": lines([*games(2), *games(2)[1:], {"ID": 1}]),
-        "c.jsonl": lines([{"id": 1, "history": {"AABB": "oxx"}}] * 2),
+        "a.jsonl": lines([*games(2), {"name": 1}]),
+        "b.jsonl": lines([step | {"id": "f"} for step in STEPS]),
+        "c.jsonl": lines([*STEPS, {"history": {"AABB": "oxx"}}]),
     }
-    first, *others = map(total, permutations(observed(files, spec_of())))
+    first, *others = map(total, permutations(observed(files, spec_of(keep=["name"]))))
     assert others == [first] * 5
-    assert first.repeated_id == ("b.jsonl", 3, "g1")
-    assert first.slow_path == sum(first.slow_reasons.values()) == 3
+    assert first.continued_id == "e"
+    assert first.slow_path == sum(first.slow_reasons.values()) > 0

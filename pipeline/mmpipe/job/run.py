@@ -80,6 +80,7 @@ def _check(
     """
     generator = generator_of(run.config, run.spec.rules, run.output)
     found = None if generator else inputs or find_input(run.config)
+    run.settle([file.name for file in found.files] if found else [])
     output.check_output(run.output)
     exports = export_folders(run.config, run.output, found.files if found else [])
     if generator:

@@ -26,7 +26,7 @@ def shareable(row: Mapping[str, Any], mapped: Mapping[str, str]) -> dict[str, An
 
     >>> row = {"record": '{"History": [{"guess": 7, "by": "A"}], "to": "B"}', "error_code": "x"}
     >>> shareable(row | {"error": "{'by': 'A'} is wrong"}, {})
-    {'record': '{"History":[{"guess":7}]}', 'error_code': 'x', 'error': '... is wrong'}
+    {'record': '{"History": [{"guess": 7}]}', 'error_code': 'x', 'error': '... is wrong'}
     """
     if row["error"] is None:
         return dict(row)
