@@ -86,7 +86,7 @@ def test_splits_come_from_the_paths_and_a_leak_fails(tmp_path, names, splits):
 
 
 def test_too_many_splits_stop_the_run(tmp_path):
-    source = {"path": "in", "fields": {"split": "n"}}
+    source = {"path": str(tmp_path / "in"), "fields": {"split": "n"}}
     with pytest.raises(mmpipe.ConfigError, match="limit of 256"):
         run(tmp_path, [GOOD | {"n": n} for n in range(257)], input=source)
 

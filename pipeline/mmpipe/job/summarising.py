@@ -37,7 +37,9 @@ def summarise(
     if duplicates:
         _add_duplicates(duplicates, tally, sources)
     tripped = list(tripped_gates(tally, sources, config, _rows_before(run)))
-    if not failures:
+    if failures:  # the records that are missing may be in what failed
+        tripped = [each for each in tripped if each.gate not in ("min_rows", "max_shrink")]
+    else:
         check_gate_groups(tally, config)
     run.warn(_never_found(tally))
     counts = dict(tally)
