@@ -10,10 +10,13 @@ import pyarrow as pa
 import pytest
 
 import mmpipe
+from mmpipe.errors import Misunderstood
+from mmpipe.read import streams, turn_rows
 from mmpipe.read.batch import Unreadable
 from mmpipe.read.detect import detect_format
-from mmpipe.read.files import read_batches
+from mmpipe.read.files import read_batches, reader
 from mmpipe.read.projection import Projection
+from mmpipe.read.survey import survey
 from mmpipe.results.batches import verify_batch
 from mmpipe.validate.mapping import Mapper
 from tests.read.helpers import arrow, column, lines, parquet, results, spec_of, workbook
@@ -54,6 +57,29 @@ def random_rows(seed):
     return rows
 
 
+def surveyed(data, name):
+    file, projection = io.BytesIO(data), Projection(spec_of())
+    stored = detect_format(file, name, projection.input)
+    return survey(reader(file, projection), stored, projection)[0]
+
+
+def side_by_side(seed, count=40):
+    """A log of games with ids as people type them, and each game's guesses, by its first row."""
+    rng, rows, games = random.Random(seed), [], {}
+    for at in range(3 * count):
+        number, guess = at // 3 + rng.randrange(1 + 4 * seed), "".join(rng.choices("ABCDEF", k=4))
+        spellings = [f"é {number}", f"e\u0301\xa0{number} ", f"é{number}\u200b"]
+        if number == next(reversed(rows), [None])[0]:
+            spellings += [None, " "]
+        games.setdefault(number, []).append(guess)
+        rows.append((number, turn(rng.choice(spellings), guess)))
+    return [row for _, row in rows], list(games.values())
+
+
+def guesses(found):
+    return [[each["guess"] for each in row["history"]] for row in found]
+
+
 def batches(data, name, size, spec):
     file, mapper = io.BytesIO(data), Mapper(spec, name)
     file_format = detect_format(file, name, spec.input)
@@ -80,7 +106,7 @@ def test_the_columns_agree_with_the_model(name, seed, size):
 @pytest.mark.parametrize("name", SAVERS)
 def test_a_file_of_turn_rows_is_never_cut(name):
     data = SAVERS[name]([turn("a"), turn("a"), turn("b")])
-    assert detect_format(io.BytesIO(data), name, spec_of().input).splits is None
+    assert surveyed(data, name).splits is None
     assert column(results(data, name), "row") == [1, 2 if name in ("a.csv", "a.xlsx") else 3]
 
 
@@ -125,3 +151,62 @@ def test_a_callers_table_may_hold_turn_rows():
     for frame in (rows, pa.Table.from_pylist(rows)):
         found = mmpipe.verify_table(frame, rules="mastermind").to_pylist()
         assert column(found, "id", "count") == column(results(lines(rows)), "id", "count")
+
+
+@pytest.mark.parametrize("name", SAVERS)
+@pytest.mark.parametrize(("seed", "size"), [(0, 3), (1, 3), (20, 7)])
+def test_the_rows_of_an_id_are_one_game_wherever_they_lie(name, seed, size, monkeypatch):
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 700)
+    monkeypatch.setattr(turn_rows, "BATCH_ROWS", 17)
+    rows, games = side_by_side(seed)
+    data = SAVERS[name](rows)
+    assert surveyed(data, name).interleaved == bool(seed)
+    found = [row for _, some in batches(data, name, size, spec_of()) for row in some]
+    assert guesses(found) == games
+    assert column(found, "row") == sorted(column(found, "row"))
+    assert found == results(data, name, verify={"validation": "every-row"})
+
+
+def test_a_callers_games_may_be_interleaved():
+    rows, games = side_by_side(2)
+    table = pa.Table.from_pylist(rows)
+    views = table.set_column(0, "id", table["id"].cast(pa.string_view()))
+    for frame in (rows, table, views, table.to_reader()):
+        assert guesses(mmpipe.verify_table(frame, rules="mastermind").to_pylist()) == games
+    with pytest.raises(Misunderstood, match="no two have the same id"):
+        mmpipe.verify_table([turn(1), turn(2)], rules="mastermind")
+
+
+@pytest.mark.parametrize("limit", ["INTERLEAVED_ROWS", "WAITING_ROWS", "WAITING_BYTES"])
+def test_past_a_limit_interleaved_games_must_be_sorted(limit, monkeypatch):
+    monkeypatch.setattr(turn_rows, f"MOST_{limit}", 4)
+    with pytest.raises(Unreadable, match="sort the file by id"):
+        results(lines(map(turn, "abbbbbba")))
+    assert column(results(lines(map(turn, "aabbbbbb"))), "id") == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("ids", "expected"),
+    [
+        (["g1", "g1", "G1", "g2"], [("g1", "bad_field"), ("g2", None)]),
+        (["g1", "g2", "g1", "g1.", "g2"], [("g1", "bad_field"), ("g2", None)]),
+        (["a", "b", "b", "A"], [("a", None), ("b", None), ("A", None)]),
+        ([None, None, "a"], [(None, "missing_field"), ("a", None)]),
+        (["a", ["b"], "c"], [("a", "bad_field"), ("c", None)]),
+    ],
+)
+def test_an_id_in_doubt_spoils_its_game(ids, expected):
+    assert column(results(lines(map(turn, ids))), "id", "error_code") == expected
+
+
+def test_ids_that_share_a_hash_stay_apart(monkeypatch):
+    monkeypatch.setattr(turn_rows, "xxh3_64_intdigest", len)
+    assert column(results(lines(map(turn, "aabb"))), "id") == ["a", "b"]
+
+
+def test_documents_that_the_mapping_reads_have_ids_of_their_own():
+    text = lines({"code": code, "turns": [turn(1), turn(1)]} for code in ("ACCC", "ADDD"))
+    settings = {"records": "turns", "fields": {"secret": "_document.code"}}
+    with pytest.raises(Misunderstood, match=r"document 1 and document 2.*id_scope"):
+        results(text, **settings)
+    assert column(results(text, id_scope="file", **settings), "secret") == ["ACCC", "ADDD"]

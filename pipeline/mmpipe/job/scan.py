@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import BinaryIO, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 from xxhash import xxh3_128
 
 from mmpipe.config.spec import VerifySpec
@@ -31,12 +31,17 @@ class Block(BaseModel):
 class Scan(BaseModel):
     """All that is needed to cut a file into shards."""
 
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
     format: FileFormat
     cost: float  # estimated seconds a record
     shard_rows: int
     row_groups: list[int] = []
     blocks: list[Block] = []  # none if the ETag stands for the bytes
     etag: str | None = None
+    games: int = 0  # that turn rows make
+    turn_rows: int = 0
+    id_hashes: bytes = b""  # 64 bits for each of those games, if they are to be compared
 
     @property
     def digest(self) -> str:
@@ -61,15 +66,21 @@ def cut_every(scan: Scan) -> int | None:
     return scan.shard_rows if scan.format.splits == "lines" else None
 
 
-def scan_file(file: InputFile, spec: VerifySpec, shard_rows: int | None) -> Scan:
+def scan_file(
+    file: InputFile, spec: VerifySpec, shard_rows: int | None, with_ids: bool = False
+) -> Scan:
     """Find a file's format and cost, and scan its first block, which for most is all of it."""
     # Imported here and below, as only workers need Arrow's readers and numba.
     from mmpipe.read.detect import detect_format
-    from mmpipe.read.files import row_groups
+    from mmpipe.read.files import reader, row_groups
+    from mmpipe.read.projection import Projection
+    from mmpipe.read.survey import survey
     from mmpipe.results.files import sample_cost
 
     with file.open() as stream:
         file_format = detect_format(stream, file.name, spec.input)
+        projection = Projection(spec, file.name)
+        file_format, ids = survey(reader(stream, projection), file_format, projection)
         stream.seek(0)
         cost = max(sample_cost(stream, file.name, spec, file_format), 1e-9)
         by_cost = min(max(int(SHARD_SECONDS / cost), 1), MOST_SHARD_ROWS)
@@ -79,6 +90,9 @@ def scan_file(file: InputFile, spec: VerifySpec, shard_rows: int | None) -> Scan
             shard_rows=shard_rows or by_cost,
             row_groups=row_groups(stream, file_format),
         )
+        if ids:
+            scan.games, scan.turn_rows = len(ids.hashes), ids.rows
+            scan.id_hashes = ids.hashes.tobytes() if with_ids else b""
         if file.etag and file.size > _CHEAP_TO_HASH_BYTES and file_format.splits != "lines":
             scan.etag = f"{file.size} {file.etag}"  # hashing would fetch it all a second time
         else:

@@ -30,6 +30,7 @@ from mmpipe.storage.inputs import InputFile
 Scans = dict[str, Scan | Failed]  # by the file's name
 
 _CHECKPOINT = TypeAdapter(dict[str, Scan])
+_ONE_ROW_GAMES_BY_CHANCE = 20  # among other files, a smaller one may have no longer game
 _BYTES_TO_OPEN_A_FILE = 1 << 20  # what that costs, for the sake of progress
 
 
@@ -48,9 +49,10 @@ class _ScanFile(Stage[InputFile, Scan]):
 
     spec: VerifySpec
     shard_rows: int | None
+    with_ids: bool
 
     def compute(self, file: InputFile) -> Scan:
-        return scan_file(file, self.spec, self.shard_rows)
+        return scan_file(file, self.spec, self.shard_rows, self.with_ids)
 
     def describe(self, file: InputFile) -> str:
         return file.name
@@ -75,6 +77,7 @@ class _ScanBlock(Stage[LaterBlock, Block]):
 def plan_shards(files: Sequence[InputFile], run: RunState) -> ShardPlan:
     """Scan the files and cut them into shards. A file that cannot be read is a failure."""
     scans, plan = _scan_or_restore(files, run), ShardPlan(files, [], [], {})
+    check_ids(files, scans, run.spec)
     for file in files:
         if isinstance(scan := scans[file.name], Failed):
             plan.unreadable.append(file.name)
@@ -85,7 +88,34 @@ def plan_shards(files: Sequence[InputFile], run: RunState) -> ShardPlan:
     return plan
 
 
-def scan_files(files: Sequence[InputFile], run: RunState) -> Scans:
+def check_ids(files: Sequence[InputFile], scans: Scans, spec: VerifySpec) -> None:
+    """Raise Misunderstood unless the ids of turn rows name games, each in one file."""
+    found = [(f, scan) for f in files if isinstance(scan := scans[f.name], Scan) and scan.turn_rows]
+    if not found:
+        return
+    # Imported here, as other runs do without Arrow's readers on the client.
+    import numpy as np
+
+    from mmpipe.read.files import reader
+    from mmpipe.read.projection import Projection
+    from mmpipe.read.survey import check_games
+    from mmpipe.read.turn_rows import id_in_both, ids_with_hash, shared_hashes
+
+    def ids(hashed: int, file: InputFile, scan: Scan) -> set[str]:
+        projection = Projection(spec, file.name)
+        with file.open() as stream:
+            return ids_with_hash(hashed, reader(stream, projection), scan.format, projection)
+
+    hashes = [np.frombuffer(scan.id_hashes, np.uint64) for _, scan in found]
+    for hashed, first, second in shared_hashes(hashes):
+        for key in ids(hashed, *found[first]) & ids(hashed, *found[second]):  # or it was chance
+            raise id_in_both(key, found[first][0].name, found[second][0].name)
+    large = [[scan] for _, scan in found if scan.turn_rows >= _ONE_ROW_GAMES_BY_CHANCE]
+    for some in ([scan for _, scan in found], *large):
+        check_games(sum(s.games for s in some), sum(s.turn_rows for s in some), spec.input)
+
+
+def scan_files(files: Sequence[InputFile], run: RunState, with_ids: bool = False) -> Scans:
     """Scan each file's first block, and then in parallel the later blocks of the large ones."""
     scans: Scans = {}
 
@@ -98,7 +128,7 @@ def scan_files(files: Sequence[InputFile], run: RunState) -> Scans:
         elif isinstance(scan := scans[block.file.name], Scan):
             scan.blocks[block.number] = outcome.value
 
-    stage = _ScanFile(run.spec, run.config.cluster.shard_rows)
+    stage = _ScanFile(run.spec, run.config.cluster.shard_rows, with_ids)
     run_stage(stage, files, run, collect_file, counted(len(files), "file"))
     later = []
     for file in files:
@@ -115,7 +145,8 @@ def _scan_or_restore(files: Sequence[InputFile], run: RunState) -> Scans:
     Their checkpoints share one file, which saves a request for each on object storage.
     """
     store, path = run.output.store, f"{run.output.state}/scans"
-    settings = spec_fingerprint(run.spec), run.config.cluster.shard_rows
+    with_ids = len(files) > 1 and run.spec.input.id_scope == "dataset"
+    settings = spec_fingerprint(run.spec), run.config.cluster.shard_rows, with_ids
     keys = {
         file.name: fingerprint(settings, file.name, file.path, file.version)
         for file in files
@@ -126,7 +157,7 @@ def _scan_or_restore(files: Sequence[InputFile], run: RunState) -> Scans:
         with suppress(OSError, ValidationError):
             stored = _CHECKPOINT.validate_json(verified_bytes(store.read(path)) or b"")
     scans: Scans = {name: stored[key] for name, key in keys.items() if key in stored}
-    scans |= scan_files([file for file in files if file.name not in scans], run)
+    scans |= scan_files([file for file in files if file.name not in scans], run, with_ids)
     kept = {key: scan for name, key in keys.items() if isinstance(scan := scans[name], Scan)}
     if kept.keys() != stored.keys():
         with suppress(OSError):  # only a cache

@@ -2,21 +2,18 @@
 
 import json
 import re
-from dataclasses import replace
 from typing import IO
 
 from mmpipe.config.input import InputConfig, InputFormat
 from mmpipe.config.spec import VerifySpec
 from mmpipe.parsing.text import UTF_8, detect_encoding
-from mmpipe.read.batch import Span, Unreadable
+from mmpipe.read.batch import Unreadable
 from mmpipe.read.damage import reporting_damage
-from mmpipe.read.files import read_rows
 from mmpipe.read.formats.csv_rows import has_header
 from mmpipe.read.formats.names import format_by_name, named_as_compressed
 from mmpipe.read.projection import Projection
 from mmpipe.read.registry import CODECS, FORMATS, Compression, FileFormat
 from mmpipe.read.streams import decompressed
-from mmpipe.read.turn_rows import SAMPLED_ROWS, row_kind
 
 _HEAD_BYTES = 1 << 16
 _UNSUPPORTED = {
@@ -31,15 +28,6 @@ _ARRAY_START = re.compile(r'\[\s*([\[\]{"]|$)')
 def detect_format(file: IO[bytes], name: str, config: InputConfig) -> FileFormat:
     """Decide how to read a file. A declared format is taken at its word. Raises Unreadable."""
     projection = Projection(VerifySpec(input=config))
-    found = _storage(file, name, projection)
-    if found.splits is None:
-        return found
-    start = Span(0, _HEAD_BYTES if found.splits == "lines" else 1)
-    first = next(read_rows(file, found, projection, start, SAMPLED_ROWS), None)
-    return replace(found, row_kind=row_kind(first, projection) if first else None)
-
-
-def _storage(file: IO[bytes], name: str, projection: Projection) -> FileFormat:
     file.seek(0)
     head = file.read(_HEAD_BYTES)
     named = projection.input.format or format_by_name(name)

@@ -7,15 +7,22 @@ from mmpipe.read.batch import Batch, RowBatch, Span
 from mmpipe.read.damage import reporting_damage
 from mmpipe.read.projection import Projection
 from mmpipe.read.registry import FORMATS, FileFormat
-from mmpipe.read.turn_rows import as_puzzles
+from mmpipe.read.survey import survey
+from mmpipe.read.turn_rows import Rows, as_puzzles
 
 
 def read_batches(
     file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
 ) -> Iterator[Batch]:
     """Yield the records of a file or a span of it, at most `rows` a batch. Raises Unreadable."""
-    stored = _stored(file, file_format, projection, span, rows)
-    yield from as_puzzles(stored, projection, rows, file_format)
+    if file_format.row_kind is None:
+        file_format, _ = survey(reader(file, projection), file_format, projection)
+    yield from as_puzzles(reader(file, projection, span), file_format, projection, rows)
+
+
+def reader(file: IO[bytes], projection: Projection, span: Span | None = None) -> Rows:
+    """Return a function that reads the stored rows of a file or a span of it, as often as asked."""
+    return lambda file_format, rows: _stored(file, file_format, projection, span, rows)
 
 
 def read_rows(

@@ -14,32 +14,41 @@ from mmpipe.read.batch import OBJECT_ROWS, Batch, ObjectBatch, RowBatch, Unreada
 from mmpipe.read.formats.tables import table_batches
 from mmpipe.read.projection import Projection
 from mmpipe.read.registry import FileFormat
+from mmpipe.read.survey import check_games, survey
 from mmpipe.read.turn_rows import as_puzzles
 
 
 def read_frame(frame: Any, projection: Projection, most_rows: int) -> Iterator[Batch]:
     """Yield a table's records, joining any turn rows. Raises ConfigError."""
+    stored = _stored(frame)
+
+    def read(file_format: FileFormat, rows: int) -> Iterator[RowBatch]:
+        if isinstance(stored, pa.Table):
+            yield from table_batches([stored], 1, rows)
+        elif stored:
+            yield from ObjectBatch(stored, np.arange(1, len(stored) + 1)).parts(OBJECT_ROWS)
+
     try:
-        yield from as_puzzles(_stored(frame, most_rows), projection, most_rows, FileFormat("arrow"))
+        file_format, ids = survey(read, FileFormat("arrow"), projection)
+        if ids:
+            check_games(len(ids.hashes), ids.rows, projection.input)
+        yield from as_puzzles(read, file_format, projection, most_rows)
     except Unreadable as error:
         raise ConfigError(str(error)) from None
 
 
-def _stored(frame: Any, most_rows: int) -> Iterator[RowBatch]:
+def _stored(frame: Any) -> pa.Table | list[Any]:
     if "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame):
         frame = _from_pandas(frame)
-    if isinstance(frame, list):
-        if frame:
-            yield from ObjectBatch(frame, np.arange(1, len(frame) + 1)).parts(OBJECT_ROWS)
-        return
+    if isinstance(frame, list | pa.Table):
+        return frame
     if not hasattr(frame, "__arrow_c_stream__"):
         kind = type(frame).__name__
         raise ConfigError(f"verify_table takes an Arrow, pandas or polars table, not a {kind}")
     try:
-        table = frame if isinstance(frame, pa.Table) else pa.table(frame)
+        return pa.table(frame)
     except pa.ArrowException as error:
         raise ConfigError(f"verify_table cannot read this as a table: {error}") from None
-    yield from table_batches([table], 1, most_rows)
 
 
 def _from_pandas(frame: Any) -> pa.Table | list[Any]:

@@ -22,7 +22,7 @@ from mmpipe.parsing.values import absent, shown, to_int
 from mmpipe.read.batch import Batch, Refused, RowBatch, given_twice
 from mmpipe.read.members import wanted_among
 from mmpipe.read.projection import Projection
-from mmpipe.read.query import Query, Tree
+from mmpipe.read.query import Query, Tree, wanted
 from mmpipe.read.query_columns import NotColumnar, find_column
 
 # The fields of a whole puzzle, on which its rows must agree.
@@ -34,34 +34,39 @@ def row_tree(projection: Projection, names: Collection[str]) -> Tree:
     tree = projection.tree
     if not isinstance(tree, dict) or (in_history := tree.get("history", {})) is None:
         return None
-    read = {
-        *tree,
-        *wanted_among(names, in_history),
-        *(projection.turn.names if projection.turn else ()),
-    }
-    return {name: None for name in names if name in read}
+    read = dict.fromkeys([*tree, *(projection.turn.names if projection.turn else ())])
+    return dict.fromkeys(wanted_among(names, read) | wanted_among(names, in_history))
 
 
 class Turns:
     """A batch of turn rows, and their wanted fields as Arrow."""
 
-    def __init__(self, batch: RowBatch, projection: Projection, unit: str) -> None:
-        self.batch, self.unit = batch, unit
+    def __init__(
+        self, batch: RowBatch, projection: Projection, unit: str, only_ids: bool = False
+    ) -> None:
+        self.batch, self._respelt = batch, projection.respelt
+        self.unit = f"sheet {shown(batch.sheet)}, {unit}" if batch.sheet else unit
         self.order, self.whole_rows = projection.turn, projection.input.fields.history is not None
+        #: A turn number that no setting chose may not repeat: an id may have been used twice.
+        self.numbered_once = not (projection.input.fields.turn or self.whole_rows)
         of_the_puzzle = [projection.queries[name] for name in _SHARED if name in projection.queries]
         queries = [*of_the_puzzle, *projection.graded.values()]
         self.shared = {name for query in queries for name in query.names}
         self.left_out = 0  # rows of the first game, which has far too many
-        self.has_id = np.ones(len(batch), bool)
-        self.returns: dict[int, tuple[str, int]] = {}  # by a game's first row: id, earlier line
+        self.faults: dict[int, Invalid] = {}  # of ids, by position
         self.in_arrow = np.zeros(len(batch), bool)
         self.columns: dict[str, pa.Array] = {}  # null where not `in_arrow`
-        for positions, table in batch.tables(row_tree(projection, batch.field_names)):
+        names, ids = batch.field_names, projection.queries["id"]
+        tree = row_tree(projection, names)
+        if only_ids and not ids.names.isdisjoint(names) and isinstance(wanted(ids.tree), dict):
+            tree = dict.fromkeys(ids.names)
+        for positions, table in batch.tables(tree):
             self.in_arrow[positions] = True
             if len(positions) < len(batch):
                 table = table.take(to_arrow(np.cumsum(self.in_arrow) - 1, self.in_arrow))
             for name, chunks in zip(table.column_names, table.columns, strict=True):
                 self.columns[name] = pa.concat_arrays(chunks.chunks)
+        self.in_arrow &= projection.respelt_columns(self.columns, len(batch))
 
     def column(self, query: Query) -> tuple[pa.Array, Flags]:
         """Evaluate an expression on each row, and flag where that holds. Raises NotColumnar."""
@@ -76,13 +81,17 @@ class Turns:
     def load(self, positions: Ints) -> list[dict[str, Any]]:
         """Return rows as Python values; `Refused` for one that is no object."""
         loaded = zip(positions.tolist(), self.batch.load(positions), strict=True)
-        return [row if isinstance(row, dict) else self._refused(at, row) for at, row in loaded]
+        return [self._row(at, row) for at, row in loaded]
 
-    def _refused(self, position: int, row: Any) -> Refused:
+    def _row(self, position: int, row: Any) -> dict[str, Any]:
+        if isinstance(row, Refused):
+            return Refused(self._respelt(row), row.fault)
+        if isinstance(row, dict):
+            return self._respelt(row)
         not_an_object = Invalid(ErrorCode.MALFORMED, f"a turn row is an object, not {shown(row)}")
         fault = row if isinstance(row, Invalid) else not_an_object
         placed = self.fault(position, fault.code, fault.message)
-        return Refused(self.batch.legible_fields(position), placed)
+        return Refused(self._respelt(self.batch.legible_fields(position)), placed)
 
     def fault(self, position: int, code: ErrorCode, cause: str) -> Invalid:
         return Invalid(code, f"{self.unit} {self.batch.lines[position]}: {cause}")
@@ -95,6 +104,7 @@ class GameBatch(Batch):
         self._turns, self._starts, self.turn_rows = turns, starts, joined
         self.rows, self.lines = rows, turns.batch.lines[starts[:-1]]
         self.document, self.header_lines = turns.batch.document, turns.batch.header_lines
+        self.sheet = turns.batch.sheet
 
     @property
     def field_names(self) -> Collection[str]:
@@ -129,8 +139,8 @@ class GameBatch(Batch):
         turns, (first, last) = self._turns, self._starts[[0, -1]]
         starts, rows = self._starts - first, slice(first, last)
         columns = {name: column[rows] for name, column in turns.columns.items()}
-        ok = (turns.in_arrow & turns.has_id)[rows].copy()
-        ok[[at - first for at in turns.returns if first <= at < last]] = False
+        ok = turns.in_arrow[rows].copy()
+        ok[[at - first for at in turns.faults if first <= at < last]] = False
         try:
             if not isinstance(wanted, dict):
                 raise NotColumnar
@@ -169,7 +179,10 @@ class GameBatch(Batch):
             raise NotColumnar
         games = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
         order = np.lexsort((to_numpy(numbers), games))
-        return lists(values.take(to_arrow(order)), starts), is_valid(numbers) & found[rows]
+        ok = is_valid(numbers) & found[rows]
+        if turns.numbered_once:
+            ok[1:] &= (np.diff(to_numpy(numbers)[order]) != 0) | (np.diff(games) != 0)
+        return lists(values.take(to_arrow(order)), starts), ok
 
 
 def _first_values(column: pa.Array, starts: Ints, must_agree: bool) -> tuple[pa.Array, Flags]:
@@ -189,7 +202,7 @@ def _record(rows: list[dict[str, Any]], first: int, turns: Turns) -> dict[str, A
     record: dict[str, Any] = {}
     fault = None
     for position, row in enumerate(rows, first):
-        fault = fault or _row_fault(row, position, first, turns)
+        fault = fault or _row_fault(row, position, turns)
         for name, value in row.items():
             differs = not absent(value) and record.setdefault(name, value) != value
             if differs and name in turns.shared:
@@ -203,7 +216,7 @@ def _record(rows: list[dict[str, Any]], first: int, turns: Turns) -> dict[str, A
     return Refused(record, fault)
 
 
-def _row_fault(row: dict[str, Any], position: int, first: int, turns: Turns) -> Invalid | None:
+def _row_fault(row: dict[str, Any], position: int, turns: Turns) -> Invalid | None:
     if isinstance(row, Refused):
         return row.fault
     try:
@@ -211,26 +224,23 @@ def _row_fault(row: dict[str, Any], position: int, first: int, turns: Turns) -> 
             row.get(name)
     except RepeatedKey as error:
         return turns.fault(position, ErrorCode.MALFORMED, given_twice(error.args[0]))
-    if not turns.has_id[position]:
-        return turns.fault(position, ErrorCode.MISSING_FIELD, "no id; every turn needs one")
-    if first not in turns.returns:
-        return None
-    key, line = turns.returns[first]
-    earlier = f"its rows from {turns.unit} {line} were verified without these"
-    cause = f"id {shown(key)} returns after other puzzles, and {earlier}; sort the file by id"
-    return turns.fault(first, ErrorCode.BAD_HISTORY, cause)
+    return turns.faults.get(position)
 
 
 def _ordered(rows: list[dict[str, Any]], first: int, turns: Turns) -> list[dict[str, Any]]:
-    """Sort rows by their turn's number, if the config names one. Raises Invalid."""
+    """Sort rows by their turn's number, if they have one. Raises Invalid."""
     if turns.order is None:
         return rows
-    numbers = {}
+    numbers: dict[int, int] = {}
+    advice = "; to keep the rows in their order, set input.fields.turn to none"
     for at, row in enumerate(rows):
         written = turns.order.find(row)
         if (number := to_int(written)) is None:
             cause = f"input.fields.turn ({turns.order}) is {shown(written)}, not a whole number"
-            raise turns.fault(first + at, ErrorCode.BAD_FIELD, cause)
+            raise turns.fault(first + at, ErrorCode.BAD_FIELD, cause + advice)
+        if turns.numbered_once and number in numbers.values():
+            cause = f"the game has {turns.order} {number} twice, so two games may share its id"
+            raise turns.fault(first + at, ErrorCode.BAD_FIELD, cause + advice)
         numbers[at] = number
     return [rows[at] for at in sorted(numbers, key=numbers.__getitem__)]
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from mmpipe.game.turns import TURN_NAMES
-from mmpipe.read.query import TURN_KEYS, TURNS, Tree
+from mmpipe.read.query import TURN_KEYS, TURNS, Tree, merged
 
 
 def takes_turn_keys(wanted: Tree) -> bool:
@@ -12,14 +12,15 @@ def takes_turn_keys(wanted: Tree) -> bool:
 
 
 def wanted_among(names: Collection[str], wanted: Tree) -> dict[str, Tree]:
-    """Return those of an object's members that are wanted, and what is wanted of each.
+    """Return those of an object's members that are wanted, in any case, and what is wanted of each.
 
     >>> wanted_among(["Guess", "thought", "bulls"], TURNS)
     {'Guess': None, 'bulls': None}
     """
     if wanted is None:
         return dict.fromkeys(names)
-    named, in_turn = wanted if isinstance(wanted, dict) else {}, takes_turn_keys(wanted)
-    whole = {name for name in names if in_turn and name.lower() in TURN_NAMES}
-    chosen = (name for name in names if name in whole or name in named)
-    return {name: None if name in whole else named[name] for name in chosen}
+    named: dict[str, Tree] = {}
+    for name, inner in wanted.items() if isinstance(wanted, dict) else ():
+        named[name.lower()] = merged(named.get(name.lower(), inner), inner)
+    named |= dict.fromkeys(TURN_NAMES if takes_turn_keys(wanted) else ())
+    return {name: named[name.lower()] for name in names if name.lower() in named}

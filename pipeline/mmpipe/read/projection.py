@@ -1,26 +1,54 @@
 """The expressions of a config, and the fields that they read, so that readers can skip others."""
 
+import re
+from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
+from mmpipe.columnar.arrays import is_valid
 from mmpipe.config.spec import VerifySpec
+from mmpipe.engine.batch import Flags
 from mmpipe.game.record import FIELDS
 from mmpipe.parsing.expressions import Interpreter
-from mmpipe.parsing.json_text import dump_json
+from mmpipe.parsing.json_text import dump_json, from_pairs, pairs_of
 from mmpipe.parsing.patterns import pattern_seconds
-from mmpipe.parsing.values import shown
+from mmpipe.parsing.values import absent, shown
 from mmpipe.read.notes import Notes
 from mmpipe.read.query import TURNS, Query, Tree, merged, wanted
+from mmpipe.read.registry import FileFormat
 
 #: Fields that are read only when `input.fields` names them, and are handed on as text.
 GRADED_FIELDS = ("split", "answer", "options", "key")
 
+_NONE = "none"  # as a setting, for a field that would otherwise be inferred
+_SECRETS = "secret|hidden|target|solution|answer|goal|gold|golden|mystery|groundtruth|truth"
+_CODES = "code|codeword|passcode|password|word|number|num|digits|combination|combo|sequence|pattern"
+_KINDS = "colou?rs?|pegs|string|str|text|value|key|label"
+#: Matches a name in lower case, less all but its letters.
+_MEANS_THE_SECRET = re.compile(
+    f"(the|game|puzzle)?(({_SECRETS}){{1,2}}({_CODES}|{_KINDS}){{0,2}}"
+    f"|(correct|right|true|actual|real|winning|expected|reference)({_SECRETS}|{_CODES}){{1,2}})"
+)
+_MAY_MEAN_IT = ("code", "codeword", "passcode", "word", "combination")
+
 
 class Projection:
-    def __init__(self, spec: VerifySpec) -> None:
+    """How the records of one file are read."""
+
+    def __init__(self, spec: VerifySpec, source: str | None = None) -> None:
+        self.source = source
         self.input, self.rules = spec.input, spec.rules
         self.notes = Notes()
         self.interpreter = Interpreter(pattern_seconds(spec.verify.budget_seconds))
+        self.interpreter.variables = {"_source": source}
         named = {name: expression for name, expression in spec.input.fields if expression}
+        if named.get("secret") == _NONE:
+            named["secret"] = "`null`"
+        if named.get("turn") == _NONE:
+            del named["turn"]
         record_fields = [*FIELDS, *named.keys() & {"expected_count"}]
         #: The query for each field of `Record`.
         self.queries = {name: self._query(named.get(name, name)) for name in record_fields}
@@ -44,11 +72,83 @@ class Projection:
         self.names: set[str] = set().union(*(query.names for query in queries))
         self.reads_history = "history" in history.names
         self.uses_document = "_document" in self.names
+        self.has_turn_rows = self._has_own_secret = False
+        self._tree = self.tree
+        self._secret: str | None = None  # in lower case
+        mapped = [self._query(expression) for expression in named.values()]
+        self._mapped = set(_outermost(mapped))
+        self._mapped_anywhere = {name for query in mapped for name in query.names}
+        self._unmapped = [name for name in FIELDS if name not in named]
+        self._spellings = {name.lower(): name for name in (*_outermost(queries), *self._unmapped)}
+
+    def use(self, file_format: FileFormat, also: Iterable[str] = ()) -> None:
+        """Read the fields that a survey of the file chose, and want these too."""
+        self.has_turn_rows = file_format.row_kind != "puzzle"
+        self._has_own_secret = file_format.secret == "secret"
+        if (secret := file_format.secret) and not self._has_own_secret:
+            self.notes.infer(f"the secret is the field {shown(secret)} (input.fields.secret)")
+            self._secret = secret.lower()
+        if turn := file_format.turn:
+            self.notes.infer(f"turns are in the order of {shown(turn)} (input.fields.turn)")
+            self.turn = self._query(dump_json(turn))
+            self._spellings.setdefault(turn.lower(), turn)
+        self.tree = merged(self._tree, dict.fromkeys(filter(None, [secret, *also])))
 
     def setting(self, field: str) -> str | None:
         """Name the setting that maps a field, with its expression. None if it is not mapped."""
         expression = getattr(self.input.fields, field)
-        return f"input.fields.{field} ({shown(expression)})" if expression else None
+        is_mapped = expression and (field, expression) != ("secret", _NONE)
+        return f"input.fields.{field} ({shown(expression)})" if is_mapped else None
+
+    def possible_secrets(self, names: Iterable[str]) -> list[str]:
+        """Return the fields whose names mean the secret and that no setting reads, best first."""
+        if self.input.fields.secret or self._has_own_secret:
+            return []
+        read = {*map(str.lower, self._mapped_anywhere if self.has_turn_rows else self._mapped)}
+        unread = (name for name in names if name.lower() not in {*read, "secret", self._secret})
+        letters = {name: re.sub(r"[\W_]", "", name.lower()) for name in unread}
+        plain = [name for name in letters if _MEANS_THE_SECRET.fullmatch(letters[name])]
+        return plain + [name for name in letters if letters[name] in _MAY_MEAN_IT]
+
+    def note_unread_secrets(self, names: Iterable[str]) -> None:
+        """Note the fields that may hold a secret which is not checked."""
+        for name in self.possible_secrets(names):
+            advice = "if it holds the secret, set input.fields.secret"
+            self.notes.leave_out(f"the field {shown(name)}; {advice}")
+
+    def _other_spellings(self, names: Iterable[Any]) -> list[tuple[str, str, bool]]:
+        """List the fields that stand for one that is read, with that one and if they must agree.
+
+        A field that a setting names, or `secret`, takes precedence over one that stands for it.
+        """
+        found = []
+        for name in names:
+            if isinstance(name, str) and name not in self._mapped:
+                if (own := self._spellings.get(folded := name.lower(), name)) != name:
+                    found.insert(0, (name, own, own in self._unmapped))
+                if folded == self._secret:
+                    found.append((name, "secret", False))
+        return found
+
+    def respelt(self, record: dict[str, Any]) -> dict[str, Any]:
+        """Return a record that also has each field under the name by which it is read."""
+        for name, own, must_agree in self._other_spellings(record):
+            values = [value for key, value in pairs_of(record) if key == name and not absent(value)]
+            is_missing = absent(dict.get(record, own))
+            if values and (must_agree or is_missing):
+                kept = [pair for pair in pairs_of(record) if pair[0] != own or not is_missing]
+                record = from_pairs([*kept, *((own, value) for value in values)])
+        return record
+
+    def respelt_columns(self, columns: dict[str, pa.Array], rows: int) -> Flags:
+        """Add columns as `respelt` adds fields, and flag the rows for which they are the same."""
+        ok = np.ones(rows, bool)
+        for name, own, _ in self._other_spellings(columns):
+            if own not in columns or columns[own].null_count == rows:
+                columns[own] = columns[name]
+            elif not columns[own].equals(columns[name]):
+                ok &= ~is_valid(columns[name])
+        return ok
 
     def _query(self, expression: str) -> Query:
         return Query(expression, self.interpreter)
@@ -60,3 +160,9 @@ class Projection:
             with suppress(ValueError):
                 queries.append(self._query(name))
         return queries
+
+
+def _outermost(queries: Iterable[Query]) -> list[str]:
+    """Return the fields of a record itself that these queries read."""
+    trees = (wanted(query.tree) for query in queries)
+    return [name for tree in trees if isinstance(tree, dict) for name in tree]

@@ -1,88 +1,89 @@
-"""Find out whether a file's rows are turns, and if so group consecutive rows of one id."""
+"""Join turn rows into games. The rows of one id are one game, wherever they lie in their sheet.
 
-from collections.abc import Iterator
+A first pass hashes the ids. If one of them comes back after other rows, the rows are put in the
+order of their games as they are read. Either way, neighbouring rows of one id are then joined.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, pairwise
-from typing import Any
+from itertools import chain, groupby, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
-from mmpipe.columnar.arrays import is_valid, strings, to_arrow, to_numpy
-from mmpipe.engine.batch import Ints
-from mmpipe.game.faults import Invalid
+from mmpipe.columnar.arrays import bytes_of, is_valid, strings, to_arrow, to_numpy
+from mmpipe.engine.batch import Flags, Ints
+from mmpipe.errors import Misunderstood
+from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.record import read_id
 from mmpipe.game.rules import MAX_TURNS
-from mmpipe.parsing.expressions import VARIABLES
-from mmpipe.parsing.values import listing
-from mmpipe.read.batch import Batch, RowBatch, Unreadable
+from mmpipe.parsing.values import shown
+from mmpipe.read.batch import BATCH_ROWS, Batch, RowBatch, Unreadable
 from mmpipe.read.games import GameBatch, Turns
 from mmpipe.read.projection import Projection
-from mmpipe.read.query import Query
 from mmpipe.read.query_columns import NotColumnar
-from mmpipe.read.registry import FORMATS, FileFormat, RowKind
+from mmpipe.read.registry import FORMATS, FileFormat
 
-SAMPLED_ROWS = 100
+#: Reads a file's rows from its start, given how many are needed at a time.
+Rows = Callable[[FileFormat, int], Iterator[RowBatch]]
+Hashes = NDArray[np.uint64]
+
+#: Limits on a file of interleaved games: its rows, and those that wait for an earlier game to end.
+MOST_INTERLEAVED_ROWS, MOST_WAITING_ROWS, MOST_WAITING_BYTES = 4_000_000, 1_000_000, 64 << 20
 
 _TURNS_A_PUZZLE = 4  # roughly; it only sizes batches
-
-
-def row_kind(first: RowBatch, projection: Projection) -> RowKind:
-    """Say what each row of a file is, from the setting or else from its first rows."""
-    if projection.input.turn_rows:
-        return "turn"
-    sample = first.part(0, SAMPLED_ROWS)
-    names = sample.field_names
-    if not projection.reads_history or "history" in names or "guess" not in map(str.lower, names):
-        return "puzzle"
-    history = projection.queries["history"]
-    if any(_find(history, row) is not None for row in sample.load(np.arange(len(sample)))):
-        return "puzzle"
-    return "turn" if projection.input.turn_rows is None else "one-turn puzzle"
+_SAMPLED_ROWS = 16
+_SPACING = r"[\s\v\x85\pZ\p{Cf}]+"
+_NO_ID = xxh3_64_intdigest(b"")
 
 
 def as_puzzles(
-    batches: Iterator[RowBatch], projection: Projection, most: int, file_format: FileFormat
+    read: Rows, file_format: FileFormat, projection: Projection, most: int
 ) -> Iterator[Batch]:
-    """Yield batches of at most this many puzzles, joining any turn rows. Raises Unreadable."""
-    if (first := next(batches, None)) is None:
-        return
-    kind = file_format.row_kind or row_kind(first, projection)
-    size = most * _TURNS_A_PUZZLE if kind == "turn" else most
-    batches = chain(iter([first]), batches)  # as an iterator, the list lets go of its batch
-    del first
-    rows = (part for batch in batches for part in batch.parts(size))
-    format = FORMATS[file_format.name]
-    if kind == "puzzle":
-        yield from rows
-    elif kind == "one-turn puzzle":
-        for batch in rows:
+    """Yield batches of at most this many puzzles, from a surveyed file. Raises Unreadable."""
+    projection.use(file_format)
+    format, batches = FORMATS[file_format.name], read(file_format, most)
+    if file_format.row_kind == "turn":
+        if file_format.interleaved:
+            batches = _reordered(batches, game_order(read, file_format, projection))
+        rows = _parts(batches, min(most * _TURNS_A_PUZZLE, 2 * BATCH_ROWS))
+        yield from (
+            part
+            for games in _games(rows, projection, format.unit, format.is_sheet)
+            for part in games.parts(most)
+        )
+    elif file_format.row_kind == "one-turn puzzle":
+        for batch in _parts(batches, most):
             turns = Turns(batch, projection, format.unit)
             yield GameBatch(turns, np.arange(len(batch) + 1), batch.rows, joined=False)
     else:
-        for games in _games(rows, projection, format.unit, format.is_sheet):
-            yield from games.parts(most)
+        yield from _parts(batches, most)
+
+
+def _parts(batches: Iterable[RowBatch], most: int) -> Iterator[RowBatch]:
+    return (part for batch in batches for part in batch.parts(most))
+
+
+def _sheet_of(batch: Batch) -> tuple[str | None, int]:
+    """Identify a batch's sheet. A JSON document that the mapping reads counts as one."""
+    return batch.sheet, id(batch.document)
 
 
 def _games(
     batches: Iterator[RowBatch], projection: Projection, unit: str, count_games: bool
 ) -> Iterator[GameBatch]:
     """Join rows into games. A batch's last game waits for the next batch, which may continue it."""
-    first_lines: dict[str, int] = {}
     waiting, left_out, count = None, 0, 0
     for batch, following in pairwise(chain(batches, [None])):
         assert batch is not None
-        if waiting is None and not count:
-            _check_for_ids(batch, projection)
-        interpreter = projection.interpreter
-        interpreter.variables = {**interpreter.variables, "_document": batch.document}
         turns = Turns(batch.after(waiting) if waiting else batch, projection, unit)
         turns.left_out = left_out
-        ids = _ids(turns, projection.queries["id"])
-        turns.has_id = is_valid(ids)
-        starts = _game_starts(ids)
-        if following is not None and following.document is batch.document:
+        starts = _game_starts(turns, projection)
+        if following is not None and _sheet_of(following) == _sheet_of(batch):
             # One turn too many is enough to refuse the game.
             waiting = turns.batch.part(starts[-2], min(starts[-1], starts[-2] + MAX_TURNS + 1))
             left_out = (0 if starts[-2] else left_out) + starts[-1] - starts[-2] - len(waiting)
@@ -90,64 +91,219 @@ def _games(
         else:
             waiting, left_out = None, 0
         if len(firsts := starts[:-1]):
-            _note_returns(ids.take(to_arrow(firsts)).to_pylist(), firsts, turns, first_lines)
             numbers = np.arange(count + 1, (count := count + len(firsts)) + 1)
             yield GameBatch(turns, starts, numbers if count_games else turns.batch.rows[firsts])
 
 
-def _check_for_ids(batch: RowBatch, projection: Projection) -> None:
-    if projection.queries["id"].names.isdisjoint([*batch.field_names, *VARIABLES]):
-        cause = "a turn a row needs an id column to tell puzzles apart"
-        advice = f"set input.fields.id to one of {listing(batch.field_names)}"
-        alone = "if each row is a whole puzzle, set input.turn_rows to false"
-        raise Unreadable(f"{cause}; {advice}; or {alone}")
+def _game_starts(turns: Turns, projection: Projection) -> Ints:
+    """Return where each game starts, and then the end. A row whose id is in doubt gets a fault."""
+    ids = _ids(turns, projection)
+    keys = _keys(ids, above="")
+    starts, respelt = _changes(keys, above="")
+    if not keys[0].as_py():
+        cause = "no id, and no game above it to continue"
+        turns.faults.setdefault(0, turns.fault(0, ErrorCode.MISSING_FIELD, cause))
+    for at in np.flatnonzero(respelt).tolist():
+        pair = f"the id {shown(ids[at].as_py())} follows {shown(keys[at - 1].as_py())}"
+        cause = f"{pair}; if they are one game, spell them alike, and if not, rename one"
+        turns.faults[at] = turns.fault(at, ErrorCode.BAD_FIELD, cause)
+    return np.concatenate([[0], np.flatnonzero(starts[1:]) + 1, [len(ids)]])
 
 
-def _find(query: Query, row: Any) -> Any:
-    with suppress(Invalid):
-        return query.find(row) if isinstance(row, dict) else None
-    return None
-
-
-def _plain_id(query: Query, row: Any) -> str | None:
-    with suppress(Invalid):
-        return read_id(_find(query, row))
-    return None
-
-
-def _ids(turns: Turns, query: Query) -> pa.Array:
-    """Return each row's id as text, or null."""
+def _ids(turns: Turns, projection: Projection) -> pa.Array:
+    """Return each row's id as text, or null. A row whose id cannot be read gets a fault."""
+    query, interpreter = projection.queries["id"], projection.interpreter
+    interpreter.variables = {**interpreter.variables, "_document": turns.batch.document}
     ids, missing = pa.nulls(len(turns.batch), pa.string()), np.ones(len(turns.batch), bool)
     with suppress(NotColumnar, pa.ArrowException):
         found, ok = turns.column(query)
         if found.type == pa.string() or pa.types.is_integer(found.type):
             found.validate(full=True)
             ids, missing = found.cast(pa.string()), ~ok
-    if not missing.any():
-        return ids
     positions = np.flatnonzero(missing)
-    some = (positions[at : at + 256] for at in range(0, len(positions), 256))
-    plain = [_plain_id(query, row) for each in some for row in turns.load(each)]
-    return pc.replace_with_mask(ids, to_arrow(missing), strings(plain))
+    plain: list[str | None] = []
+    for some in (positions[at : at + 256] for at in range(0, len(positions), 256)):
+        for position, row in zip(some.tolist(), turns.load(some), strict=True):
+            try:
+                plain.append(read_id(query.find(row)))
+            except Invalid as fault:
+                plain.append(None)
+                turns.faults[position] = turns.fault(position, fault.code, fault.message)
+    return pc.replace_with_mask(ids, to_arrow(missing), strings(plain)) if plain else ids
 
 
-def _game_starts(ids: pa.Array) -> Ints:
-    """Return where each run of one id starts, and then the end. A row with none joins its run."""
-    filled = pc.fill_null_forward(ids) if ids.null_count else ids
-    differs = to_numpy(pc.not_equal(filled[1:], filled[:-1]))
-    has_id = is_valid(filled)
-    changes = np.where(has_id[:-1], differs, has_id[1:])
-    return np.concatenate([[0], np.flatnonzero(changes) + 1, [len(ids)]])
+def _keys(ids: pa.Array, above: str) -> pa.Array:
+    """Return ids without spacing, in one Unicode form. A blank one is replaced by the one above.
+
+    >>> _keys(strings([None, "g 1", " ", "g\\xa01", "g2"]), above="a").to_pylist()
+    ['a', 'g1', 'g1', 'g1', 'g2']
+    """
+    lowest, highest = bytes_of(ids).min(initial=ord("~")), bytes_of(ids).max(initial=0)
+    if lowest < ord(" ") or highest > ord("~"):
+        ids = pc.replace_substring_regex(pc.utf8_normalize(ids, "NFKD"), _SPACING, "")
+    elif lowest == ord(" "):
+        ids = pc.replace_substring(ids, " ", "")
+    given = is_valid(ids) & (to_numpy(pc.binary_length(ids)) > 0)
+    if given.all():
+        return ids
+    nearest = np.maximum.accumulate(np.where(given, np.arange(1, len(ids) + 1), 0))
+    return pa.concat_arrays([strings([above]), ids]).take(to_arrow(nearest))
 
 
-def _note_returns(ids: list[Any], firsts: Ints, turns: Turns, first_lines: dict[str, int]) -> None:
-    """Record where each id is first seen, and mark the games whose id was seen before."""
-    lines = turns.batch.lines[firsts].tolist()
-    found = dict(zip(ids, lines, strict=True))
-    if len(found) == len(ids) and first_lines.keys().isdisjoint(found):
-        first_lines |= found
-        return
-    for key, first, line in zip(ids, firsts.tolist(), lines, strict=True):
-        if key is not None and key in first_lines:
-            turns.returns[first] = (key, first_lines[key])
-        first_lines.setdefault(key, line)
+def _changes(keys: pa.Array, above: str) -> tuple[Flags, Flags]:
+    """Flag the keys that begin a game, and those that differ from the last only as typos do."""
+    keys = pa.concat_arrays([strings([above]), keys])
+    differs = to_numpy(pc.not_equal(keys[1:], keys[:-1]))
+    changed = keys.filter(to_arrow(np.append(True, differs)))
+    folded, begins = pc.utf8_rtrim(pc.utf8_lower(changed), "."), differs.copy()
+    begins[differs] = to_numpy(pc.not_equal(folded[1:], folded[:-1]))
+    return begins, differs & ~begins
+
+
+class _Runs(NamedTuple):
+    """Runs of neighbouring rows that have one id."""
+
+    keys: list[str]
+    starts: Ints  # counted within the sheet, from 0
+    end: int  # the sheet's rows so far
+
+    @property
+    def hashes(self) -> Hashes:
+        return np.fromiter(map(xxh3_64_intdigest, map(str.encode, self.keys)), np.uint64)
+
+
+def _runs(sheet: Iterable[RowBatch], projection: Projection) -> Iterator[_Runs]:
+    """Yield the runs that begin in each batch of a sheet."""
+    above, end = "", 0
+    for batch in _parts(sheet, BATCH_ROWS):
+        keys = _keys(_ids(Turns(batch, projection, "row", only_ids=True), projection), above)
+        begins, _ = _changes(keys, above)
+        begins[0] |= not end
+        above, starts, end = keys[-1].as_py(), np.flatnonzero(begins) + end, end + len(batch)
+        yield _Runs(keys.filter(to_arrow(begins)).to_pylist(), starts, end)
+
+
+class GameIds(NamedTuple):
+    """What a first pass over turn rows finds."""
+
+    hashes: Hashes  # of each game's id
+    rows: int
+    interleaved: bool
+
+
+def game_ids(read: Rows, file_format: FileFormat, projection: Projection) -> GameIds:
+    """Hash a file's ids. Raises Unreadable past a limit, or Misunderstood if sheets share one."""
+    sheets: list[tuple[str, Hashes]] = []
+    rows, interleaved = 0, False
+    for (name, _), sheet in groupby(read(file_format, BATCH_ROWS), _sheet_of):
+        found, end, checked = list[Hashes](), 0, 0
+        for runs in _runs(sheet, projection):
+            found.append(runs.hashes)
+            if (end := runs.end) > max(MOST_INTERLEAVED_ROWS, 2 * checked):  # to refuse early
+                checked = end
+                _check_rows(rows + end, _has_repeats(np.concatenate(found)))
+        hashes = np.concatenate(found)
+        found.clear()
+        rows += end
+        if _has_repeats(hashes):
+            interleaved, hashes = True, np.unique(hashes)
+        _check_rows(rows, interleaved)
+        place = f"the sheet {shown(name)}" if name else f"document {len(sheets) + 1}"
+        sheets.append((place, hashes[hashes != _NO_ID]))
+    if projection.input.id_scope == "dataset":
+        for hashed, first, second in shared_hashes([hashes for _, hashes in sheets]):
+            key = min(ids_with_hash(hashed, read, file_format, projection))
+            raise id_in_both(key, sheets[first][0], sheets[second][0], projection.source)
+    hashes = np.concatenate([np.zeros(0, np.uint64), *(hashes for _, hashes in sheets)])
+    return GameIds(hashes, rows, interleaved)
+
+
+def _has_repeats(hashes: Hashes) -> bool:
+    """Sort hashes in place, and return whether any occurs twice."""
+    hashes.sort()
+    return bool((hashes[1:] == hashes[:-1]).any())
+
+
+def _check_rows(rows: int, interleaved: bool) -> None:
+    if interleaved and rows > MOST_INTERLEAVED_ROWS:
+        raise _unsorted(f"it has more than {MOST_INTERLEAVED_ROWS:,} rows")
+
+
+def _unsorted(cause: str) -> Unreadable:
+    return Unreadable(f"the rows of its games are interleaved, and {cause}; sort the file by id")
+
+
+def shared_hashes(parts: list[Hashes]) -> Iterator[tuple[int, int, int]]:
+    """Yield each hash that is in two of these sets, with the numbers of the first two."""
+    if len(parts) > 1 and _has_repeats(joined := np.concatenate(parts)):
+        for hashed in joined[1:][joined[1:] == joined[:-1]]:
+            holders = [at for at, hashes in enumerate(parts) if hashed in hashes]
+            if len(holders) > 1:
+                yield int(hashed), holders[0], holders[1]
+
+
+def ids_with_hash(
+    hashed: int, read: Rows, file_format: FileFormat, projection: Projection
+) -> set[str]:
+    """Return the first id in a file that has this hash, if any has."""
+    for _, sheet in groupby(read(file_format, BATCH_ROWS), _sheet_of):
+        for runs in _runs(sheet, projection):
+            if len(found := np.flatnonzero(runs.hashes == hashed)):
+                return {runs.keys[found[0]]}
+    return set()
+
+
+def id_in_both(key: str, first: str, second: str, source: str | None = None) -> Misunderstood:
+    return Misunderstood(
+        f"{f'{source}: ' if source else ''}the id {shown(key)} has turn rows in both {first} and"
+        f" {second}; if they are one game, put them together, and if ids begin again in each, set"
+        " input.id_scope to file"
+    )
+
+
+def game_order(read: Rows, file_format: FileFormat, projection: Projection) -> Ints:
+    """Return the places of a file's rows, from 0, game by game in order of their first rows."""
+    orders, rows = [], 0
+    for _, sheet in groupby(read(file_format, BATCH_ROWS), _sheet_of):
+        games = _game_of_each_row(_runs(sheet, projection))
+        orders.append(np.argsort(games, kind="stable") + rows)
+        rows += len(games)
+    return np.concatenate(orders)
+
+
+def _game_of_each_row(sheet: Iterable[_Runs]) -> Ints:
+    """Number each row's game by its first run."""
+    found = [(runs.hashes, runs.starts.astype(np.int32), runs.end) for runs in sheet]
+    sizes = np.diff(np.concatenate([starts for _, starts, _ in found]), append=found[-1][2])
+    hashes = np.concatenate([hashes for hashes, _, _ in found])
+    found.clear()
+    by_hash = np.argsort(hashes, kind="stable")
+    hashes.sort()
+    is_first = np.append(True, hashes[1:] != hashes[:-1])
+    games = np.empty(len(hashes), np.int32)
+    games[by_hash] = by_hash[is_first].astype(np.int32)[np.cumsum(is_first, dtype=np.int32) - 1]
+    return np.repeat(games, sizes)
+
+
+def _reordered(batches: Iterator[RowBatch], order: Ints) -> Iterator[RowBatch]:
+    """Yield rows in this order, holding those that come early. Raises Unreadable past a limit."""
+    reach = np.maximum.accumulate(order)  # the furthest row that each one has to wait for
+    held, places, read, done = None, order[:0], 0, 0
+    for batch in batches:
+        if not read:
+            _check_waiting(int((reach - np.arange(len(reach))).max()), batch)
+        held = batch.after(held) if held else batch
+        places = np.append(places, np.arange(read, read := read + len(batch)))
+        positions = np.searchsorted(places, order[done : (done := int(reach.searchsorted(read)))])
+        for at in range(0, len(positions), BATCH_ROWS):
+            yield held.take(positions[at : at + BATCH_ROWS])
+        if len(positions):
+            rest = np.delete(np.arange(len(held)), positions)
+            held, places = held.take(rest) if len(rest) else None, places[rest]
+
+
+def _check_waiting(waiting: int, first: RowBatch) -> None:
+    sample = first.load(np.arange(min(len(first), _SAMPLED_ROWS)))
+    row_bytes = sum(len(first.text(at, row)) for at, row in enumerate(sample)) / len(sample)
+    if waiting > (most := min(MOST_WAITING_ROWS, int(MOST_WAITING_BYTES / max(row_bytes, 1)))):
+        raise _unsorted(f"{waiting:,} rows would wait for a game to end, where {most:,} may")

@@ -51,7 +51,7 @@ def validate_batch(
 ) -> Validated:
     """Validate a batch. The first `cross_check` rows take both paths: RunError if they differ."""
     mapper.begin(batch)
-    mapper.note_names(batch.field_names)
+    mapper.projection.note_unread_secrets(batch.field_names)
     validation = _Validation(batch, mapper)
     if vectorise:
         validation.by_columns()

@@ -1,7 +1,7 @@
 """Apply the `input` settings that map a dataset's records to the fields of `Record`."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
@@ -15,7 +15,7 @@ from mmpipe.config.spec import VerifySpec
 from mmpipe.engine.batch import Flags
 from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.record import Context, Record, read_record
-from mmpipe.parsing.json_text import TooLarge, encodable, from_pairs, load_cell, pairs_of
+from mmpipe.parsing.json_text import TooLarge, from_pairs, load_cell, pairs_of
 from mmpipe.parsing.patterns import too_slow
 from mmpipe.parsing.values import absent, listing, shown
 from mmpipe.read.batch import Batch, Refused
@@ -26,7 +26,6 @@ from mmpipe.validate.text_fields import text_fields
 from mmpipe.validate.turn_pattern import TurnPattern, turn_pattern
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-_MOST_MISCASED = 20
 _WORTH_OPENING = 0.5  # if fewer cells are JSON, the interpreter decodes each distinct one
 _PATTERN_ADVICE = "to find turns in text, set input.pattern"
 _NUMPY_PRINT = re.compile(r"\}\s+\{|\b(array|list)\(\[")
@@ -63,8 +62,7 @@ class Mapper:
             settings.score_from_secret,
             settings.bad_turns == "skip",
         )
-        self.projection = projection = Projection(spec)
-        projection.interpreter.variables = {"_source": source}
+        self.projection = projection = Projection(spec, source)
         self.text_fields = text_fields(projection)
         self._queries = {name: query for name, query in projection.queries.items() if name != "id"}
         seconds = projection.interpreter.pattern_seconds
@@ -80,15 +78,10 @@ class Mapper:
         self._paths = {
             name: tree for name, tree in roots.items() if isinstance(tree, dict) and tree
         }
-        self._known = {name.lower(): name for name in roots}
         #: For each setting that looks for a field, whether a record has had it.
         self.found: dict[str, bool] = {}
         #: The same for each key of the object that `fields.rules` builds.
         self.found_rules: dict[str, bool] = {}
-        #: Fields that differ only in case from one that is read, each with that one.
-        self.miscased: dict[str, str] = {}
-        #: The id of the last record of the batch before.
-        self.last_id: str | None = None
 
     def begin(self, batch: Batch) -> None:
         """Get ready for the records of this batch."""
@@ -103,7 +96,8 @@ class Mapper:
     def read(self, raw: Any) -> tuple[Record | Invalid, list[str | None]]:
         """Return a decoded record as a `Record` or its fault, and those `text_fields` it has."""
         fault = _fault_of(raw)
-        fields = self._with_folder_fields(raw if isinstance(raw, dict) else {})
+        given = self.projection.respelt(raw) if isinstance(raw, dict) else {}
+        fields = self._with_folder_fields(given)
         texts: list[str | None] = [None] * len(self.text_fields)
         for at, field in enumerate(self.text_fields):
             try:
@@ -111,7 +105,6 @@ class Mapper:
             except Invalid as error:
                 fault = fault or error
         if fault is None:
-            self.note_names(fields)
             self._note_texts(text is not None for text in texts)
             try:
                 return self._record(fields), texts
@@ -193,9 +186,10 @@ class Mapper:
 
     def _records(self, table: pa.Table) -> tuple[pa.StructArray, Flags]:
         """Return a table's rows with the folders' fields, and flag the rows that are complete."""
-        given, ok = {}, np.ones(table.num_rows, bool)
+        given = {}
         for name, chunks in zip(table.column_names, table.columns, strict=True):
             given[name] = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+        ok = self.projection.respelt_columns(given, table.num_rows)
         for name, wanted in self._paths.items():
             if name in given and given[name].type == pa.string():
                 opened = open_cells(given[name], wanted)
@@ -207,14 +201,6 @@ class Mapper:
             else:
                 given[name] = repeated(value, table.num_rows)
         return structs(given), ok
-
-    def note_names(self, names: Collection[Any]) -> None:
-        """Look among a record's field names for one that is read under another case."""
-        for name in names:
-            known = self._known.get(name.lower(), name) if isinstance(name, str) else name
-            is_miscased = known != name and known not in names and name not in self.projection.names
-            if is_miscased and len(self.miscased) < _MOST_MISCASED:
-                self.miscased[encodable(name)] = known
 
     def _note(self, setting: str, found: bool) -> None:
         self.found[setting] = found or self.found.get(setting, False)

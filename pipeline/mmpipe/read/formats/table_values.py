@@ -39,7 +39,7 @@ def _plain_type(kind: pa.DataType, keep_dictionaries: bool) -> pa.DataType:
     return pa.list_(inner(kind.value_type)) if is_list(kind) else kind
 
 
-def plain_column(chunks: pa.ChunkedArray) -> pa.Array:
+def plain_column(chunks: pa.ChunkedArray, keep_dictionaries: bool = True) -> pa.Array:
     """Return one array with strings, lists and structs in their ordinary form, and dates as text.
 
     A dictionary of strings is kept if it is small, and shorter than the column.
@@ -47,7 +47,7 @@ def plain_column(chunks: pa.ChunkedArray) -> pa.Array:
     found = [each for chunk in chunks.chunks for each in dictionaries_in(chunk)]
     small = sum(stored_bytes(each.dictionary) for each in found) < _SMALL_DICTIONARY
     pays = all(len(each.dictionary) * 2 <= len(each) for each in found)
-    kind = _plain_type(chunks.type, small and pays)
+    kind = _plain_type(chunks.type, keep_dictionaries and small and pays)
     try:
         arrays = [_cast(chunk, kind) for chunk in chunks.chunks]
     except pa.ArrowException:

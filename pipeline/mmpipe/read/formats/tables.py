@@ -114,7 +114,11 @@ class TableBatch(RowBatch):
         return type(self)(self._table.take(to_arrow(positions)), self.rows[positions], self._unread)
 
     def after(self, earlier: Self) -> Self:
-        table = pa.concat_tables([earlier._table, self._table], promote_options="permissive")
+        tables = [earlier._table, self._table]
+        if earlier._table.schema != self._table.schema:  # only one of them kept a dictionary
+            columns = ([plain_column(column, False) for column in each.columns] for each in tables)
+            tables = [pa.Table.from_arrays(each, self._table.column_names) for each in columns]
+        table = pa.concat_tables(tables)
         return type(self)(table, np.append(earlier.rows, self.rows), self._unread)
 
 

@@ -10,12 +10,13 @@ from mmpipe.audit.exported import Exported
 from mmpipe.engine.batch import Ints
 from mmpipe.errors import RunError
 from mmpipe.read.batch import BATCH_ROWS, Batch, Span
-from mmpipe.read.files import read_batches, read_rows
+from mmpipe.read.files import read_batches, read_rows, reader
 from mmpipe.read.projection import Projection
 from mmpipe.read.registry import FileFormat
+from mmpipe.read.turn_rows import game_order
 from mmpipe.storage.export.documents import convert
 from mmpipe.storage.export.lines import copy_lines
-from mmpipe.storage.export.routing import Records, Router, Routes, Sinks, To
+from mmpipe.storage.export.routing import Records, Router, Routes, Sinks, To, interleaved
 from mmpipe.storage.export.tables import copy_arrow, copy_parquet
 from mmpipe.storage.inputs import InputFile
 
@@ -32,7 +33,10 @@ class Copier:
 
     def copy(self, results: Records, sinks: Sinks) -> Exported:
         """Write the records with these `row`s and routes, and count those that were found."""
+        self.projection.interpreter.variables = {"_source": self.file.name}
         with self.file.open() as stream:
+            if self.format.interleaved and self.format.name in ("parquet", "arrow", "jsonl"):
+                results = self._interleaved(results, by_line=True)
             match self.format.name:
                 case "parquet":
                     router = Router(self._until_stop(results))
@@ -60,6 +64,9 @@ class Copier:
         headers: set[int] = set()
 
         def by_line() -> Records:
+            if self.format.interleaved:
+                yield from self._interleaved(results, by_line=True, headers=headers)
+                return
             for batch, routes in self._reread(results):
                 headers.update(batch.header_lines)
                 yield batch.lines, routes
@@ -75,11 +82,30 @@ class Copier:
 
     def _by_place(self, results: Records) -> Records:
         """Number records by the place of their first stored row, as a line may hold several."""
+        if self.format.interleaved:
+            yield from self._interleaved(results, by_line=False)
+            return
         place = 1
         for batch, routes in self._reread(results):
             ends = place + np.cumsum(batch.sizes)
             yield ends - batch.sizes, routes
             place = int(ends[-1])
+
+    def _interleaved(
+        self, results: Records, by_line: bool, headers: set[int] | None = None
+    ) -> Records:
+        """Route every stored row, as those of a game lie apart. Adds to the lines of `headers`."""
+        sizes, lines = [], []
+        with self.file.open() as stream:
+            order = game_order(reader(stream, self.projection), self.format, self.projection)
+            for batch in read_batches(stream, self.format, self.projection, None, BATCH_ROWS):
+                sizes.append(batch.sizes)
+            for rows in read_rows(stream, self.format, self.projection, None, BATCH_ROWS):
+                lines.append(rows.lines)
+                if headers is not None:
+                    headers.update(rows.header_lines)
+        numbers = np.concatenate(lines) if by_line else np.arange(1, len(order) + 1)
+        yield from interleaved(results, np.concatenate(sizes), order, numbers)
 
     def _reread(self, results: Records) -> Iterator[tuple[Batch, Routes]]:
         """Read the records as verifying did, for results that do not say where they are stored."""

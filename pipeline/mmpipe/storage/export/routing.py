@@ -26,6 +26,20 @@ Route = Callable[[Ints], Routes]
 Records = Iterator[tuple[Ints, Routes]]
 Sinks = Mapping[To, IO[bytes]]
 
+_CONTINUED = 4  # added to the route of a row whose record began further up
+
+
+def interleaved(results: Records, sizes: Ints, order: Ints, numbers: Ints) -> Records:
+    """Give each row of interleaved games its game's route.
+
+    The games have `sizes` rows each, at the places in `order`. `numbers` are by place.
+    """
+    routes = np.repeat(np.concatenate([routes for _, routes in results]) | _CONTINUED, sizes)
+    routes[np.cumsum(sizes) - sizes] -= _CONTINUED
+    by_place = np.empty_like(routes)
+    by_place[order] = routes
+    yield numbers, by_place
+
 
 class Router:
     """Gives a stored row the route of the last record that begins at or before it.
@@ -47,8 +61,8 @@ class Router:
             self._starts = np.append(self._starts, more[0])
             self._routes = np.append(self._routes, more[1])
         owners = np.searchsorted(self._starts, rows, side="right") - 1
-        routes, last = self._routes[owners], owners[-1]
+        routes, last = self._routes[owners] & np.uint8(To.BOTH), owners[-1]
         reached = owners[np.diff(owners, prepend=0) > 0]  # the first was counted by the last call
-        self.counts += np.bincount(self._routes[reached], minlength=len(self.counts))
+        self.counts += np.bincount(self._routes[reached], minlength=_CONTINUED)[:_CONTINUED]
         self._starts, self._routes = self._starts[last:], self._routes[last:]
         return routes
