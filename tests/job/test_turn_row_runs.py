@@ -42,4 +42,4 @@ def test_every_row_is_exported_with_its_game(name, tmp_path):
         (copy,) = (tmp_path / folder).glob("a.*")
         expected = guesses(row for row in whole if row["verdict"] == verdict)
         assert guesses(results(copy.read_bytes(), copy.name)) == expected
-        assert getattr(summary.exported, folder) == len(expected) > 1
+        assert getattr(summary.export, folder) == len(expected) > 1

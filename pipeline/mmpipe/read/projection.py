@@ -121,7 +121,7 @@ class Projection:
 
         A field that a setting names, or `secret`, takes precedence over one that stands for it.
         """
-        found = []
+        found: list[tuple[str, str, bool]] = []
         for name in names:
             if isinstance(name, str) and name not in self._mapped:
                 if (own := self._spellings.get(folded := name.lower(), name)) != name:

@@ -37,7 +37,7 @@ MOST_INTERLEAVED_ROWS, MOST_WAITING_ROWS, MOST_WAITING_BYTES = 4_000_000, 1_000_
 
 _TURNS_A_PUZZLE = 4  # roughly; it only sizes batches
 _SAMPLED_ROWS = 16
-_SPACING = r"[\s\v\x85\pZ\p{Cf}]+"
+_SPACING = r"[\pZ\p{Cc}\p{Cf}]+"  # with the characters that cannot be seen
 _NO_ID = xxh3_64_intdigest(b"")
 
 

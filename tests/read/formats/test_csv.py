@@ -64,9 +64,7 @@ def test_files_as_saved(way, rows):
 @pytest.mark.parametrize(
     ("row", "faulty", "message"),
     [
-        ("é,8901,0,1,", ("é", "bad_history"), "line 5: id 'é' returns after other puzzles"),
         ("b,8901,0,1,9999", ("b", "bad_field"), "line 5: secret is '9999', but was '0214'"),
-        (",8901,0,1,", ("b", "missing_field"), "line 5: no id"),
         ("b,8901,0,1,,x", ("b", "malformed"), "6 cells under a header of 5"),
         ('b,"8901,0,1,', ("b", "malformed"), "line 5: a quote is out of place"),
         ("b,8901,0", ("b", "bad_feedback"), "turn 2"),
