@@ -33,11 +33,17 @@ def exact_units(file: IO[bytes], footer: pq.FileMetaData, leaf: int) -> set[str]
     return units
 
 
-def as_text(micro: pa.Array, nano: pa.Array) -> pa.Array:
-    """Return an array with its INT96 timestamps as exact text, given both readings of it.
+def with_exact_text(micro: pa.RecordBatch, nano: pa.RecordBatch) -> pa.RecordBatch:
+    """Return a batch with its INT96 timestamps as text. Those in a map stay as microseconds.
 
-    `nano` needs only the members that hold them. Those in a map stay as microseconds.
+    `nano` is the same rows as nanoseconds, and has only the INT96 leaves.
     """
+    return pa.RecordBatch.from_struct_array(
+        _as_text(micro.to_struct_array(), nano.to_struct_array())
+    )
+
+
+def _as_text(micro: pa.Array, nano: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(micro.type):
         rest = to_numpy(nano.view(pa.int64())) - to_numpy(micro.view(pa.int64())) * 1000
         digits = pc.utf8_lpad(to_arrow(rest).cast(pa.string()), 3, "0")
@@ -48,12 +54,12 @@ def as_text(micro: pa.Array, nano: pa.Array) -> pa.Array:
     if pa.types.is_struct(micro.type):
         names = micro.type.names
         members = [
-            as_text(member, nano.field(name)) if nano.type.get_field_index(name) >= 0 else member
+            _as_text(member, nano.field(name)) if nano.type.get_field_index(name) >= 0 else member
             for name, member in zip(names, micro.flatten(), strict=True)
         ]
         return pa.StructArray.from_arrays(members, names, mask=micro.is_null())
     if pa.types.is_list(micro.type) or pa.types.is_large_list(micro.type):
-        items = as_text(micro.values, nano.values)
+        items = _as_text(micro.values, nano.values)
         return type(micro).from_arrays(micro.offsets, items, mask=micro.is_null())
     return micro
 

@@ -5,6 +5,7 @@ Only the wanted columns are read. The others are fetched for a record that must 
 
 from bisect import bisect
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq
 
 from mmpipe.columnar.sizes import decoded_bytes
 from mmpipe.read.batch import BATCH_BYTES, RowBatch, Span
+from mmpipe.read.formats.int96 import int96_leaves, with_exact_text
 from mmpipe.read.formats.table_values import is_list
 from mmpipe.read.formats.tables import (
     TableBatch,
@@ -101,14 +103,16 @@ class _Source:
             if footer.schema.column(leaf).logical_type.type == "STRING"
             and any(_is_all_indices(group.column(leaf)) for *_, group in self._groups)
         ]
-        self.parquet = pq.ParquetFile(
+        open_file = partial(
+            pq.ParquetFile,
             file,
             metadata=footer,
             buffer_size=_READ_BUFFER,
             pre_buffer=False,
-            read_dictionary=repeated,
             page_checksum_verification=True,
         )
+        self.parquet = open_file(read_dictionary=repeated, coerce_int96_timestamp_unit="us")
+        self._in_nanoseconds, self._int96 = open_file, int96_leaves(footer)
 
     def row_bytes(self, leaves: Sequence[int]) -> float:
         """Return the most that a row of these columns takes in any group, by the footer."""
@@ -143,7 +147,12 @@ class _Source:
     def _read(self, group: int, leaves: Sequence[int] | None, rows: int) -> Iterator[pa.Table]:
         # By number, as a name with a dot in it would be taken for a path.
         reader, notes = self.parquet.reader, self.parquet.schema_arrow.metadata
-        for records in reader.iter_batches(rows, [group], leaves, use_threads=False):
+        batches = reader.iter_batches(rows, [group], leaves, use_threads=False)
+        if int96 := [leaf for leaf in self._int96 if leaves is None or leaf in leaves]:
+            again = self._in_nanoseconds().reader
+            nanos = again.iter_batches(rows, [group], int96, use_threads=False)
+            batches = map(with_exact_text, batches, nanos)
+        for records in batches:
             yield pa.Table.from_batches([records]).replace_schema_metadata(notes)
 
     def group_of(self, row: int) -> int:

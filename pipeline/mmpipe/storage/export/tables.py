@@ -4,6 +4,7 @@ import io
 import json
 import re
 import struct
+from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -51,7 +52,7 @@ def inexact_column(file: IO[bytes], format: str) -> str | None:
         schema = _ParquetCopy(file).schema if format == "parquet" else _open_arrow(file).schema
         for field in schema:
             try:
-                _select(pa.table([pa.nulls(1, field.type)], [field.name]), np.ones(1, bool))
+                pa.nulls(1, _without_views(field).type).filter(to_arrow(np.ones(1, bool)))
             except pa.ArrowNotImplementedError:
                 raise _Inexact(field.name, f"as Arrow cannot filter {field.type}") from None
     except _Inexact as error:
@@ -66,7 +67,7 @@ def copy_parquet(file: IO[bytes], route: Route, sinks: Sinks, start: int, stop: 
     stop = firsts[-1] if stop is None else stop
     groups = [at for at, (a, b) in enumerate(pairwise(firsts)) if max(a, start) < min(b, stop)]
     rows = range(firsts[groups[0]] if groups else 0, stop)
-    _copy(map(copy.tables, groups), rows, firsts[-1], route, sinks, copy.writer)
+    _copy(map(copy.tables, groups), rows, firsts[-1], route, sinks, copy.schema, copy.writer)
 
 
 class _ParquetCopy:
@@ -86,13 +87,18 @@ class _ParquetCopy:
             page_checksum_verification=True,
             coerce_int96_timestamp_unit=_int96_unit(file, footer),
         )
-        self.schema = _with_stored_index(self._parquet.schema_arrow, sum(self.sizes))
+        indexed = _with_stored_index(self._parquet.schema_arrow, sum(self.sizes))
+        self._notes = footer.metadata
+        if len(indexed) > len(self._parquet.schema_arrow):
+            self._notes = indexed.metadata | {b"ARROW:schema": b64encode(indexed.serialize())}
+        # The writer fails on nested views. Readers restore them from the notes.
+        self.schema = pa.schema(map(_without_views, indexed))
         leaves = map(_leaf_type, _leaves(footer))
         self._options: dict[str, Any] = {
             "use_deprecated_int96_timestamps": bool(int96_leaves(footer)),
             "write_time_adjusted_to_utc": any("Time(isAdjustedToUTC=true" in t for t in leaves),
             "use_compliant_nested_type": False,  # which would rename the items of lists
-            "store_schema": len(self.schema) > len(self._parquet.schema_arrow),
+            "store_schema": False,
         }
         self.writer(trial := io.BytesIO()).close()
         written = pq.read_metadata(trial)
@@ -108,8 +114,8 @@ class _ParquetCopy:
 
     def writer(self, sink: IO[bytes]) -> pq.ParquetWriter:
         writer = pq.ParquetWriter(sink, self.schema, **self._options)
-        if not self._options["store_schema"]:
-            writer.add_key_value_metadata(self._footer.metadata or {})
+        if self._notes:
+            writer.add_key_value_metadata(self._notes)
         return writer
 
     def tables(self, number: int) -> Iterator[pa.Table]:
@@ -164,9 +170,10 @@ def copy_arrow(file: IO[bytes], route: Route, sinks: Sinks) -> None:
         total = reader.count_rows() if reader.schema.pandas_metadata else None
     else:
         batches, new, total = reader, pa.ipc.new_stream, None
-    writer = partial(new, schema=_with_stored_index(reader.schema, total), options=options)
+    schema = _with_stored_index(reader.schema, total)
+    writer = partial(new, schema=schema, options=options)
     groups = ([pa.Table.from_batches([batch])] for batch in batches)
-    _copy(groups, range(1 << 62), total, route, sinks, writer)
+    _copy(groups, range(1 << 62), total, route, sinks, schema, writer)
 
 
 def _open_arrow(file: IO[bytes]) -> pa.ipc.RecordBatchFileReader | pa.ipc.RecordBatchStreamReader:
@@ -206,6 +213,7 @@ def _copy(
     total: int | None,
     route: Route,
     sinks: Sinks,
+    schema: pa.Schema,
     writer: Callable[[IO[bytes]], Writer],
 ) -> None:
     """Divide groups of tables that begin with the first of these `rows`, from 0, of `total`.
@@ -220,7 +228,7 @@ def _copy(
             for table in with_range_index(group, row, total):
                 routes = route(np.arange(row, row := row + len(table)) + 1)
                 for to, tables in held.items():
-                    tables.append(_select(table, routes == to))
+                    tables.append(_select(table, routes == to, schema))
                     if sum(map(stored_bytes, tables)) >= _ROW_GROUP_BYTES:
                         _flush(tables, writers[to])
                 if row >= rows.stop:
@@ -235,9 +243,26 @@ def _flush(tables: list[pa.Table], writer: Writer) -> None:
     tables.clear()
 
 
-def _select(table: pa.Table, chosen: NDArray[np.bool_]) -> pa.Table:
-    plain = pa.schema(map(_without_views, table.schema))
-    return table.cast(plain).filter(to_arrow(chosen)).cast(table.schema)
+def _select(table: pa.Table, chosen: NDArray[np.bool_], schema: pa.Schema) -> pa.Table:
+    """Return the chosen rows of a table of one batch, in a schema that may differ in its views."""
+    mask, columns = to_arrow(chosen), []
+    for column, field in zip(table.columns, schema, strict=True):
+        plain = _cast(column.chunk(0), _without_views(field).type)
+        columns.append(_cast(plain.filter(mask), field.type))
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Cast only the leaves that differ, as Arrow's own cast damages a list of nulls."""
+    if array.type == kind:
+        return array
+    if not (kind.num_fields and array.type.num_fields):
+        return array.cast(kind)
+    if pa.types.is_struct(kind):
+        members = [_cast(array.field(at), field.type) for at, field in enumerate(kind)]
+        return pa.StructArray.from_arrays(members, fields=list(kind), mask=array.is_null())
+    buffers, items = array.buffers()[: kind.num_buffers], _cast(array.values, kind.field(0).type)
+    return pa.Array.from_buffers(kind, len(array), buffers, offset=array.offset, children=[items])
 
 
 def _without_views(field: pa.Field) -> pa.Field:

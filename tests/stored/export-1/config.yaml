@@ -1,0 +1,10 @@
+input:
+  path: in
+rules: mastermind
+output:
+  path: out
+export:
+  path: clean
+  rejects: rejects
+cluster:
+  workers: 0
