@@ -166,7 +166,7 @@ class RulesSpec(Section):
     codes: Codes | None = None
     """The allowed secrets: a file of lines or a JSON list, a column, or a list. Not in a record."""
     word_list: str | None = None
-    """In a result's rules, the digest of the `codes` that it was made with."""
+    """In a result's or a generated record's rules, the digest of the `codes` it was made with."""
     aliases: dict[Token, Token] | None = None
     """Other spellings of symbols, each with the symbol that it stands for."""
     hard_mode: Flag | None = None
@@ -196,12 +196,15 @@ class RulesSpec(Section):
         rules = _with_a_code(self._with_aliases(self._applied_to(start)))
         if rules.hard_mode and rules.feedback != "positional":
             raise ValueError("hard_mode needs feedback: positional")
-        if start is not None and start.listed is not None:
-            if (rules.length, rules.alphabet) != (start.length, start.alphabet):
+        if base and base.listed is not None and not (self.preset and _are_unlike(rules, base)):
+            if (rules.length, rules.alphabet) != (base.length, base.alphabet):
                 raise ValueError("length and alphabet must be those of the run's list of codes")
-            rules = with_words(rules, start.listed)
-        lost = self.word_list not in (None, rules.word_list)
-        return replace(rules, lost_word_list=True) if lost else rules
+            rules = with_words(rules, base.listed)
+        if self.codes is None and self.word_list not in (None, rules.word_list):
+            has = "another" if rules.word_list else "none"
+            cause = f"made with the word list {shown(self.word_list)}, and the run has {has}"
+            raise ValueError(f"{cause}; set rules.codes to that list")
+        return rules
 
     def _applied_to(self, start: Rules | None) -> Rules:
         apart = ("preset", "codes", "word_list", "aliases")
@@ -229,6 +232,13 @@ class RulesSpec(Section):
                 cause = "is not in the alphabet" if number is None else "is a symbol itself"
                 raise ValueError(f"aliases: {shown(wrong)} {cause}")
         return replace(rules, aliases=tuple(sorted(aliases)))
+
+
+def _are_unlike(rules: Rules, other: Rules) -> bool:
+    """Whether two games are so different that one's list of codes cannot be meant for the other."""
+    is_same_form = (rules.length, rules.alphabet) == (other.length, other.alphabet)
+    has_same_symbols = not rules.numbers.keys().isdisjoint(other.alphabet)
+    return not is_same_form and not (has_same_symbols and rules.feedback == other.feedback)
 
 
 def _with_a_code(rules: Rules) -> Rules:

@@ -71,8 +71,6 @@ class Rules:
     #: Other spellings of symbols, as (alias, symbol).
     aliases: tuple[tuple[str, str], ...] = ()
     hard_mode: bool = False
-    #: These are a result's rules, and it was made with a word list that they do not have.
-    lost_word_list: bool = False
     #: What the user should be told about the word list.
     warnings: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
@@ -170,14 +168,6 @@ class Rules:
     @cached_property
     def json(self) -> str:
         """The `rules` column: enough for a result to be verified again as a record."""
-        return self._to_json(self.word_list)
-
-    @cached_property
-    def json_without_list(self) -> str:
-        """The `rules` field of a generated record, which does not name the word list."""
-        return self._to_json(None)
-
-    def _to_json(self, word_list: str | None) -> str:
         letters = "".join(self.alphabet)
         as_string = not self.separator and tuple(characters(letters)) == self.alphabet
         keys: dict[str, object] = {
@@ -192,7 +182,7 @@ class Rules:
             "strict_guesses": self.strict_guesses or None,
             "max_turns": self.max_turns,
             "hard_mode": self.hard_mode or None,
-            "word_list": word_list,
+            "word_list": self.word_list,
         }
         keys |= {key: value for key, value in optional.items() if value is not None}
         return json.dumps(keys, ensure_ascii=False, separators=(",", ":"))

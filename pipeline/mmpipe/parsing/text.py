@@ -17,7 +17,7 @@ def detect_encoding(head: bytes, declared: str | None = None) -> str:
     >>> detect_encoding("é".encode("utf-16"), "cp1252"), detect_encoding(b"caf\\xe9")
     ('utf-16', 'utf-8')
     """
-    name = json.detect_encoding(head)
+    name: str = json.detect_encoding(head)
     if declared and name not in ("utf-8-sig", "utf-16", "utf-32"):
         name = codecs.lookup(declared).name
     return name.removesuffix("-sig")

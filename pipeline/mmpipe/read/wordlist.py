@@ -90,6 +90,8 @@ def _with_file(rules: Rules, path: Path, column: str | None) -> Rules:
         cause = f"is not UTF-8 at byte {error.start + 1}; save it as UTF-8"
         raise ConfigError(f"rules.codes: {path} {cause}") from None
     except RunError as error:
+        if isinstance(error.__context__, UnicodeError):  # input.encoding is not for word lists
+            raise ConfigError(f"rules.codes: {path} is not UTF-8; save it as UTF-8") from None
         raise ConfigError(f"rules.codes: {path}: {error}") from None
 
 

@@ -59,6 +59,7 @@ def test_every_visible_sheet_with_a_header_is_read_and_the_others_are_named():
         "the hidden sheet 'Old'",
         "the sheet 'About', which holds no games",
         "the sheet 'Totals', which holds no games",
+        "row 1 of the sheet 'June', above the header",
     ]
     assert column(results(data, "a.xlsx", rules=RULES, records="Old"), "id") == ["old"]
 
@@ -75,6 +76,8 @@ def test_games_under_no_header_are_not_taken_for_a_cover_sheet(rows):
 def test_a_record_above_the_header_is_no_title():
     with pytest.raises(Unreadable, match="row 1 of the sheet 'S' holds a turn"):
         results(workbook(S=[GAME, HEADER, GAME]), "a.xlsx", rules=RULES)
+    with pytest.raises(Unreadable, match="holds a turn"):  # blank feedback is a score
+        results(workbook(S=[["a", "AABB"], ["id", "guess", "feedback"]]), "a.xlsx")
 
 
 @pytest.mark.parametrize(("cell", "cause"), [("#REF!", "error #REF!"), ("=1+1", "formula")])

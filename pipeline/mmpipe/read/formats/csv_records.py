@@ -22,7 +22,7 @@ from mmpipe.read.formats.csv_rows import (
     plain_rows,
     split_lines,
 )
-from mmpipe.read.formats.header import Header, check_title
+from mmpipe.read.formats.header import Header, leave_out_title
 from mmpipe.read.json_checks import pack
 from mmpipe.read.projection import Projection
 from mmpipe.read.registry import FileFormat
@@ -41,7 +41,7 @@ def read(
     has_key, titles, delimiter = locate_header(head, projection)
     dialect = Dialect(delimiter, options.escape)
     for line, title in enumerate(split_lines(head[:titles], delimiter), 1):
-        check_title(title, f"line {line}", projection)
+        leave_out_title(title, f"line {line}", projection)
         lines.take()
     if not (names := options.columns or _header_cells(lines, dialect)):
         return

@@ -7,7 +7,7 @@ from contextlib import suppress
 from mmpipe.game.codes import read_code
 from mmpipe.game.faults import Invalid
 from mmpipe.game.rulebook import PRESETS
-from mmpipe.game.rules import SCORE_FIELDS, Rules
+from mmpipe.game.rules import SCORE_FIELDS, Code, Rules
 from mmpipe.game.turns import SCORE_NAMES, TURN_NAMES, read_score
 from mmpipe.parsing.patterns import compile_pattern
 from mmpipe.read.batch import Unreadable
@@ -16,6 +16,8 @@ from mmpipe.read.projection import Projection
 HEADER_WITHIN = 100  # lines
 _HISTORY = re.compile(r"""\[\s*[\[{(]|\[\s*\]$|\{\s*["']""")
 _NEAR = 3  # a score is sought within so many cells of its guess
+_LETTERS = 20  # with so many symbols, codes may be words
+_PATTERN_SECONDS = 1
 
 Rank = tuple[int, int, int]
 
@@ -74,18 +76,17 @@ def holds_a_turn(cells: Sequence[str], projection: Projection) -> bool:
     """Whether a row under no header has a history, or a legal code with a score near it."""
     pattern = projection.input.pattern and compile_pattern(projection.input.pattern)
     cells = [text[:1000] for cell in cells if (text := cell.strip())]
-    if any(_HISTORY.match(cell) or (pattern and pattern.search(cell)) for cell in cells):
+    if any(map(_HISTORY.match, cells)):
         return True
+    with suppress(TimeoutError):
+        if pattern and any(pattern.search(cell, timeout=_PATTERN_SECONDS) for cell in cells):
+            return True
     games = [projection.rules] if projection.rules else PRESETS.values()
     return any(_is_scored_guess(cells, at, rules) for at in range(len(cells)) for rules in games)
 
 
 def _is_scored_guess(cells: Sequence[str], at: int, rules: Rules) -> bool:
-    if len(cells[at]) < rules.length - 1:  # a number may have lost a leading zero
-        return False
-    try:
-        guess = read_code(cells[at], rules, pad_zeros=True)
-    except ValueError:
+    if (guess := _code(cells[at], rules)) is None:
         return False
     near = [*cells[max(at - _NEAR, 0) : at], *cells[at + 1 : at + 1 + _NEAR]]
     for start, cell in enumerate(near):
@@ -97,11 +98,27 @@ def _is_scored_guess(cells: Sequence[str], at: int, rules: Rules) -> bool:
     return False
 
 
-def check_title(cells: Sequence[str], place: str, projection: Projection) -> None:
-    """Raise Unreadable if a row above the header is a record, which would be lost as a title."""
-    if holds_a_turn(cells, projection):
+def leave_out_title(cells: Sequence[str], place: str, projection: Projection) -> None:
+    """Note a row above the header as left out. Raises Unreadable if it is a record."""
+    has_code = any(_is_plainly_a_code(cell, projection.rules) for cell in cells)
+    if has_code or holds_a_turn(cells, projection):
         cause = f"{place} holds a turn, but lies above the header"
         raise Unreadable(f"{cause}; move the header to the top, or in CSV set input.csv.columns")
+    if any(map(str.strip, cells)):
+        projection.notes.leave_out(f"{place}, above the header")
+
+
+def _is_plainly_a_code(cell: str, rules: Rules | None) -> bool:
+    """Whether a cell is a legal code, and no year or word that a title might have."""
+    if not rules or rules.symbols >= _LETTERS or cell.strip().isdigit():
+        return False
+    return _code(cell, rules) is not None
+
+
+def _code(cell: str, rules: Rules) -> Code | None:
+    with suppress(ValueError):  # a number may have lost one leading zero
+        return read_code(cell, rules, pad_zeros=True) if len(cell) >= rules.length - 1 else None
+    return None
 
 
 class Header:

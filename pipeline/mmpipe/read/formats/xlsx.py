@@ -22,9 +22,9 @@ from mmpipe.read.batch import OBJECT_ROWS, Refused, RowBatch, Span, Unreadable
 from mmpipe.read.formats.header import (
     HEADER_WITHIN,
     Header,
-    check_title,
     find_header,
     holds_a_turn,
+    leave_out_title,
     names_a_score,
 )
 from mmpipe.read.formats.json_batch import JsonBatch
@@ -146,7 +146,7 @@ def _records(
     """Yield each record's line and its JSON, and add to `faults` those that have a lost value."""
     sheet = f"the sheet {shown(table.sheet)}"
     for title in table.titles:
-        check_title(title.texts, f"row {title.line} of {sheet}", projection)
+        leave_out_title(title.texts, f"row {title.line} of {sheet}", projection)
     header = _header(table, projection)
     names = dict(zip(table.header.cells, header.names, strict=True))
     deciding = _deciding_names(projection)
