@@ -1,28 +1,30 @@
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 
+import numpy as np
 import pytest
 
 from mmpipe.audit import tally
-from mmpipe.audit.summary import Unfinished
 from mmpipe.config.gates import DATASET_KINDS
 from mmpipe.errors import ConfigError
-from mmpipe.job.duplicates_stage import read_duplicates, read_flags
+from mmpipe.job.duplicates_stage import _ENTRY, _duplicates, read_duplicates, read_flags
 from mmpipe.storage.parts import read_finished
 from tests.job.runs import Recorder, puzzles, run, save
 
 SOUGHT = "verify.duplicates=exact", "input.fields.split=set", "output.group_by=[level]"
+SOUGHT += ("input.fields.expected=label",)
 SMALL_TASKS = "cluster.shard_rows=7"
 STAGES = ["bucketing keys", "finding duplicates", "flagging records"]
 
 
 def dataset(seed, count):
-    """Records that share puzzles and ids. Some are invalid, or lack an id, a split or turns."""
+    """Records that share puzzles and ids. Some are faulty, or lack an id, a split or turns."""
     rng, pool = random.Random(seed), puzzles(70)
     return [
         rng.choice(pool)
         | {"id": rng.choice([None, *map(str, range(90))]), "secret": None}
         | {"set": rng.choice(["train"] * 5 + ["test", "val", None])}
+        | {"label": rng.choice(["feasible", "feasible", "infeasible"])}
         | rng.choice([{}] * 12 + [{"history": []}, {"history": None}])
         for _ in range(count)
     ]
@@ -37,6 +39,15 @@ def files(tmp_path):
     return given
 
 
+def is_sound(record):
+    """Whether the record's label is true. `puzzles` spoils games with an impossible score."""
+    turns = record["history"]
+    if turns is None:
+        return False
+    is_spoilt = any((turn["exact"], turn["misplaced"]) == (3, 1) for turn in turns)
+    return is_spoilt == (record["label"] == "infeasible")
+
+
 def by_definition(files):
     """Each record with its source, split, key and kinds, in order."""
     records = [
@@ -46,9 +57,10 @@ def by_definition(files):
         for record in files[name]
     ]
     sizes = Counter(record["set"] for record in records)
-    for at, record in enumerate(records):
+    preferred = sorted(records, key=lambda record: not is_sound(record))
+    for at, record in enumerate(preferred):
         split, key = record["set"], record["key"]
-        earlier = [each for each in records[:at] if each["set"] == split]
+        earlier = [each for each in preferred[:at] if each["set"] == split]
         record["found_in"] = {each["set"] for each in records if key and each["key"] == key}
         record["duplicate"] = bool(key) and key in [each["key"] for each in earlier]
         record["duplicate_id"] = bool(record["id"]) and record["id"] in [e["id"] for e in earlier]
@@ -128,9 +140,33 @@ def test_groups_past_the_limit_are_counted_together(tmp_path):
 
 
 def test_of_equal_splits_the_first_by_name_is_left_whole(tmp_path):
-    save(tmp_path / "in" / "a.jsonl", [puzzles(1)[0] | {"set": name} for name in ("b", "a")])
+    record = puzzles(1)[0] | {"label": "feasible"}
+    save(tmp_path / "in" / "a.jsonl", [record | {"set": name} for name in ("b", "a")])
     assert run(tmp_path, *SOUGHT).leaks == {"a": {"b": 1}, "b": {"a": 1}}
     assert stored_flags(tmp_path / "out")["leak"] == [True, False]
+
+
+def test_a_corrected_record_is_the_original_of_the_faulty_one_before_it(tmp_path):
+    good = puzzles(1)[0]
+    save(tmp_path / "in" / "a.jsonl", [good | {"secret": "FFFF"}, good, good])
+    assert run(tmp_path, "verify.duplicates=exact").faulty == 1
+    flags = stored_flags(tmp_path / "out")
+    assert flags["duplicate"] == flags["duplicate_id"] == [True, False, True]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_originals_are_as_defined_even_where_hashes_nearly_agree(seed):
+    rng = np.random.default_rng(seed)
+    entries = np.zeros(rng.integers(200), _ENTRY)
+    entries["hash"] = rng.integers(2, size=(len(entries), 2)) << 40
+    entries["hash"] += rng.integers(1 + 2 * seed, size=(len(entries), 2), dtype=np.uint64)
+    entries["split"] = rng.choice([0, 1, 255], len(entries))
+    entries["is_unsound"] = rng.random(len(entries)) < 0.6
+    groups = defaultdict(list)
+    for at, entry in sorted(enumerate(entries), key=lambda each: each[1]["is_unsound"]):
+        groups[*entry["hash"], entry["split"]].append(at)
+    expected = {at: original for original, *others in groups.values() for at in others}
+    assert dict(zip(*_duplicates(entries, entries["split"]), strict=True)) == expected
 
 
 def stop_in(stage):
@@ -192,24 +228,25 @@ def test_lost_flags_are_an_error_until_the_next_run(tmp_path, files, name, harm)
 
 
 def test_ids_are_compared_without_keys_when_a_gate_asks(tmp_path, files):
-    summary = run(tmp_path, *SOUGHT[1:], SMALL_TASKS, "fail_on=[duplicate_id]")
+    settings = *SOUGHT[1:], SMALL_TASKS, "verify.duplicates=none", "input.turn_rows=false"
+    summary = run(tmp_path, *settings, "fail_on=[duplicate_id]")
     repeated = totals(by_definition(files)[0])["duplicate_id"]
     assert kinds_of(summary) == {"duplicate": None, "duplicate_id": repeated, "leak": None}
     assert summary.leaks is None
     assert [tripped.count for tripped in summary.tripped] == [repeated]
 
-    assert run(tmp_path, *SOUGHT[1:], SMALL_TASKS).duplicate_id is None
+    assert run(tmp_path, *settings).duplicate_id is None
     assert not (tmp_path / "out/_mmpipe/duplicates").exists()
 
 
 @pytest.mark.parametrize("records", [[], [{"history": None}] * 3], ids=["none", "invalid"])
 def test_a_dataset_without_keys_or_ids_has_no_duplicates(tmp_path, records):
     save(tmp_path / "in" / "a.jsonl", records)
-    assert kinds_of(run(tmp_path, *SOUGHT)) == dict.fromkeys(DATASET_KINDS, 0)
+    assert kinds_of(run(tmp_path, SOUGHT[0])) == dict.fromkeys(DATASET_KINDS, 0)
 
 
 @pytest.mark.parametrize("settings", [[], ["cluster.shard_rows=20"]])
 def test_too_many_splits_are_refused(tmp_path, settings):
     save(tmp_path / "in" / "a.jsonl", puzzles(257))
-    with pytest.raises(Unfinished, match=r"input\.fields\.split has more than the limit of 256"):
+    with pytest.raises(ConfigError, match=r"input\.fields\.split has more than the limit of 256"):
         run(tmp_path, SOUGHT[0], "input.fields.split=id", *settings)

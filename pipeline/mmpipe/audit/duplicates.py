@@ -6,9 +6,6 @@ from typing import NamedTuple
 from mmpipe.audit.additive import Additive
 from mmpipe.config.gates import DATASET_KINDS
 
-#: Every pair of splits is compared, and has an entry in the summary.
-MOST_SPLITS = 256
-
 KindCounts = dict[str, int]
 
 
@@ -49,10 +46,3 @@ def smallest_first(splits: Mapping[str, int]) -> list[str]:
     ['test', 'val', 'train']
     """
     return sorted(splits, key=lambda name: (splits[name], name))
-
-
-def too_many_splits() -> str:
-    return (
-        f"input.fields.split has more than the limit of {MOST_SPLITS} values: "
-        "it should name a record's split, such as train or test"
-    )
