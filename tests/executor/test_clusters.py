@@ -4,8 +4,6 @@ import json
 import logging
 import shutil
 import socket
-import ssl
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -236,13 +234,7 @@ def test_a_run_gives_up_when_there_is_no_scheduler(folder):
         run(folder, f"cluster.scheduler_file={folder}/absent.json", "cluster.wait_seconds=0.1")
 
 
-@pytest.mark.xfail(
-    sys.version_info >= (3, 13) and ssl.OPENSSL_VERSION_INFO >= (3, 4),
-    reason="one closed connection can break the others: python/cpython#148594",
-    raises=RunError,
-    strict=False,
-)
-def test_tls_comes_from_dasks_own_settings(folder):
+def test_dasks_tls_settings_do_not_disturb_a_local_cluster(folder):
     keys = Security.temporary()
     (folder / "cert").write_text(keys.tls_ca_file)
     (folder / "key").write_text(keys.tls_client_key)

@@ -2,12 +2,13 @@
 
 In the run's own process, Dask's cluster would need a main guard in the caller's script and would
 change the caller's environment. This process reports to the run in lines on standard output:
-`ready ADDRESS WORKERS`, or `info`, `notice` or `fatal` and a text. It ends, with its workers, when
-the run writes to its standard input or dies.
+`ready ADDRESS WORKERS KEY`, or `info`, `notice` or `fatal` and a text. That pipe keeps the key from
+other users. It ends, with its workers, when the run writes to its standard input or dies.
 """
 
 import asyncio
 import multiprocessing.forkserver
+import multiprocessing.util
 import os
 import select
 import shutil
@@ -24,6 +25,8 @@ def main(workers: str, memory_limit: str, dashboard: str) -> None:
     parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_PATH else "/tmp"
     tempfile.tempdir = tempfile.mkdtemp(prefix="mmpipe-", dir=parent)
     threading.Thread(target=_end_with_the_run, args=(os.getppid(),), daemon=True).start()
+    # Python 3.11.0 would give the fork server a socket that any user can reach (CVE-2022-42919).
+    multiprocessing.util.abstract_sockets_supported = False
     try:
         # First, so that the fork server does its imports while this process imports Dask.
         multiprocessing.set_forkserver_preload(["mmpipe.executor.preload"])

@@ -17,7 +17,7 @@ from mmpipe.executor.base import Executor, InProcess
 from mmpipe.executor.local_cluster import LocalCluster
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, Security
 
 _LONGEST_CONNECT_SECONDS = 30
 
@@ -41,13 +41,14 @@ def open_executor(
 
         @cache
         def connect() -> Executor:
+            from mmpipe.executor.authentication import RunKey
             from mmpipe.executor.dask_executor import DaskExecutor
 
             wait = cluster.wait_seconds
             if local:
-                address = local.wait_until_ready()
+                address, key = local.wait_until_ready()
                 try:
-                    ours = stack.enter_context(_client(wait, address=address))
+                    ours = stack.enter_context(_client(wait, RunKey(key), address=address))
                 except RunError:
                     local.check(0)  # it may know a better reason
                     raise
@@ -71,7 +72,9 @@ def _existing_cluster(cluster: ClusterConfig) -> AbstractContextManager[Client]:
 
 
 @contextmanager
-def _client(wait_seconds: float, **where: str | None) -> Iterator[Client]:
+def _client(
+    wait_seconds: float, security: Security | None = None, **where: str | None
+) -> Iterator[Client]:
     from distributed import Client
 
     timeout = min(wait_seconds, _LONGEST_CONNECT_SECONDS)
@@ -80,7 +83,14 @@ def _client(wait_seconds: float, **where: str | None) -> Iterator[Client]:
     client = Client.__new__(Client)
     try:
         try:
-            Client.__init__(client, **where, timeout=timeout, set_as_default=False, name="mmpipe")
+            Client.__init__(
+                client,
+                **where,
+                security=security,
+                timeout=timeout,
+                set_as_default=False,
+                name="mmpipe",
+            )
         except Exception as error:
             place = "".join(map(str, where.values()))
             raise RunError(f"cannot reach the Dask scheduler at {place}: {error}") from None

@@ -60,15 +60,15 @@ class LocalCluster:
         self._process.wait()
         self._stderr.close()
 
-    def wait_until_ready(self) -> str:
-        """Return the scheduler's address."""
+    def wait_until_ready(self) -> tuple[str, bytes]:
+        """Return the scheduler's address, and the key that lets a client in."""
         give_up = time.monotonic() + self._cluster.wait_seconds
         while not (ready := self._read_reports(timeout=0.5)):
             if time.monotonic() > give_up:
                 raise RunError("the local cluster did not start within cluster.wait_seconds")
-        address, workers = ready.split()
+        address, workers, key = ready.split()
         self.workers = int(workers)
-        return address
+        return address, bytes.fromhex(key)
 
     def check(self, seconds: float) -> None:
         """Pass on the cluster's notices. Raises RunError if the cluster has stopped."""
@@ -106,12 +106,8 @@ class LocalCluster:
 def _environment() -> dict[str, str]:
     here = str(Path(__file__).parents[2])
     search_path = dict.fromkeys([*filter(None, map(str, sys.path)), here])
-    environment = {
+    return {
         **os.environ,
         **dict.fromkeys(_ONE_THREAD, "1"),
         "PYTHONPATH": os.pathsep.join(search_path),
     }
-    if dask := sys.modules.get("dask"):  # the caller may have set up TLS in code
-        comm = {"distributed": {"comm": dask.config.get("distributed.comm", {})}}
-        environment["DASK_INTERNAL_INHERIT_CONFIG"] = dask.config.serialize(comm)
-    return environment

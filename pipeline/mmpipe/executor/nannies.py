@@ -2,19 +2,27 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+import secrets
+import tempfile
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import dask.config
 import dask.system
 import distributed.system
 import psutil
-from distributed import Nanny, Scheduler, SchedulerPlugin, Security
+from distributed import Nanny, Scheduler, SchedulerPlugin
+
+from mmpipe.executor.authentication import PROTOCOL, RunKey
 
 Report = Callable[[str, str], None]  # a kind of line, and its text
 
 _BYTES_PER_WORKER = 3 << 29  # `workers: auto` leaves each at least this much
+
+#: The files that limit memory, by controller. Version 2 of cgroups names no controller.
+_CGROUP_LIMITS = {"memory": ["memory.limit_in_bytes"], "": ["memory.max", "memory.high"]}
 
 #: A worker is frozen after this many seconds with no heartbeat and no use of the processor.
 _FROZEN_SECONDS = int(os.environ.get("MMPIPE_FROZEN_SECONDS", 20))
@@ -40,37 +48,66 @@ _DASK_SETTINGS: dict[str, Any] = {
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.diagnostics.nvml": False,
 }
+# The dashboard only shows. Dask's other routes, which its config may add, can reach the workers.
+_DASHBOARD_ROUTES = [
+    f"distributed.http.{name}"
+    for name in ("scheduler.prometheus", "scheduler.info", "scheduler.json", "health", "statics")
+]
 # Without a dashboard address, Dask's HTTP server would take port 8787 on every interface.
-_LOOPBACK: dict[str, Any] = {"host": "127.0.0.1", "port": 0, "dashboard_address": "127.0.0.1:0"}
+_LOOPBACK: dict[str, Any] = {
+    "protocol": PROTOCOL,
+    "host": "127.0.0.1",
+    "port": 0,
+    "dashboard_address": "127.0.0.1:0",
+}
 
 
 async def serve(workers: str, memory_limit: str, dashboard: str, report: Report) -> None:
     """Run the cluster until its scheduler stops."""
-    dask.config.set(_DASK_SETTINGS)
-    memory = distributed.system.MEMORY_LIMIT
+    routes = _DASHBOARD_ROUTES if dashboard else []
+    dask.config.set(_DASK_SETTINGS | {"distributed.scheduler.http.routes": routes})
+    # Workers import from this folder, so it must be one that no other user can write.
+    dask.config.set({"temporary-directory": tempfile.gettempdir()})
+    memory = min([distributed.system.MEMORY_LIMIT, *cgroup_memory_limits(Path("/"))])
     fitting = max(min(dask.system.CPU_COUNT, memory // _BYTES_PER_WORKER), 1)
     count = fitting if workers == "auto" else int(workers)
     limit = memory // count if memory_limit == "auto" else int(memory_limit)
-    protocol = "tls" if Security().require_encryption else "tcp"
-    options = dict(_LOOPBACK)
-    if dashboard:
-        options["dashboard_address"] = dashboard
-    else:
-        dask.config.set({"distributed.scheduler.http.routes": []})
-    async with Scheduler(protocol=protocol, dashboard=bool(dashboard), **options) as scheduler:
+    security = RunKey(secrets.token_bytes(32))
+    options = _LOOPBACK | ({"dashboard_address": dashboard} if dashboard else {})
+    async with Scheduler(security=security, dashboard=bool(dashboard), **options) as scheduler:
         scheduler.add_plugin(_Notices(report, limit))
         if dashboard:  # Dask takes another port if this one is in use
             host, port = dashboard.rpartition(":")[0], scheduler.http_server.port
             report("info", f"dashboard: http://{host}:{port}/status")
-        report("ready", f"{scheduler.address} {count}")
+        report("ready", f"{scheduler.address} {count} {security.key.hex()}")
         nannies = [_keep_nanny(scheduler, limit, report) for _ in range(count)]
         await asyncio.gather(scheduler.finished(), *nannies)
+
+
+def cgroup_memory_limits(root: Path) -> Iterator[int]:
+    """Yield the memory limits of this process's control group, and of the groups above it.
+
+    Dask reads only the topmost, which misses SLURM's `--mem` and systemd's `MemoryMax`.
+    """
+    groups = root / "proc/self/cgroup"
+    for line in groups.read_text().splitlines() if groups.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        for name in _CGROUP_LIMITS.get(controllers, ()):
+            for each in (Path(group), *Path(group).parents):
+                with suppress(OSError, ValueError):  # no such limit, or `max`
+                    yield int((root / f"sys/fs/cgroup/{controllers}/{each}/{name}").read_text())
 
 
 async def _keep_nanny(scheduler: Scheduler, limit: int, report: Report) -> None:
     """Keep one worker going. A nanny gives up if its worker dies while starting."""
     while True:
-        nanny = Nanny(scheduler.address, nthreads=1, memory_limit=limit, **_LOOPBACK)
+        nanny = Nanny(
+            scheduler.address,
+            nthreads=1,
+            memory_limit=limit,
+            security=scheduler.security,
+            **_LOOPBACK,
+        )
         watchdog = asyncio.create_task(_kill_when_frozen(nanny, scheduler, report))
         try:
             async with nanny:
