@@ -210,3 +210,12 @@ def test_documents_that_the_mapping_reads_have_ids_of_their_own():
     with pytest.raises(Misunderstood, match=r"document 1 and document 2.*id_scope"):
         results(text, **settings)
     assert column(results(text, id_scope="file", **settings), "secret") == ["ACCC", "ADDD"]
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_an_id_that_numbers_the_turns_of_other_games_is_noticed(name):
+    data = SAVERS[name]([turn(number, game_id=game) for game in "ab" for number in (1, 2)])
+    assert ["input.fields.id" in error for error in column(results(data, name), "error")] == [1, 1]
+    assert column(results(data, name, fields={"id": "game_id"}), "count") == [256, 256]
+    data = SAVERS[name]([turn(1, game_id="a")] * 2)
+    assert column(results(data, name), "count") == [256]

@@ -148,7 +148,11 @@ class ExportTask(Stage[Copy, Exported]):
             return
         offset, _, _, newlines = first.piece or (0, 0, 0, 0)
         copier = Copier(
-            first.file, first.format, Projection(self.spec), Span(offset, 0, newlines), _stop(copy)
+            first.file,
+            first.format,
+            Projection(self.spec, first.file.name),
+            Span(offset, 0, newlines),
+            _stop(copy),
         )
         _check_whole(copier.copy(self._reporting(self._results(copy)), sinks), copy.records)
 

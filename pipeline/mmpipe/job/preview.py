@@ -15,7 +15,7 @@ from mmpipe.executor.base import Failed, InProcess
 from mmpipe.job.generate_stage import GenerateTask, Slice, generator_of
 from mmpipe.job.plan import cut
 from mmpipe.job.scan import Scan
-from mmpipe.job.scan_stage import scan_files
+from mmpipe.job.scan_stage import check_ids, compares_ids, scan_files
 from mmpipe.job.spec import load_spec
 from mmpipe.job.state import RunState
 from mmpipe.report.events import Silent
@@ -62,7 +62,8 @@ def preview_job(config: Config) -> Preview:
                 raise ConfigError(objection)
             return Preview([_unmade(generator, piece) for piece in generator.slices()], [], spec)
         files, left_out = find_input(config)
-        scans = scan_files(files, RunState(config, spec, output, InProcess, Silent()))
+        run = RunState(config, spec, output, InProcess, Silent())
+        check_ids(files, scans := scan_files(files, run, compares_ids(files, spec)), spec)
         return Preview([_planned(file, scans[file.name], config) for file in files], left_out, spec)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import BinaryIO, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
@@ -82,7 +83,8 @@ def scan_file(
         projection = Projection(spec, file.name)
         file_format, ids = survey(reader(stream, projection), file_format, projection)
         stream.seek(0)
-        cost = max(sample_cost(stream, file.name, spec, file_format), 1e-9)
+        unordered = replace(file_format, interleaved=False)  # a sample needs no whole games
+        cost = max(sample_cost(stream, file.name, spec, unordered), 1e-9)
         by_cost = min(max(int(SHARD_SECONDS / cost), 1), MOST_SHARD_ROWS)
         scan = Scan(
             format=file_format,

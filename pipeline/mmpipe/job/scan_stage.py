@@ -88,6 +88,11 @@ def plan_shards(files: Sequence[InputFile], run: RunState) -> ShardPlan:
     return plan
 
 
+def compares_ids(files: Sequence[InputFile], spec: VerifySpec) -> bool:
+    """Return whether `check_ids` needs the hashes of each file's ids."""
+    return len(files) > 1 and spec.input.id_scope == "dataset"
+
+
 def check_ids(files: Sequence[InputFile], scans: Scans, spec: VerifySpec) -> None:
     """Raise Misunderstood unless the ids of turn rows name games, each in one file."""
     found = [(f, scan) for f in files if isinstance(scan := scans[f.name], Scan) and scan.turn_rows]
@@ -115,7 +120,7 @@ def check_ids(files: Sequence[InputFile], scans: Scans, spec: VerifySpec) -> Non
         check_games(sum(s.games for s in some), sum(s.turn_rows for s in some), spec.input)
 
 
-def scan_files(files: Sequence[InputFile], run: RunState, with_ids: bool = False) -> Scans:
+def scan_files(files: Sequence[InputFile], run: RunState, with_ids: bool) -> Scans:
     """Scan each file's first block, and then in parallel the later blocks of the large ones."""
     scans: Scans = {}
 
@@ -145,7 +150,7 @@ def _scan_or_restore(files: Sequence[InputFile], run: RunState) -> Scans:
     Their checkpoints share one file, which saves a request for each on object storage.
     """
     store, path = run.output.store, f"{run.output.state}/scans"
-    with_ids = len(files) > 1 and run.spec.input.id_scope == "dataset"
+    with_ids = compares_ids(files, run.spec)
     settings = spec_fingerprint(run.spec), run.config.cluster.shard_rows, with_ids
     keys = {
         file.name: fingerprint(settings, file.name, file.path, file.version)

@@ -3,6 +3,7 @@
 The record's `history` is the list of the rows. Each other field is its first value in them.
 """
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, Self
@@ -22,11 +23,12 @@ from mmpipe.parsing.values import absent, shown, to_int
 from mmpipe.read.batch import Batch, Refused, RowBatch, given_twice
 from mmpipe.read.members import wanted_among
 from mmpipe.read.projection import Projection
-from mmpipe.read.query import Query, Tree, wanted
+from mmpipe.read.query import Query, Tree, merged, wanted
 from mmpipe.read.query_columns import NotColumnar, find_column
 
 # The fields of a whole puzzle, on which its rows must agree.
 _SHARED = ("secret", "expected", "rules", "expected_count")
+_NAMES_A_GAME = re.compile(r"game|(game|puzzle|episode|match)[ _-]?(id|no|num|number)", re.I)
 
 
 def row_tree(projection: Projection, names: Collection[str]) -> Tree:
@@ -34,8 +36,17 @@ def row_tree(projection: Projection, names: Collection[str]) -> Tree:
     tree = projection.tree
     if not isinstance(tree, dict) or (in_history := tree.get("history", {})) is None:
         return None
-    read = dict.fromkeys([*tree, *(projection.turn.names if projection.turn else ())])
+    numbers = projection.turn.names if projection.turn else ()
+    read = dict.fromkeys([*tree, *numbers, *_other_ids(projection, names)])
     return dict.fromkeys(wanted_among(names, read) | wanted_among(names, in_history))
+
+
+def _other_ids(projection: Projection, names: Collection[str]) -> set[str]:
+    """Return the fields that name a game, unless a setting says which does.
+
+    If one of them changes within a game, `id` is something else, such as the number of a turn.
+    """
+    return set() if projection.input.fields.id else set(filter(_NAMES_A_GAME.fullmatch, names))
 
 
 class Turns:
@@ -51,7 +62,8 @@ class Turns:
         self.numbered_once = not (projection.input.fields.turn or self.whole_rows)
         of_the_puzzle = [projection.queries[name] for name in _SHARED if name in projection.queries]
         queries = [*of_the_puzzle, *projection.graded.values()]
-        self.shared = {name for query in queries for name in query.names}
+        self.other_ids = _other_ids(projection, batch.field_names)
+        self.shared = {name for query in queries for name in query.names} | self.other_ids
         self.left_out = 0  # rows of the first game, which has far too many
         self.faults: dict[int, Invalid] = {}  # of ids, by position
         self.in_arrow = np.zeros(len(batch), bool)
@@ -146,7 +158,8 @@ class GameBatch(Batch):
                 raise NotColumnar
             history, numbered = self._history(columns, starts, rows)
             fields = {"history": history}
-            for name in wanted_among(columns, wanted).keys() - {"history"}:
+            read = merged(wanted, dict.fromkeys(turns.other_ids))
+            for name in wanted_among(columns, read).keys() - {"history"}:
                 fields[name], agrees = _first_values(columns[name], starts, name in turns.shared)
                 ok &= agrees
         except (NotColumnar, pa.ArrowException):
@@ -207,6 +220,8 @@ def _record(rows: list[dict[str, Any]], first: int, turns: Turns) -> dict[str, A
             differs = not absent(value) and record.setdefault(name, value) != value
             if differs and name in turns.shared:
                 cause = f"{name} is {shown(value)}, but was {shown(record[name])} above"
+                if name in turns.other_ids:
+                    cause += "; set input.fields.id to the field that names a game"
                 fault = fault or turns.fault(position, ErrorCode.BAD_FIELD, cause)
     if fault is None:
         try:

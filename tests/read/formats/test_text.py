@@ -30,9 +30,9 @@ def test_matches_may_be_turn_rows():
     assert column(rows, "id", "count") == [("1", 1), ("2", 36)]
 
 
-def test_an_id_that_returns_within_one_line_is_noticed():
+def test_an_id_that_returns_within_one_line_continues_its_game():
     rows = read("1 AABB oxx; 2 AABB oxx; 1 ABAC oooo", records=rf"(?P<id>\d) {PATTERN}")
-    assert column(rows, "error_code") == [None, None, "bad_history"]
+    assert [(row["id"], len(row["history"])) for row in rows] == [("1", 2), ("2", 1)]
 
 
 def test_an_expression_that_finds_nothing_or_backtracks_fails_the_file(monkeypatch):

@@ -33,7 +33,6 @@ class Copier:
 
     def copy(self, results: Records, sinks: Sinks) -> Exported:
         """Write the records with these `row`s and routes, and count those that were found."""
-        self.projection.interpreter.variables = {"_source": self.file.name}
         with self.file.open() as stream:
             if self.format.interleaved and self.format.name in ("parquet", "arrow", "jsonl"):
                 results = self._interleaved(results, by_line=True)
