@@ -40,13 +40,20 @@ class StorageError(RunError, OSError):
 
 _STORAGE_LIBRARIES = ("aiohttp", "aiobotocore", "azure", "botocore", "gcsfs", "paramiko", "s3fs")
 
-_TRANSIENT_STATUSES = (408, 409, 429, 500, 502, 503, 504)
+_TRANSIENT_STATUSES = (408, 409, 429, 500, 502, 503, 504, 509)
+#: S3 and its imitations send these with status 400 or 403.
+_TRANSIENT_CODES = {
+    *("SlowDown", "Throttling", "ThrottlingException", "ThrottledException", "RequestThrottled"),
+    *("RequestThrottledException", "TooManyRequestsException", "RequestLimitExceeded"),
+    *("BandwidthLimitExceeded", "RequestTimeout", "XAmzContentSHA256Mismatch"),
+}
 _TRANSIENT_ERRNOS = (errno.ESTALE, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ENETDOWN)
 #: Classes go by name, as the libraries that define them need not be installed.
 _TRANSIENT_CLASSES = {
     *("TransientError", "ConnectionError", "TimeoutError", "IncompleteRead"),
     *("ClientConnectionError", "ClientPayloadError"),  # aiohttp
     *("HTTPClientError", "IncompleteReadError", "ResponseParserError"),  # botocore
+    *("ServiceRequestError", "ServiceResponseError"),  # Azure
 }
 _TERMINAL_CLASSES = {"Fatal", "StorageError", "SSLError"}
 
@@ -63,6 +70,7 @@ def is_transient(error: BaseException) -> bool:
     return (
         bool(classes & _TRANSIENT_CLASSES)
         or http_status(error) in _TRANSIENT_STATUSES
+        or any(_answer(cause, "Error").get("Code") in _TRANSIENT_CODES for cause in causes(error))
         or getattr(error, "errno", None) in _TRANSIENT_ERRNOS
     )
 
@@ -79,14 +87,21 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
 def http_status(error: BaseException) -> int | None:
     """Return the HTTP status behind an exception. fsspec reports many as FileNotFoundError."""
     for cause in causes(error):
-        response = getattr(cause, "response", None)
-        if isinstance(response, Mapping):  # botocore
-            status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
-        else:  # aiohttp, or requests and httpx
-            status = getattr(cause, "status", None) or getattr(response, "status_code", None)
-        if isinstance(status, int):
-            return status
+        for status in (
+            _answer(cause, "ResponseMetadata").get("HTTPStatusCode"),
+            getattr(cause, "status", None),  # aiohttp
+            getattr(getattr(cause, "response", None), "status_code", None),  # Azure, and httpx
+            getattr(cause, "code", None),  # gcsfs
+        ):
+            if isinstance(status, int):
+                return status
     return None
+
+
+def _answer(error: BaseException, section: str) -> Mapping[str, object]:
+    """Return a section of the server's answer, if this is one of botocore's errors."""
+    response = getattr(error, "response", None)
+    return response.get(section, {}) if isinstance(response, Mapping) else {}
 
 
 def format_error(error: BaseException) -> str:

@@ -1,4 +1,5 @@
 import io
+import math
 import os
 import random
 import subprocess
@@ -28,8 +29,8 @@ def reader(cache, fetched, data=DATA):
     return RangeReader(fetch, len(data), cache, key=str(data[:9]))
 
 
-@pytest.mark.parametrize("blocks", [3, 1000])
-def test_any_reads_give_the_bytes_of_a_plain_file(monkeypatch, blocks):
+@pytest.mark.parametrize(("blocks", "holds_all"), [(3, False), (1000, True)])
+def test_any_reads_give_the_bytes_of_a_plain_file(monkeypatch, blocks, holds_all):
     monkeypatch.setattr(ranges, "_CACHE_BYTES", blocks * ranges._PAGE)
     chance, cache, fetched = random.Random(1), BlockCache.create(), []
     for data in [DATA, DATA[::-1]] * 10:
@@ -40,8 +41,10 @@ def test_any_reads_give_the_bytes_of_a_plain_file(monkeypatch, blocks):
                 assert ours.seek(*place) == plain.seek(*place)
             size = chance.choice([-1, 0, 1, 64, 700])
             assert ours.read(size) == plain.read(size)
-    assert blocks == 3 or len(fetched) == 2 * len(DATA)
-    assert len(os.listdir(cache.folder)) <= blocks + 1
+    assert len(fetched) >= 2 * len(DATA)
+    assert (len(fetched) == 2 * len(DATA)) == holds_all
+    every_block = 2 * math.ceil(len(DATA) / ranges._BLOCK)
+    assert len(set(os.listdir(cache.folder)) - {"used"}) == min(blocks, every_block)
 
 
 def test_a_damaged_or_absent_cache_only_costs_requests(tmp_path):

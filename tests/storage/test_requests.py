@@ -1,12 +1,16 @@
 """Transient faults are retried, and a store that stays away stops the run."""
 
 import itertools
+from contextlib import suppress
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from benchmarks.s3_proxy import DROP, LOSE, SLOW_DOWN
 from mmpipe.audit.summary import Unfinished
-from mmpipe.errors import RunError
+from mmpipe.errors import RunError, StorageError
+from mmpipe.storage.requests import Request
 from tests.job.runs import Recorder, undisturbed
 
 
@@ -18,6 +22,42 @@ def test_every_request_may_fail_once(bucket, folder, fault):
     assert len(bucket.proxy.faults) > 30
     assert bucket.rows() == undisturbed(folder)
     assert not bucket.paths("out/_mmpipe/lease-*")
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [(400, "ThrottlingException"), (400, "XAmzContentSHA256Mismatch"), (509, "Bandwidth")],
+    ids=str,
+)
+def test_throttling_is_retried_whatever_its_status(bucket, fault):
+    faults, output = iter([fault]), bucket.output()
+    bucket.inject(lambda method, path: next(faults, None))
+    output.store.write(output.path("a"), b"written")
+    assert bucket.proxy.faults == [fault]
+    assert bucket.fs.cat_file(output.path("a")) == b"written"
+
+
+def library_error(name, **attributes):
+    return type(name, (Exception,), attributes)()
+
+
+@pytest.mark.parametrize(
+    ("error", "tries"),
+    [
+        (library_error("HttpError", code=429), 2),  # as gcsfs has them
+        (library_error("HttpError", code=503), 2),
+        (library_error("HttpError", code=401), 1),
+        (library_error("HttpResponseError", response=SimpleNamespace(status_code=503)), 2),  # Azure
+        (library_error("HttpResponseError", response=SimpleNamespace(status_code=403)), 1),
+        (library_error("ServiceRequestError"), 2),
+        (library_error("ServiceResponseError"), 2),
+    ],
+)
+def test_the_transient_errors_of_other_clouds_are_retried(error, tries):
+    call = Mock(side_effect=[error, None])
+    with suppress(StorageError):
+        Request("input.path", "read", "gs://bucket/a", "gs://bucket", {}).send(call)
+    assert call.call_count == tries
 
 
 @pytest.mark.usefixtures("impatient")

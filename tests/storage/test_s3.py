@@ -1,12 +1,14 @@
 """Object storage: moto's S3 server on loopback."""
 
 import gzip
+import io
 import re
+from contextlib import nullcontext
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from benchmarks.s3_proxy import DENY, KEY, SECRET, SLOW_DOWN
+from benchmarks.s3_proxy import DENY, KEY, LOSE, SECRET, SLOW_DOWN, storage_options
 from mmpipe.audit.summary import Unfinished
 from mmpipe.errors import ConfigError, RunError
 from mmpipe.storage import s3
@@ -14,6 +16,10 @@ from mmpipe.storage.inputs import find_input
 from tests.job.runs import Recorder, command, puzzles, save, undisturbed
 
 RECORD = b'{"history": []}\n'
+
+
+def is_completion(method, path):
+    return method == "POST" and "uploadId" in path
 
 
 def names(bucket, path="in"):
@@ -80,6 +86,52 @@ def test_a_large_upload_is_whole_or_leaves_nothing(bucket, monkeypatch):
     assert bucket.fs.cat_file(f"{bucket.name}/out/whole") == data
     assert not bucket.paths("out/refused")
     assert not bucket.fs.list_multipart_uploads(bucket.name)
+
+
+@pytest.mark.parametrize("first_try", [LOSE, SLOW_DOWN])
+def test_a_refusal_to_complete_an_upload_again_is_no_fault_if_it_was_done(
+    bucket, monkeypatch, first_try
+):
+    """MinIO forgets an upload once it is complete. An earlier object proves nothing."""
+    monkeypatch.setattr(s3, "PART_BYTES", 1000)
+    monkeypatch.setattr("moto.s3.models.S3_UPLOAD_PART_MIN_SIZE", 1)
+    faults = iter([first_try, (404, "NoSuchUpload")])
+    with (output := bucket.output()).locked():
+        output.publish("file", b"old" * 500)
+        bucket.inject(lambda *request: next(faults) if is_completion(*request) else None)
+        with nullcontext() if first_try == LOSE else pytest.raises(RunError, match="NoSuchUpload"):
+            output.publish("file", b"new" * 500)
+    stored = bucket.fs.cat_file(f"{bucket.name}/out/file")
+    assert stored == (b"new" if first_try == LOSE else b"old") * 500
+
+
+@pytest.mark.parametrize("algorithm", ["CRC32", "SHA1", "SHA256"])
+def test_an_upload_lists_its_parts_checksums_as_minio_demands(monkeypatch, algorithm):
+    """moto neither gives a part's checksum nor asks for it, so this stands in for the server."""
+
+    def answer(self, verb, operation, path, **arguments):
+        if operation == "complete_multipart_upload":
+            listed.extend(arguments["MultipartUpload"]["Parts"])
+        return {"UploadId": "1", "ETag": "tag", f"Checksum{algorithm}": arguments.get("Body")}
+
+    monkeypatch.setattr(s3, "PART_BYTES", 2)
+    monkeypatch.setattr(s3.S3Store, "_call", answer)
+    options = storage_options(0) | {"s3_additional_kwargs": {"ChecksumAlgorithm": algorithm}}
+    listed = []
+    s3.S3Store("s3://bucket", options, "output.path").commit(io.BytesIO(b"abc"), "bucket/a", "")
+    assert [part[f"Checksum{algorithm}"] for part in listed] == [b"ab", b"c"]
+
+
+def test_one_version_of_an_object_is_read(bucket):
+    enabled = {"Status": "Enabled"}
+    bucket.fs.call_s3("put_bucket_versioning", Bucket=bucket.name, VersioningConfiguration=enabled)
+    first = bucket.fs.call_s3("put_object", Bucket=bucket.name, Key="in/v.jsonl", Body=RECORD)
+    bucket.put("in/v.jsonl", RECORD * 2)
+    path = f"input.path=s3://{bucket.name}/in/v.jsonl?versionId="
+    summary = bucket.run(path + first["VersionId"])
+    assert (summary.rows, list(summary.sources)) == (1, ["v.jsonl"])
+    with pytest.raises(ConfigError, match="no file matches"):
+        bucket.run(path + "absent")
 
 
 def test_an_object_that_changes_during_the_run_fails(bucket):

@@ -4,11 +4,15 @@ import os
 import tempfile
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import IO
+from typing import IO, Any
+
+import fsspec
 
 from mmpipe.errors import StorageError
 from mmpipe.storage.remote import RemoteStore
 from mmpipe.storage.stores import Entry, FileVersion
+
+_SILENT_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,21 @@ class HttpStore(RemoteStore):
 
     def __hash__(self) -> int:
         return hash((self.url, self.cache))
+
+    @property
+    def fs(self) -> Any:
+        from aiohttp import ClientTimeout  # an optional package, which `locate` has found
+
+        # A server that compresses its answers would take ranges of the compressed form.
+        headers = {**(self.options.get("headers") or {}), "Accept-Encoding": "identity"}
+        # aiohttp's default ends any request after 300 seconds, even a download that is going well.
+        timeout = ClientTimeout(sock_connect=_SILENT_SECONDS, sock_read=_SILENT_SECONDS)
+        client = {"timeout": timeout, **(self.options.get("client_kwargs") or {})}
+        options = {**self.options, "headers": headers, "client_kwargs": client}
+        return fsspec.url_to_fs(self.url, **options)[0]
+
+    def without_query(self, path: str) -> str:
+        return path.partition("?")[0]
 
     def entry(self, path: str) -> Entry | None:
         entry = self._info(path)

@@ -175,7 +175,7 @@ def _expand(
         return root, _walk(store, root, patterns, frozenset({output}), declared)
     if entry.version is None:
         raise ConfigError(f"input.path: {store.show(path)} is a broken link or not a regular file")
-    return posixpath.dirname(root), iter([_Match(entry, is_named=True)])
+    return posixpath.dirname(store.without_query(root)), iter([_Match(entry, is_named=True)])
 
 
 def _walk(
@@ -221,9 +221,10 @@ def _named(entries: list[tuple[Store, Entry]], roots: list[tuple[Store, str]]) -
     root = _common([root for _, root in roots])
     files = []
     for store, entry in entries:
-        name = _relative(entry.path, root) if one_store else store.show(entry.path)
+        path = store.without_query(entry.path)
+        name = _relative(path, root) if one_store else store.show(path)
         if isinstance(store, HttpStore):
-            name = re.sub(r"//[^/]*@", "//", name.partition("?")[0])
+            name = re.sub(r"//[^/]*@", "//", name)
         name = os.fsencode(name).decode(errors="backslashreplace")
         files.append(InputFile(name, store, entry.path, entry.version))
     for name, count in Counter(file.name for file in files).items():

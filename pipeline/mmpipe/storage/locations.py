@@ -8,12 +8,12 @@ import fsspec
 
 from mmpipe.errors import ConfigError
 from mmpipe.storage.http import HttpStore
-from mmpipe.storage.remote import RemoteStore
+from mmpipe.storage.remote import HubStore, RemoteStore
 from mmpipe.storage.requests import option_error
 from mmpipe.storage.s3 import S3Store
 from mmpipe.storage.stores import LocalStore, Store
 
-_STORES: dict[str, type[RemoteStore]] = {"s3": S3Store, "http": HttpStore}
+_STORES: dict[str, type[RemoteStore]] = {"s3": S3Store, "http": HttpStore, "hf": HubStore}
 
 
 def locate(location: str, options: Mapping[str, Any], key: str) -> tuple[Store, str]:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, BinaryIO, cast
 
@@ -190,6 +190,30 @@ class RemoteStore(Store):
         if fs.exists(path):  # HDFS renames nothing onto a file
             fs.rm_file(path)
         fs.mv(temporary, path)
+
+
+@dataclass(frozen=True)
+class HubStore(RemoteStore):
+    """Hugging Face's Hub, whose library lists a whole folder to look up one file.
+
+    So a process lists each folder of a run's input once. The input is known by its `cache`, which
+    is new for each run. `versions` lists again, and so the end of a run finds what has changed.
+    """
+
+    @property
+    def fs(self) -> Any:
+        fs = super().fs
+        if getattr(fs, "listed_for", None) != self.cache:  # fsspec keeps it from run to run
+            fs.dircache.clear()
+            fs.listed_for = self.cache and replace(self.cache)  # a copy lets the cache be removed
+        return fs
+
+    def versions(self, paths: Sequence[str]) -> list[FileVersion | None]:
+        self.fs.dircache.clear()
+        return list(map(self.version, paths))
+
+    def _refreshed(self, path: str) -> Any:
+        return self.fs if self.cache else super()._refreshed(path)
 
 
 def _at_once(function: Callable[[Any], Answer], items: Sequence[Any]) -> list[Answer]:

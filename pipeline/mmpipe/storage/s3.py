@@ -5,6 +5,7 @@ requests where one will do. It is used here for its options, credentials and con
 """
 
 import os
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from mmpipe.storage.stores import Entry, FileVersion
 
 PART_BYTES = 64 << 20  # a larger file is a multipart upload
 _DELETES_AT_ONCE = 1000
+_UPLOAD_MARK = "upload"  # metadata that tells which upload made an object
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,12 @@ class S3Store(RemoteStore):
         fs.retries = 1
         return fs
 
+    def without_query(self, path: str) -> str:
+        return path.partition("?versionId=")[0]
+
     def entry(self, path: str) -> Entry | None:
+        if "VersionId" in self._address(path):
+            return Entry(path, False, version) if (version := self.version(path)) else None
         try:
             is_prefix = self._has_keys_under(path)
         except StorageError:
@@ -54,7 +61,7 @@ class S3Store(RemoteStore):
         return entry if version.size or "." in entry.name else Entry(path, True, None)
 
     def version(self, path: str) -> FileVersion | None:
-        head = self._if_there(path, lambda: self._call("read", "head_object", path))
+        head = self._head(path)
         return _version(head["ContentLength"], head) if head else None
 
     def read(self, path: str) -> bytes | None:
@@ -102,6 +109,9 @@ class S3Store(RemoteStore):
         fs, address = self.fs, self._address(path)
         call = partial(fs.call_s3, operation, **address, **fs.req_kw, **arguments)
         return self._request(verb, path, call)
+
+    def _head(self, path: str) -> Any:
+        return self._if_there(path, lambda: self._call("read", "head_object", path))
 
     def _get(self, path: str, **conditions: str) -> bytes:
         fs, address = self.fs, self._address(path)
@@ -174,15 +184,23 @@ class S3Store(RemoteStore):
         return entries
 
     def _upload_parts(self, draft: BinaryIO, path: str) -> str | None:
-        upload = self._call("write", "create_multipart_upload", path)["UploadId"]
+        given, mark = self.fs.s3_additional_kwargs, uuid.uuid4().hex
+        metadata = {**given.get("Metadata", {}), _UPLOAD_MARK: mark}
+        upload = self._call("write", "create_multipart_upload", path, Metadata=metadata)["UploadId"]
         call = partial(self._call, "write", path=path, UploadId=upload)
+        # An upload that names an algorithm must list each part's checksum at the end.
+        listed = "ETag", f"Checksum{given.get('ChecksumAlgorithm', 'SHA256').upper()}"
         try:
             parts = []
             for number, data in enumerate(iter(partial(draft.read, PART_BYTES), b""), 1):
                 answer = call("upload_part", PartNumber=number, Body=data)
-                receipt = {key: answer[key] for key in ("ETag", "ChecksumSHA256") if key in answer}
-                parts.append({"PartNumber": number, **receipt})
-            answer = call("complete_multipart_upload", MultipartUpload={"Parts": parts})
+                parts.append({"PartNumber": number} | {k: answer[k] for k in listed if k in answer})
+            try:
+                answer = call("complete_multipart_upload", MultipartUpload={"Parts": parts})
+            except StorageError:  # MinIO refuses to repeat a completion whose answer was lost
+                answer = self._head(path)
+                if not answer or answer["Metadata"].get(_UPLOAD_MARK) != mark:
+                    raise
         except BaseException:
             with suppress(Exception):
                 call("abort_multipart_upload")

@@ -58,6 +58,10 @@ class Store(ABC):
         """Return a text that is equal for every name of one file, such as its links."""
         return self.show(path)
 
+    def without_query(self, path: str) -> str:
+        """Return the part of a path that names the file, without a URL's query."""
+        return path
+
     @abstractmethod
     def entry(self, path: str) -> Entry | None:
         """Look up the file or folder at a path now, or return None."""
