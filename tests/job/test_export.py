@@ -236,3 +236,18 @@ def test_other_readers_see_only_the_records(folder):
     assert duckdb.sql("select count(*) from 'clean/**/*.parquet'").fetchall() == [(52,)]
     # Hugging Face's datasets looks into the state, and goes by extensions.
     assert [path.name for path in (folder / "clean").rglob("*.*")] == ["b.parquet"]
+
+
+def test_a_corrected_record_is_kept_in_place_of_the_faulty_one(tmp_path):
+    good = {"id": "good", "history": [["AABB", 0, 0]], "secret": "CCCC"}
+    save(tmp_path / "in" / "a.jsonl", [good | {"id": "bad", "secret": "AABB"}, good])
+    run(tmp_path, EXPORT, "export.drop=[faulty, duplicate]", "verify.duplicates=exact")
+    assert ids(tmp_path / "clean" / "a.jsonl") == ["good"]
+
+
+def test_games_that_are_played_side_by_side_go_whole(tmp_path):
+    lines = ["id,guess,exact,misplaced", "a,AAAA,1,0", "b,AAAA,1,0", "a,BBBB,1,0", "b,AAAA,2,0"]
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "a.csv").write_text("\n".join(lines) + "\n")
+    run(tmp_path, EXPORT)
+    assert (tmp_path / "clean" / "a.csv").read_text().split() == [lines[0], lines[1], lines[3]]

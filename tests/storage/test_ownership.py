@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from mmpipe.errors import ConfigError
+from mmpipe.job.run import run_job
 from mmpipe.storage.stores import LocalStore
 from tests.job.runs import Recorder, run, save, snapshot
 
@@ -236,3 +237,14 @@ def test_no_sequence_of_runs_kills_and_edits_loses_a_byte(tmp_path, seed):
         assert {path: path.read_bytes() for path in mine} == mine
         outcomes.add(outcome)
     assert outcomes == {"done", "killed", "refused"}
+
+
+def test_the_rule_holds_in_object_storage(bucket):
+    export = f"export.path=s3://{bucket.name}/clean"
+    options = f"export.storage_options={json.dumps(bucket.config().output.storage_options)}"
+    for fresh in (False, True):
+        assert run_job(bucket.config(export, options), fresh=fresh).export.kept == 104
+    bucket.put("clean/a.jsonl", b"mine")
+    with pytest.raises(ConfigError, match=r"changed since: a\.jsonl"):
+        bucket.run(export, options)
+    assert bucket.fs.cat_file(f"{bucket.name}/clean/a.jsonl") == b"mine"

@@ -90,17 +90,15 @@ class OwnedFolder(Folder):
 
     def may_replace(self, name: str) -> bool:
         """Whether a file is absent, or has the very bytes that were written under its name."""
-        if (entry := self.store.entry(self.path(name))) is None:
-            return True
-        if (version := entry.version) is None:
-            return False
+        if (version := self.store.version(path := self.path(name))) is None:
+            return self.store.entry(path) is None
         if name == SUCCESS:
             return version.size == 0
         paths = self.checkpoint_path(name), f"{self.state}/{_RECEIPTS}/{name}.receipt"
         checkpoints = (self._read_checkpoint(path, NoContents) for path in paths)
         if any(each and self.is_intact(name, each) for each in checkpoints):
             return True
-        with self.store.open(entry.path, version) as file:
+        with self.store.open(path, version) as file:
             digest = digest_of(file, version.size + 1)
         return self.store.version(self._note_path(name, digest)) is not None
 

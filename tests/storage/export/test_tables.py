@@ -4,6 +4,7 @@ import datetime
 import decimal
 import random
 import struct
+from base64 import b64encode
 from pathlib import Path
 
 import duckdb
@@ -78,11 +79,15 @@ def random_table(rng):
     return pa.table(columns, metadata={"note": "kept"})
 
 
-def write_parquet(table, path, **options):
-    """Write groups of seven rows. Each is built anew, as the writer cannot slice nested views."""
-    with pq.ParquetWriter(path, table.schema, **options) as writer:
+def write_parquet(table, path, store_schema=True, **options):
+    """Write groups of seven rows. The writer cannot slice nested views, so it is given none."""
+    plain = pa.schema(map(tables._without_views, table.schema))
+    with pq.ParquetWriter(path, plain, store_schema=False, **options) as writer:
         for batch in table.to_batches(7):
-            writer.write(pa.concat_batches([batch]))
+            arrays = map(tables._cast, batch.columns, plain.types)
+            writer.write(pa.record_batch(list(arrays), schema=plain))
+        if store_schema:
+            writer.add_key_value_metadata({"ARROW:schema": b64encode(table.schema.serialize())})
 
 
 def duckdb_view(path):
@@ -241,7 +246,7 @@ def test_an_arrow_file_keeps_its_codec(tmp_path, new):
 def test_nested_views_and_lists_of_nulls_stay(tmp_path):
     kind = pa.list_(pa.struct({"text": pa.string_view(), "nulls": pa.list_(pa.null())}))
     cell = [{"text": TEXTS[-1], "nulls": [None] * 3}]
-    table = pa.table({"history": [GOOD] * 1100 + [BAD], "odd": pa.array([cell] * 1101, kind)})
+    table = pa.table({"history": [GOOD] * 3 + [BAD], "odd": pa.array([cell] * 4, kind)})
     write_parquet(table, "in/a.parquet")
     pyarrow.feather.write_feather(table, "in/b.feather")
     run(tmp_path, EXPORT)

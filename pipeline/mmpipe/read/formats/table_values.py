@@ -58,7 +58,10 @@ def plain_column(chunks: pa.ChunkedArray, keep_dictionaries: bool = True) -> pa.
 def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
     if types.is_dictionary(array.type) and not types.is_dictionary(kind):
         return array.dictionary.cast(kind).take(array.indices)
-    return array if array.type == kind else array.cast(kind)
+    if array.type != kind:
+        array = array.cast(kind)
+        array.validate()  # the cast can damage a list of nulls
+    return array
 
 
 def with_maps_as_structs(array: pa.Array, wanted: Tree) -> pa.Array:

@@ -157,7 +157,7 @@ def _leaf_type(leaf: pq.ColumnSchema) -> str:
     """Describe a leaf column's type, leaving out the choices of storage that no reader shows."""
     logical = leaf.logical_type
     if logical.type == "NONE" or str(logical) in _PLAIN_INTEGERS:
-        return f"{leaf.physical_type}({leaf.length})" if leaf.length > 0 else leaf.physical_type
+        return str(leaf.physical_type)
     return re.sub(r", (is_from|force_set)_converted_type=\w+", "", str(logical))
 
 
