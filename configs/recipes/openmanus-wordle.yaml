@@ -7,7 +7,8 @@ input:
     history: "join(' >> ', conversations[3:].value)"
     split: "regexp_extract(_source, 'train|val|test')"
   pattern: '(?m)^(?P<guess>.*)\n? >> (?P<feedback>[gyb](?: [gyb]){4})'
-  # A winning guess gets no reply, so a game that is won at once has no turn.
+  # The last guess gets no reply and no secret is given, so who won is unknown, and a game of
+  # one guess has no turn.
   empty_ok: true
 rules: wordle
 verify:

@@ -140,3 +140,18 @@ def test_a_larger_budget_redoes_only_the_shards_that_ran_out(folder):
     for budget, reused in ((0.05, 0), (0.05, 7), (0.01, 7), (0.1, 6), (0.1, 7)):
         summary = run(folder, SHARDS, f"verify.budget_seconds={budget}")
         assert (summary.ran_out, summary.shards.reused) == (1, reused)
+
+
+@pytest.mark.parametrize("setting", ["input.pattern", "input.fields.id"])
+def test_a_larger_budget_tries_a_pattern_again_that_ran_out_of_time(tmp_path, setting):
+    save(tmp_path / "in" / "a.jsonl", [{"history": "A" * 80 + "!: o"}])
+    slow = r"(?P<guess>(?:A|AA|B)+)\s*[:;] (?P<feedback>\w+)"
+    override = f"{setting}=" + (
+        slow if "pattern" in setting else f"regexp_extract(history, '{slow}')"
+    )
+    reused = [
+        run(tmp_path, override, f"verify.budget_seconds={seconds}").shards.reused
+        for seconds in (1, 1, 1.1)
+    ]
+    assert reused == [0, 1, 0]
+    assert "raise verify.budget_seconds" in rows(tmp_path / "out")[0]["error"]

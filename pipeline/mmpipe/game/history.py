@@ -115,8 +115,9 @@ def _last_score(
         if guess == secret:
             return perfect_score(rules) if replies else None
         if secret is None and replies:
+            cause = f"the reply to {rules.format_code(guess)} is no score ({fault.message})"
             advice = "if it announces a win, add it to rules.notation.win"
-            raise Invalid(fault.code, f"{fault.message}; {advice}") from None
+            raise Invalid(fault.code, f"{cause}; {advice}") from None
         raise
 
 

@@ -45,6 +45,7 @@ class _Tokenizer:
         kinds = {EXACT: notation.exact, MISPLACED: notation.misplaced, ABSENT: notation.absent}
         self.kinds = {fold(token): kind for kind, tokens in kinds.items() for token in tokens}
         self.known = ", ".join(f"{'/'.join(t)} {_KIND_NAMES[k]}" for k, t in kinds.items() if t)
+        self.word = re.compile(f"[0-9]?(?:(?:{self._alternatives()})[0-9]?)+")
         number_words: list[str] = []
         if with_words:
             # The notation wins over a built-in word that its own tokens can spell.
@@ -149,8 +150,7 @@ def mark_run(text: str, rules: Rules) -> int:
 
 def is_tokens(word: str, rules: Rules) -> bool:
     """Whether a word is made of the notation's tokens, and perhaps their counts."""
-    spelt = "|".join(re.escape(fold(token)) for token in rules.notation.tokens) or "(?!)"
-    return bool(re.fullmatch(f"[0-9]?(?:(?:{spelt})[0-9]?)+", fold(word[:16])))
+    return bool(_tokenizer_of(rules).word.fullmatch(fold(word[:16])))
 
 
 def _tokenizer_of(rules: Rules) -> _Tokenizer:

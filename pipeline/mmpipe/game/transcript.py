@@ -36,6 +36,9 @@ _WORD = re.compile(r"[^\W_]+")
 _PUNCTUATION = " \t\r.,;:=>*`'\"()[]|\u2192"
 _SENTENCE_END = re.compile(r".*[.!?;]\s", re.DOTALL)
 _BESIDE_A_MATCH = re.compile(r"\w\0|\0\0|\0[^\n\0]*?[^\s\0.,;:()\[\]'\"]")
+_JOINT = re.compile(r"^[\]).'\"*]*\s*(?:[-=]* ?>+|[:=\u2192]|[-\u2013\u2014](?= ))?")
+_AFTER_A_WORD = re.compile(r'(?<=[a-z,] )|(?<=[a-z,] ")')
+_TWO_WORDS = re.compile(r'[",.]* ([A-Za-z]+)[,.]? "?([A-Za-z]+)\b')
 _SYNTAX = re.compile(r"\\.|\[[^]]*\]|\{[^}]*\}|\(\?P?<\w+>|\(\?[a-z]+")
 
 
@@ -50,9 +53,10 @@ class _Style(NamedTuple):
     """How a matched turn is written."""
 
     lead: str  # the words before the guess
-    guess: str
+    is_spaced: bool  # the guess has spaces between its symbols
+    is_capitalised: bool
     joint: str  # what is between the guess and its score
-    tail: str  # all that follows the guess
+    tail: str  # all that follows the guess, with 0 for each number; empty if it has none
     inline: bool  # it does not begin its line
 
 
@@ -99,14 +103,25 @@ class Transcript:
         styles, turns = _styles(text, matches), list[TextTurn]()
         start, stops = 0, [*(match.start for match in matches), len(text)]
         for match, stop in zip(matches, stops[1:], strict=True):
-            for code in _codes(text, start, match.start, rules):
+            for code in _codes(text, start, match.start, styles, rules):
                 if not _is_echo(code, match) and self._is_turn(code, styles, rules):
                     turns.append(Missed(_line(code)))
             start = match.stop
             rest = text[start : min(stop, start + _NEAR)].partition("\n")[0]
             turns.append(_turn(text, match, rest, rules, is_last=match is matches[-1]))
-        codes = list(_codes(text, start, len(text), rules))
+        codes = list(_codes(text, start, len(text), styles, rules))
         return turns + self._ending(codes, styles, turns, rules)
+
+    def is_plain(self, texts: Sequence[str], rules: Rules) -> bool:
+        """Whether the matches are all the turns, whatever their guesses and scores may be."""
+        text, matches = self._matches(texts)
+        styles, starts = _styles(text, matches), [0, *(match.stop for match in matches)]
+        stops = [*(match.start for match in matches), len(text)]
+        for start, stop in zip(starts[::-1], stops[::-1], strict=True):
+            for code in _codes(text, start, stop, styles, rules):
+                if self._may_end(code, styles) or self._is_turn(code, styles, rules):
+                    return False
+        return self.turns(texts, rules) == [match.groups for match in matches]
 
     def stray(self, text: str, beside: str, rules: Rules | None) -> str | None:
         """Return the first line that is a turn, in a text that lies `beside` a record's text."""
@@ -114,9 +129,10 @@ class Transcript:
         for match in matches:
             if rules is None or _is_plainly_a_turn(match, rules):
                 return _whole_line(text, match)
-        if rules is None or not (codes := list(_codes(text, 0, len(text), rules))):
+        if rules is None or not _finder(rules).search(text):
             return None
         styles = _styles(*self._matches([beside]))
+        codes = _codes(text, 0, len(text), styles, rules)
         return next((_line(code) for code in codes if self._is_turn(code, styles, rules)), None)
 
     def _matches(self, texts: Sequence[str]) -> tuple[str, list[_Match]]:
@@ -126,16 +142,15 @@ class Transcript:
         for text in texts:
             found = self.pattern.finditer(text, timeout=deadline.left())
             for match in islice(found, MAX_TURNS + 1 - len(matches)):
-                groups = self.completed([match[name] for name in self.names])
+                values = self.completed([match[name] for name in self.names])
+                groups = dict(zip(self.names, values, strict=True))
                 spans = {
                     name: (match.start(name) + offset, match.end(name) + offset)
                     for name in self.names
                     if match[name] is not None
                 }
                 start, stop = match.start() + offset, match.end() + offset
-                matches.append(
-                    _Match(start, stop, dict(zip(self.names, groups, strict=True)), spans)
-                )
+                matches.append(_Match(start, stop, groups, spans))
             offset += len(text) + 1
         return "\n".join(texts), matches
 
@@ -151,13 +166,22 @@ class Transcript:
     def _is_turn(self, code: _Code, styles: Sequence[_Style], rules: Rules) -> bool:
         reply = _reply(code, styles)
         if not self._is_placed(code, styles):
-            return code.legal and _looks_scored(code, reply, styles, rules)
+            return code.legal and reply == code.after and _looks_scored(code, reply, styles, rules)
+        if _is_of_words(rules) and reply != code.after and not _is_spaced_alike(code, styles):
+            return False  # a heading, above a guess whose letters happen to be marks
         if code.legal and not code.shares_line and not _may_be_prose(code, styles, rules):
             return True
         if code.legal and not _is_of_words(rules) and _follows_joint(code, styles):
             return True
         one_word_on = reply.strip().partition(" ")[2] if code.legal else ""
         return any(_looks_scored(code, each, styles, rules) for each in (reply, one_word_on))
+
+    def _may_end(self, code: _Code, styles: Sequence[_Style]) -> bool:
+        """Whether a code is written as a last guess: in place, and alone or before the joint."""
+        if not code.legal or _is_capitalised(code, styles) or not _is_spaced_alike(code, styles):
+            return False
+        is_alone = not _WORD.search(code.after) and not code.after.endswith((")", ":"))
+        return (is_alone or _follows_joint(code, styles)) and self._is_placed(code, styles)
 
     def _ending(
         self,
@@ -168,11 +192,7 @@ class Transcript:
     ) -> list[TextTurn]:
         """Return the turns after the last match. The last of them may lack a score."""
         missed = {code for code in codes if self._is_turn(code, styles, rules)}
-        placed = [
-            code
-            for code in codes
-            if code in missed or (self._is_placed(code, styles) and _ends_game(code, styles))
-        ]
+        placed = [code for code in codes if code in missed or self._may_end(code, styles)]
         if not placed:
             return []
         last, earlier = placed[-1], [Missed(_line(code)) for code in placed[:-1] if code in missed]
@@ -224,16 +244,26 @@ def _finder(rules: Rules) -> regex.Pattern[str]:
     return regex.compile(rf"(?<![^\W_])(?:(?P<legal>{legal})|{'|'.join(typos)})(?![^\W_])")
 
 
+@lru_cache(maxsize=256)
 def _is_of_words(rules: Rules) -> bool:
     letters = sum(map(str.isalpha, rules.alphabet)) if not rules.separator else 0
     return letters >= _LETTERS_FOR_WORDS
 
 
-def _codes(text: str, start: int, stop: int, rules: Rules) -> Iterator[_Code]:
-    """Yield the codes in the part of a text that lies between two matches."""
+def _codes(
+    text: str, start: int, stop: int, styles: Sequence[_Style], rules: Rules
+) -> Iterator[_Code]:
+    """Yield the codes in the part of a text that lies between two matches.
+
+    In a game of words, it leaves out a word amid others, unless guesses are written so.
+    """
     part = text[start:stop]
     follows_match = start > 0 and text[start - 1] != "\n"
+    has_wordy_joint = any(_WORD.search(style.joint) for style in styles)
+    skips_prose = _is_of_words(rules) and rules.feedback == "positional" and not has_wordy_joint
     for match in _finder(rules).finditer(part):
+        if skips_prose and _is_amid_words(part, match, rules):
+            continue
         _, newline, before = part[max(match.start() - _NEAR, 0) : match.start()].rpartition("\n")
         after, ends, below = part[match.end() : match.end() + _NEAR].partition("\n")
         shares_line = (follows_match and not newline) or (not ends and stop < len(text))
@@ -241,22 +271,29 @@ def _codes(text: str, start: int, stop: int, rules: Rules) -> Iterator[_Code]:
         yield _Code(match[0], bool(match["legal"]), before, after.rstrip(), next_line, shares_line)
 
 
+def _is_amid_words(text: str, match: regex.Match[str], rules: Rules) -> bool:
+    """Whether a code has a word before it, and after it two words that are no marks."""
+    following = _TWO_WORDS.match(text, match.end())
+    if not following or not _AFTER_A_WORD.match(text, match.start()):
+        return False
+    return not any(is_tokens(word, rules) for word in following.groups())
+
+
 def _styles(text: str, matches: Sequence[_Match]) -> list[_Style]:
     """Return the distinct ways in which the matched turns are written."""
-    styles: dict[tuple[object, ...], _Style] = {}
+    styles: dict[_Style, None] = {}
     for before, match in zip([None, *matches], matches, strict=False):
         start, stop = match.spans.get("guess", (match.start, match.start))
         line = text[max(start - _NEAR, 0) : start].rpartition("\n")[2]
         own = line[max(len(line) - (start - before.stop), 0) :] if before else line
-        lead = _shape(
-            _SENTENCE_END.sub("", own) if _WORD.search(text[match.start : start]) else own
-        )
+        has_words = _WORD.search(text[match.start : start])  # so that prose may come before them
+        lead = _shape(_SENTENCE_END.sub("", own) if has_words else own)
         score = min((at for at, _ in match.spans.values() if at >= stop), default=match.stop)
         inline = own != line or lead != _shape(own)
-        tail = _pattern_of(text[stop : match.stop][:_NEAR])
-        style = _Style(lead, text[start:stop], text[stop:score], tail, inline)
-        styles.setdefault((lead, style.joint, tail, inline), style)
-    return list(styles.values())[:_NEAR]
+        guess, tail = text[start:stop].strip(), _pattern_of(text[stop : match.stop][:_NEAR])
+        tail = tail if "0" in tail else ""
+        styles[_Style(lead, " " in guess, guess.istitle(), text[stop:score], tail, inline)] = None
+    return list(styles)[:_NEAR]
 
 
 def _shape(text: str) -> str:
@@ -283,20 +320,18 @@ def _may_be_prose(code: _Code, styles: Sequence[_Style], rules: Rules) -> bool:
 def _is_capitalised(code: _Code, styles: Sequence[_Style]) -> bool:
     """Whether a code is written as the first word of a sentence is, and no matched guess is."""
     is_word = code.text.isalpha() and code.text.istitle() and len(code.text) > 1
-    return is_word and not any(style.guess.istitle() for style in styles)
+    return is_word and not any(style.is_capitalised for style in styles)
+
+
+def _is_spaced_alike(code: _Code, styles: Sequence[_Style]) -> bool:
+    if not styles:
+        return not code.text.istitle()
+    return any(style.is_spaced == (" " in code.text) for style in styles)
 
 
 def _follows_joint(code: _Code, styles: Sequence[_Style]) -> bool:
     joints = {style.joint.strip() for style in styles} - {""}
     return (code.after or code.next_line).strip().startswith(tuple(joints))
-
-
-def _ends_game(code: _Code, styles: Sequence[_Style]) -> bool:
-    """Whether a code in a guess's place is written as a guess: alone, or before the usual joint."""
-    is_alone = not _WORD.search(code.after) and not code.after.endswith((")", ":"))
-    spaced = {" " in style.guess.strip() for style in styles} or {True, False}
-    is_like = code.legal and (" " in code.text) in spaced and not _is_capitalised(code, styles)
-    return is_like and (is_alone or _follows_joint(code, styles))
 
 
 def _reply(code: _Code, styles: Sequence[_Style]) -> str:
@@ -313,9 +348,7 @@ def _without_joint(reply: str, styles: Sequence[_Style]) -> str:
     for joint in sorted({style.joint.strip() for style in styles}, key=len, reverse=True):
         if joint and reply.startswith(joint):
             return reply.removeprefix(joint).strip()
-    return re.sub(
-        r"^[\]).'\"*]*\s*(?:[-=]* ?>+|[:=\u2192]|[-\u2013\u2014](?= ))?", "", reply
-    ).strip()
+    return _JOINT.sub("", reply).strip()
 
 
 def _looks_scored(code: _Code, reply: str, styles: Sequence[_Style], rules: Rules) -> bool:
@@ -383,18 +416,20 @@ def _turn(text: str, match: _Match, rest: str, rules: Rules, is_last: bool) -> T
 def _is_cut_short(text: str, match: _Match, rest: str, rules: Rules) -> bool:
     """Whether a match begins or ends inside a guess or a score, or leaves part of a score."""
     edges = {edge for span in match.spans.values() for edge in span}
+    written = match.spans.get("feedback") or match.spans.get("marks", ())
     for edge in edges & {match.start, match.stop} - {0}:
         pair = text[edge - 1 : edge + 1]
-        is_guess = edge in match.spans.get("guess", ())
-        if len(pair) == 2 and pair.isascii() and pair.isalnum():
-            if not is_guess or pair.isalpha() or pair.isdigit():
-                return True
+        # A count may touch its unit, as in 2B, and a word may take an s.
+        is_one_word = pair.isalpha() or pair.isdigit() or (edge in written and pair.isalnum())
+        is_plural = edge in written and _WORD.findall(text[edge : edge + 2]) == ["s"]
+        if len(pair) == 2 and pair.isascii() and is_one_word and not is_plural:
+            return True
     if not (more := rest.strip(" \t\r.,;:()[]'\"")) or len(match.groups) == 1:
         return False
-    if "feedback" in match.spans or "marks" in match.spans:
+    if written:
         word = more.partition(" ")[0]
         goes_on = rules.feedback != "positional" or rest.startswith(word)
-        return goes_on and match.stop in edges and not word.isdigit() and is_tokens(word, rules)
+        return goes_on and match.stop in written and not word.isdigit() and is_tokens(word, rules)
     lacks_a_count = len(match.spans) < len(match.groups)
     first = _WORD.search(more.removeprefix("and "))
     count = to_count(first[0].rstrip(string.ascii_letters) or first[0]) if first else None

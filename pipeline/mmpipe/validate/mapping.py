@@ -13,8 +13,11 @@ from mmpipe.columnar.arrays import is_valid, repeated, structs
 from mmpipe.columnar.distinct import distinct
 from mmpipe.config.spec import VerifySpec
 from mmpipe.engine.batch import Flags
-from mmpipe.game.faults import ErrorCode, Invalid
+from mmpipe.game.faults import ErrorCode, Invalid, TooSlow
+from mmpipe.game.history import Unanswered
 from mmpipe.game.record import Context, Record, read_record
+from mmpipe.game.rulebook import record_rules
+from mmpipe.game.transcript import TextTurn
 from mmpipe.parsing.json_text import TooLarge, from_pairs, load_cell, pairs_of
 from mmpipe.parsing.patterns import too_slow
 from mmpipe.parsing.values import absent, listing, shown
@@ -44,9 +47,10 @@ def folder_fields(source: str | None) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class MappedColumns:
-    fields: dict[str, pa.Array]  # the fields of `Record`, except the id
+    fields: dict[str, pa.Array]  # those of `Record` but the id; with a pattern, `searched` too
     texts: list[pa.Array]  # each of `Mapper.text_fields`
     ok: Flags  # the rows for which the columns hold what the model would find
+    pattern: TurnPattern | None
 
 
 class Mapper:
@@ -66,7 +70,8 @@ class Mapper:
         self.text_fields = text_fields(projection)
         self._queries = {name: query for name, query in projection.queries.items() if name != "id"}
         seconds = projection.interpreter.pattern_seconds
-        self._pattern = turn_pattern(settings.pattern, seconds) if settings.pattern else None
+        pattern = settings.pattern
+        self._pattern = turn_pattern(pattern, settings.ignore, seconds) if pattern else None
         self._constants = folder_fields(source)
         self._named = {name: text for name in self._queries if (text := projection.setting(name))}
         rules = self._queries["rules"].tree
@@ -126,10 +131,10 @@ class Mapper:
         for name, setting in self._named.items():
             self._note(setting, not absent(fields[name]))
         self._note_rules([fields["rules"]])
-        fields["history"] = self._history(fields["history"], raw)
+        fields["history"] = self._history(fields["history"], fields["rules"], raw)
         return read_record(fields, context=self.context)
 
-    def _history(self, written: Any, raw: Mapping[str, Any]) -> Any:
+    def _history(self, written: Any, rules: Any, raw: Mapping[str, Any]) -> Any:
         if absent(written):
             present = listing(key for key, value in raw.items() if not absent(value))
             mapped = self.input.fields.history
@@ -140,7 +145,7 @@ class Mapper:
         if self._pattern is not None:
             texts = written if isinstance(written, list | tuple) else [written]
             if texts and all(isinstance(text, str) for text in texts):
-                return self._find_turns(self._pattern, texts)
+                return self._find_turns(self._pattern, texts, rules)
         if not isinstance(written, str):
             return written
         if self.input.empty_ok and not written.strip():
@@ -153,16 +158,17 @@ class Mapper:
             advice = _NUMPY_ADVICE if _NUMPY_PRINT.search(written) else _PATTERN_ADVICE
             raise Invalid(ErrorCode.BAD_HISTORY, f"history: {error}; {advice}") from None
 
-    def _find_turns(self, pattern: TurnPattern, texts: Sequence[str]) -> list[dict[str, Any]]:
+    def _find_turns(self, pattern: TurnPattern, texts: Sequence[str], rules: Any) -> list[TextTurn]:
+        game = record_rules(None if absent(rules) else rules, self.context.rules)
         try:
-            turns = pattern.find(texts)
+            turns = pattern.turns(texts, game)
         except TimeoutError:
-            cause = f"input.pattern {too_slow(pattern.seconds)}"
-            raise Invalid(ErrorCode.BAD_HISTORY, cause) from None
-        if not turns and not self.input.empty_ok:
+            setting = "input.pattern or input.ignore" if self.input.ignore else "input.pattern"
+            raise TooSlow(ErrorCode.BAD_HISTORY, f"{setting} {too_slow(pattern.seconds)}") from None
+        if not self.input.empty_ok and all(isinstance(turn, Unanswered) for turn in turns):
             cause = f"input.pattern finds no turn in {shown(texts[0])}"
             raise Invalid(ErrorCode.BAD_HISTORY, f"{cause}; if that is right, set input.empty_ok")
-        return [dict(zip(pattern.names, groups, strict=True)) for groups in turns]
+        return turns
 
     def columns(self, table: pa.Table) -> MappedColumns:
         """Map a whole table. Raises NotColumnar, or TimeoutError if a pattern backtracks."""
@@ -181,8 +187,9 @@ class Mapper:
         if not all(map(self.found_rules.get, self._rule_keys)):
             self._note_rules(distinct(fields["rules"])[0])
         if self._pattern is not None and _may_be_text(fields["history"].type):
-            fields["history"] = self._pattern.find_column(fields["history"], self.input.empty_ok)
-        return MappedColumns(fields, texts, ok)
+            found_turns = self._pattern.find_column(fields["history"], self.input.empty_ok)
+            fields["history"], fields["searched"] = found_turns
+        return MappedColumns(fields, texts, ok, self._pattern)
 
     def _records(self, table: pa.Table) -> tuple[pa.StructArray, Flags]:
         """Return a table's rows with the folders' fields, and flag the rows that are complete."""

@@ -1,58 +1,38 @@
-"""Find the turns of a history in text, by `input.pattern`."""
+"""Find the turns in a column of texts, by `input.pattern`."""
 
-from collections.abc import Sequence
+import string
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
-import regex
 
 from mmpipe.columnar.arrays import decoded, is_valid, lists, strings, structs
 from mmpipe.columnar.distinct import chosen, distinct, is_plain, value_type
 from mmpipe.columnar.memo import Memo
-from mmpipe.engine.batch import starts_of
-from mmpipe.game.rules import MAX_TURNS
-from mmpipe.game.turns import SCORE_NAMES
-from mmpipe.parsing.patterns import Deadline, compile_pattern, find_all
+from mmpipe.engine.batch import Flags, starts_of
+from mmpipe.game.rules import MAX_TURNS, Rules
+from mmpipe.game.transcript import Transcript, may_hide_a_turn
 from mmpipe.read.query_columns import items_of
 from mmpipe.validate.puzzles import per_puzzle
 
-#: The text of each named group of one match.
-Groups = tuple[str | None, ...]
+_ZEROS = str.maketrans(string.digits, "0" * 10)
+_KINDS = _ZEROS | str.maketrans(string.ascii_letters, "a" * 52)
 
 
-class TurnPattern:
-    def __init__(self, pattern: str, seconds: float) -> None:
-        self._pattern = compile_pattern(pattern)
-        self.seconds = seconds
-        self.names = tuple(self._pattern.groupindex)
-        self._fields = [SCORE_NAMES.get(name) for name in self.names]
-        self._has_both_counts = {"exact", "misplaced"}.issubset(self._fields)
-        named, every = [*self._pattern.groupindex.values()], [*range(1, self._pattern.groups + 1)]
-        self._findall_gives_groups = named == every and len(named) > 1
+class TurnPattern(Transcript):
+    """Finds the matches as `Transcript` does, a column at a time."""
+
+    def __init__(self, pattern: str, ignore: str | None, seconds: float) -> None:
+        super().__init__(pattern, ignore, seconds)
         self._in_texts = Memo(self._search)
 
-    def find(self, texts: Sequence[str]) -> tuple[Groups, ...]:
-        """Return the turns in one record's texts, up to one too many. Raises TimeoutError."""
-        matches = find_all(self._pattern, texts, Deadline(self.seconds))
-        return tuple(map(self._groups, islice(matches, MAX_TURNS + 1)))
+    def find_column(self, column: pa.Array, empty_ok: bool) -> tuple[pa.Array, pa.Array]:
+        """Return the matched turns in each text or list of texts, and what `hides_no_turn` needs.
 
-    def _groups(self, match: regex.Match[str]) -> Groups:
-        """Return a match's groups. If only one of exact and misplaced took part, the other is 0."""
-        groups = list(map(match.group, self.names))
-        if self._has_both_counts and None in groups:
-            given = {
-                f for f, text in zip(self._fields, groups, strict=True) if f and text is not None
-            }
-            if given in ({"exact"}, {"misplaced"}):
-                groups[self._fields.index("misplaced" if "exact" in given else "exact")] = "0"
-        return tuple(groups)
-
-    def find_column(self, column: pa.Array, empty_ok: bool) -> pa.Array:
-        """Return the turns in each text or list of texts, or null where the model must judge.
-
-        Each distinct text is searched once. Raises TimeoutError.
+        The turns are null where the model must judge. Each distinct text is searched once.
+        Raises TimeoutError.
         """
         is_list = pa.types.is_list(column.type)
         texts, starts = items_of(column) if is_list else (column, np.arange(len(column) + 1))
@@ -61,25 +41,69 @@ class TurnPattern:
             plain = [value if type(value) is str and is_plain(value) else None for value in values]
             texts = chosen(strings(plain), choices)
         texts = decoded(texts)
-        turns, turn_starts = items_of(self._in_texts(texts))
+        found, passed_over = self._in_texts(texts).flatten()
+        turns, turn_starts = items_of(found)
         ok = is_valid(column) & (per_puzzle(~is_valid(texts), starts) == 0)
-        starts = turn_starts[starts]
-        return lists(turns, starts, ok & ((np.diff(starts) > 0) | empty_ok))
+        turn_starts = turn_starts[starts]
+        ok &= (np.diff(turn_starts) > 0) | empty_ok
+        searched = structs({"text": texts, "passed_over": passed_over})
+        return lists(turns, turn_starts, ok), lists(searched, starts)
 
     def _search(self, texts: pa.Array) -> pa.Array:
-        """Return the list of turns in each text."""
-        found = [() if text is None else self._find_quickly(text) for text in texts.to_pylist()]
+        """Return the list of turns in each text, and the text with NUL for each match."""
+        found: list[Sequence[Sequence[str | None]]] = []
+        step, passed_over = self.pattern.groups + 1, []
+        numbers = [self.pattern.groupindex[name] for name in self.names]
+        for text in texts.to_pylist():
+            heeded = self.heeded(text or "")
+            pieces = self.pattern.split(heeded, MAX_TURNS + 1, timeout=self.seconds)
+            turns = list(zip(*[pieces[number::step] for number in numbers], strict=True))
+            found.append(list(map(self.completed, turns)) if None in pieces else turns)
+            passed_over.append("\0".join(pieces[::step]))
         cells, width = list(chain.from_iterable(chain.from_iterable(found))), len(self.names)
         fields = {name: strings(cells[at::width]) for at, name in enumerate(self.names)}
-        return lists(structs(fields), starts_of(np.fromiter(map(len, found), np.int64)))
+        starts = starts_of(np.fromiter(map(len, found), np.int64))
+        return structs({"turns": lists(structs(fields), starts), "rest": strings(passed_over)})
 
-    def _find_quickly(self, text: str) -> Sequence[Groups]:
-        """Return what `find` does. `findall` is quicker, but blanks a group that took no part."""
-        if self._findall_gives_groups:
-            found = self._pattern.findall(text, timeout=self.seconds)
-            if all(map(all, found)):
-                return found[: MAX_TURNS + 1]
-        return self.find([text])
+    def hides_no_turn(self, searched: pa.Array, rules: Rules) -> Flags:
+        """Flag the records whose matches are all their turns. The model judges the others.
+
+        Most texts pass over nothing like a code. Of the rest, one of each form is checked.
+        """
+        items, starts = items_of(searched)
+        texts, passed_over = items.flatten()
+        values, choices = distinct(passed_over)
+        doubtful = np.array([may_hide_a_turn(text, rules) for text in values], bool)
+        plain: Flags = per_puzzle(doubtful[choices], starts) == 0
+        if plain.all():
+            return plain
+        written, known = texts.to_pylist(), dict[object, bool]()
+        for row in np.flatnonzero(~plain).tolist():
+            own = slice(starts[row], starts[row + 1])
+            record = [text or "" for text in written[own]]
+            form = choices[own].tobytes(), *(m for text in record for m in self._forms(text))
+            if form not in known:
+                known[form] = self.is_plain(record, rules)
+            plain[row] = known[form]
+        return plain
+
+    def _forms(self, text: str) -> Iterator[tuple[object, ...]]:
+        """Yield all that `is_plain` reads of each match, which is not its symbols or counts."""
+        text, scores = self.heeded(text), [name for name in self.names if name != "guess"]
+        for match in self.pattern.finditer(text, timeout=self.seconds):
+            (first, last), (start, stop) = match.span(), match.span("guess")
+            guess, tail = text[start:stop].strip(), text[stop:last].translate(_ZEROS)
+            spans = [match.span(name) for name in scores]
+            score = min([at for at, _ in spans if at >= stop], default=last)
+            yield (
+                text[first:start],
+                " " in guess,
+                guess.istitle(),
+                text[stop:score],
+                "0" in tail and tail,
+                (text[first : first + 1] + text[last - 1 : last]).translate(_KINDS),
+                *[(a < 0, a == first, b == last, not text[a:b].strip()) for a, b in spans],
+            )
 
 
 #: One instance serves every file, as it remembers what it found.

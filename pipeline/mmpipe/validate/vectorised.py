@@ -43,7 +43,10 @@ def validate_columns(mapped: MappedColumns, positions: Ints, context: Context) -
         rows = slice(start, start := start + size)
         if rules is not None:
             fields = {name: column[rows] for name, column in columns.items()}
-            if len(puzzles := _accepted(rules, fields, positions[rows], ok[rows], context)):
+            plain = ok[rows]
+            if mapped.pattern is not None and "searched" in fields:
+                plain = plain & mapped.pattern.hides_no_turn(fields["searched"], rules)
+            if len(puzzles := _accepted(rules, fields, positions[rows], plain, context)):
                 yield puzzles
 
 
