@@ -207,6 +207,7 @@ def test_shorter_games_that_were_padded_do_not_blame_a_scorer(tmp_path):
         }
         for r in play(digits, score, 50)
     ]
+    records.append({"history": [[1234, 0, 0]]})  # a file of short games alone stops the run
     rules = "rules={length: 4, alphabet: '0123456789'}"
     summary = run(tmp_path, records, EXPLAIN, rules, "input.pad_zeros=true")
     assert summary.faulty == 50

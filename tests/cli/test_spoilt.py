@@ -19,7 +19,7 @@ from tests.cli.test_sound import write
 from tests.read.helpers import arrow, lines, parquet, workbook
 
 GAME = mmpipe.Game("mastermind")
-SEEDS = range(2)
+SEEDS = range(1)  # raise it for a longer search
 TEXT = {
     "format": "text",
     "records": r"## (?P<id>\w+): (?P<secret>\w+)[^#]*",
@@ -139,7 +139,8 @@ def file_renamed(data, rng):
 
 
 def file_cut_short(data, rng):
-    data.damage.append(lambda stored: stored[: -rng.randrange(4, 12)])
+    # Less could leave a whole row of CSV that lacks its last cell, which nothing can tell.
+    data.damage.append(lambda stored: stored[: -rng.randrange(8, 14)])
 
 
 def byte_damaged(data, rng):

@@ -36,7 +36,7 @@ def test_exit_codes(call):
     Path("empty.jsonl").touch()
     assert len(printed(call("verify", "a.jsonl", *RULES, code=1))) == 2
     assert len(printed(call("verify", "a.jsonl", *RULES, "--set", "fail_on=[]"))) == 2
-    assert not call("verify", "empty.jsonl", *RULES).stdout
+    assert not call("verify", "empty.jsonl", *RULES, code=1).stdout
     assert not call("verify", "a.jsonl", "missing.jsonl", *RULES, code=2).stdout
     unfinished = call("verify", "cut.parquet", "a.jsonl", *RULES, code=3)
     assert "cut.parquet: damaged or truncated" in unfinished.stderr
@@ -46,7 +46,7 @@ def test_exit_codes(call):
 def test_explain_diagnoses_the_scorer(call):
     history = [["ABCD", 0, 3], ["ABFF", 0, 2], ["EEEE", 0, 1]]
     records = lines([{"history": history, "secret": "ABCE"}] * 20)
-    done = call("verify", "-", *RULES, "--explain", input=records)
+    done = call("verify", "-", *RULES, "--explain", input=records, code=1)
     assert printed(done)[0]["wrong_turns"] == [1, 2, 3]
     assert "Diagnosis: swapped explains 20 of 20" in done.stderr
 

@@ -14,7 +14,7 @@ import pytest
 from mmpipe.audit import grouping, tally
 from mmpipe.audit.summary import Summary, Unfinished
 from mmpipe.audit.tally import Tally
-from mmpipe.errors import ConfigError
+from mmpipe.errors import ConfigError, Misunderstood
 from mmpipe.storage.parts import read_finished, write_report
 from tests.job.runs import (
     Recorder,
@@ -91,6 +91,7 @@ def test_the_summary_counts_what_the_parts_hold(folder, count):
     assert counts(summary) == plain(found) | {
         "errors": Counter(row["error_code"] for row in found if row["error_code"]),
         "ran_out": 0,
+        "no_word_list": 0,
         "lower_bounds": sum(row["count_exact"] is False for row in found),
         "solution_counts": Counter(n and 2 ** (n.bit_length() - 1) for n in exact),
         "turn_counts": Counter(len(row["history"]) for row in found if row["history"] is not None),
@@ -121,13 +122,13 @@ def test_a_gate_trips_only_above_its_share(folder):
     assert [each.gate for each in summary.tripped] == ["ambiguous", "wrong_secret"]
 
 
-def test_a_field_that_no_record_has_is_a_warning(folder):
+def test_a_field_that_no_record_has(folder):
     assert run(folder, "input.fields.secret=secret").warnings == []
-    warnings = run(folder, "input.fields.secret=answr", "input.fields.expected=labl").warnings
-    assert [each.split()[0] for each in warnings] == [
-        "input.fields.expected",
-        "input.fields.secret",
-    ]
+    with pytest.raises(Misunderstood, match=r"input\.fields\.secret"):
+        run(folder, "input.fields.secret=answr")
+    assert not (folder / "out" / "_SUCCESS").exists()
+    with pytest.raises(Misunderstood, match=r"gates\.per"):
+        run(folder, "output.group_by=levl", "gates.per=levl")
     warnings = run(folder, "output.group_by=[level, levl]").warnings
     assert {"levl" in warning for warning in warnings} == {True}
 
@@ -147,7 +148,7 @@ def test_pyarrow_and_pandas_read_the_folder_as_it_is(folder):
 def test_empty_input_gives_a_readable_folder(tmp_path):
     save(tmp_path / "in" / "empty.jsonl", [])
     summary = run(tmp_path)
-    assert (summary.rows, summary.passed) == (0, True)
+    assert (summary.rows, summary.passed) == (0, False)
     assert "verdict" in pq.read_table(tmp_path / "out").column_names
     assert pd.read_parquet(tmp_path / "out").empty
     run(tmp_path, "output.format=jsonl")

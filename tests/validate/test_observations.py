@@ -39,7 +39,7 @@ def judged(records, **settings):
     spec = spec_of(**settings)
     seen = total(observed({"a.jsonl": lines(records)}, spec))
     seen.check_file("a.jsonl")
-    seen.check_dataset(spec.input)
+    seen.check_dataset(spec)
     return list(seen.warnings())
 
 
@@ -89,6 +89,13 @@ def test_sound_records_raise_no_alarm(records, settings):
 def test_what_decides_no_result_is_a_warning():
     assert judged(games(3), keep=["model"]) == ["output.keep ('model') finds nothing in any record"]
     assert "none of the 2" in judged([{"history": []}] * 2)[0]
+
+
+def test_a_count_that_cannot_be_checked_stops_the_run():
+    settings = {"fields": {"expected_count": "n"}, "verify": {"count": "unique"}}
+    assert judged([{"history": [TURN], "n": 1}], **settings) == []
+    with pytest.raises(Misunderstood, match=r"verify\.count"):
+        judged([{"history": [TURN], "n": 5}], **settings)
 
 
 def test_a_table_is_judged_too():

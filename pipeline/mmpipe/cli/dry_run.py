@@ -50,7 +50,7 @@ def _doubts(observed: Observations, config: Config) -> Iterator[str]:
     try:
         observed.check_splits()
         observed.check_file("the input")
-        observed.check_dataset(config.input, config.seeks_duplicate_ids)
+        observed.check_dataset(config.spec(None), config.asks_about_ids)
         yield from observed.warnings()
     except Misunderstood as error:
         yield str(error)

@@ -117,7 +117,8 @@ class Config(Section):
             return self
         fields, verify, fail_on = self.input.fields, self.verify, self.fail_on
         if "duplicates" not in verify.model_fields_set:
-            verify = verify.model_copy(update={"duplicates": "exact"})
+            values = dict(verify) | {"duplicates": "exact"}  # and it still counts as not set
+            verify = VerifyConfig.model_construct(verify.model_fields_set, **values)
         if "fail_on" not in self.model_fields_set and verify.duplicates != "none":
             fail_on = {**fail_on, "leak": 0.0}
         section = self.input.model_copy(
@@ -130,6 +131,12 @@ class Config(Section):
         """Whether the run needs its pass over the whole dataset, with or without puzzle keys."""
         kinds = [kind for _, kind in self._selected_kinds()]
         return self.verify.duplicates != "none" or "duplicate_id" in kinds
+
+    @property
+    def asks_about_ids(self) -> bool:
+        """Whether a setting, and not only a default, has the run look for repeated ids."""
+        is_set = "duplicates" in self.verify.model_fields_set and self.verify.duplicates != "none"
+        return is_set or any(kind == "duplicate_id" for _, kind in self._selected_kinds())
 
     @property
     def keeps_groups(self) -> bool:

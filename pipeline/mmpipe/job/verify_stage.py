@@ -82,7 +82,7 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
     if not run.failures():  # else what was not read may hold what was not found
         for name, of_file in sorted(by_file.items()):
             of_file.check_file(name)
-        observations.check_dataset(run.spec.input, config.seeks_duplicate_ids)
+        observations.check_dataset(run.spec, config.asks_about_ids)
         run.warn(observations.warnings())
     verified.parts = [parts[name] for name in map(task.part, shards) if name in parts]
     return verified

@@ -27,7 +27,7 @@ def verify_frame(frame: Any, spec: VerifySpec) -> pa.Table:
         tables.append(_plain_strings(results.table, schema))
         observations.add(results.observations)
     observations.check_file("the table")
-    observations.check_dataset(spec.input)
+    observations.check_dataset(spec)
     return pa.concat_tables(tables) if tables else schema.empty_table()
 
 

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from mmpipe.config.input import InputConfig
+from mmpipe.config.spec import VerifySpec
 from mmpipe.config.splits import MOST_SPLITS
 from mmpipe.errors import Misunderstood
 from mmpipe.parsing.phrases import clipped
@@ -33,6 +33,8 @@ class Observations(BaseModel):
     puzzles: int = 0
     unlisted: int = 0
     """Puzzles of a game of words that has no word list."""
+    larger_counts: int = 0
+    """Puzzles whose `expected_count` is above 1."""
     turns: int = 0
     """Turns that were read, a winning one that was dropped included."""
     lost_turns: str | None = None
@@ -73,12 +75,18 @@ class Observations(BaseModel):
             raise Misunderstood(f"no turn of {clipped(name)} was read: {self.lost_turns}")
         self._check_padding(_MANY_PADDED, clipped(name))
 
-    def check_dataset(self, settings: InputConfig, compares_ids: bool = False) -> None:
+    def check_dataset(self, spec: VerifySpec, compares_ids: bool = False) -> None:
         """Raise Misunderstood if these, of all the records, show that a setting does not fit."""
+        settings = spec.input
         deciding = [name for name in self._never_found() if _decides(name, compares_ids)]
         if deciding:
             fields = f"; the records have {listing(self.fields)}" if self.fields else ""
             raise Misunderstood(f"{deciding[0]} finds nothing in any record{fields}")
+        if self.larger_counts and spec.verify.count == "unique":
+            raise Misunderstood(
+                "input.fields.expected_count has counts above 1, which verify.count: unique cannot"
+                " check; set verify.count to exact"
+            )
         self._check_padding(_MANY_PADDED if settings.pad_zeros else _FEW_PADDED, "the input")
         if self.continued_id and settings.turn_rows is None and not compares_ids:
             turns = f"history[].{settings.fields.history or 'history'}"

@@ -44,6 +44,7 @@ def _observe_puzzles(seen: Observations, puzzles: Puzzles, batch: Batch, ids: pa
     turns = np.maximum(lengths, puzzles.won)  # a game that is won at once may keep no turn
     seen.puzzles += len(puzzles)
     seen.turns += int(turns.sum())
+    seen.larger_counts += int(np.count_nonzero(puzzles.expected_counts > 1))
     is_of_letters = "".join(sorted(rules.alphabet)).lower() == ascii_lowercase
     if is_of_letters and rules.feedback == "positional" and rules.words is None:
         seen.unlisted += len(puzzles)
