@@ -7,13 +7,16 @@ drops connections on some Pythons (python/cpython#148594). Only root can read lo
 it needs no encryption.
 """
 
+# mypy: allow-untyped-calls, disable-error-code="assignment, override"
+
 import hmac
 import secrets
 from functools import partial
 from typing import Any
 
 from distributed import Security
-from distributed.comm import CommClosedError, registry, tcp
+from distributed.comm import registry, tcp
+from distributed.comm.core import CommClosedError
 from tornado.iostream import IOStream
 
 PROTOCOL = "keyed"
@@ -81,8 +84,8 @@ async def _peer_has_key(stream: IOStream, key: bytes) -> bool:
 class _Connector(tcp.TCPConnector):
     prefix = f"{PROTOCOL}://"
 
-    async def connect(self, *arguments: Any, key: bytes, **options: Any) -> Any:  # type: ignore[override]
-        self.comm_class = partial(_Connection, key)  # type: ignore[assignment]
+    async def connect(self, *arguments: Any, key: bytes, **options: Any) -> Any:
+        self.comm_class = partial(_Connection, key)
         return await super().connect(*arguments, **options)
 
 
@@ -91,7 +94,7 @@ class _Listener(tcp.TCPListener):
 
     def __init__(self, *arguments: Any, key: bytes, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self.comm_class = partial(_Connection, key)  # type: ignore[assignment]
+        self.comm_class = partial(_Connection, key)
 
 
 class _Backend(tcp.TCPBackend):

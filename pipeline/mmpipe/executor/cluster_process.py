@@ -26,7 +26,7 @@ def main(workers: str, memory_limit: str, dashboard: str) -> None:
     tempfile.tempdir = tempfile.mkdtemp(prefix="mmpipe-", dir=parent)
     threading.Thread(target=_end_with_the_run, args=(os.getppid(),), daemon=True).start()
     # Python 3.11.0 would give the fork server a socket that any user can reach (CVE-2022-42919).
-    multiprocessing.util.abstract_sockets_supported = False
+    multiprocessing.util.abstract_sockets_supported = False  # type: ignore[misc]
     try:
         # First, so that the fork server does its imports while this process imports Dask.
         multiprocessing.set_forkserver_preload(["mmpipe.executor.preload"])

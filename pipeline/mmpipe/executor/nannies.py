@@ -73,7 +73,7 @@ async def serve(workers: str, memory_limit: str, dashboard: str, report: Report)
     count = fitting if workers == "auto" else int(workers)
     limit = memory // count if memory_limit == "auto" else int(memory_limit)
     security = RunKey(secrets.token_bytes(32))
-    options = _LOOPBACK | ({"dashboard_address": dashboard} if dashboard else {})
+    options = {**_LOOPBACK, "dashboard_address": dashboard} if dashboard else _LOOPBACK
     async with Scheduler(security=security, dashboard=bool(dashboard), **options) as scheduler:
         scheduler.add_plugin(_Notices(report, limit))
         if dashboard:  # Dask takes another port if this one is in use

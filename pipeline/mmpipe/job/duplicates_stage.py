@@ -433,7 +433,7 @@ class _Chunk:
             offsets.append(sink.tell())
 
         places = np.empty(len(entries), np.uint32)
-        places[order] = np.arange(0, 2 * len(order), 2, np.uint32)
+        places[order] = np.arange(0, 2 * len(order), 2, dtype=np.uint32)
         places[duplicates] = places[originals] + 1
         present = np.concatenate(self.present).ravel()
         links = np.full(len(present), 2 * len(order), np.uint32)
