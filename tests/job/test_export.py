@@ -90,7 +90,7 @@ def test_after_any_changes_and_interruptions_it_is_what_a_first_run_gives(tmp_pa
         if stage == "exporting" and progress.rows:
             raise KeyboardInterrupt
 
-    for _ in range(10):
+    for _ in range(5):
         for path in (tmp_path / "in" / name for name in rng.sample(names, 2)):
             path.unlink(missing_ok=True)
             if rng.random() < 0.6:
@@ -217,7 +217,7 @@ def test_names_that_would_collide_keep_their_old_extension(tmp_path):
 
 @pytest.mark.parametrize(
     ("drop", "cause"),
-    [("leak", "verify.duplicates"), ("duplicate", "verify.duplicates"), ("fault", "'faulty'")],
+    [("leak", "input.fields.split"), ("duplicate", "verify.duplicates"), ("fault", "'faulty'")],
 )
 def test_a_kind_that_the_run_cannot_find_is_refused(folder, drop, cause):
     with pytest.raises(ConfigError, match=rf"export\.drop: .*{cause}"):

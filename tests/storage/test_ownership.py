@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 
 from mmpipe.errors import ConfigError
+from mmpipe.job.preview import preview_job
 from mmpipe.job.run import run_job
 from mmpipe.storage.stores import LocalStore
-from tests.job.runs import Recorder, run, save, snapshot
+from tests.job.runs import Recorder, configured, run, save, snapshot
 
 EXPORT = "export={path: clean, rejects: rejects}"
 SWAPPED = "export={path: rejects, rejects: clean}"
@@ -45,6 +46,8 @@ def assert_refused(folder, match, *overrides):
     for fresh in (False, True):
         with pytest.raises(ConfigError, match=match):
             run(folder, *overrides, fresh=fresh)
+    with pytest.raises(ConfigError, match=match):
+        preview_job(configured(folder, *overrides))
     assert snapshot(folder) == before
 
 

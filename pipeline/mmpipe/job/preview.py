@@ -19,6 +19,7 @@ from mmpipe.job.scan_stage import check_ids, compares_ids, scan_files
 from mmpipe.job.spec import load_spec
 from mmpipe.job.state import RunState
 from mmpipe.report.events import Silent
+from mmpipe.storage.export.folders import export_folders
 from mmpipe.storage.inputs import InputFile, find_input
 from mmpipe.storage.output import check_output, output_folder
 
@@ -63,6 +64,8 @@ def preview_job(config: Config) -> Preview:
             return Preview([_unmade(generator, piece) for piece in generator.slices()], [], spec)
         files, left_out = find_input(config)
         run = RunState(config, spec, output, InProcess, Silent())
+        run.settle([file.name for file in files])
+        export_folders(run.config, output, files)
         check_ids(files, scans := scan_files(files, run, compares_ids(files, spec)), spec)
         return Preview([_planned(file, scans[file.name], config) for file in files], left_out, spec)
 

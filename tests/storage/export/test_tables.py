@@ -173,6 +173,14 @@ def test_a_type_that_arrow_lacks_is_refused_unless_the_file_stays_whole(tmp_path
     assert Path("clean/a.parquet").read_bytes() == path.read_bytes()
 
 
+def test_a_timestamp_with_only_its_old_annotation_is_refused(tmp_path):
+    table = pa.table({"history": [GOOD, BAD], "at": pa.array([1, 2], pa.timestamp("us", "UTC"))})
+    pq.write_table(table, path := tmp_path / "in" / "a.parquet", store_schema=False)
+    path.write_bytes(path.read_bytes().replace(b"\x4c\x8c", b"\x9c\x8c"))  # hides the logical type
+    with pytest.raises(ConfigError, match=r"column .at., whose type TIMESTAMP_MICROS"):
+        run(tmp_path, EXPORT)
+
+
 def test_a_column_that_arrow_cannot_filter_is_named(tmp_path):
     table = pa.table({"history": [GOOD, BAD], "runs": pc.run_end_encode(pa.array([1, 1]))})
     pyarrow.feather.write_feather(table, "in/a.feather")

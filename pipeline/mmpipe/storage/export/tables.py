@@ -158,6 +158,8 @@ def _leaf_type(leaf: pq.ColumnSchema) -> str:
     logical = leaf.logical_type
     if logical.type == "NONE" or str(logical) in _PLAIN_INTEGERS:
         return str(leaf.physical_type)
+    if "is_from_converted_type=true" in str(logical):  # pyarrow sees a time zone, and DuckDB none
+        return str(leaf.converted_type)
     return re.sub(r", (is_from|force_set)_converted_type=\w+", "", str(logical))
 
 
