@@ -266,7 +266,7 @@ def game_order(read: Rows, file_format: FileFormat, projection: Projection) -> I
     orders, rows = [], 0
     for _, sheet in groupby(read(file_format, BATCH_ROWS), _sheet_of):
         games = _game_of_each_row(_runs(sheet, projection))
-        orders.append(np.argsort(games, kind="stable") + rows)
+        orders.append(np.argsort(games, kind="stable").astype(np.int32) + rows)
         rows += len(games)
     return np.concatenate(orders)
 
@@ -288,13 +288,16 @@ def _game_of_each_row(sheet: Iterable[_Runs]) -> Ints:
 def _reordered(batches: Iterator[RowBatch], order: Ints) -> Iterator[RowBatch]:
     """Yield rows in this order, holding those that come early. Raises Unreadable past a limit."""
     reach = np.maximum.accumulate(order)  # the furthest row that each one has to wait for
-    held, places, read, done = None, order[:0], 0, 0
+    waiting = int((reach - np.arange(len(reach), dtype=reach.dtype)).max())
+    held, places, read, done, size = None, order[:0], 0, 0, 0.0
     for batch in batches:
-        if not read:
-            _check_waiting(int((reach - np.arange(len(reach))).max()), batch)
+        places = np.append(places, np.arange(read, read := read + len(batch), dtype=order.dtype))
+        size += len(batch) * _row_bytes(batch)
+        if waiting > (most := min(MOST_WAITING_ROWS, int(MOST_WAITING_BYTES * read / size))):
+            raise _unsorted(f"{waiting:,} rows would wait for a game to end, where {most:,} may")
         held = batch.after(held) if held else batch
-        places = np.append(places, np.arange(read, read := read + len(batch)))
-        positions = np.searchsorted(places, order[done : (done := int(reach.searchsorted(read)))])
+        ready = int(reach.searchsorted(reach.dtype.type(read)))
+        positions, done = np.searchsorted(places, order[done:ready]), ready
         for at in range(0, len(positions), BATCH_ROWS):
             yield held.take(positions[at : at + BATCH_ROWS])
         if len(positions):
@@ -302,8 +305,8 @@ def _reordered(batches: Iterator[RowBatch], order: Ints) -> Iterator[RowBatch]:
             held, places = held.take(rest) if len(rest) else None, places[rest]
 
 
-def _check_waiting(waiting: int, first: RowBatch) -> None:
-    sample = first.load(np.arange(min(len(first), _SAMPLED_ROWS)))
-    row_bytes = sum(len(first.text(at, row)) for at, row in enumerate(sample)) / len(sample)
-    if waiting > (most := min(MOST_WAITING_ROWS, int(MOST_WAITING_BYTES / max(row_bytes, 1)))):
-        raise _unsorted(f"{waiting:,} rows would wait for a game to end, where {most:,} may")
+def _row_bytes(batch: RowBatch) -> float:
+    """Estimate the mean size of a row's text."""
+    positions = np.linspace(0, len(batch) - 1, _SAMPLED_ROWS).astype(np.int64)
+    texts = map(batch.text, positions.tolist(), batch.load(positions))
+    return 1 + sum(map(len, texts)) / _SAMPLED_ROWS
