@@ -39,9 +39,9 @@ class Counts(Additive):
     wrong_key: int | None = None
     """With `fields.key`: records whose key is not the only option that fits."""
     duplicate: int | None = None
-    """With `verify.duplicates`: records with the key of an earlier record of their split."""
+    """With `verify.duplicates`: records with the key of an original in their split."""
     duplicate_id: int | None = None
-    """With `verify.duplicates`, or a gate on it: records with an earlier id of their split."""
+    """With `verify.duplicates`, or a gate on it: records that repeat an id of their split."""
     leak: int | None = None
     """With `verify.duplicates`: records whose key a smaller split has too."""
     skipped_turns: int | None = None

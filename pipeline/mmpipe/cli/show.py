@@ -28,8 +28,8 @@ from mmpipe.storage.parts import StoredPart, read_finished
 _KINDS = (*RECORD_KINDS, "feasible", "unique")
 _SETTINGS = {"wrong_key": "input.fields.key", "leak": "verify.duplicates and input.fields.split"}
 _DATASET_NOTES = {
-    "duplicate": "an earlier record of its split is the same puzzle",
-    "duplicate_id": "an earlier record of its split has this id",
+    "duplicate": "another record of its split is the same puzzle",
+    "duplicate_id": "another record of its split has this id",
     "leak": "a smaller split has the same puzzle",
 }
 

@@ -29,8 +29,8 @@ _CAUSES: dict[str, str] = {
     ErrorCode.BAD_FIELD: "another field is wrong",
 }
 _DUPLICATES = {
-    "duplicate": "the same puzzle as an earlier record of its split",
-    "duplicate_id": "the same id as an earlier record of its split",
+    "duplicate": "the same puzzle as another record of its split",
+    "duplicate_id": "the same id as another record of its split",
     "leak": "the same puzzle as a record of a smaller split",
 }
 #: Fewer than these cost too little time to mention.
