@@ -190,6 +190,7 @@ def test_past_a_limit_interleaved_games_must_be_sorted(limit, monkeypatch):
     [
         (["g1", "g1", "G1", "g2"], [("g1", "bad_field"), ("g2", None)]),
         (["g1", "g2", "g1", "g1.", "g2"], [("g1", "bad_field"), ("g2", None)]),
+        (["g1", "g2", "G1", "g2"], [("g1", "bad_field"), ("g2", None)]),
         (["a", "b", "b", "A"], [("a", None), ("b", None), ("A", None)]),
         ([None, None, "a"], [(None, "missing_field"), ("a", None)]),
         (["a", ["b"], "c"], [("a", "bad_field"), ("c", None)]),

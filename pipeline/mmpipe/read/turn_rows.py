@@ -155,21 +155,25 @@ def _changes(keys: pa.Array, above: str) -> tuple[Flags, Flags]:
     keys = pa.concat_arrays([strings([above]), keys])
     differs = to_numpy(pc.not_equal(keys[1:], keys[:-1]))
     changed = keys.filter(to_arrow(np.append(True, differs)))
-    folded, begins = pc.utf8_rtrim(pc.utf8_lower(changed), "."), differs.copy()
+    folded, begins = _folded(changed), differs.copy()
     begins[differs] = to_numpy(pc.not_equal(folded[1:], folded[:-1]))
     return begins, differs & ~begins
+
+
+def _folded(keys: pa.Array) -> pa.Array:
+    return pc.utf8_rtrim(pc.utf8_lower(keys), ".")
+
+
+def _hashes(keys: pa.Array) -> Hashes:
+    return np.fromiter(map(xxh3_64_intdigest, keys.view(pa.binary()).to_pylist()), np.uint64)
 
 
 class _Runs(NamedTuple):
     """Runs of neighbouring rows that have one id."""
 
-    keys: list[str]
+    keys: pa.Array
     starts: Ints  # counted within the sheet, from 0
     end: int  # the sheet's rows so far
-
-    @property
-    def hashes(self) -> Hashes:
-        return np.fromiter(map(xxh3_64_intdigest, map(str.encode, self.keys)), np.uint64)
 
 
 def _runs(sheet: Iterable[RowBatch], projection: Projection) -> Iterator[_Runs]:
@@ -180,7 +184,7 @@ def _runs(sheet: Iterable[RowBatch], projection: Projection) -> Iterator[_Runs]:
         begins, _ = _changes(keys, above)
         begins[0] |= not end
         above, starts, end = keys[-1].as_py(), np.flatnonzero(begins) + end, end + len(batch)
-        yield _Runs(keys.filter(to_arrow(begins)).to_pylist(), starts, end)
+        yield _Runs(keys.filter(to_arrow(begins)), starts, end)
 
 
 class GameIds(NamedTuple):
@@ -198,7 +202,7 @@ def game_ids(read: Rows, file_format: FileFormat, projection: Projection) -> Gam
     for (name, _), sheet in groupby(read(file_format, BATCH_ROWS), _sheet_of):
         found, end, checked = list[Hashes](), 0, 0
         for runs in _runs(sheet, projection):
-            found.append(runs.hashes)
+            found.append(_hashes(runs.keys))
             if (end := runs.end) > max(MOST_INTERLEAVED_ROWS, 2 * checked):  # to refuse early
                 checked = end
                 _check_rows(rows + end, _has_repeats(np.concatenate(found)))
@@ -248,8 +252,8 @@ def ids_with_hash(
     """Return the first id in a file that has this hash, if any has."""
     for _, sheet in groupby(read(file_format, BATCH_ROWS), _sheet_of):
         for runs in _runs(sheet, projection):
-            if len(found := np.flatnonzero(runs.hashes == hashed)):
-                return {runs.keys[found[0]]}
+            if len(found := np.flatnonzero(_hashes(runs.keys) == hashed)):
+                return {runs.keys[found[0]].as_py()}
     return set()
 
 
@@ -272,8 +276,11 @@ def game_order(read: Rows, file_format: FileFormat, projection: Projection) -> I
 
 
 def _game_of_each_row(sheet: Iterable[_Runs]) -> Ints:
-    """Number each row's game by its first run."""
-    found = [(runs.hashes, runs.starts.astype(np.int32), runs.end) for runs in sheet]
+    """Number each row's game by its first run.
+
+    Among interleaved games any two may be neighbours, so ids in another case are brought together.
+    """
+    found = [(_hashes(_folded(keys)), starts.astype(np.int32), end) for keys, starts, end in sheet]
     sizes = np.diff(np.concatenate([starts for _, starts, _ in found]), append=found[-1][2])
     hashes = np.concatenate([hashes for hashes, _, _ in found])
     found.clear()
