@@ -87,14 +87,14 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
 def http_status(error: BaseException) -> int | None:
     """Return the HTTP status behind an exception. fsspec reports many as FileNotFoundError."""
     for cause in causes(error):
-        for status in (
-            _answer(cause, "ResponseMetadata").get("HTTPStatusCode"),
-            getattr(cause, "status", None),  # aiohttp
-            getattr(getattr(cause, "response", None), "status_code", None),  # Azure, and httpx
-            getattr(cause, "code", None),  # gcsfs
-        ):
-            if isinstance(status, int):
-                return status
+        status = (
+            _answer(cause, "ResponseMetadata").get("HTTPStatusCode")
+            or getattr(cause, "status", None)  # aiohttp
+            or getattr(getattr(cause, "response", None), "status_code", None)  # Azure, and httpx
+            or getattr(cause, "code", None)  # gcsfs
+        )
+        if isinstance(status, int):
+            return status
     return None
 
 
