@@ -152,7 +152,7 @@ def importing_from(folder):
 def command(folder, *overrides, name="run", **options):
     """`mmpipe run` for the same config as `run`."""
     config = folder / f"{name}.yaml"
-    config.write_text("{input: {path: in}, output: {path: out}, rules: mastermind}")
+    config.write_text("{input: {path: in}, output: {path: out}, rules: mastermind, fail_on: []}")
     sets = [f"--set={override}" for override in overrides]
     return Command(folder / f"{name}.log", "-m", "mmpipe", "run", config, *sets, **options)
 
