@@ -119,6 +119,11 @@ def secret_column_renamed(data, rng):
     data.second = [renamed(row, "secret", name) for row in data.second]
 
 
+def secret_column_misspelt(data, rng):
+    name = rng.choice(["secert", "secet", "secrett"])
+    data.second = [renamed(row, "secret", name) for row in data.second]
+
+
 def one_secret_renamed(data, rng):
     at = rng.randrange(len(data.second))
     data.second[at] = renamed(data.second[at], "secret", rng.choice(["Secret", "SECRET"]))
@@ -188,7 +193,7 @@ def spoilers(layout, suffix):
     if suffix in COMPRESSED:
         return [file_renamed, file_cut_short, byte_damaged]
     chosen = [secret_column_renamed, one_secret_renamed, score_left_out, guess_mistyped]
-    chosen += [file_renamed, *([second_sheet] if suffix == ".xlsx" else [])]
+    chosen += [secret_column_misspelt, file_renamed, *([second_sheet] if suffix == ".xlsx" else [])]
     if layout == "rows":
         return [*chosen, id_mistyped, row_added_later, row_in_another_file]
     return [*chosen, file_cut_short]

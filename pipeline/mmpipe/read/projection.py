@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -108,7 +109,10 @@ class Projection:
         unread = (name for name in names if name.lower() not in {*read, "secret", self._secret})
         letters = {name: re.sub(r"[\W_]", "", name.lower()) for name in unread}
         plain = [name for name in letters if _MEANS_THE_SECRET.fullmatch(letters[name])]
-        return plain + [name for name in letters if letters[name] in _MAY_MEAN_IT]
+        misspelt = get_close_matches("secret", letters.values(), cutoff=0.82)
+        return plain + [
+            n for n in letters if letters[n] in (*_MAY_MEAN_IT, *misspelt) and n not in plain
+        ]
 
     def note_unread_secrets(self, names: Iterable[str]) -> None:
         """Note the fields that may hold a secret which is not checked."""
