@@ -156,7 +156,7 @@ def test_the_page_can_be_filed_as_a_sign_off(browser, tmp_path):
     assert faulty["width"] / (faulty["width"] + sound["width"]) == pytest.approx(0.35, abs=0.01)
     assert rows_of(page, "#files")[1].startswith("b.jsonl 7 100%")
     newest, oldest = rows_of(page, "#trend")[1:]
-    assert newest == f"{started} (this run) Not sound 20 35% passed"
+    assert newest == f"{started} (this run) Not sound 20 35% failed"
     assert oldest.endswith("UTC Sound 13 0% passed")
 
 
