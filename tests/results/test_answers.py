@@ -39,6 +39,7 @@ def test_the_columns_equal_their_definitions(tmp_path, written):
 
 
 PUZZLE = {"history": [["0456", 1, 0]], "options": ["0123", "0456", "1234"], "key": "A"}
+PUZZLE["answer"] = "A"
 
 
 def graded(folder, column, changes):

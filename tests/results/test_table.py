@@ -24,16 +24,14 @@ def test_faulty_puzzles_alone_cannot_be_explained(tmp_path):
         run(tmp_path, [SOUND], output={"puzzles": "faulty"}, verify={"explain": True})
 
 
-@pytest.mark.parametrize(
-    ("count", "expected"),
-    [("exact", [True, False, False, False, None]), ("unique", [None, None, False, False, None])],
-)
-def test_a_lower_bound_can_refute_a_claimed_count_but_not_confirm_it(tmp_path, count, expected):
+def test_a_claimed_count_is_checked_and_a_lower_bound_can_refute_it(tmp_path):
     records = [SOUND | {"n": 256}, SOUND | {"n": 5}, SOUND | {"n": 1}]
     records += [SOUND | {"n": 256, "expected": False}, SOUND]
     fields = {"fields": {"expected_count": "n"}}
-    _, rows = run(tmp_path, records, input=fields, verify={"count": count})
-    assert [row["expected_ok"] for row in rows] == expected
+    _, rows = run(tmp_path, records, input=fields)
+    assert [row["expected_ok"] for row in rows] == [True, False, False, False, None]
+    _, (row,) = run(tmp_path, [SOUND | {"n": 1}], input=fields, verify={"count": "unique"})
+    assert (row["count_exact"], row["expected_ok"]) == (False, False)
 
 
 def test_a_wrong_count_is_explained(tmp_path):
