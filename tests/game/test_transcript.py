@@ -1,5 +1,8 @@
 """Each turn of a text is read or makes its record invalid, and prose raises no alarm."""
 
+from contextlib import suppress
+from itertools import product
+
 import pytest
 
 from mmpipe.game.faults import Invalid
@@ -39,6 +42,11 @@ def read(game, text, secret=None, ignore=None):
         (STRICT, "AABB -> o\n", "CCCCD -> oo"),
         (STRICT, "AABB -> o\n", "c c c c -> oo"),
         (STRICT, "AABB -> o\n", "then CCCC: oo"),
+        (STRICT, "AABB -> o\n", "CCCC - >"),
+        (STRICT, "AABB -> o\n", "CCCCoo"),
+        (STRICT, "AABB -> o\n", "\uff23\uff23\uff23\uff23 -> oo"),
+        (STRICT, "Ann: AABB -> o\n", "Roberto: CCCC -> 2"),
+        (WORDS, "crane: --GG-\n", "slate scored only --G--"),
         (STRICT, "AABB -> o; ", "CCCC - > oo"),
         (STRICT, "1) AABB -> o\n", "2) CCCC gave two"),
         (PEGS, "AABB -> 1 black\n", "CCDD -> 1 black, 2 whte"),
@@ -66,9 +74,8 @@ def test_a_missed_turn_makes_its_record_invalid(game, before, line):
     with pytest.raises(Invalid, match="looks like a turn") as raised:
         read(game, f"{before}{line}\n{before}" if before else line)
     assert str(raised.value).startswith("turn 2" if before else "turn 1")
-    if line != "CCCC ->":  # which, at the end, is a guess with no reply
-        with pytest.raises(Invalid):
-            read(game, before + line)
+    with pytest.raises(Invalid):
+        read(game, before + line)
 
 
 @pytest.mark.parametrize(
@@ -77,6 +84,7 @@ def test_a_missed_turn_makes_its_record_invalid(game, before, line):
         (STRICT, "Write a guess such as ABCD.\nAABB -> o\nGood luck!"),
         (STRICT, "Face the board. Colours: A B C D E F\nAABB -> o (a fair start)\nAdd a peg."),
         (PEGS, "If it were ABCD, the guess ABDC would get 2 black, 2 white.\nAABB -> 1 black"),
+        (STRICT, "A, B, C, D, E, F are the colours.\nAABB -> o"),
         (PEGS, ["AABB", "AABB -> 1 black pegs."]),
         (HINTS, f"Digits: 0123456789\n{HINT}Known:\n 2, 4, 5, 7\nAnswer: 1234"),
         (HINTS, f"Guess: XXXX -> n S, m B\n{HINT}There are 5040 codes, 10 digits."),
@@ -142,3 +150,31 @@ def test_a_last_reply_in_words(game, text, secret):
 def test_a_mistyped_score_of_the_secret_is_no_win(reply):
     with pytest.raises(Invalid):
         read(PEGS, f"AABB -> 1 black\nCAFE {reply}", "CAFE")
+
+
+def test_a_second_turn_on_the_line_is_no_remark():
+    with pytest.raises(Invalid):
+        read(("mastermind", r"(?P<guess>\w+) ->(?P<feedback>.*)"), "CAFE -> o CCDD -> x", "CAFE")
+
+
+WRITTEN = [
+    (STRICT, "{} -> {}", ["AABB oxx", "CDEF x", "FFAB oo"]),
+    (PEGS, "{} -> {} black, {} white", ["AABB 1 2", "CDEF 0 1", "FFAB 2 1"]),
+    (HINTS, "3. Guess: {} -> {} S, {} B", ["1234 1 2", "5678 0 1", "9012 2 1"]),
+    (BARE, "{} {}", ["1234 1A2B", "5678 0A1B", "9012 2A1B"]),
+    (WORDS, "{}: {}", ["crane --GY-", "pious Y----", "jumpy GG-Y-"]),
+    (LISTS, "Try [{}, {}, {}]: 1 in, 1 out", ["red red teal", "blue red teal", "teal green red"]),
+]
+
+
+@pytest.mark.parametrize(("game", "form", "turns"), WRITTEN)
+@pytest.mark.parametrize("at", range(3))
+def test_no_single_typo_loses_a_turn(game, form, turns, at):
+    lines = [form.format(*turn.split()) for turn in turns]
+    line, lost = lines[at], []
+    for place, typed, dropped in product(range(len(line)), ["", " ", "q", "7", "."], (0, 1)):
+        lines[at] = line[:place] + typed + line[place + dropped :]
+        with suppress(Invalid):
+            if len(read(game, "\n".join(["Find the code.", *lines]))) != len(turns):
+                lost.append(lines[at])
+    assert not lost, lost

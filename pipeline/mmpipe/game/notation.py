@@ -133,7 +133,8 @@ def is_remark(reply: object, rules: Rules) -> bool:
         return False
     tokens = _tokenizer_of(rules).token
     words = _WORD.findall(fold(reply))
-    is_counted = re.match(r"\W*[0-9]", reply) or mark_run(reply, rules) > 1
+    begins_with_token = bool(words) and words[0] != "a" and is_tokens(words[0], rules)
+    is_counted = begins_with_token or re.match(r"\W*[0-9]", reply) or mark_run(reply, rules) > 1
     return not is_counted and any(len(tokens.sub("", word)) > 2 for word in words)
 
 

@@ -19,7 +19,7 @@ import regex
 from mmpipe.game.codes import read_guess
 from mmpipe.game.faults import Invalid
 from mmpipe.game.history import Missed, Unanswered
-from mmpipe.game.notation import is_remark, is_tokens, mark_run
+from mmpipe.game.notation import format_score, is_remark, is_tokens, mark_run
 from mmpipe.game.rules import MAX_TURNS, Rules
 from mmpipe.game.scoring import is_win
 from mmpipe.game.sentences import says_won
@@ -31,14 +31,17 @@ from mmpipe.parsing.values import to_count
 TextTurn = dict[str, str | None] | Missed | Unanswered
 
 _NEAR = 200  # characters either side of a code that are looked at
+_WORDS_TO_A_SCORE = 4
+_MOST_TYPO_TERMS = 5000
 _LETTERS_FOR_WORDS = 20  # with this many letters in the alphabet, prose is full of codes
 _WORD = re.compile(r"[^\W_]+")
 _PUNCTUATION = " \t\r.,;:=>*`'\"()[]|\u2192"
-_SENTENCE_END = re.compile(r".*[.!?;]\s", re.DOTALL)
+_SENTENCE_END = re.compile(r"^.*[.!?;]\s", re.DOTALL)
 _BESIDE_A_MATCH = re.compile(r"\w\0|\0\0|\0[^\n\0]*?[^\s\0.,;:()\[\]'\"]")
 _JOINT = re.compile(r"^[\]).'\"*]*\s*(?:[-=]* ?>+|[:=\u2192]|[-\u2013\u2014](?= ))?")
 _AFTER_A_WORD = re.compile(r'(?<=[a-z,] )|(?<=[a-z,] ")')
 _TWO_WORDS = re.compile(r'[",.]* ([A-Za-z]+)[,.]? "?([A-Za-z]+)\b')
+_FULL_WIDTH = {narrow: narrow + 0xFEE0 for narrow in range(0x21, 0x7F)}
 _SYNTAX = re.compile(r"\\.|\[[^]]*\]|\{[^}]*\}|\(\?P?<\w+>|\(\?[a-z]+")
 
 
@@ -166,15 +169,21 @@ class Transcript:
     def _is_turn(self, code: _Code, styles: Sequence[_Style], rules: Rules) -> bool:
         reply = _reply(code, styles)
         if not self._is_placed(code, styles):
-            return code.legal and reply == code.after and _looks_scored(code, reply, styles, rules)
+            if not code.legal or reply != code.after:
+                return False
+            has_arrow = _follows_joint(code, styles) and ">" in reply[:4]
+            is_plain = has_arrow and not _is_of_words(rules)
+            return is_plain or _looks_scored(code, reply, styles, rules)
         if _is_of_words(rules) and reply != code.after and not _is_spaced_alike(code, styles):
             return False  # a heading, above a guess whose letters happen to be marks
         if code.legal and not code.shares_line and not _may_be_prose(code, styles, rules):
             return True
         if code.legal and not _is_of_words(rules) and _follows_joint(code, styles):
             return True
-        one_word_on = reply.strip().partition(" ")[2] if code.legal else ""
-        return any(_looks_scored(code, each, styles, rules) for each in (reply, one_word_on))
+        # The score may come some words later, as in "slate gets --G--".
+        words, most = reply.split(), 1 if _is_capitalised(code, styles) else _WORDS_TO_A_SCORE
+        later = (" ".join(words[at:]) for at in range(1, most + 1) if code.legal)
+        return any(_looks_scored(code, each, styles, rules) for each in (reply, *later))
 
     def _may_end(self, code: _Code, styles: Sequence[_Style]) -> bool:
         """Whether a code is written as a last guess: in place, and alone or before the joint."""
@@ -198,7 +207,10 @@ class Transcript:
         last, earlier = placed[-1], [Missed(_line(code)) for code in placed[:-1] if code in missed]
         reply = _without_joint(last.after, styles) or _without_joint(last.next_line, styles)
         is_words = is_remark(reply, rules) and not _looks_scored(last, reply, styles, rules)
-        may_end = not reply or is_words or says_won(reply, rules.notation.win)
+        # Where no pegs are written as nothing, an arrow to nothing may be that score.
+        may_be_zero = "feedback" in self.names and not format_score(rules, (0,) * rules.score_width)
+        is_silent = not reply and not (may_be_zero and last.after.strip(" .!*`'\")]"))
+        may_end = is_silent or is_words or says_won(reply, rules.notation.win)
         if last in missed and not (last.legal and may_end and len(self.names) > 1):
             return [*earlier, Missed(_line(last))]
         if turns and not reply and _is_win(turns[-1], rules):
@@ -227,21 +239,41 @@ def may_hide_a_turn(passed_over: str, rules: Rules) -> bool:
 @lru_cache(maxsize=256)
 def _finder(rules: Rules) -> regex.Pattern[str]:
     """Compile a pattern for a code, in the group `legal`, or for one with a typo."""
-    names = sorted(rules.numbers, key=len, reverse=True)
-    symbol, length = f"(?i:{'|'.join(map(regex.escape, names))})", rules.length
-    if not rules.separator and all(len(name) == 1 for name in names):
-        symbol = f"[{''.join(map(regex.escape, names))}]"
-    gap = r"""['"]?[,;|/-]? ?['"]?"""
-    legal = rf"{symbol}(?:(?P<gap>{gap}){symbol}(?:(?P=gap){symbol}){{{length - 2}}})"
-    typos = [f"{symbol}{{{length - 1},{length + 1}}}"]
-    typos.append(rf"{symbol}(?P<part>{gap}){symbol}(?:(?P=part){symbol}){{{max(length - 3, 0)}}}")
-    if rules.separator:
-        typos.insert(0, rf"(?:{symbol}{gap}){{0,{length - 2}}}\w+(?:{gap}{symbol})++")
-    else:
-        typos += [rf"(?=\w{{{length}}}\b){symbol}*\w{symbol}*"]
-    if length < 3:  # a typo leaves too little of so short a code
-        legal, typos = gap.join([symbol] * length), ["(?!)"]
-    return regex.compile(rf"(?<![^\W_])(?:(?P<legal>{legal})|{'|'.join(typos)})(?![^\W_])")
+    wide = {name.translate(_FULL_WIDTH) for name in rules.numbers}
+    names = sorted({*rules.numbers, *wide}, key=lambda name: (-len(name), name))
+    escaped, length = list(map(regex.escape, names)), rules.length
+    is_short = len(names[0]) == 1
+    symbol = f"[{''.join(escaped)}]" if is_short else f"(?i:{'|'.join(escaped)})"
+    gap, ends = r"""['"]?[,;|/-]? ?['"]?""", r"(?![^\W_])"
+
+    def run(count: int, group: str) -> str:
+        """Return a pattern for some symbols, with the same gap between each two."""
+        more = f"(?P<{group}>{gap}){symbol}(?:(?P={group}){symbol}){{{count - 2}}}"
+        return symbol + more * (count > 1)
+
+    goes_on = f"(?P=gap){symbol}{ends}" if length > 2 else "(?!)"  # as a list of the symbols does
+    choices = [f"(?P<legal>{run(length, 'gap')}){ends}(?!{goes_on})"]
+    if rules.notation.tokens and not _is_of_words(rules):  # a score may touch its guess
+        token = "|".join(map(regex.escape, rules.notation.tokens))
+        score = f"(?i:[0-9]?(?:{token})){{1,{length}}}[0-9]?"
+        choices.append(f"(?P<legal>{symbol}{{{length}}})(?=\\w?{score}{ends})")
+    # A typo leaves too little of a very short code, and a huge game makes too large a pattern.
+    if length > 2 and length**2 * (1 if is_short else len(names)) <= _MOST_TYPO_TERMS:
+        choices += [f"(?:{'|'.join(_typos(symbol, length, is_short))}){ends}"]
+        choices += [run(length - 1, "part") + ends]
+    return regex.compile(rf"(?<![^\W_])(?:{'|'.join(choices)})")
+
+
+def _typos(symbol: str, length: int, is_short: bool) -> Iterator[str]:
+    """Yield patterns for a code that has a stray character, in a symbol's place or beside one."""
+    gap = r"""[ ,;'".]{1,4}""" + ("" if is_short else r"(?:\w )?")
+    misspelt = r"\w\w?" if is_short else r"\w+(?:[ .][^\W\d]+)?"
+    for before in range(length):  # with gaps between the symbols
+        yield f"(?:{symbol}{gap}){{{before}}}{misspelt}(?:{gap}{symbol}){{{length - before - 1}}}"
+    for before in range(length + 1 if is_short else 0):  # and with none
+        stray = "." if 0 < before < length - 1 else r"(?:[^\W_]|[ .](?=\w))"
+        after = f"{max(length - before - 1, 0)},{length - before}"
+        yield f"{symbol}{{{before}}}{stray}{symbol}{{{after}}}"
 
 
 @lru_cache(maxsize=256)
@@ -261,7 +293,7 @@ def _codes(
     follows_match = start > 0 and text[start - 1] != "\n"
     has_wordy_joint = any(_WORD.search(style.joint) for style in styles)
     skips_prose = _is_of_words(rules) and rules.feedback == "positional" and not has_wordy_joint
-    for match in _finder(rules).finditer(part):
+    for match in _finder(rules).finditer(part, overlapped=True):
         if skips_prose and _is_amid_words(part, match, rules):
             continue
         _, newline, before = part[max(match.start() - _NEAR, 0) : match.start()].rpartition("\n")
@@ -353,16 +385,20 @@ def _without_joint(reply: str, styles: Sequence[_Style]) -> str:
 
 def _looks_scored(code: _Code, reply: str, styles: Sequence[_Style], rules: Rules) -> bool:
     """Whether a reply is a score, or is a typo from one."""
-    if not (bare := _without_joint(reply, styles)):
+    bare = _without_joint(reply, styles)
+    if bare.strip(_PUNCTUATION).lower() in ("", "peg", "pegs", "and"):  # these parse as no pegs
         return False
-    if rules.feedback == "positional" and mark_run(bare, rules) >= max(rules.length - 1, 2):
-        return True
+    if rules.feedback == "positional":
+        if mark_run(bare, rules) >= max(rules.length - 1, 2):
+            return True
+        if code.text[0].lower() not in _WORD.findall(bare[:40].lower())[:3]:
+            return False  # nor does it mark each letter in turn
     is_joined = bare != reply.strip() or any(not style.joint.strip() for style in styles)
     if not bare.strip(f"{_PUNCTUATION}0123456789") and not is_joined:
         return False  # bare numbers follow a code in many a sentence
     for text in (bare, bare.rstrip(".")):
         if _is_score({"guess": code.text, "feedback": text}, rules):
-            return bool(text.strip(_PUNCTUATION)) and not says_won(text, rules.notation.win)
+            return not says_won(text, rules.notation.win)
     tail = _pattern_of(reply)
     return any(
         "0" in tail and _alike(tail[: len(style.tail) + 1], style.tail)
@@ -416,7 +452,7 @@ def _turn(text: str, match: _Match, rest: str, rules: Rules, is_last: bool) -> T
 def _is_cut_short(text: str, match: _Match, rest: str, rules: Rules) -> bool:
     """Whether a match begins or ends inside a guess or a score, or leaves part of a score."""
     edges = {edge for span in match.spans.values() for edge in span}
-    written = match.spans.get("feedback") or match.spans.get("marks", ())
+    written = match.spans.get("feedback") or match.spans.get("marks") or ()
     for edge in edges & {match.start, match.stop} - {0}:
         pair = text[edge - 1 : edge + 1]
         # A count may touch its unit, as in 2B, and a word may take an s.

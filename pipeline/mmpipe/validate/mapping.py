@@ -72,6 +72,8 @@ class Mapper:
         seconds = projection.interpreter.pattern_seconds
         pattern = settings.pattern
         self._pattern = turn_pattern(pattern, settings.ignore, seconds) if pattern else None
+        if settings.ignore is not None:
+            projection.notes.leave_out(f"lines that match input.ignore ({shown(settings.ignore)})")
         self._constants = folder_fields(source)
         self._named = {name: text for name in self._queries if (text := projection.setting(name))}
         rules = self._queries["rules"].tree

@@ -36,8 +36,6 @@ def read(
     file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
 ) -> Iterator[RowBatch]:
     config = projection.input
-    if config.ignore is not None:
-        projection.notes.leave_out(f"lines that match input.ignore ({shown(config.ignore)})")
     if config.records is None:
         for lines, numbers in numbered_lines(file, file_format):
             texts = (_decoded(line).rstrip("\r\n") for line in lines)
