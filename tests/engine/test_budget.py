@@ -9,11 +9,10 @@ from mmpipe.engine import batch
 from mmpipe.engine.batch import Effort, Histories, concatenate
 from mmpipe.engine.budget import Budget
 from mmpipe.engine.explain import explain
-from mmpipe.engine.filters.scan import scan
 from mmpipe.engine.jit import helper
 from mmpipe.engine.play import grade_turns
 from mmpipe.engine.search import easy
-from mmpipe.engine.solve import solve
+from mmpipe.engine.solve import scan, solve
 from mmpipe.game.rules import Rules
 from tests.engine.games import alphabet, random_histories, random_rules
 

@@ -2,12 +2,11 @@ import random
 
 import pytest
 
-from mmpipe.engine import explain_by_solving as solving
+from mmpipe.engine import explain as solving
 from mmpipe.engine.batch import Effort, Histories
-from mmpipe.engine.explain import explain
-from mmpipe.engine.explain_by_solving import explain_by_solving
+from mmpipe.engine.explain import explain, explain_by_solving
 from mmpipe.engine.reference import fits
-from mmpipe.engine.search import search
+from mmpipe.engine.search.answers import search
 from mmpipe.engine.solve import solve
 from mmpipe.game.rules import Rules
 from mmpipe.game.scoring import score
@@ -86,7 +85,7 @@ def test_each_column_equals_its_definition_by_each_method(seed, feedback, listed
     ],
     ids=lambda rules: f"{rules.length}x{rules.symbols}-{rules.feedback}",
 )
-def test_the_methods_agree_on_tables_of_many_shelves(rules):
+def test_the_methods_agree_on_tables_of_many_groups(rules):
     batch = Histories.of(rules, random_histories(0, rules, turns=list(range(15)) * 3))
     found = [method(rules, batch, Effort())[1] for method in (explain, explain_by_solving)]
     assert established(batch, found[0]) == established(batch, found[1])

@@ -6,12 +6,12 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
-from mmpipe.engine import jit_cache
-from mmpipe.engine.jit import kernel
-from mmpipe.engine.jit_cache import ENGINE, RULES_CONSTANTS, ChecksummedFiles
+from mmpipe.engine import jit
+from mmpipe.engine.jit import ENGINE, RULES_CONSTANTS, kernel, read_entry, source_hash, write_entry
 
 KERNELS = """
 from mmpipe.engine.jit import bare_kernel
@@ -33,6 +33,8 @@ CALL = """
 from mmpipe.engine.kernels import advance
 print(advance({}), "loaded" if advance.stats.cache_hits else "compiled")
 """
+LOGS = "import logging, sys; logging.basicConfig(stream=sys.stdout, level=logging.INFO)"
+TWO_SIGNATURES = "; from mmpipe.engine.kernels import advance; advance(0.5)"
 FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
 USERS_SCRIPT = """
 import os, numba
@@ -47,7 +49,7 @@ numba.njit(cache=True)(lambda: 1)()
 def install(tmp_path):
     """A folder that holds `mmpipe`, and the temporary folder of the processes that run there."""
     package = tmp_path / "install" / "mmpipe"
-    engine = "engine/budget.py", "engine/jit.py", "engine/jit_cache.py"
+    engine = "engine/budget.py", "engine/jit.py"
     for name in (*engine, "game/rules.py", "game/symbols.py"):
         (package / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ENGINE.parent / name, package / name)
@@ -95,17 +97,20 @@ def test_a_kernel_is_compiled_again_only_if_the_engine_or_its_constants_change(i
     assert call(install) == "-4 compiled"
 
 
-def test_another_copy_of_the_same_sources_shares_the_cache(install, tmp_path):
+def test_a_copy_of_the_same_sources_shares_the_cache_and_logs_no_wait(install, tmp_path):
     copy = shutil.copytree(install, tmp_path / "copy", copy_function=shutil.copy)
     shared = str(tmp_path / "cache")
-    assert call(install, NUMBA_CACHE_DIR=shared) == "3 compiled"
-    assert call(copy, NUMBA_CACHE_DIR=shared) == "3 loaded"
+    first, second = (
+        call(each, LOGS + TWO_SIGNATURES, NUMBA_CACHE_DIR=shared) for each in (install, copy)
+    )
+    assert first.count("compiling kernels") == 1
+    assert (first.splitlines()[1:], second) == (["3 compiled"], "3 loaded")
 
 
-def test_workers_that_compile_at_once_each_leave_their_own_code(install):
-    for how in ("compiled", "loaded"):
-        workers = [start(install, "-c", CALL.format(number)) for number in (1, 0.5)]
-        assert list(map(output, workers)) == [f"3 {how}", f"2.5 {how}"]
+def test_workers_that_start_at_once_compile_each_signature_once(install):
+    workers = [start(install, "-c", CALL.format(number)) for number in (1, 0.5, 1, 0.5)]
+    printed = sorted(map(output, workers))
+    assert printed == ["2.5 compiled", "2.5 loaded", "3 compiled", "3 loaded"]
 
 
 def test_a_read_only_install_uses_a_temporary_folder_if_it_is_private(install):
@@ -135,30 +140,35 @@ def test_the_users_own_functions_keep_numbas_cache(install):
 
 
 def test_any_flipped_or_missing_byte_is_a_miss(tmp_path):
-    files = ChecksummedFiles(tmp_path, "kernel")
-    files.save("signature", ["machine code"])
-    assert files.load("signature") == ["machine code"]
-    assert files.load("another signature") is None
-    (file,) = tmp_path.iterdir()
+    file = tmp_path / "kernel.nbc"
+    write_entry(file, b"machine code")
+    assert read_entry(file) == b"machine code"
+    assert read_entry(Path(shutil.copy(file, tmp_path / "another.nbc"))) is None
     whole = file.read_bytes()
     for at, byte in enumerate(whole):
         for damaged in (whole[:at], whole[:at] + bytes([byte ^ 1]) + whole[at + 1 :]):
             file.write_bytes(damaged)
-            assert files.load("signature") is None
+            assert read_entry(file) is None
 
 
 def test_only_old_entries_of_other_sources_are_deleted(tmp_path):
-    files = ChecksummedFiles(tmp_path, "kernel")
-    files.save("first", "code")
-    (tmp_path / "kernel.old.key.nbc").touch()
-    long_ago = time.time() - 2 * jit_cache.KEEP_SECONDS
-    for file in tmp_path.iterdir():
+    ours, old, recent = (tmp_path / f"kernel.{of}.key.nbc" for of in (source_hash(), "a", "b"))
+    long_ago = time.time() - 2 * jit.KEEP_SECONDS
+    for file in (ours, old):
+        file.touch()
         os.utime(file, (long_ago, long_ago))
-    (tmp_path / "kernel.recent.key.nbc").touch()
-    files.save("second", "code")
-    assert files.load("first") == "code"
-    assert not (tmp_path / "kernel.old.key.nbc").exists()
-    assert (tmp_path / "kernel.recent.key.nbc").exists()
+    recent.touch()
+    write_entry(tmp_path / "new.nbc", b"code")
+    assert [file.exists() for file in (ours, old, recent)] == [True, False, True]
+
+
+def test_an_inlined_function_is_compiled_once_whatever_its_constant_arguments():
+    @jit.inlined
+    def double(number):
+        return 2 * number
+
+    assert jit.helper(lambda number: double(1) + double(2) + double(number))(3) == 12
+    assert len(jit._inlinable(double).signatures) == 1
 
 
 def test_the_hash_covers_every_constant_that_the_engine_imports():
@@ -176,10 +186,3 @@ def test_the_hash_covers_every_constant_that_the_engine_imports():
 def test_a_kernel_outside_the_engine_is_refused():
     with pytest.raises(ValueError, match=r"must be in mmpipe\.engine"):
         kernel(lambda: 1)
-
-
-def test_only_a_process_that_compiles_says_so_and_only_once(install):
-    logs = "import logging, sys; logging.basicConfig(stream=sys.stdout, level=logging.INFO)"
-    script = f"{logs}{CALL.format(1)}advance(1.0)"
-    said = [output(start(install, "-c", script)).count("compiling kernels") for _ in range(2)]
-    assert said == [1, 0]

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from mmpipe.engine import play, play_by_solving, reference
+from mmpipe.engine import play, reference
 from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.feedback import number_of_scores, possible_scores
 from mmpipe.engine.play import grade_guess, grade_turns
@@ -61,7 +61,7 @@ def assert_graded_as(expected, rules, histories):
 
 def without_tables(monkeypatch, most_listed):
     monkeypatch.setattr(play, "_table", lambda *_: None)
-    monkeypatch.setattr(play_by_solving, "MOST_LISTED", most_listed)
+    monkeypatch.setattr(play, "MOST_LISTED", most_listed)
 
 
 @pytest.mark.parametrize("listed", [False, True], ids=["all", "listed"])
@@ -148,7 +148,7 @@ def test_what_is_reported_is_right_wherever_the_budget_ends(feedback, monkeypatc
     histories = random_histories(2, rules, turns=[5])
     truth, cut_short = by_definition(rules, histories), []
     without_tables(monkeypatch, most_listed=5)
-    charge_a_second_a_solve(play_by_solving, monkeypatch)
+    charge_a_second_a_solve(play, monkeypatch)
     for seconds in [*range(12), 100]:
         found, [ran_out] = graded(rules, histories, budget_seconds=seconds)
         missing = (found == -1) | (np.isnan(found) & ~np.isnan(truth))

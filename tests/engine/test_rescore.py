@@ -3,11 +3,19 @@ import random
 import numpy as np
 import pytest
 
-from mmpipe.engine.batch import code_array, starts_of
-from mmpipe.engine.rescore import score_all
+from mmpipe.engine import reference
+from mmpipe.engine.batch import Histories, code_array, starts_of
+from mmpipe.engine.rescore import fits, legal, score_all
 from mmpipe.game.rules import Rules
 from mmpipe.game.scoring import score
-from tests.engine.games import FEEDBACKS, alphabet, random_string
+from tests.engine.games import (
+    FEEDBACKS,
+    alphabet,
+    random_histories,
+    random_rules,
+    random_secret,
+    random_string,
+)
 
 
 @pytest.mark.parametrize("scoring", ["standard", "anywhere"])
@@ -33,3 +41,23 @@ def test_no_guesses_have_no_scores(feedback):
     rules, nothing = Rules(3, alphabet(2), feedback=feedback), code_array([], 3)
     scores = score_all(rules, nothing, np.zeros(1, np.int64), nothing)
     assert scores.shape == (0, rules.score_width)
+
+
+@pytest.mark.parametrize("listed", [False, True], ids=["all", "listed"])
+@pytest.mark.parametrize("feedback", FEEDBACKS)
+def test_fits_and_legal_equal_the_reference(feedback, listed):
+    seen = set()
+    for seed in range(20):
+        rules, rng = random_rules(f"{seed}{feedback}", feedback, 100, listed), random.Random(seed)
+        histories = random_histories(seed, rules)
+        batch, puzzles = Histories.of(rules, histories), np.arange(len(histories)).repeat(10)
+        codes = [rng.choice([random_string, random_secret])(rng, rules) for _ in puzzles]
+        array = code_array(codes, rules.length)
+        turns = batch.starts[puzzles], batch.starts[puzzles + 1]
+        found = list(zip(fits(rules, array, batch, *turns), legal(rules, array), strict=True))
+        assert found == [
+            (reference.fits(rules, code, histories[puzzle]), rules.objection(code) is None)
+            for code, puzzle in zip(codes, puzzles, strict=True)
+        ]
+        seen.update(found)
+    assert len(seen) == 4

@@ -6,17 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from mmpipe.engine import solve as solving
 from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.filters import fours
-from mmpipe.engine.filters import scan as scanning
 from mmpipe.engine.filters import sweep as sweeping
-from mmpipe.engine.filters.scan import scan
 from mmpipe.engine.filters.sweep import sweep
 from mmpipe.engine.filters.tables import table_for
 from mmpipe.engine.reference import consistent
 from mmpipe.engine.rescore import score_all
 from mmpipe.engine.search.answers import search
-from mmpipe.engine.solve import estimate_seconds, solve
+from mmpipe.engine.solve import estimate_seconds, scan, solve
 from mmpipe.game.record import read_record
 from mmpipe.game.rulebook import PRESETS
 from mmpipe.game.rules import Rules
@@ -64,21 +63,11 @@ def test_the_table_for_four_positions_equals_the_reference(rules):
     assert_as_reference(by_table, rules, random_histories(0, rules))
 
 
-@pytest.mark.parametrize("rules", [Rules(4, alphabet(6)), Rules(4, alphabet(10))])
-def test_few_examples_of_four_positions_are_found_chunk_by_chunk(rules, monkeypatch):
-    batch = Histories.of(rules, random_histories(0, rules, turns=[0] * 70 + [5, 1, 0, 3, 30] * 300))
-    many = plain(by_table(rules, batch, Effort(examples=9)))
-    monkeypatch.delattr(sweeping, "_sweep")
-    for most in (0, 1, 3, 8):
-        expected = [(*answer, codes[:most]) for *answer, codes in many]
-        assert plain(by_table(rules, batch, Effort(examples=most))) == expected
-
-
 @pytest.mark.parametrize("feedback", FEEDBACKS)
 @pytest.mark.parametrize("seed", range(15))
 @pytest.mark.parametrize("method", [by_table, scan])
 def test_a_word_list_equals_the_reference(method, seed, feedback, monkeypatch):
-    monkeypatch.setattr(scanning, "MOST_WORDS_AT_ONCE", 200)
+    monkeypatch.setattr(solving, "MOST_WORDS_AT_ONCE", 200)
     rules = random_rules(f"{seed}{feedback}", feedback, most_codes=1500, listed=True)
     assert_as_reference(method, rules, random_histories(seed, rules), examples=(0, 3, 300))
 
@@ -120,7 +109,7 @@ def test_a_list_of_every_code_is_as_good_as_no_list(feedback):
     ],
     ids=lambda rules: f"{rules.length}x{rules.symbols}-{rules.feedback}",
 )
-def test_tables_of_many_shelves_and_pages_equal_scoring_every_code(rules):
+def test_tables_of_many_groups_and_pages_equal_scoring_every_code(rules):
     codes = np.indices([rules.symbols] * rules.length, np.uint8).reshape(rules.length, -1).T
     codes = codes[codes[:, 0] != rules.banned_first]
     if not rules.repeats:
@@ -187,7 +176,7 @@ def test_an_empty_batch_has_no_answers(preset):
 
 
 def test_a_scan_out_of_time_gives_a_lower_bound(monkeypatch):
-    monkeypatch.setattr(scanning, "MOST_WORDS_AT_ONCE", 2)
+    monkeypatch.setattr(solving, "MOST_WORDS_AT_ONCE", 2)
     rules = with_words(Rules(1, alphabet(5)), [bytes([symbol]) for symbol in range(5)])
     answers = scan(rules, Histories.of(rules, [[]]), Effort(budget_seconds=0))
     assert plain(answers) == [(2, False, True, [b"\0", b"\1"])]

@@ -73,6 +73,28 @@ class Histories:
             code_array([bytes(score) for _, score in turns], rules.score_width),
         )
 
+    @property
+    def longest(self) -> int:
+        """The largest number of turns in any puzzle."""
+        return len(self.guesses) if len(self) <= 1 else int(np.diff(self.starts).max())
+
+    @property
+    def first_turns(self) -> Ints:
+        """The index of the first turn of each puzzle that has one."""
+        return self.starts[:-1][np.diff(self.starts) > 0]
+
+    def owners_and_places(self) -> tuple[Ints, Ints]:
+        """Return each turn's puzzle, and its place in that puzzle's history, from 0."""
+        owners = np.arange(len(self)).repeat(np.diff(self.starts))
+        return owners, np.arange(len(owners)) - self.starts[owners]
+
+    def select(self, puzzles: Flags, turns: Flags) -> Self:
+        """Return these puzzles, with only these of their turns."""
+        turns = turns & puzzles.repeat(np.diff(self.starts))
+        starts = starts_of(np.diff(starts_of_kept(turns, self.starts))[puzzles])
+        guesses, scores = (rows.compress(turns, axis=0) for rows in (self.guesses, self.scores))
+        return type(self)(starts, guesses, scores)
+
     def slice(self, start: int, stop: int) -> Self:
         """Return the puzzles `start:stop`, which share this batch's turns."""
         starts = self.starts[start : stop + 1]

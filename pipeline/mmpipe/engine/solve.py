@@ -8,25 +8,30 @@ from typing import assert_never
 
 import numpy as np
 
-from mmpipe.engine.batch import Answers, Effort, Histories
-from mmpipe.engine.filters.scan import scan
+from mmpipe.engine.batch import Answers, Effort, Histories, starts_of
+from mmpipe.engine.budget import Budget
 from mmpipe.engine.filters.sweep import sweep
 from mmpipe.engine.filters.tables import TABLES, plan
+from mmpipe.engine.rescore import fits
 from mmpipe.game.rules import Rules
+
+#: `scan` reads the clock after this many symbols have been scored, at most.
+SYMBOLS_AT_ONCE = 50_000_000
+MOST_WORDS_AT_ONCE = 2**16
 
 
 def solve(rules: Rules, histories: Histories, effort: Effort) -> Answers:
     """Count the codes that fit each history, and list some: by table, word scan or search."""
     if (table := TABLES.get(rules, len(histories))) is not None:
-        return as_asked(sweep(table, histories, effort.examples), effort)
+        return _capped(sweep(table, histories, effort.examples), effort)
     if rules.words is not None:
-        return as_asked(scan(rules, histories, effort), effort)
-    from mmpipe.engine.search import search  # most runs never pay for loading it
+        return _capped(scan(rules, histories, effort), effort)
+    from mmpipe.engine.search.answers import search  # most runs never load it
 
     return search(rules, histories, effort)
 
 
-def as_asked(answers: Answers, effort: Effort) -> Answers:
+def _capped(answers: Answers, effort: Effort) -> Answers:
     """Cap the counts at 2 under `count: unique`, so that every method gives the same answers."""
     if effort.count == "exact":
         return answers
@@ -52,3 +57,31 @@ def estimate_seconds(rules: Rules) -> float:
         return 1e-7 + planned.blocks * seconds_per_block
     # A search takes about twice as long for every 32 times as many codes.
     return min(2e-5 + 1e-6 * 2 ** (rules.size.bit_length() / 5), 10.0)
+
+
+def scan(rules: Rules, histories: Histories, effort: Effort) -> Answers:
+    """Solve over a word list that is too large for a table, by scoring each word.
+
+    Past the budget, a count is a lower bound.
+    """
+    words = np.frombuffer(rules.words or b"", np.uint8).reshape(-1, rules.length)
+    counts, ran_out = np.zeros(len(histories), np.int64), np.zeros(len(histories), np.bool_)
+    examples = [words[:0]]
+    for puzzle in range(len(histories)):
+        if effort.paused:
+            counts, ran_out = counts[:puzzle], ran_out[:puzzle]
+            break
+        first, last = histories.starts[puzzle : puzzle + 2]
+        step = min(MOST_WORDS_AT_ONCE, SYMBOLS_AT_ONCE // ((last - first) * rules.length + 1) + 1)
+        budget = Budget(effort.budget_seconds)
+        for start in range(0, len(words), step):
+            if start and budget.left < 0:
+                ran_out[puzzle] = True
+                break
+            some = words[start : start + step].copy()
+            turns = np.full(len(some), first), np.full(len(some), last)
+            left = some[fits(rules, some, histories, *turns)]
+            examples.append(left[: max(0, effort.examples - counts[puzzle])].copy())
+            counts[puzzle] += len(left)
+    starts = starts_of(np.minimum(counts, effort.examples))
+    return Answers(counts, ~ran_out, ran_out, starts, np.concatenate(examples))

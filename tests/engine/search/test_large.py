@@ -15,14 +15,15 @@ from mmpipe.engine import budget
 from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.reference import fits
 from mmpipe.engine.search import answers as answering
-from mmpipe.engine.search import easy, portfolio, searches
+from mmpipe.engine.search import easy, portfolio
 from mmpipe.engine.search.answers import search
 from mmpipe.engine.search.arithmetic import TOO_MANY
 from mmpipe.engine.search.counting import count_codes
-from mmpipe.engine.search.searches import Search
+from mmpipe.engine.search.portfolio import Search
 from mmpipe.errors import RunError
 from mmpipe.game.record import read_record
 from mmpipe.game.rules import ABSENT, MISPLACED
+from mmpipe.game.scoring import score
 from mmpipe.read.wordlist import load_rules
 from tests.engine.search.puzzles import (
     COUNTED,
@@ -39,7 +40,6 @@ CASES = [
     for name in ("large", "published")
     for line in (Path(__file__).parents[2] / "cases" / f"{name}.jsonl").read_text().splitlines()
 ]
-SLOW = "20x8-mid1"  # benchmarks/large_cases.py counts this one too
 NO_HURRY = Effort(budget_seconds=600)
 
 
@@ -56,7 +56,7 @@ def ticking(monkeypatch):
     monkeypatch.setattr(budget, "clock", lambda: next(ticks))
 
 
-@pytest.mark.parametrize("case", [c for c in CASES if c["id"] != SLOW], ids=lambda case: case["id"])
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
 def test_known_counts(case):
     rules = load_rules(case["rules"])
     count, exact, _, codes = solve(rules, read_record({"history": case["history"]}, rules).history)
@@ -89,7 +89,10 @@ def test_a_planted_secret_is_found(length, symbols, turns, repeats, feedback, sc
     secret, history = planted(random.Random(rules.json), rules, turns)
     count, exact, ran_out, codes = solve(rules, history, replace(NO_HURRY, examples=10_000))
     assert (exact, ran_out, len(set(codes))) == (True, False, min(count, 10_000))
-    assert secret in codes or count > 10_000
+    if count > len(codes):  # the secret need not be listed, until a last turn gives it away
+        won = secret, score(rules, secret, secret)
+        codes = solve(rules, [*history[:-1], won])[3]
+    assert secret in codes
 
 
 @pytest.mark.parametrize("feedback", FEEDBACKS)
@@ -193,7 +196,7 @@ def test_a_growing_budget_gives_unknown_then_a_lower_bound_then_the_count(monkey
 @pytest.mark.usefixtures("ticking")
 def test_counting_that_began_in_the_first_round_goes_on_in_the_second(monkeypatch):
     monkeypatch.setattr(portfolio, "HEAD_START", 0)
-    monkeypatch.setattr(searches, "QUOTA", 1)
+    monkeypatch.setattr(portfolio, "QUOTA", 1)
     monkeypatch.setattr(easy, "QUOTA", 0)
     rules = make_rules(16, 10, feedback="exact")
     _, history = planted(random.Random(1), rules, 6)

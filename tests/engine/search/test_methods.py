@@ -8,11 +8,11 @@ import pytest
 
 from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.reference import all_codes, consistent
-from mmpipe.engine.search import counting, easy, portfolio, searches
+from mmpipe.engine.search import counting, easy, portfolio
 from mmpipe.engine.search.answers import search
 from mmpipe.engine.search.arithmetic import TOO_MANY
 from mmpipe.engine.search.marks import solve_marks
-from mmpipe.engine.search.searches import Order, Search
+from mmpipe.engine.search.portfolio import Order, Search
 from tests.engine.search.puzzles import (
     COUNTED,
     FEEDBACKS,
@@ -56,7 +56,7 @@ def test_search_lists_every_code_once(feedback, order):
 @every_feedback
 @every_order
 def test_search_counts_one_node_at_a_time(feedback, order, monkeypatch):
-    monkeypatch.setattr(searches, "QUOTA", 1)
+    monkeypatch.setattr(portfolio, "QUOTA", 1)
     for rules, history, codes in solved(feedback):
         count, _ = searched(rules, history, order=order, examples=1, ordered=False)
         assert count == len(codes), (rules, history)
@@ -154,7 +154,7 @@ def test_a_batch_leaves_the_kernel_only_when_a_quota_is_spent(
 def test_a_close_race(feedback, examples, monkeypatch):
     """With no head start and the shortest slices, any method may win, in either round."""
     monkeypatch.setattr(portfolio, "HEAD_START", 0)
-    monkeypatch.setattr(searches, "QUOTA", 1)
+    monkeypatch.setattr(portfolio, "QUOTA", 1)
     for rules, history, codes in solved(feedback):
         result = portfolio.Portfolio(
             restated(rules, history), Effort(examples), ordered=True

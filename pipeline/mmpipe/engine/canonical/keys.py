@@ -13,8 +13,7 @@ from typing import Literal
 import numpy as np
 
 from mmpipe.engine.batch import Bytes, Flags, Histories, Ints, starts_of
-from mmpipe.engine.canonical.packing import pack_turns, room_for_turns, sort_turns
-from mmpipe.engine.canonical.renaming import rename
+from mmpipe.engine.canonical.renaming import pack_turns, rename, room_for_turns, sort_turns
 from mmpipe.engine.canonical.siphash import Words, absorb, finish, key_words, start
 from mmpipe.engine.jit import bare_kernel
 from mmpipe.game.rules import Rules

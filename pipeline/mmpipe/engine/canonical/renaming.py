@@ -17,7 +17,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmpipe.engine.batch import Bytes, Flags, Histories, Ints
-from mmpipe.engine.canonical.packing import compare, pack_turns, room_for_turns, sort_turns
 from mmpipe.engine.canonical.siphash import Words
 from mmpipe.engine.jit import bare_kernel, inlined
 
@@ -66,39 +65,65 @@ def rename(
         best_distinct=np.empty(symbols, np.int64),
         best_turns=np.empty_like(turns),
     )
-    guesses, ran_out = histories.guesses.copy(), np.zeros(len(histories), np.bool_)
-    steps = budget_seconds * _STEPS_A_SECOND
-    _rename(histories.starts, guesses, histories.scores, fixed, steps, scratch, ran_out)
-    return guesses, ran_out
+    guesses, tied = np.empty_like(histories.guesses), np.empty(len(histories), np.bool_)
+    batch = histories.starts, histories.guesses, histories.scores
+    room = scratch.numbers, scratch.ranks[0], scratch.hashes
+    _rename_untied(*batch, fixed, *room, guesses, tied)
+    if tied.any():  # seldom, so most runs never compile the search
+        _rename_tied(*batch, fixed, budget_seconds * _STEPS_A_SECOND, scratch, guesses, tied)
+    return guesses, tied
 
 
 @bare_kernel
-def _rename(
+def _rename_untied(
     starts: Ints,
-    all_guesses: Bytes,
-    all_scores: Bytes,
+    guesses: Bytes,
+    scores: Bytes,
+    fixed: int,
+    numbers: Ints,
+    ranks: Ints,
+    hashes: Words,
+    renamed: Bytes,
+    tied: Flags,
+) -> None:
+    """Rename the puzzles whose symbols refinement alone can rank, and flag the others as tied."""
+    for puzzle in range(len(tied)):
+        turns = slice(starts[puzzle], starts[puzzle + 1])
+        named = renamed[turns]
+        symbols = _start_ranks(guesses[turns], fixed, numbers, named, ranks)
+        tied[puzzle] = _refine(named, scores[turns], ranks[:symbols], hashes)[0] < symbols
+        _translate(named, ranks, named)
+
+
+@bare_kernel
+def _rename_tied(
+    starts: Ints,
+    guesses: Bytes,
+    scores: Bytes,
     fixed: int,
     steps: float,
     scratch: _Scratch,
-    ran_out: Flags,
+    renamed: Bytes,
+    tied: Flags,
 ) -> None:
-    for puzzle in range(len(starts) - 1):
-        guesses = all_guesses[starts[puzzle] : starts[puzzle + 1]]
-        scores = all_scores[starts[puzzle] : starts[puzzle + 1]]
-        symbols = _number_symbols(guesses, fixed, scratch.numbers)
-        ranks = scratch.ranks[0, :symbols]
-        for symbol in range(symbols):
-            ranks[symbol] = fixed >= 0 and symbol != scratch.numbers[fixed]
-        if _refine(guesses, scores, ranks, scratch.hashes)[0] < symbols:
-            ran_out[puzzle] = not _search(guesses, scores, symbols, steps, scratch)
-            ranks = scratch.best_ranks[:symbols]
-        if not ran_out[puzzle]:
-            _translate(guesses, ranks, guesses)
+    """Rename the tied puzzles by search, and clear their flags unless the steps run out."""
+    for puzzle in range(len(tied)):
+        if tied[puzzle]:
+            turns = slice(starts[puzzle], starts[puzzle + 1])
+            named, ranks = renamed[turns], scratch.ranks[0]
+            symbols = _start_ranks(guesses[turns], fixed, scratch.numbers, named, ranks)
+            _refine(named, scores[turns], ranks[:symbols], scratch.hashes)
+            if _search(named, scores[turns], symbols, steps, scratch):
+                _translate(named, scratch.best_ranks, named)
+                tied[puzzle] = False
 
 
 @inlined
-def _number_symbols(guesses: Bytes, fixed: int, numbers: Ints) -> int:
-    """Number the symbols that occur, and the fixed one, from 0, in place. Return how many."""
+def _start_ranks(guesses: Bytes, fixed: int, numbers: Ints, numbered: Bytes, ranks: Ints) -> int:
+    """Number the symbols that occur, and the fixed one, from 0, and return how many there are.
+
+    `numbered` gets the guesses in those numbers. In `ranks`, all are tied but the fixed one.
+    """
     for symbol in range(len(numbers)):
         numbers[symbol] = symbol == fixed
     for turn in range(len(guesses)):
@@ -107,7 +132,9 @@ def _number_symbols(guesses: Bytes, fixed: int, numbers: Ints) -> int:
     count = 0
     for symbol in range(len(numbers)):
         numbers[symbol], count = count, count + numbers[symbol]
-    _translate(guesses, numbers, guesses)
+    _translate(guesses, numbers, numbered)
+    for symbol in range(count):
+        ranks[symbol] = fixed >= 0 and symbol != numbers[fixed]
     return count
 
 
@@ -264,3 +291,56 @@ def _join_orbits(ranks: Ints, best_ranks: Ints, orbits: Ints) -> None:
         kept, gone = min(orbits[symbol], orbits[image]), max(orbits[symbol], orbits[image])
         for other in range(len(ranks)):
             orbits[other] = kept if orbits[other] == gone else orbits[other]
+
+
+# Turns packed into 64-bit words, which is the form in which they are sorted and hashed
+#
+# A turn is a byte for each symbol of its guess, then a byte for each number of its score, then
+# zeros up to a multiple of 8. Words are little-endian, and turns sort as tuples of words.
+
+
+def room_for_turns(histories: Histories) -> Words:
+    """Return an array (turn, word) that can hold the longest of these histories."""
+    size = histories.guesses.shape[1] + histories.scores.shape[1]
+    return np.empty((np.diff(histories.starts).max(initial=0), -(-size // 8)), np.uint64)
+
+
+@inlined
+def pack_turns(guesses: Bytes, scores: Bytes, packed: Words) -> None:
+    """Write one puzzle's turns into the first rows of `packed`."""
+    for turn in range(len(guesses)):
+        word = np.uint64(0)
+        for at in range(guesses.shape[1]):
+            word = _append(word, guesses[turn, at], at, packed[turn])
+        for at in range(scores.shape[1]):
+            word = _append(word, scores[turn, at], guesses.shape[1] + at, packed[turn])
+
+
+@inlined
+def _append(word: Any, byte: int, at: int, words: Words) -> Any:
+    """Add byte number `at` to the word that is being filled, and store and return that."""
+    word = (word if at & 7 else np.uint64(0)) | np.uint64(byte) << np.uint64(8 * (at & 7))
+    words[at >> 3] = word
+    return word
+
+
+@inlined
+def sort_turns(packed: Words, turns: int) -> None:
+    """Sort the first rows in place, by insertion, since histories are short."""
+    for last in range(1, turns):
+        at = last
+        while at and compare(packed[at], packed[at - 1]) < 0:
+            for column in range(packed.shape[1]):
+                moved = packed[at, column]
+                packed[at, column] = packed[at - 1, column]
+                packed[at - 1, column] = moved
+            at -= 1
+
+
+@inlined
+def compare(first: Words, second: Words) -> int:
+    """Return -1, 0 or 1 as the first words sort before, with or after the second."""
+    for at in range(len(first)):
+        if first[at] != second[at]:
+            return -1 if first[at] < second[at] else 1
+    return 0

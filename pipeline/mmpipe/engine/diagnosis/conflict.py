@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from mmpipe.engine.batch import History, code_array
+from mmpipe.engine.batch import Flags, Histories, History, Ints, code_array
+from mmpipe.engine.conflict import deletion_filter
 from mmpipe.engine.diagnosis.candidates import every_code
 from mmpipe.engine.diagnosis.pairs import Pairs, as_scores, standard
 from mmpipe.game.rules import Rules
@@ -24,9 +25,10 @@ def quick_conflict(rules: Rules, history: History) -> list[int]:
         fits[turn] = (np.array(logged, np.int16)[:, None] == given.T).all(axis=0)
     if fits.all(axis=0).any():
         return []
-    conflict = list(range(len(history)))
-    for turn in reversed(range(len(history))):
-        others = [other for other in conflict if other != turn]
-        if not fits[others].all(axis=0).any():
-            conflict = others
-    return [turn + 1 for turn in conflict]
+
+    def count(asked: Flags, turns: Flags) -> tuple[Ints, Flags]:
+        return fits[turns].all(axis=0).sum(keepdims=True), asked
+
+    every_turn = np.ones(len(history), np.bool_)
+    conflict, _ = deletion_filter(Histories.of(rules, [history]), every_turn, count)
+    return [int(turn) + 1 for turn in np.flatnonzero(conflict)]

@@ -1,20 +1,118 @@
-"""Operations on bitsets held in vector registers, and on the arrays that store them.
+"""Bitsets held in vector registers: a numba type, its operations, and bit-sliced counters.
 
-There are also `&`, `|`, `^` and `~`, and `for` yields the indices of the set bits, lowest first.
-Nothing here checks bounds.
+A bitset is an LLVM vector of words, which is portable: AVX2 or NEON where there is such a thing,
+plain words elsewhere. It has `&`, `|`, `^` and `~`, and `for` yields the indices of its set bits,
+lowest first. Nothing here checks bounds.
 """
 
 import math
-from typing import Any
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.imputils import RefType, iternext_impl
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
 from mmpipe.engine.batch import Flags
-from mmpipe.engine.filters.bitset_type import WORD, BitsetType, broadcast, instruction
+
+# The type
+
+
+WORD = ir.IntType(64)
+
+
+class BitsetType(types.IterableType):  # type: ignore[misc]
+    def __init__(self, words: int) -> None:
+        self.vector = ir.VectorType(WORD, words)
+        super().__init__(f"Bitset{64 * words}")
+
+    @property
+    def iterator_type(self) -> Any:
+        return _MembersType(self)
+
+
+class _MembersType(types.SimpleIteratorType):  # type: ignore[misc]
+    """An iterator over set bits. Its state is a mask of the non-empty words, then the words."""
+
+    def __init__(self, bitset: BitsetType) -> None:
+        self.words = bitset.vector.count
+        super().__init__(f"members of {bitset}", types.int64)
+
+
+register_model(BitsetType)(lambda known, of: models.PrimitiveModel(known, of, of.vector))
+register_model(_MembersType)(lambda known, of: models.PrimitiveModel(known, of, WORD.as_pointer()))
+
+
+def instruction(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """Define a numba intrinsic from a function of argument types to (signature, LLVM emitter)."""
+    return cast(Callable[..., Any], intrinsic(typer))
+
+
+def broadcast(builder: Any, item: Any, vector: Any) -> Any:
+    """Emit a vector of this LLVM type in which every element is `item`."""
+    first = builder.insert_element(ir.Constant(vector, None), item, WORD(0))
+    from_first = ir.Constant(ir.VectorType(ir.IntType(32), vector.count), None)
+    return builder.shuffle_vector(first, first, from_first)
+
+
+@lower_builtin("getiter", BitsetType)  # type: ignore[untyped-decorator]
+def _members(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    vector = signature.args[0].vector
+    state = cgutils.alloca_once(builder, WORD, size=1 + vector.count)
+    flags = builder.icmp_unsigned("!=", arguments[0], ir.Constant(vector, None))
+    builder.store(builder.zext(builder.bitcast(flags, ir.IntType(vector.count)), WORD), state)
+    words = builder.bitcast(builder.gep(state, [WORD(1)]), vector.as_pointer())
+    builder.store(arguments[0], words, align=8)
+    return state
+
+
+@lower_builtin("iternext", _MembersType)  # type: ignore[untyped-decorator]
+@iternext_impl(RefType.UNTRACKED)  # type: ignore[untyped-decorator]
+def _next_member(_: Any, builder: Any, signature: Any, arguments: Any, result: Any) -> None:
+    """Emit one iteration: yield the lowest set bit and clear it. Only the end needs a branch."""
+    (state,) = arguments
+    unfinished = builder.load(state)
+    more = builder.icmp_unsigned("!=", unfinished, WORD(0))
+    result.set_valid(more)
+    with builder.if_then(more):
+        single = signature.args[0].words == 1  # then the state can stay in registers
+        place = WORD(0) if single else builder.cttz(unfinished, cgutils.true_bit)
+        cell = builder.gep(state, [builder.add(place, WORD(1))])
+        word = builder.load(cell)
+        rest = builder.and_(word, builder.sub(word, WORD(1)))
+        builder.store(rest, cell)
+        finished = builder.zext(builder.icmp_unsigned("==", rest, WORD(0)), WORD)
+        builder.store(builder.and_(unfinished, builder.sub(unfinished, finished)), state)
+        bit = builder.cttz(word, cgutils.true_bit)
+        result.yield_(builder.or_(builder.mul(place, WORD(64)), bit))
+
+
+def _same_type(_: Any) -> Any:
+    return lambda a, b: a if isinstance(a, BitsetType) and a == b else None
+
+
+for _operators, _name in [
+    ((operator.and_, operator.iand), "and_"),
+    ((operator.or_, operator.ior), "or_"),
+    ((operator.xor, operator.ixor), "xor"),
+]:
+    for _operator in _operators:
+        type_callable(_operator)(_same_type)
+        lower_builtin(_operator, BitsetType, BitsetType)(
+            lambda _, builder, __, pair, name=_name: getattr(builder, name)(*pair)
+        )
+type_callable(operator.invert)(lambda _: lambda a: a if isinstance(a, BitsetType) else None)
+lower_builtin(operator.invert, BitsetType)(lambda _, builder, __, one: builder.not_(*one))
+
+
+# Arrays of bitsets, and operations
+
 
 Bitset = Any  # it exists only in compiled code
 Bitsets = NDArray[np.void]
@@ -229,3 +327,64 @@ def equal_bytes(_: Any, rows: Any, row: Any, others: Any, other: Any) -> Any:
         return builder.ctpop(builder.zext(flags, WORD))
 
     return types.int64(rows, row, others, other), emit
+
+
+# Bit-sliced counters: one small binary number for each lane of a bitset
+#
+# Counters are a tuple of bitsets, least significant digit first. No count may reach 2 to the power
+# of the number of digits. The higher digits start as constant zeros, which the compiler folds away.
+
+
+@instruction
+def start_count(_: Any, first: Any, digits: Any, positions: Any) -> Any:
+    """Return counters that have counted the bitset `first`.
+
+    They have `digits` digits (a constant) or, if `positions` is a tuple, enough for its length.
+    """
+    if not isinstance(digits, types.IntegerLiteral):
+        return None
+    most = len(positions) if isinstance(positions, types.BaseTuple) else 2**digits.literal_value - 1
+    result = types.UniTuple(first, most.bit_length())
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        zeros = [ir.Constant(first.vector, None)] * (len(result) - 1)
+        return context.make_tuple(builder, result, [arguments[0], *zeros])
+
+    return result(first, digits, positions), emit
+
+
+@instruction
+def add(_: Any, counters: Any, first: Any, second: Any) -> Any:
+    """Add two bitsets: a full adder for the ones, whose carry ripples through the other digits."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        ones, *higher = cgutils.unpack_tuple(builder, arguments[0])
+        a, b = arguments[1:]
+        either = builder.xor(a, b)
+        digits = [builder.xor(ones, either)]
+        carry = builder.or_(builder.and_(a, b), builder.and_(ones, either))
+        for digit in higher:
+            digits.append(builder.xor(digit, carry))
+            carry = builder.and_(digit, carry)
+        return context.make_tuple(builder, counters, digits)
+
+    return counters(counters, first, second), emit
+
+
+@instruction
+def equal_to(_: Any, counters: Any, wanted: Any) -> Any:
+    """Return the bitset of the counters that equal `wanted`, which must fit their digits."""
+    places = range(len(counters))
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        # Each digit of `wanted` is looked up as a whole word: one load then fills a register.
+        words = [(n >> place & 1) - 1 for n in range(1 << len(places)) for place in places]
+        constant = ir.Constant(ir.ArrayType(WORD, len(words)), words)
+        table = cgutils.global_constant(builder, f"inverted_digits_{len(places)}", constant)
+        row = builder.mul(arguments[1], WORD(len(places)))
+        cells = [builder.gep(table, [WORD(0), builder.add(row, WORD(place))]) for place in places]
+        inverted = [broadcast(builder, builder.load(cell), counters.dtype.vector) for cell in cells]
+        digits = cgutils.unpack_tuple(builder, arguments[0])
+        return reduce(builder.and_, map(builder.xor, digits, inverted))
+
+    return counters.dtype(counters, types.int64), emit

@@ -8,14 +8,17 @@ Each table is a named tuple of arrays. Python calls its `new_` methods. The othe
 compiled code, where they are called as functions: `fitting(table, prepared, turn, block)`.
 """
 
+import math
 from typing import Any, NamedTuple, Protocol
 
-from numba.extending import overload
+import numpy as np
+from numpy import uint64
+from numpy.typing import NDArray
 
 from mmpipe.engine.batch import Bytes, Ints
-from mmpipe.engine.filters.bitsets import Bitset, Bitsets
-from mmpipe.engine.filters.score_counts import ScoreCounts
-from mmpipe.engine.jit import INLINED, Function
+from mmpipe.engine.filters.bitsets import WIDE, Bitset, Bitsets, empty, pack
+from mmpipe.engine.jit import inlined, inlined_method
+from mmpipe.game.rules import NO_SYMBOL
 
 #: Test for an empty bitset only after this many turns. Before that, the test seldom pays.
 EARLY_EXIT_AFTER = 8
@@ -46,7 +49,7 @@ class CodeTable(Protocol):
     def new_lanes(self, count: int) -> Bitsets:
         """Allocate bitsets for the lanes of this many blocks."""
 
-    def new_counts(self) -> ScoreCounts:
+    def new_counts(self) -> "ScoreCounts":
         """Allocate the buffers that `count_scores` fills."""
 
     def new_turns(self, turns: int) -> PreparedTurns:
@@ -70,7 +73,7 @@ class CodeTable(Protocol):
         """Return the codes that fit every turn. The block must be a candidate for them all."""
 
     def count_scores(
-        self, prepared: PreparedTurns, block: int, lanes: Bitset, counts: ScoreCounts, met: int
+        self, prepared: PreparedTurns, block: int, lanes: Bitset, counts: "ScoreCounts", met: int
     ) -> int:
         """Count these codes by the score that they give a guess, and return how many are listed.
 
@@ -84,21 +87,95 @@ class CodeTable(Protocol):
         """Write the code that has this key into `codes[row]`."""
 
 
-def _by_table_type(method: Function) -> Function:
-    """Make compiled calls of this method dispatch on the table's class, at compile time."""
+prepare_turn = inlined_method(CodeTable.prepare_turn)
+candidates = inlined_method(CodeTable.candidates)
+codes = inlined_method(CodeTable.codes)
+fitting = inlined_method(CodeTable.fitting)
+survivors = inlined_method(CodeTable.survivors)
+count_scores = inlined_method(CodeTable.count_scores)
+key = inlined_method(CodeTable.key)
+decode = inlined_method(CodeTable.decode)
 
-    def choose(table: Any, *_: Any) -> Any:
-        return getattr(table.instance_class, method.__name__)
 
-    overload(method, jit_options=INLINED, strict=False)(choose)
-    return method
+# Counting codes by the score that they give a guess
+#
+# Each table numbers scores in its own way. Marks have so many numbers that a word table lists those
+# it meets; the other tables leave them all listed.
 
 
-prepare_turn = _by_table_type(CodeTable.prepare_turn)
-candidates = _by_table_type(CodeTable.candidates)
-codes = _by_table_type(CodeTable.codes)
-fitting = _by_table_type(CodeTable.fitting)
-survivors = _by_table_type(CodeTable.survivors)
-count_scores = _by_table_type(CodeTable.count_scores)
-key = _by_table_type(CodeTable.key)
-decode = _by_table_type(CodeTable.decode)
+#: n log2 n for the usual counts, since a logarithm costs as much as counting.
+N_LOG_N = np.array([0.0] + [n * math.log2(n) for n in range(1, 1024)])
+
+
+class ScoreCounts(NamedTuple):
+    codes: Ints  # (number,): zeros between uses
+    met: NDArray[np.uint16]  # first the numbers whose count may be above zero
+    lanes: Bitsets  # (1,): scratch space for a word table
+    numbers: NDArray[np.uint16]  # (64,): likewise
+
+
+def new_counts(numbers: int) -> ScoreCounts:
+    """Allocate the counts for scores that are numbered below `numbers`."""
+    codes, met = np.zeros(numbers, np.int64), np.arange(numbers + 1).astype(np.uint16)
+    return ScoreCounts(codes, met, empty(1, WIDE), empty(1, WIDE).view(np.uint16))
+
+
+@inlined
+def record(counts: ScoreCounts, met: int, number: int) -> int:
+    """Count a code under a score. `met` scores are listed so far: return how many are now."""
+    before = counts.codes[uint64(number)]
+    counts.codes[uint64(number)], counts.met[uint64(met)] = before + 1, number
+    return int(met + (before == 0))
+
+
+@inlined
+def take_entropy(counts: ScoreCounts, met: int, total: int) -> float:
+    """Return the entropy of the score over the `total` codes counted, and clear the counts."""
+    weighted = _n_log_n(total)
+    for number in counts.met[:met]:
+        weighted -= _n_log_n(counts.codes[number])
+        counts.codes[number] = 0
+    return weighted / total
+
+
+@inlined
+def _n_log_n(n: int) -> float:
+    return float(N_LOG_N[uint64(n)]) if n < len(N_LOG_N) else n * math.log2(n)
+
+
+# Building a table
+
+
+def ceil_div(count: int, size: int) -> int:
+    """Divide, rounding up."""
+    return -(-count // size)
+
+
+def arrangements(supply: tuple[int, ...], length: int) -> Bytes:
+    """List in order the strings that use symbol s at most `supply[s]` times: (string, position).
+
+    >>> arrangements((2, 1), 2).tolist()
+    [[0, 0], [0, 1], [1, 0]]
+    """
+    strings, left = np.zeros((1, length), np.uint8), np.array([supply], np.uint8)
+    for position in range(length):
+        parents, symbols = np.nonzero(left)
+        strings = strings.take(parents, axis=0)
+        strings[:, position] = symbols
+        if position < length - 1:
+            left = left.take(parents, axis=0)
+            left[np.arange(len(left)), symbols] -= 1
+    return strings
+
+
+def in_lanes(strings: Bytes, lanes: int) -> Bytes:
+    """Split strings (string, position) into (block, position, lane), padded with NO_SYMBOL."""
+    count, length = strings.shape
+    padded = np.full((ceil_div(count, lanes), lanes, length), NO_SYMBOL, np.uint8)
+    padded.reshape(len(padded) * lanes, length)[:count] = strings
+    return np.ascontiguousarray(padded.transpose(0, 2, 1))
+
+
+def group_masks(blocks: int, size: int) -> Bitsets:
+    """Return a bitset for each group of this size, with a bit set for each block that exists."""
+    return pack((np.arange(ceil_div(blocks, size) * size) < blocks).reshape(-1, size))

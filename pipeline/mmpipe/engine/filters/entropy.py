@@ -22,13 +22,14 @@ from mmpipe.engine.filters.code_table import (
     VISITS_PER_CALL,
     CodeTable,
     PreparedTurns,
+    ScoreCounts,
     candidates,
     codes,
     count_scores,
     fitting,
     prepare_turn,
+    take_entropy,
 )
-from mmpipe.engine.filters.score_counts import ScoreCounts, take_entropy
 from mmpipe.engine.jit import bare_kernel, inlined
 from mmpipe.game.rules import Rules
 from mmpipe.game.scoring import winning_score

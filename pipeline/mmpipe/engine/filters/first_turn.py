@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmpipe.engine.batch import Bytes, Flags, Histories, Ints
-from mmpipe.engine.filters.arrays import first_turns
 from mmpipe.engine.filters.code_table import CodeTable
 from mmpipe.engine.filters.sweep import sweep
 from mmpipe.game.rules import Rules
@@ -25,7 +24,7 @@ def count_first_turns(rules: Rules, table: CodeTable, histories: Histories) -> I
     """Return a count for each puzzle that has a turn, or None if symmetry would save no time."""
     if not _is_symmetric(rules) or (len(histories) - 1) * len(table.min_keys) < MIN_VISITS:
         return None
-    turns = first_turns(histories)
+    turns = histories.first_turns
     guesses, scores = histories.guesses.take(turns, axis=0), histories.scores.take(turns, axis=0)
     samples, kind_of_turn = _group(_kinds(rules, guesses, scores))
     alone = Histories(np.arange(len(samples) + 1), guesses[samples], scores[samples])
@@ -33,7 +32,10 @@ def count_first_turns(rules: Rules, table: CodeTable, histories: Histories) -> I
 
 
 def group_guesses(rules: Rules, guesses: Bytes) -> tuple[Ints, Ints]:
-    """Group first guesses that split the codes alike. Return what `_group` does."""
+    """Group first guesses that split the codes alike.
+
+    Return the index of one guess of each group, and each guess's group.
+    """
     if _is_symmetric(rules):
         return _group(_kinds(rules, guesses, scores=guesses[:, :0]))
     if rules.length < 8:  # then a guess fits an int64, which sorts much faster than a string

@@ -17,7 +17,6 @@ from numpy import uint64
 from numpy.typing import NDArray
 
 from mmpipe.engine.batch import Bytes, Ints
-from mmpipe.engine.filters.arrays import arrangements, ceil_div, group_masks
 from mmpipe.engine.filters.bitsets import (
     NARROW,
     SINGLE,
@@ -28,8 +27,16 @@ from mmpipe.engine.filters.bitsets import (
     pack,
     popcount,
 )
-from mmpipe.engine.filters.code_table import TableSize, codes, fitting
-from mmpipe.engine.filters.score_counts import ScoreCounts, new_counts
+from mmpipe.engine.filters.code_table import (
+    ScoreCounts,
+    TableSize,
+    arrangements,
+    ceil_div,
+    codes,
+    fitting,
+    group_masks,
+    new_counts,
+)
 from mmpipe.engine.jit import inlined
 from mmpipe.game.rules import Rules
 

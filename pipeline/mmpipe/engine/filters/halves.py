@@ -14,7 +14,6 @@ import numpy as np
 from numpy import uint64
 
 from mmpipe.engine.batch import Bytes, Ints
-from mmpipe.engine.filters.arrays import arrangements, ceil_div, group_masks, in_lanes
 from mmpipe.engine.filters.bitsets import (
     WIDE,
     Bitset,
@@ -28,8 +27,18 @@ from mmpipe.engine.filters.bitsets import (
     store,
     uniform,
 )
-from mmpipe.engine.filters.code_table import EARLY_EXIT_AFTER, TableSize, codes, fitting
-from mmpipe.engine.filters.score_counts import ScoreCounts, new_counts
+from mmpipe.engine.filters.code_table import (
+    EARLY_EXIT_AFTER,
+    ScoreCounts,
+    TableSize,
+    arrangements,
+    ceil_div,
+    codes,
+    fitting,
+    group_masks,
+    in_lanes,
+    new_counts,
+)
 from mmpipe.engine.jit import inlined
 from mmpipe.game.rules import NO_SYMBOL, Rules
 

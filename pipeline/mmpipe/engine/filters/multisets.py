@@ -20,24 +20,35 @@ from numpy.typing import NDArray
 
 from mmpipe.engine.batch import Bytes, Ints
 from mmpipe.engine.feedback import revealed
-from mmpipe.engine.filters.arrays import arrangements, ceil_div, group_masks, in_lanes
 from mmpipe.engine.filters.bitsets import (
     NARROW,
     WIDE,
     Bitset,
     Bitsets,
+    add,
     any_set,
     empty,
+    equal_to,
     has,
     load,
     load_past,
     pack,
     popcount,
+    start_count,
     uniform,
 )
-from mmpipe.engine.filters.code_table import EARLY_EXIT_AFTER, TableSize, codes, fitting
-from mmpipe.engine.filters.counters import add, equal_to, start_count
-from mmpipe.engine.filters.score_counts import ScoreCounts, new_counts
+from mmpipe.engine.filters.code_table import (
+    EARLY_EXIT_AFTER,
+    ScoreCounts,
+    TableSize,
+    arrangements,
+    ceil_div,
+    codes,
+    fitting,
+    group_masks,
+    in_lanes,
+    new_counts,
+)
 from mmpipe.engine.jit import inlined
 from mmpipe.game.rules import NO_SYMBOL, Rules
 

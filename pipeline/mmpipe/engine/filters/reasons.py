@@ -1,100 +1,97 @@
-"""Compute the explain columns from a table, in a pass or two each rather than one per turn."""
+"""Count the codes left after each turn, and find the suspect and redundant turns, from a table."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from mmpipe.engine.batch import Flags, Histories, Ints, Reasons
-from mmpipe.engine.filters.arrays import first_turns, longest
+from mmpipe.engine.batch import Bytes, Flags, Histories, Ints
 from mmpipe.engine.filters.bitsets import (
     Bitset,
     Bitsets,
     add_popcounts,
     any_set,
     empty,
-    has,
     load,
     store,
     sum_words,
     uniform,
     width,
 )
-from mmpipe.engine.filters.code_table import CodeTable, PreparedTurns, codes, fitting
-from mmpipe.engine.jit import inlined
+from mmpipe.engine.filters.code_table import (
+    VISITS_PER_CALL,
+    CodeTable,
+    PreparedTurns,
+    candidates,
+    codes,
+    fitting,
+    prepare_turn,
+)
+from mmpipe.engine.filters.first_turn import count_first_turns
+from mmpipe.engine.jit import bare_kernel, inlined
+from mmpipe.game.rules import Rules
 
 
-class ExplainBuffers(NamedTuple):
-    """A batch's output columns, zeroed at first, and scratch buffers for one puzzle."""
+class _Buffers(NamedTuple):
+    """Scratch space for one puzzle."""
 
-    remaining: Ints  # (turn,)
-    sole: Flags  # (turn,): the only turn to rule out some code
-    conflict: Flags  # (turn,)
-    first_counted: bool  # each puzzle's first entry of `remaining` is there already
     candidates: Bitsets  # (turn, group): the blocks that the turn does not rule out
     lanes: Bitsets  # for each block of a group, or for each turn
-    turns: Ints  # the turns of the conflict found so far
+    first_counted: bool  # each puzzle's first entry of `remaining` is there already
 
 
-def new_buffers(
-    table: CodeTable, histories: Histories, first_counts: Ints | None
-) -> ExplainBuffers:
-    """Allocate a batch's buffers. `first_counts` is the result of `count_first_turns`."""
-    remaining, turns = np.zeros(len(histories.guesses), np.int64), longest(histories)
-    if first_counts is not None:
-        remaining[first_turns(histories)] = first_counts
-    group_size = 8 * table.groups.itemsize
-    return ExplainBuffers(
-        remaining=remaining,
-        sole=np.zeros(len(remaining), np.bool_),
-        conflict=np.zeros(len(remaining), np.bool_),
-        first_counted=first_counts is not None,
-        candidates=empty(turns * len(table.groups), group_size),
-        lanes=table.new_lanes(max(group_size, turns)),
-        turns=np.empty(turns, np.int64),
-    )
+def find_reasons(rules: Rules, table: CodeTable, histories: Histories) -> tuple[Ints, Flags]:
+    """Return the codes left after each turn, and whether it alone rules out some code."""
+    turns, group_size = histories.longest, 8 * table.groups.itemsize
+    prepared, lanes = table.new_turns(turns), table.new_lanes(max(group_size, turns))
+    remaining = np.zeros(len(histories.guesses), np.int64)
+    if (first_counts := count_first_turns(rules, table, histories)) is not None:
+        remaining[histories.first_turns] = first_counts
+    passing = empty(turns * len(table.groups), group_size)
+    buffers = _Buffers(passing, lanes, first_counted=first_counts is not None)
+    sole, done = np.zeros(len(remaining), np.bool_), 0
+    batch = histories.starts, histories.guesses, histories.scores
+    while done < len(histories):
+        done = _find_reasons(table, prepared, buffers, *batch, done, remaining, sole)
+    return remaining, sole
 
 
-def to_reasons(buffers: ExplainBuffers, histories: Histories, feasible: Flags) -> Reasons:
-    """Return the explain columns from buffers that a sweep has filled."""
-    in_feasible = feasible.repeat(np.diff(histories.starts))
-    return Reasons(
-        remaining=buffers.remaining,
-        conflict=buffers.conflict,
-        conflict_known=~feasible,
-        suspects=buffers.sole & ~in_feasible,
-        suspects_known=~feasible,
-        redundant=~buffers.sole & in_feasible,
-        redundant_known=feasible,
-        ran_out=np.zeros(len(histories), np.bool_),
-    )
+@bare_kernel
+def _find_reasons(
+    table: CodeTable,
+    prepared: PreparedTurns,
+    buffers: _Buffers,
+    starts: Ints,
+    guesses: Bytes,
+    scores: Bytes,
+    puzzle: int,
+    remaining: Ints,
+    sole: Flags,
+) -> int:
+    """Do puzzles from `puzzle` on, for a bounded amount of work. Return the first not done."""
+    visits, groups = 0, len(table.groups)
+    while puzzle < len(starts) - 1 and visits < VISITS_PER_CALL:
+        first, last = starts[puzzle], starts[puzzle + 1]
+        for turn in range(last - first):
+            prepare_turn(table, prepared, turn, guesses, scores, first + turn)
+            for group in range(groups):
+                places = candidates(table, prepared, turn, group) & load(table.groups, group)
+                store(buffers.candidates, turn * groups + group, places)
+        if first < last:
+            _count_remaining(table, prepared, buffers, remaining[first:last])
+            _find_sole_eliminators(table, prepared, buffers, sole[first:last])
+        visits += (last - first + 1) * len(table.min_keys)
+        puzzle += 1
+    return puzzle
 
 
 @inlined
-def find_reasons(
-    table: CodeTable, prepared: PreparedTurns, buffers: ExplainBuffers, first: int, last: int
-) -> None:
-    """Fill the columns for the turns `first:last`, once their candidates are in the buffers."""
-    if first < last:
-        remaining, sole = buffers.remaining[first:last], buffers.sole[first:last]
-        _count_remaining(table, prepared, buffers, remaining)
-        _find_sole_eliminators(table, prepared, buffers, sole)
-        if remaining[-1] == 0:
-            _find_conflict(table, prepared, buffers, remaining, sole, buffers.conflict[first:last])
-
-
-@inlined
-def _candidates(table: CodeTable, buffers: ExplainBuffers, turn: int, group: int) -> Bitset:
+def _candidates(table: CodeTable, buffers: _Buffers, turn: int, group: int) -> Bitset:
     return load(buffers.candidates, turn * len(table.groups) + group)
 
 
 @inlined
-def _is_candidate(table: CodeTable, buffers: ExplainBuffers, turn: int, block: int) -> bool:
-    return bool(has(buffers.candidates, turn * len(table.groups) * width(table.groups) + block))
-
-
-@inlined
 def _count_remaining(
-    table: CodeTable, prepared: PreparedTurns, buffers: ExplainBuffers, remaining: Ints
+    table: CodeTable, prepared: PreparedTurns, buffers: _Buffers, remaining: Ints
 ) -> None:
     """Count the codes left after each turn, by applying the turns in order to each group.
 
@@ -127,7 +124,7 @@ def _count_remaining(
 
 @inlined
 def _find_sole_eliminators(
-    table: CodeTable, prepared: PreparedTurns, buffers: ExplainBuffers, sole: Flags
+    table: CodeTable, prepared: PreparedTurns, buffers: _Buffers, sole: Flags
 ) -> None:
     """Flag each turn that is the only one to rule out some code.
 
@@ -167,62 +164,3 @@ def _find_sole_eliminators(
                 unflagged += not sole[turn]
         if not unflagged:
             return
-
-
-@inlined
-def _find_conflict(
-    table: CodeTable,
-    prepared: PreparedTurns,
-    buffers: ExplainBuffers,
-    remaining: Ints,
-    sole: Flags,
-    conflict: Flags,
-) -> None:
-    """Flag the turns that the deletion filter keeps, when it works from the last turn back.
-
-    The first to stay is the one that leaves no code. The next is the earliest turn that, with
-    those before it and those that stayed, leaves none; and so on, until those alone leave none.
-    """
-    turn = kept = 0
-    while remaining[turn]:
-        turn += 1
-    while turn >= 0:
-        conflict[turn], buffers.turns[kept] = True, turn
-        kept += 1
-        if turn == 0 or sole[turn - 1]:  # a suspect is in every conflict
-            turn -= 1
-        else:
-            turn = _longest_prefix(table, prepared, buffers, kept, turn - 1)
-
-
-@inlined
-def _longest_prefix(
-    table: CodeTable, prepared: PreparedTurns, buffers: ExplainBuffers, kept: int, most: int
-) -> int:
-    """Return the longest prefix of the history that any code fits, together with the kept turns.
-
-    The kept turns are `buffers.turns[:kept]`, and the result is -1 if no code fits them. The caller
-    knows that it is at most `most`.
-    """
-    best = -1
-    for group in range(len(table.groups)):
-        places = load(table.groups, group)
-        for i in range(kept):
-            places &= _candidates(table, buffers, buffers.turns[i], group)
-        for turn in range(best + 1):
-            places &= _candidates(table, buffers, turn, group)
-        for place in places:
-            block = group * width(table.groups) + place
-            lanes = codes(table, block)
-            for i in range(kept):
-                lanes &= fitting(table, prepared, buffers.turns[i], block)
-            run = 0
-            while any_set(lanes):
-                best = max(best, run)
-                if best == most:
-                    return best
-                if not _is_candidate(table, buffers, run, block):
-                    break
-                lanes &= fitting(table, prepared, run, block)
-                run += 1
-    return best

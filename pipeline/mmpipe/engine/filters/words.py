@@ -14,25 +14,35 @@ from numpy.typing import NDArray
 
 from mmpipe.engine.batch import Bytes, Flags, Ints
 from mmpipe.engine.feedback import revealed
-from mmpipe.engine.filters.arrays import ceil_div, group_masks, in_lanes
 from mmpipe.engine.filters.bitsets import (
     NARROW,
     WIDE,
     Bitset,
     Bitsets,
+    add,
     add_where,
     any_set,
     empty,
+    equal_to,
     load,
     lowest_bit,
     pack,
+    start_count,
     store,
     uniform,
     word,
 )
-from mmpipe.engine.filters.code_table import TableSize, codes, fitting
-from mmpipe.engine.filters.counters import add, equal_to, start_count
-from mmpipe.engine.filters.score_counts import ScoreCounts, new_counts, record
+from mmpipe.engine.filters.code_table import (
+    ScoreCounts,
+    TableSize,
+    ceil_div,
+    codes,
+    fitting,
+    group_masks,
+    in_lanes,
+    new_counts,
+    record,
+)
 from mmpipe.engine.jit import inlined
 from mmpipe.game.rules import ABSENT, EXACT, MAX_LENGTH, NO_SYMBOL, Rules
 

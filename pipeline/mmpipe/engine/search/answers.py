@@ -4,13 +4,17 @@ import numpy as np
 
 from mmpipe.engine.batch import ORDERED_UP_TO, Answers, Bytes, Effort, Histories, Ints
 from mmpipe.engine.feedback import revealed
-from mmpipe.engine.search.cross_check import cross_check
+from mmpipe.engine.rescore import fits, legal
 from mmpipe.engine.search.easy import EasySearch
 from mmpipe.engine.search.marks import solve_marks
-from mmpipe.engine.search.portfolio import Portfolio
+from mmpipe.engine.search.portfolio import Begun, Portfolio
 from mmpipe.engine.search.puzzle import restate
-from mmpipe.engine.search.searches import Begun
+from mmpipe.errors import RunError
 from mmpipe.game.rules import Rules
+
+#: In a larger game, a typical search takes far longer than Python takes to set it up, so the kernel
+#: for easy puzzles would not repay compiling it.
+EASY_UP_TO = 10**15
 
 
 def search(rules: Rules, histories: Histories, effort: Effort) -> Answers:
@@ -18,11 +22,26 @@ def search(rules: Rules, histories: Histories, effort: Effort) -> Answers:
     batch = _Batch(rules, histories, effort)
     if revealed(rules).marks:
         batch.solve_marks()
+    elif rules.size <= EASY_UP_TO and not effort.many_codes:
+        batch.solve_easy()
     else:
-        batch.solve_counts()
+        batch.solve_each()
     answers = batch.answers()
-    cross_check(rules, histories, answers)
+    _cross_check(rules, histories, answers)
     return answers
+
+
+def _cross_check(rules: Rules, histories: Histories, answers: Answers) -> None:
+    """Raise unless every example is a legal secret that gives every score of its puzzle."""
+    codes, starts = answers.examples, histories.starts
+    if not len(codes):
+        return
+    puzzles = np.arange(len(answers.counts)).repeat(np.diff(answers.example_starts))
+    fitting = fits(rules, codes, histories, starts[puzzles], starts[puzzles + 1])
+    if not (fitting & legal(rules, codes)).all():
+        raise RunError(
+            f"internal error: the search gave a code that does not fit, under {rules.json}"
+        )
 
 
 class _Batch:
@@ -50,14 +69,16 @@ class _Batch:
             else:
                 self._solve_hard()
 
-    def solve_counts(self) -> None:
+    def solve_easy(self) -> None:
         easy = EasySearch(self._rules, self._histories, self._effort, ordered=self._ordered)
         while self._done < self._puzzles and not self._effort.paused:
-            begun, outputs = None, (self._counts, self._starts, self._examples)
-            if not self._effort.many_codes:
-                self._done, begun = easy.solve(self._done, *outputs)
-            if begun or self._effort.many_codes:
+            self._done, begun = easy.solve(self._done, self._counts, self._starts, self._examples)
+            if begun:
                 self._solve_hard(begun)
+
+    def solve_each(self) -> None:
+        while self._done < self._puzzles and not self._effort.paused:
+            self._solve_hard()
 
     def answers(self) -> Answers:
         """Return the answers so far, with the counts capped as the effort asks."""

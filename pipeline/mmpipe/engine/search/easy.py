@@ -12,9 +12,9 @@ import numpy as np
 from mmpipe.engine.batch import Bytes, Effort, Histories, Ints
 from mmpipe.engine.jit import bare_kernel, inlined
 from mmpipe.engine.search.placing import SearchTree, cleared, place
+from mmpipe.engine.search.portfolio import Begun
 from mmpipe.engine.search.profiles import Walk, begin_walk, find_caps, walk_on
 from mmpipe.engine.search.puzzle import KernelRules, Puzzle, read_counts, trimmed
-from mmpipe.engine.search.searches import Begun
 from mmpipe.game.rules import Rules
 
 QUOTA = 500_000  # for one puzzle
@@ -49,8 +49,7 @@ class EasySearch:
         enough = max(effort.examples, 2)
         codes = max(effort.count_limit, enough) if effort.count == "exact" else enough
         self._goal = Goal(effort.examples, enough, codes, ordered)
-        starts, symbols = histories.starts, rules.symbols
-        turns = len(histories.guesses) if len(histories) < 2 else int(np.diff(starts).max())
+        turns, symbols = histories.longest, rules.symbols
         blank = Puzzle.blank(rules, turns)
         self._scratch = Scratch(
             blank,

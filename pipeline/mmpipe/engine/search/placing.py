@@ -11,10 +11,25 @@ import numpy as np
 
 from mmpipe.engine.batch import Bytes, Ints
 from mmpipe.engine.jit import bare_kernel, inlined
-from mmpipe.engine.search.arithmetic import ONE, Structs, Uint64s, capped_sum, first, only, size
-from mmpipe.engine.search.constraints import CONSTRAINT, check_common, init_constraints, propagate
-from mmpipe.engine.search.examples import keep, precedes, smallest_code
-from mmpipe.engine.search.fillings import SUBSET_BITS, are_alike, count_fillings
+from mmpipe.engine.search.arithmetic import (
+    NOWHERE,
+    ONE,
+    Structs,
+    Uint64s,
+    capped_sum,
+    first,
+    only,
+    size,
+)
+from mmpipe.engine.search.constraints import (
+    CONSTRAINT,
+    SUBSET_BITS,
+    are_alike,
+    check_common,
+    count_fillings,
+    init_constraints,
+    propagate,
+)
 from mmpipe.engine.search.puzzle import Puzzle
 from mmpipe.engine.search.weights import (
     CELL,
@@ -228,3 +243,39 @@ def _split(tree: SearchTree, depth: int, symbol: int, position: np.uint64) -> No
 def _copy(source: Ints, target: Ints) -> None:
     for i in range(len(source)):
         target[i] = source[i]
+
+
+# Building example codes, and keeping the first few in alphabet order
+
+
+@inlined
+def smallest_code(places: Uint64s, code: Bytes) -> None:
+    """Write each position's lowest possible symbol: a lower bound on the codes of this node."""
+    written = NOWHERE
+    for symbol in range(len(places)):
+        rest = places[symbol] & ~written
+        written |= rest
+        while rest:
+            code[first(rest)] = symbol
+            rest &= rest - ONE
+
+
+@inlined
+def precedes(code: Bytes, other: Bytes) -> bool:
+    for p in range(len(code)):
+        if code[p] != other[p]:
+            return bool(code[p] < other[p])
+    return False
+
+
+@inlined
+def keep(code: Bytes, examples: Bytes, kept: int, ordered: bool) -> int:
+    """Insert an example, replacing the last if the array is full. Return how many rows moved."""
+    row = last = min(kept, len(examples) - 1)
+    while ordered and row > 0 and precedes(code, examples[row - 1]):
+        for p in range(len(code)):
+            examples[row, p] = examples[row - 1, p]
+        row -= 1
+    for p in range(len(code)):
+        examples[row, p] = code[p]
+    return last - row
