@@ -7,21 +7,13 @@ from importlib import import_module
 from benchmarks.table import show
 
 TITLES = {
-    "filters": "Filters",
-    "explain": "Explanations",
-    "search": "Search",
-    "large_cases": "Counting",
-    "reading": "Reading",
-    "generate": "Generating",
+    "startup": "Small runs",
     "copying": "Against a copy",
-    "throughput": "Whole runs",
     "scaling": "Scaling",
-    "shapes": "Real shapes",
     "memory": "Memory",
-    "duplicates": "Duplicates",
-    "grading": "Grading",
+    "filters": "Filters",
+    "search": "Search",
     "s3": "Object storage",
-    "hard_puzzles": "Hard puzzles",
     "soak": "Faults",
 }
 

@@ -1,4 +1,7 @@
-"""A run in one process, against the fastest copy of the same file to zstd Parquet, in CPU time."""
+"""A run in one process, against a copy of the same file to zstd Parquet on one thread, in CPU time.
+
+python -m benchmarks.copying [SHAPE...]      only those of `shapes.SHAPES`
+"""
 
 import os
 import subprocess
@@ -11,15 +14,15 @@ import duckdb
 import pyarrow.parquet as pq
 
 import mmpipe
-from benchmarks.shapes import SHAPES
+from benchmarks.shapes import SHAPES, write_shape
 from benchmarks.table import Row, show
-from benchmarks.throughput import WORK, make
-from benchmarks.workloads import as_table, baseline, make_puzzles
+from benchmarks.workloads import WORKLOADS, as_table, baseline, make_puzzles
 from mmpipe.config.run import load_config
 from mmpipe.generate.tables import generate_tables
 from mmpipe.job.spec import load_spec
 
-HEADINGS = ("input", "mmpipe", "fastest copy", "ratio")
+HEADINGS = ("input", "mmpipe", "copy", "ratio")
+SHAPE_TARGETS = {"objects.jsonl": 2, "lists.jsonl": 2}
 ROUNDS = 3
 
 # polars fixes its threads when it is imported, so it gets a process of its own.
@@ -45,56 +48,68 @@ def duckdb_seconds(path):
     return time.process_time() - start
 
 
-def fastest_copy(path, rounds):
-    """The seconds of the faster copier, and its name."""
-    copiers = {"polars": polars_seconds, "DuckDB": duckdb_seconds}
-    return min((copy(path), name) for name, copy in copiers.items() for _ in range(rounds))
+DUCKDB = {"DuckDB": duckdb_seconds}
+BOTH = DUCKDB | {"polars": polars_seconds}
 
 
-def run_seconds(path, feasible, puzzles, **reading):
+def run_seconds(path, **reading):
     config = {"input": {"path": path, **reading}, "rules": "mastermind", "cluster": {"workers": 0}}
-    config["output"] = {"path": path.with_name("out"), "puzzles": puzzles}
     start = time.process_time()
-    summary = mmpipe.run(config, fresh=True)
-    seconds = time.process_time() - start
-    assert feasible in (None, summary.verdicts["feasible"]), "the run disagrees with the C baseline"
-    return seconds
+    mmpipe.run(config | {"output": {"path": path.with_name("out")}}, fresh=True)
+    return time.process_time() - start
 
 
-def make_as_configured(path, rows):
-    """Write the first records of `make run`'s dataset, with their secrets and planted faults."""
-    config = load_config(Path(__file__).parents[1] / "configs/big.yaml")
-    tables = generate_tables(load_spec(config).rules, config.input.generate, 0, rows)
+def compare(title, path, counts, copiers, target, **reading):
+    """Return the row for one file, whose results must have the C filter's `counts`, if given."""
+    copy, copier = min((copy(path), name) for name, copy in copiers.items() for _ in range(ROUNDS))
+    ours = min(run_seconds(path, **reading) for _ in range(ROUNDS))
+    found = pq.read_table(path.with_name("out"), columns=["count"])["count"]
+    assert counts is None or list(counts) == found.to_pylist(), "the C filter's counts differ"
+    times = f"{ours:.2f} s", f"{copier}, {copy:.2f} s"
+    return Row(title, *times, ours / copy, None, target, HEADINGS)
+
+
+def write_tables(path, tables):
     first = next(tables)
     with pq.ParquetWriter(path, first.schema) as writer:
-        for table in (first, *tables):
+        writer.write_table(first)
+        for table in tables:
             writer.write_table(table)
 
 
-def compare(name, path, feasible, targets, **reading):
-    copy, copier = fastest_copy(path, ROUNDS)
-    for puzzles, target in targets.items():
-        ours = min(run_seconds(path, feasible, puzzles, **reading) for _ in range(ROUNDS))
-        measure = name if puzzles == "all" else "the same, with `output.puzzles: faulty`"
-        yield Row(
-            measure, f"{ours:.1f} s", f"{copier}, {copy:.1f} s", ours / copy, None, target, HEADINGS
+def plain_parquet(folder, step):
+    work, path, counts = WORKLOADS["mastermind"], folder / "plain.parquet", []
+
+    def table(seed):
+        puzzles = make_puzzles(work, step, seed)
+        counts.extend(baseline(work, puzzles)[0].tolist())
+        return as_table(work, puzzles)
+
+    write_tables(path, map(table, range(8)))
+    return compare(f"{8 * step:,} puzzles in Parquet", path, counts, BOTH, 1.5)
+
+
+def as_make_run(folder, rows):
+    """The records of `make run`, with their secrets and planted faults."""
+    config, path = load_config(Path(__file__).parents[1] / "configs/big.yaml"), folder / "a.parquet"
+    write_tables(path, generate_tables(load_spec(config).rules, config.input.generate, 0, rows))
+    return compare(f"the {rows:,} records of `make run`", path, None, BOTH, 1.9)
+
+
+def shape(name, rows):
+    with tempfile.TemporaryDirectory() as folder:
+        counts = write_shape(path := Path(folder, name), rows)
+        return compare(
+            f"`{name}`", path, counts, DUCKDB, SHAPE_TARGETS.get(name), **SHAPES[name][1]
         )
 
 
 def measure(quick: bool = False) -> list[Row]:
     million = 100_000 if quick else 1_000_000
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "in.parquet")
-        feasible, name = make(path, 8 * million), f"{8 * million:,} `mastermind` puzzles"
-        rows = list(compare(name, path, feasible, {"all": 1.5, "faulty": 1}))
-        make_as_configured(path, 5 * million)
-        name = f"the {5 * million:,} records of `make run`"
-        rows += compare(name, path, None, {"all": None})
-        puzzles, (write, reading) = make_puzzles(WORK, million // 2), SHAPES["chat.parquet"]
-        write(path, as_table(WORK, puzzles).to_pylist())
-        feasible, name = (baseline(WORK, puzzles)[0] > 0).sum(), f"{million // 2:,} chats"
-        return [*rows, *compare(name, path, feasible, {"all": None}, **reading)]
+        rows = [plain_parquet(Path(folder), million), as_make_run(Path(folder), 5 * million)]
+    return [*rows, *(shape(name, 20_000 if quick else 300_000) for name in SHAPES)]
 
 
 if __name__ == "__main__":
-    show(measure())
+    show([shape(name, 300_000) for name in sys.argv[1:]] or measure())

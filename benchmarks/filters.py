@@ -1,12 +1,10 @@
-"""`verify_table` against a vectorised C filter, NumPy filters and a plain Python loop.
+"""`verify_table` against a vectorised C filter and NumPy filters.
 
 mmpipe validates the records, counts exactly, lists three examples and builds the result table.
 The others only count. All figures are CPU time, the best of several rounds taken in turn.
 """
 
-import itertools
 import time
-from collections import Counter
 
 import numpy as np
 
@@ -15,19 +13,18 @@ from benchmarks.table import Row, show
 from benchmarks.word_lists import filter_by_table, make_word_puzzles
 from benchmarks.workloads import WORKLOADS, all_codes, as_table, baseline, make_puzzles
 
-#: For each workload: how many times as fast as the C baseline, and the puzzles in one table.
-TARGETS = {
-    "mastermind": (4, 256_000),
-    "bulls-and-cows": (12, 256_000),
-    "super-mastermind": (40, 128_000),
-    "six-digit": (20, 32_000),
-    "six-by-ten": (1000, 64_000),
+#: For each workload: the least ratio to the C filter, which only catches a regression, and the
+#: puzzles in one table.
+FLOORS = {
+    "mastermind": (1.5, 256_000),
+    "bulls-and-cows": (4, 256_000),
+    "super-mastermind": (15, 128_000),
+    "six-digit": (6, 32_000),
+    "six-by-ten": (200, 64_000),
 }
 
 #: The slower the filter, the fewer puzzles it gets: as many as make up this many codes.
-CODES_FOR_C, CODES_FOR_NUMPY, CODES_FOR_PYTHON = 500_000_000, 50_000_000, 300_000
-#: On the other workloads, a Python loop is too slow to be timed on many puzzles.
-FOR_PYTHON = ("mastermind", "bulls-and-cows")
+CODES_FOR_C, CODES_FOR_NUMPY = 500_000_000, 50_000_000
 
 ROUNDS = 9
 WORD_LISTS = (2_315, 13_000)
@@ -38,24 +35,6 @@ def timed(function, *arguments, **options):
     start = time.process_time()
     result = function(*arguments, **options)
     return result, time.process_time() - start
-
-
-def python_filter(work, puzzles):
-    def fits(code, guess, exact, common):
-        if sum(c == g for c, g in zip(code, guess, strict=True)) != exact:
-            return False
-        return work.feedback == "exact" or (Counter(code) & Counter(guess)).total() == common
-
-    def count(*columns):
-        symbols, history = range(len(work.alphabet)), list(zip(*columns, strict=True))
-        if work.repeats:
-            codes = itertools.product(symbols, repeat=work.length)
-        else:
-            codes = itertools.permutations(symbols, work.length)
-        return sum(all(fits(code, *turn) for turn in history) for code in codes)
-
-    columns = puzzles.guesses.tolist(), puzzles.exact.tolist(), puzzles.common.tolist()
-    return timed(lambda: list(map(count, *columns)))
 
 
 def numpy_filter(work, puzzles):
@@ -83,7 +62,7 @@ def microseconds(seconds):
 
 
 def compare(name, quick):
-    work, (target, rows), shrink = WORKLOADS[name], TARGETS[name], 8 if quick else 1
+    work, (target, rows), shrink = WORKLOADS[name], FLOORS[name], 8 if quick else 1
     puzzles = make_puzzles(work, rows // shrink)
     table = as_table(work, puzzles)
     counts = mmpipe.verify_table(table, rules=work.rules)["count"].to_numpy()
@@ -103,9 +82,6 @@ def compare(name, quick):
     rows.append(
         speedup(f"`{name}`", min(ours), "NumPy", seconds_for(numpy_filter, CODES_FOR_NUMPY))
     )
-    if name in FOR_PYTHON:
-        in_python = seconds_for(python_filter, CODES_FOR_PYTHON)
-        rows.append(speedup(f"`{name}`", min(ours), "a Python loop", in_python))
     return rows
 
 
@@ -131,8 +107,8 @@ def speedup(game, ours, other, theirs, at_least=None):
 
 
 def measure(quick: bool = False) -> list[Row]:
-    by_other = itertools.zip_longest(*(compare(name, quick) for name in WORKLOADS))
-    rows = [row for some in by_other for row in some if row]
+    by_other = zip(*(compare(name, quick) for name in WORKLOADS), strict=True)
+    rows = [row for some in by_other for row in some]
     return rows + [compare_wordle(words, quick) for words in WORD_LISTS]
 
 

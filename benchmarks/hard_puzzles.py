@@ -1,20 +1,10 @@
-"""Seeded puzzles near the point where one code is left, which is where they are hardest.
-
-`measure` times a run in which a few of them hide among easy ones.
-"""
+"""Seeded puzzles near the point where one code is left, which is where they are hardest."""
 
 import json
 import random
-import subprocess
-import sys
-import tempfile
-import time
 from itertools import cycle, islice
 from pathlib import Path
 
-import pyarrow.parquet as pq
-
-from benchmarks.table import Row, show
 from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.search.answers import search
 from mmpipe.game.rules import SCORE_FIELDS, Rules
@@ -98,38 +88,3 @@ def save_mixed(path: Path, count: int, hard: tuple[Rules, int], seed: int = 1) -
     rng = random.Random(seed)
     kinds = ((EASY, 5) if row % 100 else hard for row in range(1, count + 1))
     path.write_text("".join(json.dumps(played_record(*kind, rng)) + "\n" for kind in kinds))
-
-
-def _timed_run(folder: Path, workers: int, budget: float) -> float:
-    sets = f"cluster.workers={workers}", f"verify.budget_seconds={budget}"
-    command = [sys.executable, "-m", "mmpipe", "run", "run.yaml", "--fresh", "--quiet"]
-    began = time.perf_counter()
-    subprocess.run(
-        [*command, *(f"--set={each}" for each in sets)], cwd=folder, check=True, capture_output=True
-    )
-    return time.perf_counter() - began
-
-
-def measure(quick: bool = False) -> list[Row]:
-    count, budget = (1000, 1) if quick else (3000, 2)
-    with tempfile.TemporaryDirectory() as temporary:
-        folder, seconds = Path(temporary), {}
-        save_mixed(folder / "in.jsonl", count, TOO_HARD)
-        (folder / "run.yaml").write_text(
-            "{input: {path: in.jsonl}, output: {path: out}, fail_on: []}"
-        )
-        _timed_run(folder, 1, 0.1)  # compiles
-        for workers in (1, 2):
-            seconds[workers] = _timed_run(folder, workers, budget)
-            results = pq.read_table(folder / "out", columns=["row", "count_exact"]).to_pydict()
-            assert results["row"] == list(range(1, count + 1))
-            exact = list(map(bool, results["count_exact"]))
-            assert exact == [row % 100 > 0 for row in results["row"]]
-    name = f"{count:,} records, every hundredth using up a {budget} s budget"
-    times = f"{seconds[2]:.1f} s", f"{seconds[1]:.1f} s"
-    headings = "dataset", "two workers", "one worker", "speed-up"
-    return [Row(name, *times, seconds[1] / seconds[2], at_least=1.6, headings=headings)]
-
-
-if __name__ == "__main__":
-    show(measure(quick="--quick" in sys.argv))

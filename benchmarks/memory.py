@@ -42,6 +42,13 @@ def with_prompt(path, rows, size):
     pq.write_table(table.append_column("prompt", prompt), path, store_schema=False)
 
 
+def turn_rows(path, rows):
+    """Consecutive games of two rows each."""
+    with path.open("w") as file:
+        file.write("id,guess,exact,misplaced\n")
+        file.writelines(f"game-{at},AABB,1,0\ngame-{at},CCDD,1,0\n" for at in range(rows))
+
+
 def as_json(path, rows, before="", between="\n", after="\n"):
     some = between.join(map(json.dumps, puzzles().to_pylist()))
     with path.open("w") as file:
@@ -65,6 +72,7 @@ CASES = [
     ("invalid records with a 20 KB prompt", "a.parquet", PROMPT_20, 10_000, WRONG_RULES),
     ("a JSON array, 106 MiB at first", "a.json", ARRAY, 420_000, {}),
     ("the same inside a document", "a.json", DOCUMENT, 420_000, IN_HEADER),
+    ("games of turn rows", "a.csv", turn_rows, 300_000, {}),
 ]
 
 

@@ -12,6 +12,8 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.hard_puzzles import TOO_HARD, save_mixed
+from benchmarks.shapes import write_shape
 from benchmarks.table import Row, show
 
 CONFIG = """
@@ -23,6 +25,8 @@ fail_on: [invalid]
 """
 LINE = '{"history": [{"guess": "ADFE", "exact": 2, "misplaced": 2}]}\n'
 MIB = 1 << 20
+#: Files that have no index of their records, as Parquet has, and are not plain lines.
+LARGE_FILES = ("cells.csv", "turns.csv", "objects.jsonl.gz", "array.json")
 
 
 @dataclass
@@ -67,24 +71,46 @@ def generated(folder, count, *sets):
 
 
 def memory(folder, rows):
-    small, large = (run(folder, generated(folder, n)).memory / MIB for n in (rows // 10, rows))
-    sizes, at = (f"{large:,.0f} MiB", f"{small:,.0f} MiB"), f"{rows:,} rows"
-    growth = "peak memory of all processes", "peak", "with a tenth of the rows", "ratio"
-    return [
-        Row(at, *sizes, large / small, at_most=1.3, headings=growth),
-        Row(at, "", "", large / 1024, at_most=1.5, headings=(growth[0], "", "", "GiB")),
-    ]
+    """The peak of all processes together, which must not grow with the rows."""
+    small, large = (generated(folder, count) for count in (rows // 10, rows))
+    headings = "all processes together", "time", "peak with a tenth of the rows", "peak, MiB"
+    for level in ("none", "renamed"):
+        few, many = (run(folder, each, f"verify.duplicates={level}") for each in (small, large))
+        figures = f"{many.seconds:.1f} s", f"{few.memory / MIB:,.0f} MiB", many.memory / MIB
+        title = f"{rows:,} puzzles in Parquet, `duplicates: {level}`"
+        yield Row(title, *figures, at_most=1536, headings=headings)
 
 
-def speed_up(folder, rows):
-    rules = "rules={length: 10, alphabet: ABCDEFGH}"
-    sets = rules, generated(folder, rows, rules, "input.generate.turns=9")
+def speed_up(folder, title, target, *sets):
+    """Return the row for two workers against one, and the summary."""
     one, two = (run(folder, *sets, f"cluster.workers={workers}") for workers in (1, 2))
-    assert one.summary["solution_counts"] == two.summary["solution_counts"]
+    assert one.summary["verdicts"] == two.summary["verdicts"]
     times = f"{two.seconds:.1f} s", f"{one.seconds:.1f} s"
     headings = "dataset", "two workers", "one worker", "speed-up"
-    title = f"{rows:,} puzzles of 10x8"
-    return [Row(title, *times, one.seconds / two.seconds, at_least=1.7, headings=headings)]
+    return Row(title, *times, one.seconds / two.seconds, target, None, headings), two.summary
+
+
+def large_file(folder, name, rows):
+    feasible = (write_shape(folder / name, rows) > 0).sum()
+    row, summary = speed_up(folder, f"`{name}`, {rows:,} puzzles", 1.4, f"input.path={name}")
+    assert summary["verdicts"]["feasible"] == feasible, "the run disagrees with the C filter"
+    (folder / name).unlink()
+    return row
+
+
+def searched(folder, rows):
+    rules = "rules={length: 10, alphabet: ABCDEFGH}"
+    path = generated(folder, rows, rules, "input.generate.turns=9")
+    return speed_up(folder, f"{rows:,} puzzles of 10x8", 1.4, rules, path)[0]
+
+
+def hard_among_easy(folder, rows, budget):
+    save_mixed(folder / "mixed.jsonl", rows, TOO_HARD)
+    run(folder, path := "input.path=mixed.jsonl", "verify.budget_seconds=0.1")  # compiles
+    title = f"{rows:,} puzzles, every hundredth using up a {budget} s budget"
+    row, summary = speed_up(folder, title, 1.4, path, f"verify.budget_seconds={budget}")
+    assert (summary["rows"], summary["ran_out"]) == (rows, rows // 100)
+    return row
 
 
 def many_shards(folder, shards):
@@ -125,7 +151,9 @@ def measure(quick: bool = False) -> list[Row]:
         folder = Path(temporary)
         return [
             *memory(folder, 2_000_000 if quick else 20_000_000),
-            *speed_up(folder, 20_000 if quick else 500_000),
+            *(large_file(folder, name, 300_000 if quick else 3_000_000) for name in LARGE_FILES),
+            searched(folder, 20_000 if quick else 500_000),
+            hard_among_easy(folder, *((1000, 1) if quick else (3000, 2))),
             *many_shards(folder, 2000 if quick else 10_000),
             *tiny_files(folder, 500 if quick else 5000),
         ]

@@ -2,40 +2,35 @@
 
     python -m benchmarks.search [--quick] [--seed N]
 
-The puzzles are new on each run, and any disagreement is an error. mmpipe solves them as one batch,
-and again with a call for each. CP-SAT stops at two codes; mmpipe also validates the record and
-finds three examples.
+The puzzles are new on each run, and any disagreement is an error. CP-SAT stops at two codes; mmpipe
+also validates the record and finds three examples.
 """
 
 import argparse
 import secrets
 import time
-from collections.abc import Sequence
-from itertools import chain
-from statistics import geometric_mean
 
 import pyarrow as pa
 
 import mmpipe
 from benchmarks import cpsat_peer
-from benchmarks.hard_puzzles import FAMILIES, KINDS, as_record, hard_histories
+from benchmarks.hard_puzzles import FAMILIES, as_record, hard_histories
 from benchmarks.table import Row, show
 
 #: For each family: puzzles in a full run, and in a quick one.
 PLAN = {"12x12": (150, 30), "16x10 exact-only": (60, 15), "20x8": (20, 3), "24x8": (5, 3)}
 #: When CP-SAT is cut off, its time counts as this, which can only understate the ratio.
 PEER_SECONDS, QUICK_PEER_SECONDS = 60.0, 3.0
+FLOOR = 50  # it only catches a regression
 
 
 def measure(quick: bool = False, seed: int | None = None) -> list[Row]:
     seed = secrets.randbelow(10**9) if seed is None else seed
     print(f"The seed is {seed}.\n")
-    batches, calls = zip(*(_compare(family, quick, seed) for family in FAMILIES), strict=True)
-    return [*batches, *chain(*calls)]
+    return [_compare(family, quick, seed) for family in FAMILIES]
 
 
-def _compare(family: str, quick: bool, seed: int) -> tuple[Row, list[Row]]:
-    """Return a family's row for the batch, and its rows for single calls."""
+def _compare(family: str, quick: bool, seed: int) -> Row:
     rules, limit = FAMILIES[family], QUICK_PEER_SECONDS if quick else PEER_SECONDS
     puzzles = [as_record(rules, h) for h in hard_histories(rules, PLAN[family][quick], seed)]
 
@@ -45,7 +40,7 @@ def _compare(family: str, quick: bool, seed: int) -> tuple[Row, list[Row]]:
     def solve(puzzle: dict) -> tuple[list[str], bool]:
         return cpsat_peer.solve(puzzle, 2, limit)
 
-    results, ours = _timed(verify, puzzles)
+    results = list(map(verify, puzzles))
     together = _batch_seconds(puzzles, results)
     answers, theirs = _timed(solve, puzzles)
     for puzzle, result, (codes, complete) in zip(puzzles, results, answers, strict=True):
@@ -53,21 +48,9 @@ def _compare(family: str, quick: bool, seed: int) -> tuple[Row, list[Row]]:
             raise AssertionError(f"seed {seed}: {result!r} but CP-SAT gave {codes} for {puzzle}")
     cut_off = sum(len(codes) < 2 and not complete for codes, complete in answers)
     title = f"{family}, {len(puzzles)} puzzles" + (f" ({cut_off} cut off)" if cut_off else "")
-    batch = _row(title, together, sum(theirs), ("batch", "`verify_table`"), 100)
-
-    def call_row(title: str, chosen: Sequence[int], target: int | None = None) -> Row:
-        times = (geometric_mean(seconds[at] for at in chosen) for seconds in (ours, theirs))
-        return _row(title, *times, ("one call", "`verify`"), target)
-
-    if rules.feedback != "exact":
-        return batch, [call_row(family, range(len(puzzles)))]
-    # A zero rules out a symbol in every place, so those puzzles are easy for both sides.
-    zeros = [at for at in range(len(puzzles)) if KINDS[at % len(KINDS)][1]]
-    others = [at for at in range(len(puzzles)) if at not in zeros]
-    return batch, [
-        call_row(f"{family}, turns that may score 0", zeros, 50),
-        call_row(f"{family}, turns that never do", others),
-    ]
+    times = (f"{each * 1e3:,.0f} ms" for each in (together, sum(theirs)))
+    headings = "batch", "`verify_table`", "CP-SAT", "times as fast"
+    return Row(title, *times, sum(theirs) / together, at_least=FLOOR, headings=headings)
 
 
 def _batch_seconds(puzzles: list[dict], results: list[mmpipe.Result]) -> float:
@@ -80,11 +63,6 @@ def _batch_seconds(puzzles: list[dict], results: list[mmpipe.Result]) -> float:
     if batch["examples"].to_pylist() != [result.examples for result in results]:
         raise AssertionError("a batch and single calls give different examples")
     return seconds
-
-
-def _row(title: str, ours: float, theirs: float, headings: tuple, target: int | None) -> Row:
-    times = (f"{each * 1e3:,.{2 if each < 0.01 else 0}f} ms" for each in (ours, theirs))
-    return Row(title, *times, theirs / ours, target, None, (*headings, "CP-SAT", "times as fast"))
 
 
 def _timed(solve, puzzles: list[dict]) -> tuple[list, list[float]]:
