@@ -18,8 +18,8 @@ from benchmarks.shapes import SHAPES, write_shape
 from benchmarks.table import Row, show
 from benchmarks.workloads import WORKLOADS, as_table, baseline, make_puzzles
 from mmpipe.config.run import load_config
-from mmpipe.generate.tables import generate_tables
-from mmpipe.job.spec import load_spec
+from mmpipe.generate.records import generate_tables
+from mmpipe.read.wordlist import load_spec
 
 HEADINGS = ("input", "mmpipe", "copy", "ratio")
 SHAPE_TARGETS = {"objects.jsonl": 2, "lists.jsonl": 2}

@@ -14,9 +14,9 @@ import s3fs
 
 from benchmarks.s3_proxy import DROP, LOSE, SLOW_DOWN, proxy, s3_server, storage_options
 from benchmarks.table import Row, show
-from mmpipe.config.generate import GenerateConfig
+from mmpipe.config.input import GenerateConfig
 from mmpipe.game.rulebook import PRESETS
-from mmpipe.generate.tables import generate_table
+from mmpipe.generate.records import generate_table
 from mmpipe.results.writers import table_writer
 
 FAULT_SHARE = 1 / 20

@@ -9,7 +9,7 @@ import pytest
 
 import mmpipe
 from mmpipe.api import VerifyKeys
-from mmpipe.config.verify import VerifyConfig
+from mmpipe.config.sections import VerifyConfig
 from tests.read.helpers import TURN, column, games
 
 RECORDS = [*games(2), {"id": "none", "history": None, "secret": None}]

@@ -14,12 +14,10 @@ from typer.main import get_command
 
 import mmpipe
 from mmpipe.cli.main import app
-from mmpipe.config.cluster import ClusterConfig
 from mmpipe.config.input import InputSection
-from mmpipe.config.output import OutputConfig
-from mmpipe.config.verify import VerifyConfig
-from mmpipe.game.faults import ErrorCode
+from mmpipe.config.sections import ClusterConfig, OutputConfig, VerifyConfig
 from mmpipe.game.rulebook import PRESETS, RulesSpec
+from mmpipe.game.verdicts import ErrorCode
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -8,9 +8,9 @@ from mmpipe.version import __version__
 
 if TYPE_CHECKING:
     from mmpipe.api import Game, run, score, verify, verify_table
-    from mmpipe.audit.summary import Summary
-    from mmpipe.results.grade import Grade
+    from mmpipe.grading.play import Grade
     from mmpipe.results.result import Result, Turn
+    from mmpipe.summary.summary import Summary
 
 __all__ = [
     "ConfigError",
@@ -30,8 +30,8 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Summary": "audit.summary",
-    "Grade": "results.grade",
+    "Summary": "summary.summary",
+    "Grade": "grading.play",
     "Result": "results.result",
     "Turn": "results.result",
 }

@@ -8,26 +8,26 @@ from functools import lru_cache
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
-from mmpipe.config.spec import VerifySpec
-from mmpipe.config.verify import VerifyConfig
+from mmpipe.config.run import VerifySpec
+from mmpipe.config.sections import VerifyConfig
 from mmpipe.errors import ConfigError
-from mmpipe.game.faults import Invalid
+from mmpipe.game.history import plain_turn
 from mmpipe.game.record import Context, Record, read_record
 from mmpipe.game.rules import Rules
-from mmpipe.game.turns import plain_turn
+from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.json_text import dump_json
-from mmpipe.parsing.sections import checked
+from mmpipe.parsing.settings import checked
 from mmpipe.parsing.values import plain
 from mmpipe.read.wordlist import load_rules
 from mmpipe.results.result import Result, Turn
-from mmpipe.results.single import invalid_result, score_codes, verify_record
+from mmpipe.results.verify import invalid_result, score_codes, verify_record
 
 if TYPE_CHECKING:
     import pyarrow as pa
     from distributed import Client
 
-    from mmpipe.audit.summary import Summary
-    from mmpipe.results.grade import Grade
+    from mmpipe.grading.play import Grade
+    from mmpipe.summary.summary import Summary
 
 WrittenRules = str | Mapping[str, Any]
 WrittenHistory = Sequence[Any] | Mapping[Any, Any]
@@ -79,7 +79,7 @@ class Game:
 
     def grade(self, history: WrittenHistory, guess: object) -> "Grade":
         """Grade a next guess. A bad guess is not `legal`; a bad history raises ConfigError."""
-        from mmpipe.results.grade import grade_guess
+        from mmpipe.grading.play import grade_guess
 
         try:
             return grade_guess(self._rules, self._record({"history": history}).history, guess)
@@ -111,7 +111,7 @@ def verify_table(
     table: Any, rules: WrittenRules | None = None, **keys: Unpack[VerifyKeys]
 ) -> "pa.Table":
     """Verify an Arrow, pandas or polars table in this process: a result for each row, in order."""
-    from mmpipe.results.frames import verify_frame
+    from mmpipe.results.verify import verify_frame
 
     return verify_frame(table, replace(_spec(keys), rules=None if rules is None else _load(rules)))
 

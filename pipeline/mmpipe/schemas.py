@@ -7,11 +7,11 @@ from pathlib import Path
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 
-from mmpipe.audit.summary import Summary
 from mmpipe.config.run import Config
 from mmpipe.game.record import Record
 from mmpipe.game.rulebook import RulesSpec
 from mmpipe.results.result import Result
+from mmpipe.summary.summary import Summary
 
 _MODELS: dict[str, type[BaseModel]] = {
     "record": Record,

@@ -4,7 +4,7 @@ from functools import partial
 import pyarrow.parquet as pq
 
 from mmpipe.cli import check
-from mmpipe.config.verify import VerifyConfig
+from mmpipe.config.sections import VerifyConfig
 
 
 def test_feasible(call):

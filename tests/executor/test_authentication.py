@@ -12,7 +12,7 @@ from distributed import Client
 from distributed.comm import CommClosedError, connect, listen
 from distributed.comm.tcp import TCPConnector
 
-from mmpipe.config.cluster import ClusterConfig
+from mmpipe.config.sections import ClusterConfig
 from mmpipe.executor.authentication import PROTOCOL, RunKey
 from mmpipe.executor.local_cluster import LocalCluster
 from tests.job.runs import LINUX_ONLY, PATIENCE

@@ -151,7 +151,7 @@ def test_workers_join_and_leave_in_mid_run(folder, cluster):
 
 
 def test_a_frozen_workers_tasks_run_elsewhere_and_it_is_left_alone(folder, cluster, monkeypatch):
-    monkeypatch.setattr("mmpipe.executor.monitor.POLLS_UNTIL_SILENT", 2)
+    monkeypatch.setattr("mmpipe.executor.dask_executor.POLLS_UNTIL_SILENT", 2)
     progress = Recorder()
     with (
         ThreadPoolExecutor(1) as thread,

@@ -16,8 +16,8 @@ import distributed
 import psutil
 import pytest
 
-from mmpipe.cli.signals import Stopped, stop_on_signals
-from mmpipe.config.cluster import ClusterConfig
+from mmpipe.cli.exits import Stopped, stop_on_signals
+from mmpipe.config.sections import ClusterConfig
 from mmpipe.errors import RunError
 from mmpipe.executor.base import Work
 from mmpipe.executor.connect import open_executor

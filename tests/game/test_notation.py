@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mmpipe.game.faults import Invalid
 from mmpipe.game.notation import format_score
 from mmpipe.game.record import read_record
 from mmpipe.game.scoring import format_marks, score
+from mmpipe.game.verdicts import Invalid
 from mmpipe.read.wordlist import load_rules
 
 SIGNS = "{preset: mastermind, notation: {exact: ['+'], misplaced: ['-']}}"

@@ -1,7 +1,7 @@
 import pytest
 
-from mmpipe.game.faults import Invalid
 from mmpipe.game.record import Context, read_record
+from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.json_text import load_json
 from mmpipe.read.wordlist import load_rules
 

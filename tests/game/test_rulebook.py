@@ -4,8 +4,8 @@ import pytest
 
 from mmpipe import ConfigError
 from mmpipe.engine.reference import all_codes
-from mmpipe.game.faults import Invalid
 from mmpipe.game.rulebook import PRESETS, record_rules
+from mmpipe.game.verdicts import Invalid
 from mmpipe.read.wordlist import load_rules
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from mmpipe.game.faults import Invalid
 from mmpipe.game.record import Context, read_record
 from mmpipe.game.scoring import format_marks
+from mmpipe.game.verdicts import Invalid
 from mmpipe.read.wordlist import load_rules
 
 LOCK = load_rules("{length: 4, alphabet: 0123456789}")

@@ -5,9 +5,9 @@ from itertools import product
 
 import pytest
 
-from mmpipe.game.faults import Invalid
 from mmpipe.game.record import read_record
 from mmpipe.game.transcript import Transcript
+from mmpipe.game.verdicts import Invalid
 from mmpipe.read.wordlist import load_rules
 
 COLOURS = "{length: 3, alphabet: [red, blue, green, teal]}"

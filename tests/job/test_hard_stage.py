@@ -4,13 +4,14 @@ import random
 
 import pytest
 
-from mmpipe.audit.summary import Unfinished
 from mmpipe.engine.budget import Budget
 from mmpipe.engine.search import easy
 from mmpipe.engine.search.portfolio import Portfolio
 from mmpipe.game.rules import Rules
 from mmpipe.game.scoring import score
-from mmpipe.job import hard_stage, shard_task
+from mmpipe.job import hard_stage
+from mmpipe.job import verify as shard_task
+from mmpipe.summary.summary import Unfinished
 from tests.job.runs import Recorder, puzzles, rows, run, save, undisturbed
 
 SOLVING = "solving hard puzzles"

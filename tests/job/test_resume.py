@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from mmpipe.audit.summary import Unfinished
 from mmpipe.errors import ConfigError
+from mmpipe.summary.summary import Unfinished
 from tests.job.runs import SHARDS, Recorder, parts, puzzles, rows, run, save, snapshot, undisturbed
 
 

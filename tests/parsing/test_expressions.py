@@ -1,6 +1,6 @@
 import pytest
 
-from mmpipe.game.faults import Invalid
+from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.expressions import Interpreter, check_expression
 from mmpipe.read.query import Query
 

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mmpipe.config.input import InputConfig
-from mmpipe.config.spec import VerifySpec
-from mmpipe.config.verify import VerifyConfig
+from mmpipe.config.run import VerifySpec
+from mmpipe.config.sections import VerifyConfig
 from mmpipe.read.wordlist import load_rules
-from mmpipe.results.files import verify_file
+from mmpipe.results.verify import verify_file
 
 TURN = {"guess": "AABB", "exact": 1, "misplaced": 2}  # 36 mastermind codes fit
 

@@ -7,7 +7,7 @@ import pytest
 
 from mmpipe.config.input import InputConfig
 from mmpipe.read.batch import Unreadable
-from mmpipe.read.detect import detect_format
+from mmpipe.read.files import detect_format
 from tests.read.helpers import arrow, games, lines, parquet, results, workbook
 
 LINES = lines(games(3))

@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mmpipe.columnar.distinct import distinct
-from mmpipe.game.turns import TURN_NAMES
+from mmpipe.game.history import TURN_NAMES
 from mmpipe.parsing.json_text import Repeats, load_json
 from mmpipe.read import json_columns
-from mmpipe.read.formats.json_batch import JsonBatch
+from mmpipe.read.formats.jsonl import JsonBatch
 from mmpipe.read.json_columns import parse_cells
 from mmpipe.read.query import TURNS
 from tests.read.helpers import TURN, games, lines, results

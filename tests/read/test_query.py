@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmpipe.columnar.distinct import distinct
-from mmpipe.read.query import Query
-from mmpipe.read.query_columns import find_column
+from mmpipe.read.query import Query, find_column
 
 TEXT = st.sampled_from([None, "", "x", "y"])
 ITEM = st.fixed_dictionaries({"on": st.none() | st.booleans(), "b": TEXT, "c": TEXT})

@@ -5,11 +5,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from mmpipe import ConfigError
-from mmpipe.config.generate import GenerateConfig
+from mmpipe.config.input import GenerateConfig
 from mmpipe.engine.reference import all_codes
-from mmpipe.game.faults import Invalid
 from mmpipe.game.rulebook import record_rules
-from mmpipe.generate.tables import generate_table
+from mmpipe.game.verdicts import Invalid
+from mmpipe.generate.records import generate_table
 from mmpipe.read.wordlist import load_rules
 
 WORDS = ["blank", "crane", "plank"]

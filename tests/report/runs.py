@@ -2,9 +2,9 @@
 
 import json
 
-from mmpipe.audit.summary import Summary, Unfinished
 from mmpipe.config.run import config_from
 from mmpipe.job.run import run_job
+from mmpipe.summary.summary import Summary, Unfinished
 
 MANY_FIT = {"history": [["AABB", 1, 0]]}
 ONE_FITS = {"history": [["ABCD", 4, 0]], "secret": "ABCD"}

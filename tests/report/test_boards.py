@@ -1,15 +1,15 @@
 import pytest
 
-from mmpipe.config.generate import GenerateConfig
-from mmpipe.engine.diagnosis.conflict import quick_conflict
+from mmpipe.config.input import GenerateConfig
+from mmpipe.diagnosis.conflict import quick_conflict
 from mmpipe.engine.reference import consistent
-from mmpipe.game.faults import Invalid
 from mmpipe.game.record import read_record
-from mmpipe.generate.tables import generate_table
+from mmpipe.game.verdicts import Invalid
+from mmpipe.generate.records import generate_table
 from mmpipe.report.boards import board
-from mmpipe.report.samples import sample_rows
+from mmpipe.report.page import sample_rows
 from mmpipe.storage.parts import read_finished
-from tests.engine.generator.test_tries import GAMES
+from tests.generate.test_puzzles import GAMES
 from tests.report.runs import CONTRADICTORY, MALFORMED, ONE_FITS, OUT_OF_RANGE, WRONG_SECRET, run
 
 

@@ -1,8 +1,7 @@
 import pytest
 
-from mmpipe.audit.causes import Diagnosis
-from mmpipe.audit.summary import Summary
 from mmpipe.report.headline import headline
+from mmpipe.summary.summary import Diagnosis, Summary
 from tests.report.runs import CONTRADICTORY, MALFORMED, MANY_FIT, ONE_FITS, WRONG_SECRET, leaky, run
 
 CASES = {

@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
-from mmpipe.audit.summary import Failure
-from mmpipe.report import plots
+from mmpipe.report import page as plots
 from mmpipe.report.headline import headline
 from mmpipe.report.page import render_page
 from mmpipe.storage.parts import read_finished
+from mmpipe.summary.summary import Failure
 from tests.report.runs import (
     CONTRADICTORY,
     GRADING,

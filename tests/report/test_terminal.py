@@ -6,10 +6,9 @@ from itertools import count
 
 import pexpect
 
-from mmpipe.audit.summary import Failure, Summary
-from mmpipe.report.events import ProgressUpdate
-from mmpipe.report.progress import watching
-from mmpipe.report.terminal import show_summary
+from mmpipe.executor.progress import ProgressUpdate
+from mmpipe.report.terminal import show_summary, watching
+from mmpipe.summary.summary import Failure, Summary
 from tests.report.runs import CONTRADICTORY, MALFORMED, ONE_FITS, run
 
 STAMP = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[+-]\d\d:\d\d"
@@ -67,7 +66,7 @@ def test_users_text_stays_text(capsys):
 
 
 def test_a_log_gets_few_lines_however_long_the_run(monkeypatch, capsys):
-    monkeypatch.setattr("mmpipe.report.events.monotonic", count().__next__)
+    monkeypatch.setattr("mmpipe.executor.progress.monotonic", count().__next__)
     with watching() as progress:
         progress.stage("verifying", "2 files")
         for second in range(1, 7200):

@@ -4,13 +4,12 @@ import re
 
 import pytest
 
-from mmpipe.audit.causes import Counterexample, Diagnosis
-from mmpipe.audit.gates import Tripped
-from mmpipe.audit.summary import Summary
+from mmpipe.diagnosis.wording import failing_test
 from mmpipe.game.scoring import pegs
 from mmpipe.report.page import render_page
-from mmpipe.report.suspects import failing_test
 from mmpipe.report.terminal import show_summary
+from mmpipe.summary.gates import Tripped
+from mmpipe.summary.summary import Counterexample, Diagnosis, Summary
 from tests.report.runs import (
     CONTRADICTORY,
     GRADING,

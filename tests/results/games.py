@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 
 import mmpipe
 from mmpipe.engine.reference import all_codes
+from mmpipe.game.history import plain_turn
 from mmpipe.game.scoring import score
-from mmpipe.game.turns import plain_turn
 from mmpipe.read.wordlist import load_rules
 
 SMALL = {"length": 3, "alphabet": "0123"}

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from mmpipe import Result
 from mmpipe.columnar.to_json import json_text
-from mmpipe.results.files import verify_file
-from mmpipe.results.schema import result_schema
+from mmpipe.results.result import result_schema
+from mmpipe.results.verify import verify_file
 from mmpipe.results.writers import result_writer
 from tests.read.helpers import column, games, lines, results, spec_of
 

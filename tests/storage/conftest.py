@@ -7,7 +7,7 @@ import pytest
 import s3fs
 
 from benchmarks.s3_proxy import proxy, s3_server, storage_options
-from mmpipe.storage import requests
+from mmpipe.storage import remote as requests
 from mmpipe.storage.output import output_folder
 from tests.job.runs import configured, run
 

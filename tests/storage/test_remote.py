@@ -8,7 +8,7 @@ import pyarrow.fs
 import pytest
 from fsspec.implementations.arrow import ArrowFSWrapper
 
-from mmpipe.audit.summary import Unfinished
+from mmpipe.summary.summary import Unfinished
 from tests.job.runs import SHARDS, Recorder, rows, run, undisturbed
 
 
@@ -16,7 +16,7 @@ class LikeHdfs(ArrowFSWrapper):
     """The class behind `hdfs://`, over the local disk."""
 
     protocol = "likehdfs"
-    invalidated = []  # noqa: RUF012
+    invalidated = []
 
     def __init__(self):
         super().__init__(pyarrow.fs.LocalFileSystem())

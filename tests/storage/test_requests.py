@@ -8,9 +8,9 @@ from unittest.mock import Mock
 import pytest
 
 from benchmarks.s3_proxy import DROP, LOSE, SLOW_DOWN
-from mmpipe.audit.summary import Unfinished
 from mmpipe.errors import RunError, StorageError
-from mmpipe.storage.requests import Request
+from mmpipe.storage.remote import Request
+from mmpipe.summary.summary import Unfinished
 from tests.job.runs import Recorder, undisturbed
 
 

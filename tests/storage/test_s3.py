@@ -9,10 +9,10 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from benchmarks.s3_proxy import DENY, KEY, LOSE, SECRET, SLOW_DOWN, storage_options
-from mmpipe.audit.summary import Unfinished
 from mmpipe.errors import ConfigError, RunError
 from mmpipe.storage import s3
 from mmpipe.storage.inputs import find_input
+from mmpipe.summary.summary import Unfinished
 from tests.job.runs import Recorder, command, puzzles, save, undisturbed
 
 RECORD = b'{"history": []}\n'

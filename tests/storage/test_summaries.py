@@ -3,11 +3,11 @@ from contextlib import suppress
 
 import pytest
 
-from mmpipe.audit.summary import Summary
-from mmpipe.config.output import OutputConfig
+from mmpipe.config.sections import OutputConfig
 from mmpipe.storage import output
 from mmpipe.storage.folder import Folder
-from mmpipe.storage.summaries import MOST_KEPT, earlier_summaries
+from mmpipe.storage.output import MOST_KEPT, earlier_summaries
+from mmpipe.summary.summary import Summary
 from tests.test_stored import STORED
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from mmpipe import ConfigError
 from mmpipe.config.input import InputConfig
-from mmpipe.parsing.sections import checked
+from mmpipe.parsing.settings import checked
 from mmpipe.read.batch import ObjectBatch
 from mmpipe.validate.batches import validate_batch
 from mmpipe.validate.mapping import Mapper

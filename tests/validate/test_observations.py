@@ -7,7 +7,7 @@ import pytest
 
 import mmpipe
 from mmpipe.errors import Misunderstood
-from mmpipe.results.files import verify_file
+from mmpipe.results.verify import verify_file
 from mmpipe.validate.observations import Observations
 from tests.read.helpers import TURN, games, lines, results, spec_of
 

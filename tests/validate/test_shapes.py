@@ -11,8 +11,8 @@ import pytest
 
 from mmpipe.game.scoring import format_marks, marks, pegs
 from mmpipe.read import json_columns
-from mmpipe.results.files import verify_file
-from mmpipe.validate import vectorised_turns
+from mmpipe.results.verify import verify_file
+from mmpipe.validate import vectorised as vectorised_turns
 from tests.read.helpers import lines, spec_of
 
 COLOURS = dict(zip("ABCDEF", ["red", "blue", "green", "sea", "teal", "rosé"], strict=True))

@@ -15,7 +15,7 @@ from mmpipe.game.scoring import format_marks, score
 from mmpipe.read.formats.tables import TableBatch
 from mmpipe.read.wordlist import load_rules
 from mmpipe.validate import batches as validation
-from mmpipe.validate import vectorised_values
+from mmpipe.validate import vectorised as vectorised_values
 from mmpipe.validate.mapping import Mapper
 from tests.read.helpers import games, lines, results, spec_of
 
@@ -179,5 +179,5 @@ def test_a_disagreement_stops_the_run(monkeypatch):
 
 def test_a_secret_must_be_in_the_word_list():
     rules = replace(load_rules("{length: 2, alphabet: abc}"), words=bytes([0, 1, 1, 0, 2, 0]))
-    found, _ = vectorised_values.codes(pa.array(["aa", "ab", "ba", "ca", "cc"]), rules, False)
+    found, _ = vectorised_values.parse_codes(pa.array(["aa", "ab", "ba", "ca", "cc"]), rules, False)
     assert vectorised_values.legal(found, rules).tolist() == [False, True, True, True, False]

@@ -3,20 +3,29 @@
 from collections.abc import Sequence
 
 from mmpipe.cli.exits import complain
-from mmpipe.cli.rules import rules_from_option
-from mmpipe.config.spec import VerifySpec
-from mmpipe.config.verify import VerifyConfig
+from mmpipe.config.run import VerifySpec
+from mmpipe.config.sections import VerifyConfig
 from mmpipe.errors import ConfigError
-from mmpipe.game.faults import Invalid
 from mmpipe.game.record import read_record
 from mmpipe.game.rules import Rules
+from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.json_text import dump_json
 from mmpipe.parsing.phrases import printable_json
 from mmpipe.parsing.values import shown
-from mmpipe.report.account import account
-from mmpipe.report.account import codes_that_fit as codes_that_fit
+from mmpipe.read.wordlist import load_rules
+from mmpipe.report.boards import account
+from mmpipe.report.boards import codes_that_fit as codes_that_fit
 from mmpipe.results.result import columns_for
-from mmpipe.results.single import invalid_result, verify_record
+from mmpipe.results.verify import invalid_result, verify_record
+
+
+def rules_from_option(written: str) -> Rules:
+    """Load the rules, and warn of what their word list left out. Raises ConfigError."""
+    rules = load_rules(written)
+    for warning in rules.warnings:
+        complain(f"warning: {warning}")
+    return rules
+
 
 _EXITS = {"feasible": 0, "infeasible": 1, "invalid": 2, "unknown": 3}
 _WRONG_SECRET = 1

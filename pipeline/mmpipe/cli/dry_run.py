@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 
 from mmpipe.cli.exits import Exit, complain
-from mmpipe.config.redaction import redact
-from mmpipe.config.run import Config
-from mmpipe.config.spec import VerifySpec
+from mmpipe.config.credentials import redact
+from mmpipe.config.run import Config, VerifySpec
 from mmpipe.errors import Misunderstood, format_error
-from mmpipe.game.faults import Invalid
 from mmpipe.game.notation import describe_score
 from mmpipe.game.record import Record
+from mmpipe.game.verdicts import Invalid
 from mmpipe.job.preview import PlannedFile, preview_job
 from mmpipe.parsing.values import counted, printable
-from mmpipe.results.files import observe_first, preview
+from mmpipe.results.verify import observe_first, preview
 from mmpipe.validate.observations import Observations
 
 _FILES_LISTED, _FILES_OPENED, _RECORDS, _TURNS = 20, 3, 3, 8

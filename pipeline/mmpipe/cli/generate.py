@@ -10,14 +10,14 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mmpipe.config.generate import GenerateConfig
-from mmpipe.config.output import OutputFormat
+from mmpipe.config.input import GenerateConfig
+from mmpipe.config.sections import OutputFormat
 from mmpipe.errors import ConfigError
 from mmpipe.game.rules import Rules
-from mmpipe.generate.tables import generate_tables
-from mmpipe.parsing.sections import checked
+from mmpipe.generate.records import generate_tables
+from mmpipe.parsing.settings import checked
 from mmpipe.parsing.values import counted, printable
-from mmpipe.read.formats.names import writable_format
+from mmpipe.read.registry import writable_format
 from mmpipe.read.wordlist import load_rules
 from mmpipe.results.writers import table_writer
 

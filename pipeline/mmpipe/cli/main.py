@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 from mmpipe.cli.exits import exiting
-from mmpipe.config.arguments import local_path, refuse_settings
+from mmpipe.config.credentials import local_path, refuse_settings
 from mmpipe.errors import ConfigError
 from mmpipe.version import __version__
 
@@ -111,7 +111,7 @@ def verify(
     Prints one JSON line for each record, in input order. Exits as run does.
     """
     with exiting() as end:
-        from mmpipe.cli.verify import verify_files
+        from mmpipe.cli.run import verify_files
 
         refuse_settings(files)
         end(verify_files(files, rules, sets or (), explain, output))
@@ -152,9 +152,9 @@ def score(
 ) -> None:
     """Print the feedback that a guess gets."""
     with exiting():
-        from mmpipe.cli.rules import rules_from_option
+        from mmpipe.cli.check import rules_from_option
         from mmpipe.game.notation import format_score
-        from mmpipe.results.single import score_codes
+        from mmpipe.results.verify import score_codes
 
         game = rules_from_option(rules)
         print(format_score(game, score_codes(game, secret, guess)[1]))

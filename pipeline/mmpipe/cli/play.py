@@ -10,21 +10,20 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import IO
 
-from mmpipe.cli.rules import rules_from_option
-from mmpipe.config.spec import VerifySpec
-from mmpipe.config.verify import VerifyConfig
+from mmpipe.cli.check import rules_from_option
+from mmpipe.config.run import VerifySpec
+from mmpipe.config.sections import VerifyConfig
 from mmpipe.errors import ConfigError
 from mmpipe.game.codes import read_guess
-from mmpipe.game.faults import Invalid
-from mmpipe.game.hard_mode import hard_mode_objection
+from mmpipe.game.history import hard_mode_objection, plain_turn
 from mmpipe.game.notation import describe_score, format_score
 from mmpipe.game.record import read_record
 from mmpipe.game.rules import ABSENT, EXACT, MISPLACED, Code, Rules, Score
 from mmpipe.game.scoring import score
-from mmpipe.game.turns import plain_turn
-from mmpipe.read.formats.names import writable_format
-from mmpipe.report.account import codes_that_fit
-from mmpipe.results.single import verify_record
+from mmpipe.game.verdicts import Invalid
+from mmpipe.read.registry import writable_format
+from mmpipe.report.boards import codes_that_fit
+from mmpipe.results.verify import verify_record
 
 _TRIES = 10
 

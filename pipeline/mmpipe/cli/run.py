@@ -1,16 +1,30 @@
-"""`mmpipe run` and `mmpipe report`."""
+"""The commands that run a job or show one again: `run`, `verify` and `report`."""
 
-from mmpipe.audit.summary import Summary, Unfinished
+import os
+import shutil
+import stat
+import sys
+from collections.abc import Sequence
+from contextlib import nullcontext
+from itertools import chain, groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
 from mmpipe.cli.exits import Exit
-from mmpipe.config.redaction import redact_url
-from mmpipe.config.run import Config
+from mmpipe.config.credentials import redact_url
+from mmpipe.config.run import Config, config_from
+from mmpipe.config.sections import ClusterConfig
+from mmpipe.errors import ConfigError
 from mmpipe.job.run import run_job
 from mmpipe.parsing.values import printable
+from mmpipe.read.wordlist import load_spec, written_rules
 from mmpipe.report.page import render_page
-from mmpipe.report.progress import watching
-from mmpipe.report.terminal import show_summary
+from mmpipe.report.terminal import show_summary, watching
+from mmpipe.storage.inputs import InputListing, find_input
 from mmpipe.storage.output import REPORT
 from mmpipe.storage.parts import read_earlier, read_finished, write_report
+from mmpipe.summary.summary import Summary, Unfinished
 
 
 def run_config(
@@ -45,3 +59,66 @@ def rewrite_report(folder: str) -> None:
     summary, parts = read_finished(folder)
     page = render_page(summary, parts, read_earlier(folder))
     print(printable(write_report(folder, page)))
+
+
+_STANDARD = "-"
+
+
+def verify_files(
+    files: Sequence[str], rules: str | None, sets: Sequence[str], explain: bool, output: str | None
+) -> Exit:
+    """Verify files into the folder `output`, or else to standard output."""
+
+    def config_of(paths: Sequence[str]) -> Config:
+        settings: dict[str, Any] = {
+            "input": {"path": list(paths)},
+            "rules": rules and written_rules(rules),
+            "verify": {"explain": explain},
+            "output": {"path": output or _STANDARD},
+        }
+        return config_from(settings, Path(), sets)
+
+    config = config_of(files)
+    load_spec(config)  # a wrong call fails before standard input is waited for
+    with TemporaryDirectory(prefix="mmpipe-") as scratch:
+        paths = [_spooled(file, Path(scratch)) if _is_stream(file) else file for file in files]
+        if config.output.path != _STANDARD:
+            return run_config(config_of(paths))
+        # Apart, so that the scratch folder is no part of the other files' names.
+        groups = groupby(paths, key=lambda path: path.startswith(scratch))
+        found = [find_input(config_of(list(group))) for _, group in groups]
+        inputs = InputListing(*(list(chain(*lists)) for lists in zip(*found, strict=True)))
+        return _print_results(config, inputs, Path(scratch, "_results"))
+
+
+def _print_results(config: Config, inputs: InputListing, folder: Path) -> Exit:
+    """Run the job in this process into a scratch folder, echoing each result as it is made."""
+    if "format" in config.output.model_fields_set and config.output.format != "jsonl":
+        raise ConfigError("standard output takes only JSON lines; for Parquet, give -o DIR")
+    output = config.output.model_copy(update={"path": str(folder), "format": "parquet"})
+    cluster = ClusterConfig(workers=0, shard_rows=config.cluster.shard_rows)
+    scratch = config.model_copy(update={"output": output, "cluster": cluster})
+    try:
+        summary = run_job(scratch, echo=True, inputs=inputs)
+    except Unfinished as unfinished:
+        summary = unfinished.summary
+    show_summary(summary)
+    return exit_code(summary)
+
+
+def _is_stream(path: str) -> bool:
+    try:
+        return path == _STANDARD or stat.S_ISFIFO(os.stat(path).st_mode) or path == "/dev/stdin"
+    except (OSError, ValueError):
+        return False
+
+
+def _spooled(path: str, folder: Path) -> str:
+    """Copy a stream to a file, as readers must seek, and return its path."""
+    copy = folder / ("stdin" if path == _STANDARD else Path(path).name)
+    if copy.exists():
+        raise ConfigError(f"{path} is given twice, but a stream can be read only once")
+    source = nullcontext(sys.stdin.buffer) if path == _STANDARD else open(path, "rb")  # noqa: SIM115
+    with source as stream, copy.open("wb") as sink:
+        shutil.copyfileobj(stream, sink)
+    return str(copy)

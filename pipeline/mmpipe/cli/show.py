@@ -9,21 +9,20 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mmpipe.audit.duplicates import Duplicates
-from mmpipe.audit.summary import Summary
 from mmpipe.cli.exits import complain
-from mmpipe.config.gates import DATASET_KINDS, RECORD_KINDS
-from mmpipe.config.redaction import redacted_errors
+from mmpipe.config.credentials import redacted_errors
+from mmpipe.config.sections import DATASET_KINDS, RECORD_KINDS
+from mmpipe.duplicates.stage import Duplicates, read_duplicates
 from mmpipe.errors import ConfigError
-from mmpipe.job.duplicates_stage import read_duplicates
-from mmpipe.job.selection import FlaggedPart
-from mmpipe.parsing.sections import suggestion
+from mmpipe.export.selection import FlaggedPart
+from mmpipe.parsing.settings import suggestion
 from mmpipe.parsing.values import shown
-from mmpipe.report.account import account, heading
+from mmpipe.report.boards import account, heading
 from mmpipe.results.kinds import ResultRows
 from mmpipe.results.result import Result
 from mmpipe.results.writers import write_lines
 from mmpipe.storage.parts import StoredPart, read_finished
+from mmpipe.summary.summary import Summary
 
 _KINDS = (*RECORD_KINDS, "feasible", "unique")
 _SETTINGS = {"wrong_key": "input.fields.key", "leak": "verify.duplicates and input.fields.split"}

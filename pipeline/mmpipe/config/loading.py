@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mmpipe.config.arguments import path_text
-from mmpipe.config.gates import DEFAULT_GATES
+from mmpipe.config.credentials import path_text
+from mmpipe.config.sections import DEFAULT_GATES
 from mmpipe.errors import ConfigError
+from mmpipe.parsing.settings import load_yaml
 from mmpipe.parsing.text import decode_text
 from mmpipe.parsing.values import printable
-from mmpipe.parsing.yaml_text import load_yaml
 
 Settings = dict[str, Any]
 

@@ -1,28 +1,95 @@
-"""A run's settings. `loading` reads them from a file and the command line."""
+"""A run's settings, and the part of them that travels to the workers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mmpipe.config.arguments import local_path
-from mmpipe.config.cluster import ClusterConfig
-from mmpipe.config.export import ExportConfig
-from mmpipe.config.gates import DEFAULT_GATES, FailOn, GatesConfig, RecordKind
+from mmpipe.config.credentials import local_path, redact_config
 from mmpipe.config.input import InputConfig, InputSection
 from mmpipe.config.loading import read_settings, settle
-from mmpipe.config.output import OutputConfig
-from mmpipe.config.redaction import redact_config
-from mmpipe.config.spec import VerifySpec
-from mmpipe.config.splits import FROM_PATH
-from mmpipe.config.verify import VerifyConfig
+from mmpipe.config.sections import (
+    DEFAULT_GATES,
+    NO_VALUE,
+    ClusterConfig,
+    ExportConfig,
+    FailOn,
+    GatesConfig,
+    OutputConfig,
+    RecordKind,
+    VerifyConfig,
+)
 from mmpipe.errors import ConfigError
 from mmpipe.game.rulebook import RulesSpec
 from mmpipe.game.rules import Rules
-from mmpipe.parsing.sections import WHOLE, Section, checked
+from mmpipe.parsing.settings import WHOLE, Section, checked
 from mmpipe.parsing.values import shown, to_int
 from mmpipe.version import __version__
+
+#: The value of `input.fields.split` that stands for the split in each file's path.
+FROM_PATH = "_path"
+#: Every pair of splits is compared, and has an entry in the summary.
+MOST_SPLITS = 256
+
+_SPLITS = {
+    "train": "train",
+    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
+    **dict.fromkeys(("test", "eval"), "test"),
+}
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+
+
+def shared_words(paths: Sequence[str]) -> tuple[str, ...]:
+    """Return the split words that all the paths have, and which so tell none of them apart.
+
+    >>> shared_words(["train/test_cases.csv", "val/test_cases.csv"])
+    ('test',)
+    """
+    each = list(map(_words, paths))
+    counts = {word: min((words.count(word) for words in each), default=0) for word in _SPLITS}
+    return tuple(word for word, count in counts.items() for _ in range(count))
+
+
+def split_of(path: str, shared: Collection[str] = ()) -> str | None:
+    """Return the split that a path names last, apart from the `shared` words.
+
+    >>> [split_of(path) for path in ("games_val2.csv", "eval/TrainSet.csv", "latest.csv")]
+    ['validation', 'train', None]
+    """
+    words = _words(path)
+    for word in shared:
+        if word in words:
+            words.remove(word)
+    return _SPLITS[words[-1]] if words else None
+
+
+def _words(path: str) -> list[str]:
+    return [word for word in map(str.lower, _WORD.findall(path)) if word in _SPLITS]
+
+
+@dataclass(frozen=True)
+class VerifySpec:
+    """Every setting that affects a record's result or its counts."""
+
+    rules: Rules | None = None
+    input: InputConfig = field(default_factory=InputConfig)
+    verify: VerifyConfig = field(default_factory=VerifyConfig)
+    keep: tuple[str, ...] = ()
+    group_by: tuple[str, ...] = ()
+    puzzles: Literal["all", "faulty"] = "all"
+    shared_words: tuple[str, ...] = ()  # those of every file's path, which name no split
+
+    def for_file(self, name: str) -> "VerifySpec":
+        """Return the settings for one file, with the split that its path names as a literal."""
+        if self.input.fields.split != FROM_PATH:
+            return self
+        literal = f"'{split_of(name, self.shared_words) or NO_VALUE}'"
+        fields = self.input.fields.model_copy(update={"split": literal})
+        return replace(self, input=self.input.model_copy(update={"fields": fields}))
+
 
 CONFIG_VERSION = 1
 
@@ -70,9 +137,9 @@ class Config(Section):
     def _can_select(self) -> Self:
         """Refuse a gate that could never trip, as it would pass any dataset."""
         self._with_splits(True)._check_kinds(ValueError)  # the files' paths may yet name splits
-        for field in self.gates.per:
-            if field not in ("source", *self.output.group_by):
-                raise ValueError(f"gates.per: {shown(field)} must be source, or in output.group_by")
+        for name in self.gates.per:
+            if name not in ("source", *self.output.group_by):
+                raise ValueError(f"gates.per: {shown(name)} must be source, or in output.group_by")
         return self
 
     @model_validator(mode="after")

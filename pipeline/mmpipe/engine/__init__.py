@@ -1,1 +1,1 @@
-"""The solver: count, list, explain and generate codes, from arrays alone. No files, no Dask."""
+"""The solver: count, list and explain codes, from arrays alone. No files, no Dask."""

@@ -1,1 +1,1 @@
-"""Runs tasks, in this process or on Dask. The only folder that imports Dask."""
+"""Run the tasks of a stage, in this process or on Dask. The only folder that imports Dask."""

@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from functools import cache
 from typing import TYPE_CHECKING
 
-from mmpipe.config.cluster import ClusterConfig
+from mmpipe.config.sections import ClusterConfig
 from mmpipe.errors import ConfigError, RunError
 from mmpipe.executor.base import Executor, InProcess
 from mmpipe.executor.local_cluster import LocalCluster

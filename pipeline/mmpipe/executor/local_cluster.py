@@ -15,7 +15,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Self
 
-from mmpipe.config.cluster import ClusterConfig
+from mmpipe.config.sections import ClusterConfig
 from mmpipe.errors import ConfigError, RunError
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
-from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.rules import Code, Rules
 from mmpipe.game.symbols import characters
+from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.values import counted, shown, to_int
 
 _PUNCTUATION = ",;[]()'\""

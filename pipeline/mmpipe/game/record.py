@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationInfo, model_validator
 
 from mmpipe.game.codes import read_secret
-from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.history import ParsedHistory, read_history
 from mmpipe.game.notation import describe_score
 from mmpipe.game.rulebook import RulesSpec, record_rules
 from mmpipe.game.rules import Code, Rules, Score
 from mmpipe.game.scoring import in_range
+from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import encodable
 from mmpipe.parsing.values import absent, shown, to_int, truth
 

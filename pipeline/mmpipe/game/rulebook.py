@@ -19,12 +19,12 @@ from pydantic import (
     model_validator,
 )
 
-from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.notation import fold
 from mmpipe.game.rules import MAX_LENGTH, MAX_SYMBOLS, Feedback, Notation, Rules, Scoring
 from mmpipe.game.symbols import Spellings, characters
+from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import Repeats, dump_json, load_cell
-from mmpipe.parsing.sections import WHOLE, Flag, Section, describe, listed, suggestion
+from mmpipe.parsing.settings import WHOLE, Flag, Section, describe, listed, suggestion
 from mmpipe.parsing.values import listing, shown, to_count, to_int
 
 _DIGITS = tuple(string.digits)

@@ -17,13 +17,12 @@ from typing import NamedTuple
 import regex
 
 from mmpipe.game.codes import read_guess
-from mmpipe.game.faults import Invalid
-from mmpipe.game.history import Missed, Unanswered
+from mmpipe.game.history import SCORE_NAMES, TURN_NAMES, Missed, Unanswered, read_score
 from mmpipe.game.notation import format_score, is_remark, is_tokens, mark_run
 from mmpipe.game.rules import MAX_TURNS, Rules
 from mmpipe.game.scoring import is_win
 from mmpipe.game.sentences import says_won
-from mmpipe.game.turns import SCORE_NAMES, TURN_NAMES, read_score
+from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.patterns import Deadline, compile_pattern
 from mmpipe.parsing.values import to_count
 

@@ -1,1 +1,1 @@
-"""Seeded datasets as tables, with planted faults."""
+"""Make seeded datasets of puzzles."""

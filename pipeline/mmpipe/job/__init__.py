@@ -1,1 +1,1 @@
-"""A run: its stages, each in a `*_stage` module, and `run`, which strings them together."""
+"""A run: its scanning and verifying stages, and `run`, which strings every stage together."""

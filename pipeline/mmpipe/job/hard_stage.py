@@ -20,8 +20,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mmpipe.errors import RunError
 from mmpipe.executor.base import Failed
-from mmpipe.job.stage import Done, Stage, run_stage
-from mmpipe.job.state import RunState
+from mmpipe.executor.stage import Done, RunState, Stage, run_stage
 from mmpipe.parsing.values import counted
 from mmpipe.storage.digests import checksummed, verified_bytes
 from mmpipe.storage.folder import Folder

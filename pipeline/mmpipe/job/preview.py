@@ -7,19 +7,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import BinaryIO
 
-from mmpipe.config.redaction import redact, redacted_errors
-from mmpipe.config.run import Config
-from mmpipe.config.spec import VerifySpec
+from mmpipe.config.credentials import redact, redacted_errors
+from mmpipe.config.run import Config, VerifySpec
 from mmpipe.errors import ConfigError
 from mmpipe.executor.base import Failed, InProcess
-from mmpipe.job.generate_stage import GenerateTask, Slice, generator_of
-from mmpipe.job.plan import cut
-from mmpipe.job.scan import Scan
-from mmpipe.job.scan_stage import check_ids, compares_ids, scan_files
-from mmpipe.job.spec import load_spec
-from mmpipe.job.state import RunState
-from mmpipe.report.events import Silent
-from mmpipe.storage.export.folders import export_folders
+from mmpipe.executor.progress import Silent
+from mmpipe.executor.stage import RunState
+from mmpipe.export.folders import export_folders
+from mmpipe.generate.stage import GenerateTask, Slice, generator_of
+from mmpipe.job.scan import Scan, check_ids, compares_ids, cut, scan_files
+from mmpipe.read.wordlist import load_spec
 from mmpipe.storage.inputs import InputFile, find_input
 from mmpipe.storage.output import check_output, output_folder
 

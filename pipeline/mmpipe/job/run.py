@@ -6,25 +6,24 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from mmpipe.audit.summary import Summary
-from mmpipe.config.redaction import redacted_errors
+from mmpipe.config.credentials import redacted_errors
 from mmpipe.config.run import Config
+from mmpipe.duplicates.stage import find_duplicates
 from mmpipe.executor.connect import open_executor
-from mmpipe.job.committing import commit
-from mmpipe.job.duplicates_stage import find_duplicates
-from mmpipe.job.export_stage import export_records
-from mmpipe.job.generate_stage import check_possible, generate_input, generator_of
-from mmpipe.job.scan_stage import plan_shards
-from mmpipe.job.spec import load_spec
-from mmpipe.job.state import RunState
-from mmpipe.job.summarising import summarise
-from mmpipe.job.verify_stage import verify_shards
-from mmpipe.read.notes import Notes
-from mmpipe.report.events import Logged, Progress
+from mmpipe.executor.progress import Logged, Progress
+from mmpipe.executor.stage import RunState
+from mmpipe.export.folders import export_folders
+from mmpipe.export.stage import export_records
+from mmpipe.generate.stage import check_possible, generate_input, generator_of
+from mmpipe.job.finish import commit, summarise
+from mmpipe.job.scan import plan_shards
+from mmpipe.job.verify import verify_shards
+from mmpipe.read.projection import Notes
+from mmpipe.read.wordlist import load_spec
 from mmpipe.storage import output
-from mmpipe.storage.export.folders import export_folders
 from mmpipe.storage.inputs import InputFile, InputListing, find_input
 from mmpipe.storage.ownership import SUCCESS, OwnedFolder
+from mmpipe.summary.summary import Summary
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -11,7 +11,7 @@ import pyarrow as pa
 from mmpipe.config.input import MAX_RECORD_BYTES
 from mmpipe.engine.batch import Ints
 from mmpipe.errors import RunError
-from mmpipe.game.faults import ErrorCode, Invalid
+from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import dump_json
 from mmpipe.parsing.values import shown
 from mmpipe.read.query import Tree

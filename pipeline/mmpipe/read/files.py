@@ -1,14 +1,73 @@
-"""Read one input file as batches of raw records."""
+"""Read a file or a caller's table as batches of raw records, after deciding how."""
 
+import json
+import re
+import sys
 from collections.abc import Iterator
-from typing import IO
+from contextlib import contextmanager
+from typing import IO, Any
 
-from mmpipe.read.batch import Batch, RowBatch, Span
-from mmpipe.read.damage import reporting_damage
+import numpy as np
+import pyarrow as pa
+
+from mmpipe.config.input import InputConfig, InputFormat
+from mmpipe.config.run import VerifySpec
+from mmpipe.errors import ConfigError
+from mmpipe.parsing.json_text import from_pairs
+from mmpipe.parsing.text import UTF_8, detect_encoding
+from mmpipe.parsing.values import plain, printable
+from mmpipe.read.batch import OBJECT_ROWS, Batch, ObjectBatch, RowBatch, Span, Unreadable
+from mmpipe.read.formats.csv import has_header
+from mmpipe.read.formats.tables import table_batches
 from mmpipe.read.projection import Projection
-from mmpipe.read.registry import FORMATS, FileFormat
-from mmpipe.read.survey import survey
+from mmpipe.read.registry import (
+    CODECS,
+    FORMATS,
+    Compression,
+    FileFormat,
+    format_by_name,
+    named_as_compressed,
+)
+from mmpipe.read.streams import decompressed
+from mmpipe.read.survey import check_games, survey
 from mmpipe.read.turn_rows import Rows, as_puzzles
+
+_DECODERS = (
+    *("pyarrow", "_lzma"),
+    *("gzip", "isal", "igzip_lib", "zlib"),
+    *("_zstd", "backports.zstd", "compression.zstd"),
+)
+
+
+@contextmanager
+def reporting_damage(file_format: FileFormat) -> Iterator[None]:
+    """Raise Unreadable in place of a decoder's own error."""
+    try:
+        yield
+    except UnicodeError as error:
+        raise Unreadable(_wrong_encoding(error, file_format.encoding)) from None
+    except Exception as error:
+        if not _is_damage(error):
+            raise
+        codec = file_format.compression
+        what = CODECS[codec].title if codec else file_format.name
+        raise Unreadable(f"damaged or truncated {what} data: {printable(str(error))}") from None
+
+
+def _wrong_encoding(error: UnicodeError, encoding: str) -> str:
+    cause = f"it is not {encoding.upper()} text"
+    if isinstance(error, UnicodeDecodeError):
+        near = error.object[max(error.start - 20, 0) : error.end + 20]
+        cause += f", near '{printable(near.decode(encoding, errors='backslashreplace'))}'"
+    advice = "set input.encoding to the one it was saved in, such as cp1252, cp1250 or shift_jis"
+    return f"{cause}; {advice}, or to utf-8 if only some records are damaged"
+
+
+def _is_damage(error: Exception) -> bool:
+    if type(error) is OSError:  # Arrow's has no errno, and a disk's or a network's has one
+        return not error.errno
+    from_decoder = type(error).__module__.startswith(_DECODERS) or isinstance(error, EOFError)
+    return from_decoder and not isinstance(error, MemoryError)
 
 
 def read_batches(
@@ -47,3 +106,132 @@ def row_groups(file: IO[bytes], file_format: FileFormat) -> list[int]:
         return []
     with reporting_damage(file_format):
         return list(FORMATS[file_format.name].module.row_groups(file))
+
+
+_HEAD_BYTES = 1 << 16
+_UNSUPPORTED = {
+    rb"PK\x03\x04(?!.*(xl/|\[Content_Types\]))": "a zip archive; unpack it",
+    rb"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook; save it as xlsx, with no password",
+    rb"version https://git-lfs": "a Git LFS pointer; fetch the data with git lfs pull",
+    rb".{257}ustar[\0 ]": "a tar archive; unpack it",
+}
+_ARRAY_START = re.compile(r'\[\s*([\[\]{"]|$)')
+
+
+def detect_format(file: IO[bytes], name: str, config: InputConfig) -> FileFormat:
+    """Decide how to read a file. A declared format is taken at its word. Raises Unreadable."""
+    projection = Projection(VerifySpec(input=config))
+    file.seek(0)
+    head = file.read(_HEAD_BYTES)
+    named = projection.input.format or format_by_name(name)
+    if not head and (named_as_compressed(name) or (named and FORMATS[named].magic)):
+        raise Unreadable("it has no bytes, so writing it must have failed; remove or remake it")
+    compression = next((key for key, row in CODECS.items() if re.match(row.magic, head)), None)
+    with reporting_damage(FileFormat("json", compression)):
+        head = decompressed(file, compression).read(_HEAD_BYTES) if compression else head
+        for magic, what in _UNSUPPORTED.items():
+            if re.match(magic, head, re.DOTALL):
+                raise Unreadable(f"it is {what}")
+        by_magic = next((key for key, row in FORMATS.items() if head.startswith(row.magic)), None)
+        named = projection.input.format or by_magic or named
+        if not (named and FORMATS[named].magic):
+            return _text_storage(file, head, named, compression, projection)
+    if compression:
+        raise Unreadable(f"{named} cannot be read inside {CODECS[compression].title}; unpack it")
+    return FileFormat(named)
+
+
+def _text_storage(
+    file: IO[bytes],
+    head: bytes,
+    named: InputFormat | None,
+    compression: Compression | None,
+    projection: Projection,
+) -> FileFormat:
+    config = projection.input
+    encoding = detect_encoding(head, config.encoding)
+    text = head.decode(encoding, errors="replace").strip("\ufeff \t\r\n")
+    name = config.format or _text_format(text, len(head) < _HEAD_BYTES, named, projection)
+    lone_returns = "\r" in text and "\n" not in text
+    assumed_utf8 = encoding == UTF_8 and not config.encoding
+    return FileFormat(name, compression, encoding, lone_returns, assumed_utf8)
+
+
+def _text_format(
+    text: str, is_whole: bool, named: InputFormat | None, projection: Projection
+) -> InputFormat:
+    """Tell the text formats apart. JSON lines and documents often carry each other's extension."""
+    if named == "csv":
+        return named
+    first, *rest = [line for line in re.split(r"[\r\n]+", text) if line.strip()] or [""]
+    more_records = any(line.lstrip("\ufeff").startswith("{") for line in rest)
+    is_array = _ARRAY_START.match(first)
+    if named is None and text and not is_array and not text.startswith("{"):
+        if has_header([first, *rest], projection):
+            return "csv"
+        if not more_records:
+            cause = "it is not JSON, nor CSV with a history or guess column"
+            advice = "set input.format, for example to text, or narrow input.path to leave it out"
+            raise Unreadable(f"{cause}; {advice}")
+    if projection.input.records or _spans_lines(text, is_whole):
+        return "json"
+    if is_array:
+        return "jsonl" if more_records and first.rstrip().endswith("]") else "json"
+    if first.strip() == "{" and rest and rest[0].lstrip().startswith('"'):
+        return "json"
+    return "jsonl" if named == "jsonl" or more_records else "json"
+
+
+def _spans_lines(text: str, is_whole: bool) -> bool:
+    """Whether the text begins with a JSON value of several lines, valid as far as it goes."""
+    text = text if is_whole else text[: text.rfind("\n") + 1]
+    try:
+        end = json.JSONDecoder(parse_int=len).raw_decode(text)[1]
+    except json.JSONDecodeError as error:
+        end = error.pos if error.pos == len(text) and not is_whole else 0
+    except RecursionError:
+        return False
+    return text[:end].count("\n") > (0 if is_whole else 2)
+
+
+def read_frame(frame: Any, projection: Projection, most_rows: int) -> Iterator[Batch]:
+    """Yield a table's records, joining any turn rows. Raises ConfigError."""
+    stored = _rows_of(frame)
+
+    def read(file_format: FileFormat, rows: int) -> Iterator[RowBatch]:
+        if isinstance(stored, pa.Table):
+            yield from table_batches([stored], 1, rows)
+        elif stored:
+            yield from ObjectBatch(stored, np.arange(1, len(stored) + 1)).parts(OBJECT_ROWS)
+
+    try:
+        file_format, ids = survey(read, FileFormat("arrow"), projection)
+        if ids:
+            check_games(len(ids.hashes), ids.rows, projection.input)
+        yield from as_puzzles(read, file_format, projection, most_rows)
+    except Unreadable as error:
+        raise ConfigError(str(error)) from None
+
+
+def _rows_of(frame: Any) -> pa.Table | list[Any]:
+    if "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame):
+        frame = _from_pandas(frame)
+    if isinstance(frame, list | pa.Table):
+        return frame
+    if not hasattr(frame, "__arrow_c_stream__"):
+        kind = type(frame).__name__
+        raise ConfigError(f"verify_table takes an Arrow, pandas or polars table, not a {kind}")
+    try:
+        return pa.table(frame)
+    except pa.ArrowException as error:
+        raise ConfigError(f"verify_table cannot read this as a table: {error}") from None
+
+
+def _from_pandas(frame: Any) -> pa.Table | list[Any]:
+    """Columns of Python objects stay objects: Arrow would reorder, coerce or refuse odd cells."""
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = frame.reset_index(named) if named else frame
+    if frame.columns.is_unique and not any(dtype == np.dtype(object) for dtype in frame.dtypes):
+        return pa.Table.from_pandas(frame, preserve_index=False)
+    cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
+    return [from_pairs(list(zip(frame.columns, map(plain, row), strict=True))) for row in cells]

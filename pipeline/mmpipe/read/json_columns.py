@@ -4,9 +4,10 @@ Values of one plain type become strings, integers, flags, lists or structs. Anyt
 JSON text, in a dictionary array, so that each distinct value is decoded once.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, repeat
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -17,6 +18,7 @@ from msgspec import Raw
 
 from mmpipe.columnar.arrays import (
     bytes_of,
+    decoded,
     is_valid,
     lists,
     offsets_of,
@@ -26,22 +28,106 @@ from mmpipe.columnar.arrays import (
     to_arrow,
     to_numpy,
 )
-from mmpipe.columnar.distinct import as_json
+from mmpipe.columnar.distinct import as_json, chosen, is_json, only, value_type
 from mmpipe.config.input import MAX_RECORD_BYTES
-from mmpipe.engine.batch import Flags, starts_of
-from mmpipe.read.json_checks import (
-    JsonTexts,
-    Members,
-    count_byte,
-    decode_each,
-    decode_members,
-    near_a_limit,
-    not_utf8,
-    pack,
-    repeat_a_key,
-)
-from mmpipe.read.members import takes_turn_keys, wanted_among
-from mmpipe.read.query import TURNS, Tree
+from mmpipe.engine.batch import Bytes, Flags, starts_of
+from mmpipe.parsing.json_text import MAX_LITERAL_CHARS, MAX_NESTING
+from mmpipe.read.query import TURNS, Tree, takes_turn_keys, wanted_among
+
+Members = dict[str, Raw]  # an object, with its values left as JSON text
+JsonTexts = Sequence[bytes] | Sequence[Raw]
+
+decode_members = msgspec.json.Decoder(Members).decode
+
+_REFUSALS = (msgspec.MsgspecError, UnicodeError, RecursionError)
+_MOST_DIGITS = 4300  # that Python makes an integer of
+_PIECE_BYTES = 1 << 17
+_ESCAPED_COLON = re.compile(rb"\\u003[aA]")
+
+
+def pack(texts: JsonTexts) -> pa.Array:
+    """Return the texts as one Arrow array of strings, whose UTF-8 is not checked."""
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    return strings_from(b"".join(texts), starts_of(lengths))
+
+
+def decode_each(decode: Callable[[Any], Any], texts: JsonTexts) -> tuple[list[Any], list[int]]:
+    """Return each text decoded, or None where that fails, and the positions of the failures."""
+    values: list[Any] = []
+    failed, remaining = [], iter(texts)
+    while len(values) < len(texts):
+        try:
+            values.extend(map(decode, remaining))
+        except _REFUSALS:
+            failed.append(len(values))
+            values.append(None)
+    return values, failed
+
+
+def not_utf8(texts: pa.Array) -> Flags:
+    """Flag the texts that hold a stray byte."""
+    try:
+        texts.validate(full=True)
+    except pa.ArrowInvalid:
+        decoded, _ = decode_each(bytes.decode, texts.view(pa.binary()).to_pylist())
+        return np.array([text is None for text in decoded])
+    return np.zeros(len(texts), bool)
+
+
+def near_a_limit(texts: pa.Array) -> Flags:
+    """Flag the texts that may be too long, too deeply nested, or hold too long a number."""
+    data, starts = bytes_of(texts), offsets_of(texts) - offsets_of(texts)[0]
+    lengths = np.diff(starts)
+    flagged: Flags = lengths > MAX_RECORD_BYTES
+    if (long := lengths > _MOST_DIGITS).any():
+        digits = pc.match_substring_regex(_binary(texts, long), "[0-9]{100}")
+        flagged[long] |= to_numpy(digits)
+    if lengths.max(initial=0) > 2 * MAX_NESTING:
+        # "[" differs from "{" in that one bit.
+        found = [at + np.flatnonzero(piece | 0x20 == ord("{")) for at, piece in _pieces(data)]
+        openers = np.concatenate(found)
+        many = (np.diff(np.searchsorted(openers, starts)) > MAX_NESTING) & ~flagged
+        deep, _ = decode_each(_is_deep, _binary(texts, many).to_pylist())
+        flagged[many] = [each is not False for each in deep]
+    return flagged
+
+
+def _binary(texts: pa.Array, chosen: Flags) -> pa.Array:
+    return texts.filter(to_arrow(chosen)).view(pa.binary())
+
+
+def _is_deep(text: bytes) -> bool:
+    return b"\n" + b" " * MAX_NESTING in msgspec.json.format(text, indent=1)
+
+
+def repeat_a_key(
+    objects: list[Members], names: Iterable[str], texts: JsonTexts, data: Bytes
+) -> Flags:
+    """Flag the objects that lost a member in decoding: written again, they have fewer colons.
+
+    `names` are all their keys, and `data` is all their texts.
+    """
+    hides_colons = any(":" in name for name in names) and _ESCAPED_COLON.search(data.data)
+    if not hides_colons and count_byte(msgspec.json.encode(objects), ":") == count_byte(data, ":"):
+        return np.zeros(len(objects), bool)
+    return np.fromiter(map(_lost_a_member, objects, map(bytes, texts)), bool, len(objects))
+
+
+def count_byte(data: Any, character: str) -> int:
+    """Count a character in some bytes, several times as quickly as `bytes.count`."""
+    return sum(int(np.count_nonzero(piece == ord(character))) for _, piece in _pieces(data))
+
+
+def _pieces(data: Any) -> Iterator[tuple[int, Bytes]]:
+    """Yield bytes in pieces that stay in the cache, each with its offset."""
+    array = np.frombuffer(data, np.uint8)
+    return ((at, array[at : at + _PIECE_BYTES]) for at in range(0, len(array), _PIECE_BYTES))
+
+
+def _lost_a_member(members: Members, text: bytes) -> bool:
+    kept = msgspec.json.encode(members).count(b":")
+    return kept != text.count(b":") or bool(_ESCAPED_COLON.search(text))
+
 
 Item = TypeVar("Item")
 
@@ -259,3 +345,59 @@ def _wanted_members(
         return wanted
     same_keys = len(set(map(tuple, objects))) == 1
     return dict.fromkeys(names) if same_keys else {}
+
+
+_EMPTY_CELL = strings([""])[0]
+_MOST = 0.9
+_MORE_THAN_QUOTES = r'["\\]|true|false|null|NaN|Infinity'
+
+
+def holds_text(column: pa.Array) -> bool:
+    """Whether a column holds strings or JSON texts."""
+    return is_json(kind := value_type(column)) or kind == pa.string()
+
+
+def texts_of(column: pa.Array) -> pa.Array:
+    """Return a column of strings or JSON texts as plain strings."""
+    column = decoded(column)
+    return column.storage if is_json(column.type) else column
+
+
+def open_cells(column: pa.Array, wanted: Tree) -> JsonColumn:
+    """Parse the wanted parts of each cell. A row that is not `ok` is null."""
+    texts = _with_double_quotes(texts_of(column))
+    present = is_valid(texts)
+    values, ok = parse_cells(texts if present.all() else texts.fill_null(_EMPTY_CELL), wanted)
+    return JsonColumn(only(values, ok & present), ok | ~present)
+
+
+def split_objects(column: pa.Array) -> pa.Array | None:
+    """Cut lists of flat objects into the objects' JSON texts. None unless most texts repeat.
+
+    Nothing is decoded, so the caller must check that each text is JSON. If all of a cell's are,
+    so is the cell, and they are its items. A cell of any other form is null.
+    """
+    cells = _with_double_quotes(texts_of(column)).view(pa.binary())
+    is_list = pc.and_(pc.starts_with(cells, "[{"), pc.ends_with(cells, "}]"))
+    ok = to_numpy(is_list) & is_valid(is_list)
+    if ok.mean() < _MOST:
+        return None
+    is_compact = any(b"},{" in cell for cell in cells[:8].drop_null().to_pylist())
+    pieces = pc.split_pattern(pc.binary_slice(cells, 2, -2), "},{" if is_compact else "}, {")
+    encoded = pieces.values.dictionary_encode()
+    members = encoded.dictionary.cast(pa.string())
+    nested = to_numpy(pc.match_substring(members, "{"))
+    if 2 * len(members) > len(encoded) or 1 - nested.mean() < _MOST:
+        return None
+    opening, closing, nothing = strings(["{", "}", ""])
+    texts = as_json(pc.binary_join_element_wise(opening, members, closing, nothing))
+    return lists(chosen(texts, to_numpy(encoded.indices)), offsets_of(pieces), ok)
+
+
+def _with_double_quotes(cells: pa.Array) -> pa.Array:
+    """Turn the Python literals that differ from JSON only in their quotes into JSON."""
+    sample = "".join(cells[:8].drop_null().to_pylist())
+    if "'" not in sample or np.diff(offsets_of(cells)).max() > MAX_LITERAL_CHARS:
+        return cells
+    other = pc.match_substring_regex(cells, _MORE_THAN_QUOTES)
+    return pc.if_else(other, cells, pc.replace_substring(cells, "'", '"'))

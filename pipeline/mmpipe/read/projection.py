@@ -8,18 +8,48 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pydantic import BaseModel
 
 from mmpipe.columnar.arrays import is_valid
-from mmpipe.config.spec import VerifySpec
+from mmpipe.config.run import VerifySpec
 from mmpipe.engine.batch import Flags
 from mmpipe.game.record import FIELDS
 from mmpipe.parsing.expressions import Interpreter
 from mmpipe.parsing.json_text import dump_json, from_pairs, pairs_of
 from mmpipe.parsing.patterns import pattern_seconds
 from mmpipe.parsing.values import absent, shown
-from mmpipe.read.notes import Notes
 from mmpipe.read.query import TURNS, Query, Tree, merged, wanted
 from mmpipe.read.registry import FileFormat
+
+_MOST_NOTES = 100  # of each kind
+
+
+class Notes(BaseModel):
+    """Phrases about one file, each once and without the file's name.
+
+    >>> notes = Notes()
+    >>> for _ in range(2):
+    ...     notes.leave_out("the hidden sheet 'Old'")
+    >>> notes.left_out
+    ["the hidden sheet 'Old'"]
+    """
+
+    left_out: list[str] = []
+    inferred: list[str] = []
+
+    def leave_out(self, what: str) -> None:
+        """Note a part of the file that is not read."""
+        _add(self.left_out, what)
+
+    def infer(self, what: str) -> None:
+        """Note a choice that no setting made."""
+        _add(self.inferred, what)
+
+
+def _add(phrases: list[str], phrase: str) -> None:
+    if phrase not in phrases and len(phrases) <= _MOST_NOTES:
+        phrases.append(phrase if len(phrases) < _MOST_NOTES else "more, which is not listed")
+
 
 #: Fields that are read only when `input.fields` names them, and are handed on as text.
 GRADED_FIELDS = ("split", "answer", "options", "key")

@@ -14,9 +14,9 @@ import numpy as np
 from mmpipe.config.input import InputConfig
 from mmpipe.errors import Misunderstood
 from mmpipe.game.codes import read_secret
-from mmpipe.game.faults import Invalid
 from mmpipe.game.record import read_id
 from mmpipe.game.rulebook import record_rules
+from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.expressions import VARIABLES
 from mmpipe.parsing.values import absent, listing, to_int
 from mmpipe.read.batch import RowBatch, Unreadable

@@ -10,17 +10,17 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from mmpipe.config.run import Config, VerifySpec
 from mmpipe.errors import ConfigError, RunError
 from mmpipe.game.codes import PAD_ZEROS_ADVICE, read_code
-from mmpipe.game.faults import Invalid
 from mmpipe.game.rulebook import CodesColumn, RulesSpec, record_rules, with_words
 from mmpipe.game.rules import Code, Rules
+from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.json_text import dump_json, load_cell
 from mmpipe.parsing.phrases import agreeing
-from mmpipe.parsing.sections import checked
+from mmpipe.parsing.settings import checked, load_yaml
 from mmpipe.parsing.text import decode_text
 from mmpipe.parsing.values import absent, listing, shown
-from mmpipe.parsing.yaml_text import load_yaml
 
 _STRAYS_SHOWN = 5
 _HEADING = re.compile(r"(word|code|answer|guess|secret|solution|target|term|vocab)(e?s)?", re.I)
@@ -163,10 +163,9 @@ def _column_entries(path: Path, column: str) -> Iterator[object]:
     import numpy as np
 
     from mmpipe.config.input import InputConfig
-    from mmpipe.config.spec import VerifySpec
+    from mmpipe.config.run import VerifySpec
     from mmpipe.read.batch import OBJECT_ROWS, Refused
-    from mmpipe.read.detect import detect_format
-    from mmpipe.read.files import read_batches
+    from mmpipe.read.files import detect_format, read_batches
     from mmpipe.read.projection import Projection
 
     settings = {"fields": {"history": dump_json(column)}, "turn_rows": False}
@@ -219,3 +218,8 @@ def _why(stray: object, rules: Rules) -> str:
         cause = f"{shown(stray)} {error}".removesuffix(PAD_ZEROS_ADVICE)
     is_row = isinstance(stray, dict) or any(mark in str(stray) for mark in ",;\t")
     return f"{cause}; {_FOR_A_TABLE}" if is_row else cause
+
+
+def load_spec(config: Config) -> VerifySpec:
+    """Return the config's `VerifySpec`, with its word list read. Raises ConfigError."""
+    return config.spec(None if config.rules is None else load_rules(config.rules))

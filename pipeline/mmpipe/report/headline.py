@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from mmpipe.audit.causes import Diagnosis
-from mmpipe.audit.summary import Summary
+from mmpipe.diagnosis.wording import where
 from mmpipe.parsing.phrases import agreeing, clipped, joined, percent
 from mmpipe.parsing.values import counted
-from mmpipe.report.suspects import where
+from mmpipe.summary.summary import Diagnosis, Summary
 
 Tone = Literal["good", "bad", "open"]
 _MAX_CAUSES = 3

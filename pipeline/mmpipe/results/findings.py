@@ -1,21 +1,76 @@
-"""The values of valid puzzles' columns, each computed when `Result` asks for it."""
+"""What the columns of `Result` are computed from: a record's origin, its fault, or its solution."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from mmpipe.config.spec import VerifySpec
-from mmpipe.engine.batch import Answers, Flags, Reasons
+from mmpipe.columnar.arrays import repeated, structs, to_arrow
+from mmpipe.columnar.values import Ascii, Categories, Codes, Lists, Scalars, Turns, turn_numbers
+from mmpipe.config.input import MAX_RECORD_BYTES
+from mmpipe.config.run import VerifySpec
+from mmpipe.engine.batch import Answers, Flags, Ints, Reasons
 from mmpipe.engine.canonical.keys import Keys, puzzle_keys
-from mmpipe.results.answers import Answering
-from mmpipe.results.explanations import Explanations
-from mmpipe.results.playing import Playing
-from mmpipe.results.solving import Solved, solve_puzzles
-from mmpipe.results.values import Ascii, Categories, Codes, Lists, Scalars, Turns, turn_numbers
+from mmpipe.game.history import plain_turn
+from mmpipe.game.record import OutOfRange, Record
+from mmpipe.game.verdicts import Invalid
+from mmpipe.grading.answers import Answering
+from mmpipe.grading.play import Playing
+from mmpipe.parsing.json_text import encodable
+from mmpipe.results.solving import Explanations, Solved, solve_puzzles
 from mmpipe.validate.puzzles import Puzzles
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A batch's file and rows, and the fields that are carried from input to results."""
+
+    source: str | None
+    rows: Ints
+    ids: pa.Array
+    kept: dict[str, pa.Array]  # each field of `output.keep`, as text
+    mapped: dict[str, pa.Array]  # the mapped fields that are no part of a puzzle, such as `split`
+
+    def sources(self) -> pa.Array:
+        return repeated(self.source, len(self.rows))
+
+    def row_numbers(self) -> pa.Array:
+        return to_arrow(self.rows)
+
+    def kept_fields(self) -> pa.Array:
+        return structs(self.kept)
+
+
+class Rejection:
+    """The values of an invalid record's columns."""
+
+    def __init__(self, fault: Invalid, text: str) -> None:
+        self.code = fault.code.value
+        self.message = encodable(fault.message)
+        cut = encodable(text[:MAX_RECORD_BYTES]).encode()[:MAX_RECORD_BYTES]
+        self.text = cut.decode(errors="ignore")
+        self.history: list[dict[str, object]] | None = None
+        self.secret: str | None = None
+        self.rules_json: str | None = None
+        if isinstance(fault, OutOfRange) and _fits_int16(fault.record):
+            # A score out of range is evidence about the scorer, so the puzzle is kept.
+            record, rules = fault.record, fault.record.rules
+            self.history = [plain_turn(rules, guess, score) for guess, score in record.history]
+            self.secret = None if record.secret is None else rules.format_code(record.secret)
+            self.rules_json = rules.json
+
+    @property
+    def turns(self) -> int | None:
+        return None if self.history is None else len(self.history)
+
+
+def _fits_int16(record: Record) -> bool:
+    return all(abs(number) < 2**15 for _, score in record.history for number in score)
+
 
 _VERDICTS = ("unknown", "infeasible", "feasible")
 

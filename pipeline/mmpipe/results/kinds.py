@@ -8,9 +8,8 @@ import pyarrow.compute as pc
 
 from mmpipe.columnar.arrays import is_valid, offsets_of, strings, to_numpy
 from mmpipe.engine.batch import Flags, Ints
-from mmpipe.game.faults import ErrorCode
-from mmpipe.results.column import Column
-from mmpipe.results.result import COLUMNS
+from mmpipe.game.verdicts import ErrorCode
+from mmpipe.results.result import COLUMNS, Column
 
 
 class ResultRows:

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO
 
-from mmpipe.config.spec import VerifySpec
+from mmpipe.config.run import VerifySpec
 from mmpipe.read.batch import Span
 from mmpipe.read.files import read_batches
 from mmpipe.read.registry import FileFormat
-from mmpipe.results.batches import batch_rows
 from mmpipe.results.findings import Findings
 from mmpipe.results.pacing import Deferred
+from mmpipe.results.verify import batch_rows
 from mmpipe.validate.batches import validate_batch
 from mmpipe.validate.mapping import Mapper
 

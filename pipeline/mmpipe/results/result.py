@@ -1,13 +1,51 @@
 """The result of one record. Each field defines a column: its type, meaning and computation."""
 
-from typing import Annotated
+from __future__ import annotations
 
-from pydantic import BaseModel, ConfigDict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from types import NoneType, UnionType
+from typing import TYPE_CHECKING, Annotated, Any, Union, get_args, get_origin
 
-from mmpipe.config.spec import VerifySpec
-from mmpipe.game.faults import ErrorCode
-from mmpipe.results.column import Column, columns_of
-from mmpipe.results.verdicts import AnswerVerdict, Verdict
+import pyarrow as pa
+from pydantic import BaseModel, ConfigDict, Field
+
+from mmpipe.config.run import VerifySpec
+from mmpipe.game.verdicts import AnswerVerdict, ErrorCode, Verdict
+
+if TYPE_CHECKING:
+    from mmpipe.columnar.values import Values
+    from mmpipe.results.findings import Findings, Origin, Rejection
+
+
+@dataclass(frozen=True, kw_only=True)
+class Column:
+    """How a column is computed. It is null for the records that no function here covers."""
+
+    #: For all the records of a batch, from where they came.
+    batch: Callable[[Origin], pa.Array] | None = None
+    #: For the valid puzzles of one game. It may return None for nulls.
+    valid: Callable[[Findings], Values | None] | None = None
+    #: For one invalid record, as a Python value.
+    invalid: Callable[[Rejection], object] | None = None
+    #: Whether a run with these settings has the column.
+    when: Callable[[VerifySpec], object] = lambda spec: True
+    #: It holds a few distinct texts, and is dictionary-encoded in memory.
+    categorical: bool = False
+
+    def field(self, default: Any = None) -> Any:
+        """Return a pydantic field that carries this column. A default of `...` means required."""
+        info = Field(default)
+        info.metadata.append(self)
+        return info
+
+
+def columns_of(model: type[BaseModel]) -> dict[str, Column]:
+    """Return the column of each of a model's fields, in order."""
+    fields = model.model_fields.items()
+    return {name: m for name, info in fields for m in info.metadata if isinstance(m, Column)}
+
 
 Int16 = Annotated[int, "int16"]
 
@@ -166,3 +204,45 @@ UNWRITTEN = {
 def columns_for(spec: VerifySpec) -> dict[str, Column]:
     """Return the columns that a run with these settings has, in order."""
     return {name: column for name, column in COLUMNS.items() if column.when(spec)}
+
+
+_SCALARS = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
+
+
+def result_schema(spec: VerifySpec) -> pa.Schema:
+    """Return the columns that a run with these settings writes."""
+    return _schema(tuple(columns_for(spec)), spec.keep)
+
+
+@lru_cache(maxsize=64)
+def _schema(names: tuple[str, ...], keep: tuple[str, ...]) -> pa.Schema:
+    types = _field_types(Result, keep)
+    return pa.schema((name, types[name]) for name in names)
+
+
+def _field_types(model: type[BaseModel], keys: tuple[str, ...] = ()) -> dict[str, pa.DataType]:
+    return {name: _arrow_type(info.annotation, keys) for name, info in model.model_fields.items()}
+
+
+def _arrow_type(annotation: Any, keys: tuple[str, ...] = ()) -> pa.DataType:
+    """Return the Arrow type of an annotation. A dict is a struct of texts with these keys.
+
+    >>> print(_arrow_type(list[Annotated[int, "int16"]] | None))
+    list<item: int16>
+    """
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin in (Union, UnionType):
+        (inner,) = (argument for argument in arguments if argument is not NoneType)
+        return _arrow_type(inner, keys)
+    if origin is Annotated:
+        return pa.type_for_alias(arguments[1])
+    if origin is list:
+        return pa.list_(_arrow_type(arguments[0]))
+    if origin is dict:
+        return pa.struct(dict.fromkeys(keys, pa.string()))
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return pa.struct(_field_types(annotation))
+    return _SCALARS.get(annotation, pa.string())
+
+
+TURN = _arrow_type(Turn)

@@ -1,18 +1,22 @@
-"""Run the engine on valid puzzles, and check its answers against their secrets."""
+"""Run the engine on valid puzzles, check its answers against their secrets, and word each fault."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
-from mmpipe.config.verify import VerifyConfig
-from mmpipe.engine.batch import Answers, Bytes, Effort, Flags, Reasons
+from mmpipe.config.sections import VerifyConfig
+from mmpipe.engine.batch import Answers, Bytes, Effort, Flags, Ints, Reasons, starts_of_kept
 from mmpipe.engine.explain import explain
 from mmpipe.engine.rescore import score_all
 from mmpipe.engine.solve import solve
 from mmpipe.errors import RunError
+from mmpipe.game.notation import describe_score
+from mmpipe.game.rules import Rules
+from mmpipe.parsing.values import counted
 from mmpipe.results.pacing import paced
-from mmpipe.validate.puzzles import Puzzles, per_puzzle
+from mmpipe.validate.puzzles import Puzzles, only_turns, per_puzzle
 
 
 @dataclass(frozen=True)
@@ -77,3 +81,135 @@ def solve_puzzles(puzzles: Puzzles, config: VerifyConfig) -> Solved:
     if puzzles.has_secret.any() and (solved.secret_fits & solved.decided & ~solved.feasible).any():
         raise RunError("a puzzle whose secret fits was found infeasible, which is a bug in mmpipe")
     return solved
+
+
+_BUDGET_SHARE = 0.1  # for finding a code that fits the other turns
+
+Sentences = Iterator[tuple[int, str]]
+
+
+class Explanations:
+    """Writes `sentences`, by puzzle: of a wrong secret, or else a contradiction, label or count."""
+
+    def __init__(self, solved: Solved, reasons: Reasons, budget_seconds: float) -> None:
+        self._solved, self._reasons = solved, reasons
+        self._rules = solved.puzzles.rules
+        self._histories = solved.puzzles.histories
+        self._effort = Effort(1, "unique", budget_seconds * _BUDGET_SHARE)
+        self.ran_out = np.zeros(len(solved.puzzles), bool)
+        wrong_secret = solved.puzzles.has_secret & ~solved.secret_fits
+        infeasible = solved.decided & ~solved.feasible & ~wrong_secret
+        self.sentences = dict(self._counts()) | dict(self._labels())
+        self.sentences.update(self._contradictions(infeasible))
+        self.sentences.update(self._secrets(wrong_secret))
+
+    def _codes(self, codes: Bytes) -> list[str]:
+        return list(map(self._rules.format_code, _rows(codes)))
+
+    def _scores(self, scores: Bytes) -> list[str]:
+        return list(map(_describer(self._rules), _rows(scores)))
+
+    def _logged(self, puzzles: Ints, turns: Ints) -> list[str]:
+        numbers = (turns - self._histories.starts[puzzles] + 1).tolist()
+        guesses = self._codes(self._histories.guesses[turns])
+        facts = zip(numbers, guesses, self._scores(self._histories.scores[turns]), strict=True)
+        return [f"Turn {number} ({guess}) is logged as {score}" for number, guess, score in facts]
+
+    def _secrets(self, chosen: Flags) -> Sentences:
+        solved, puzzles = self._solved, np.flatnonzero(chosen)
+        wrong = np.flatnonzero(solved.wrong_turns)
+        first = np.searchsorted(wrong, self._histories.starts[puzzles])
+        others = np.diff(first, append=len(wrong)) - 1
+        for puzzle, logged, secret, right, more in zip(
+            puzzles.tolist(),
+            self._logged(puzzles, wrong[first]),
+            self._codes(solved.puzzles.secrets[puzzles]),
+            self._scores(solved.secret_scores[wrong[first]]),
+            others.tolist(),
+            strict=True,
+        ):
+            also = f" It contradicts {counted(more, 'more turn')}." if more else ""
+            yield puzzle, f"{logged}; the secret {secret} gives {right}.{also}"
+
+    def _contradictions(self, chosen: Flags) -> Sentences:
+        """Blame the last suspect, or failing one the conflict's last turn, against the rest."""
+        reasons, starts = self._reasons, self._histories.starts
+        lengths = np.diff(starts)
+        for puzzle in np.flatnonzero(chosen & ~reasons.conflict_known).tolist():
+            yield puzzle, "No code fits every turn; the budget ran out before a turn was blamed."
+        chosen = chosen & reasons.conflict_known
+        if not len(puzzles := np.flatnonzero(chosen)):
+            return
+        conflict = reasons.conflict & np.repeat(chosen, lengths)
+        suspects = reasons.suspects & np.repeat(chosen & reasons.suspects_known, lengths)
+        has_suspect = per_puzzle(suspects, starts) > 0
+        mendable = np.repeat(has_suspect, lengths)
+        blamable = np.flatnonzero(suspects | (conflict & ~mendable))
+        blamed = blamable[np.searchsorted(blamable, starts[puzzles + 1]) - 1]
+        conflict[blamed] = mendable[blamed] = False
+        codes, found = self._witnesses(puzzles, mendable | conflict)
+        guesses, flags = self._histories.guesses[blamed], conflict.tobytes()
+        scores = score_all(self._rules, codes, np.arange(len(puzzles) + 1), guesses)
+        for puzzle, start, stop, logged, code, score, has_code, is_suspect in zip(
+            puzzles.tolist(),
+            starts[puzzles].tolist(),
+            starts[puzzles + 1].tolist(),
+            self._logged(puzzles, blamed),
+            self._codes(codes),
+            self._scores(scores),
+            found.tolist(),
+            has_suspect[puzzles].tolist(),
+            strict=True,
+        ):
+            if not (others := _named(flags[start:stop])):
+                yield puzzle, f"{logged}, which no code gives."
+                continue
+            fits = "every other turn" if is_suspect else others
+            instead = f"; {code} fits {fits} and gives {score}" if has_code else ""
+            yield puzzle, f"{logged}, which contradicts {others}{instead}."
+
+    def _witnesses(self, puzzles: Ints, turns: Flags) -> tuple[Bytes, Flags]:
+        """Find for each puzzle a code that fits these turns, and flag those found in time."""
+        sizes = np.diff(starts_of_kept(turns, self._histories.starts))[puzzles]
+        answers = paced(solve, self._rules, only_turns(self._histories, turns, sizes), self._effort)
+        found = np.diff(answers.example_starts) > 0
+        self.ran_out[puzzles] = ~found
+        codes = np.zeros((len(puzzles), self._rules.length), np.uint8)
+        codes[found] = answers.examples
+        return codes, found
+
+    def _counts(self) -> Sentences:
+        claimed, answers = self._solved.puzzles.expected_counts, self._solved.answers
+        for puzzle in np.flatnonzero(self._solved.wrong_count).tolist():
+            count = f"{'' if answers.exact[puzzle] else 'at least '}{answers.counts[puzzle]:,}"
+            yield puzzle, f"Its count is given as {claimed[puzzle]:,}, but it is {count}."
+
+    def _labels(self) -> Sentences:
+        puzzles = self._solved.puzzles
+        answers = self._solved.answers
+        for puzzle in np.flatnonzero(
+            puzzles.has_label & ~puzzles.labels & self._solved.feasible
+        ).tolist():
+            code = next(map(self._rules.format_code, answers.codes(puzzle)), "a code")
+            yield puzzle, f"It is labelled infeasible, but {code} fits every turn."
+
+
+def _rows(array: Bytes) -> list[bytes]:
+    return list(array.view(f"V{array.shape[1]}")[:, 0].tolist())
+
+
+def _describer(rules: Rules) -> Callable[[bytes], str]:
+    return cache(lambda score: describe_score(rules, tuple(score)))
+
+
+@lru_cache(maxsize=4096)
+def _named(flags: bytes) -> str:
+    """Name the flagged turns.
+
+    >>> _named(bytes([1, 0, 1, 1]))
+    'turns 1, 3 and 4'
+    """
+    turns = [str(number) for number, flag in enumerate(flags, 1) if flag]
+    if len(turns) < 2:
+        return f"turn {turns[0]}" if turns else ""
+    return f"turns {', '.join(turns[:-1])} and {turns[-1]}"

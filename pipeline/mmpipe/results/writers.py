@@ -9,11 +9,10 @@ import pyarrow.parquet as pq
 
 from mmpipe.columnar.arrays import bytes_of, structs
 from mmpipe.columnar.to_json import json_text
-from mmpipe.config.output import OutputFormat
-from mmpipe.config.spec import VerifySpec
+from mmpipe.config.run import VerifySpec
+from mmpipe.config.sections import OutputFormat
 from mmpipe.parsing.phrases import printable_json
-from mmpipe.results.result import COLUMNS
-from mmpipe.results.schema import result_schema
+from mmpipe.results.result import COLUMNS, result_schema
 
 Write = Callable[[pa.Table], None]
 

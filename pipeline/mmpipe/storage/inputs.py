@@ -13,13 +13,13 @@ from functools import cache
 from itertools import groupby, takewhile
 from typing import BinaryIO, NamedTuple
 
+from mmpipe.config.credentials import redacted_errors
 from mmpipe.config.input import InputFormat
-from mmpipe.config.redaction import redacted_errors
 from mmpipe.config.run import Config
 from mmpipe.errors import ConfigError, Fatal, RunError, TransientError
 from mmpipe.game.rulebook import CodesColumn
 from mmpipe.parsing.values import printable
-from mmpipe.read.formats.names import known_extension, why_no_records
+from mmpipe.read.registry import known_extension, why_no_records
 from mmpipe.storage.http import HttpStore
 from mmpipe.storage.locations import locate
 from mmpipe.storage.ranges import BlockCache

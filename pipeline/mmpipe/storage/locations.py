@@ -8,8 +8,7 @@ import fsspec
 
 from mmpipe.errors import ConfigError
 from mmpipe.storage.http import HttpStore
-from mmpipe.storage.remote import HubStore, RemoteStore
-from mmpipe.storage.requests import option_error
+from mmpipe.storage.remote import HubStore, RemoteStore, option_error
 from mmpipe.storage.s3 import S3Store
 from mmpipe.storage.stores import LocalStore, Store
 

@@ -1,21 +1,105 @@
 """The output folder: its names, what may be in it, and how a run begins and ends there."""
 
+from __future__ import annotations
+
+import json
 import re
 from collections.abc import Collection
 from contextlib import suppress
 from functools import cache, partial
 from itertools import filterfalse
 from posixpath import dirname
+from typing import TYPE_CHECKING
 
+import yaml
 from xxhash import xxh3_64_hexdigest
 
-from mmpipe.config.output import OutputConfig
+from mmpipe.config.run import VerifySpec
+from mmpipe.config.sections import OutputConfig, OutputFormat
 from mmpipe.errors import ConfigError
-from mmpipe.storage.dataset_card import DATASET_CARD
 from mmpipe.storage.folder import Folder
 from mmpipe.storage.locations import locate
 from mmpipe.storage.ownership import SUCCESS, files_in, refuse
-from mmpipe.storage.summaries import SUMMARIES, keep_summary
+from mmpipe.storage.stores import Entry
+from mmpipe.summary.summary import Summary, parse_summary
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+DATASET_CARD = ".huggingface.yaml"
+
+
+def dataset_card(spec: VerifySpec, format: OutputFormat) -> bytes:
+    """Name the parts and, for JSON lines, the columns' types.
+
+    Without them, `datasets` takes the summary for data, guesses splits from words in the parts'
+    names, and fails on a column of JSON lines whose first values are all null.
+    """
+    card: dict[str, object] = {"configs": [{"config_name": "default", "data_files": "part-*"}]}
+    if format == "jsonl":
+        from mmpipe.results.result import result_schema
+
+        card["dataset_info"] = {"features": _features(result_schema(spec))}
+    return yaml.safe_dump(card, sort_keys=False).encode()
+
+
+def _features(fields: pa.Schema | pa.StructType) -> list[dict[str, object]]:
+    return [{"name": field.name, **_feature(field.type)} for field in fields]
+
+
+def _feature(arrow_type: pa.DataType) -> dict[str, object]:
+    import pyarrow as pa
+
+    if pa.types.is_struct(arrow_type):
+        return {"struct": _features(arrow_type)}
+    if pa.types.is_list(arrow_type):
+        (item,) = _feature(arrow_type.value_type).values()
+        return {"list": item}
+    return {"dtype": str(arrow_type)}
+
+
+SUMMARIES = "_summaries"
+MOST_KEPT = 30
+
+#: They are JSON, but with that extension a dataset reader would take them for data.
+_NAME = re.compile(r"([0-9]{8,})-(passed|failed)")
+
+
+def earlier_summaries(folder: Folder) -> list[Summary]:
+    """Read the summaries of the runs before the latest to begin, oldest first.
+
+    The last that passed is always among them. One that cannot be parsed is left out.
+    """
+    kept = _kept(folder)
+    ranges = [(entry.path, 0, entry.version.size) for entry in kept if entry.version]
+    summaries = []
+    for stored in folder.store.read_ranges(ranges):
+        with suppress(ConfigError):
+            summaries.append(parse_summary(stored, SUMMARIES))
+    return summaries
+
+
+def keep_summary(folder: Folder, stored: bytes) -> None:
+    """Add the last run's summary to the earlier ones, and remove those beyond the bound."""
+    try:
+        outcome = "passed" if json.loads(stored)["passed"] else "failed"
+    except (ValueError, KeyError, TypeError):
+        return
+    names = [entry.name for entry in _kept(folder)]
+    # A run that was killed just after this step has kept it already.
+    if not names or folder.store.read(folder.path(f"{SUMMARIES}/{names[-1]}")) != stored:
+        number = int(names[-1].partition("-")[0]) + 1 if names else 1
+        names.append(f"{number:08d}-{outcome}")
+        folder.publish(f"{SUMMARIES}/{names[-1]}", stored)
+        folder.store.sync(folder.path(SUMMARIES))
+    last_passed = [name for name in names if name.endswith("passed")][-1:]
+    others = [name for name in names if name not in last_passed]
+    folder.remove(f"{SUMMARIES}/{name}" for name in others[: len(last_passed) - MOST_KEPT])
+
+
+def _kept(folder: Folder) -> list[Entry]:
+    return [e for e in folder.store.children(folder.path(SUMMARIES)) if _NAME.fullmatch(e.name)]
+
 
 SUMMARY, REPORT, STATE = "_summary.json", "_report.html", "_mmpipe"
 PART = re.compile(r"(part-[A-Za-z0-9_]*-[0-9a-f]{16})-[0-9]{8}\.(parquet|jsonl)")

@@ -2,31 +2,98 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, Protocol, cast
 
 from pydantic import BaseModel
 
-from mmpipe.audit.summary import Summary, parse_summary
-from mmpipe.audit.tally import Tally
+from mmpipe.config.credentials import redact_url, redacted_errors
 from mmpipe.config.input import InputConfig
-from mmpipe.config.output import OutputConfig
-from mmpipe.config.redaction import redact_url, redacted_errors
-from mmpipe.config.spec import VerifySpec
-from mmpipe.config.verify import VerifyConfig
+from mmpipe.config.run import VerifySpec
+from mmpipe.config.sections import OutputConfig, VerifyConfig
 from mmpipe.errors import ConfigError
-from mmpipe.parsing.sections import checked
-from mmpipe.read.notes import Notes
+from mmpipe.parsing.settings import checked
+from mmpipe.read.projection import Notes
+from mmpipe.storage.digests import digest_of
 from mmpipe.storage.folder import Folder
-from mmpipe.storage.groups import GroupFile
-from mmpipe.storage.output import PART, REPORT, SUMMARY, output_folder
+from mmpipe.storage.output import PART, REPORT, SUMMARY, earlier_summaries, output_folder
 from mmpipe.storage.ownership import SUCCESS
-from mmpipe.storage.summaries import earlier_summaries
+from mmpipe.summary.counts import Tally
+from mmpipe.summary.summary import Summary, parse_summary
 from mmpipe.validate.observations import Observations
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+
+class Part(Protocol):
+    """One file of results. Nothing is read until it is asked for."""
+
+    @property
+    def tally(self) -> Tally:
+        """Its counts, without `groups`."""
+
+    @property
+    def source(self) -> str:
+        """The input file that its rows came from."""
+
+    def tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """Its rows in order, a modest table at a time, with the same types in either format.
+
+        In a run that `Config.keeps_groups`, the column `groups` can be asked for too.
+        """
+
+
+class GroupFile:
+    """The group of each row of one part, as Parquet."""
+
+    def __init__(self, folder: Folder, part: str) -> None:
+        self._folder, self._name = folder, f"{folder.state_name}/groups/{_stem(part)}"
+        #: Of the bytes that `writing` wrote.
+        self.digest: str | None = None
+
+    @contextmanager
+    def writing(self, fields: Sequence[str]) -> Iterator[Callable[[dict[str, pa.Array]], None]]:
+        """Yield a function that appends a batch's groups, given as a text column for each field."""
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        schema = pa.schema(dict.fromkeys(fields, pa.string()))
+        self._folder.store.make_folder(f"{self._folder.state}/groups")
+        with self._folder.publishing(self._name) as sink:
+            with pq.ParquetWriter(cast(BinaryIO, sink), schema, compression="zstd") as writer:
+                yield lambda groups: writer.write_table(pa.table(groups, schema))
+            self.digest = sink.digest()
+
+    def has_digest(self, digest: str | None) -> bool:
+        try:
+            with self._folder.store.open(self._folder.path(self._name)) as file:
+                return digest_of(file, 1 << 62) == digest
+        except OSError:
+            return False
+
+    def read(self) -> pa.StructArray:
+        """Return a struct for each row of the part, whose fields are dictionary-encoded."""
+        import pyarrow.parquet as pq
+
+        with self._folder.store.open(self._folder.path(self._name)) as file:
+            fields = pq.read_schema(file).names
+            table = pq.ParquetFile(file, read_dictionary=fields).read(use_threads=False)
+        return table.unify_dictionaries().to_struct_array().combine_chunks()
+
+
+def remove_groups(folder: Folder, except_parts: Collection[str]) -> None:
+    """Remove the group files of all other parts."""
+    kept = set(map(_stem, except_parts))
+    entries = folder.store.children(f"{folder.state}/groups")
+    folder.store.remove(entry.path for entry in entries if entry.name not in kept)
+
+
+def _stem(part: str) -> str:
+    return part.partition(".")[0]  # a reader of datasets would take an extension for data
+
 
 _ROWS = 1 << 14
 _BYTES = 1 << 22
@@ -59,7 +126,7 @@ class StoredPart:
             return Tally.model_validate_json(self.counts)
         if checkpoint := self.folder.checkpoint(self.name, PartContents):
             return checkpoint.contents.tally.model_copy(update={"groups": {}})
-        from mmpipe.audit.counting import count_table
+        from mmpipe.summary.counting import count_table
 
         tally = Tally()
         for table in self.tables():
@@ -106,7 +173,7 @@ def _jsonl_tables(
     import pyarrow as pa
     import pyarrow.json as pj
 
-    from mmpipe.results.schema import result_schema
+    from mmpipe.results.result import result_schema
 
     schema = result_schema(spec)
     if columns is not None:

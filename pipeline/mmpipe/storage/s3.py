@@ -17,8 +17,7 @@ import fsspec
 from fsspec.asyn import sync
 
 from mmpipe.errors import StorageError, http_status
-from mmpipe.storage.remote import RemoteStore
-from mmpipe.storage.requests import Answer
+from mmpipe.storage.remote import Answer, RemoteStore
 from mmpipe.storage.stores import Entry, FileVersion
 
 PART_BYTES = 64 << 20  # a larger file is a multipart upload

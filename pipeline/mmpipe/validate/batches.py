@@ -9,15 +9,13 @@ import pyarrow as pa
 from mmpipe.columnar.arrays import strings, to_arrow
 from mmpipe.engine.batch import Ints
 from mmpipe.errors import RunError
-from mmpipe.game.faults import Invalid
 from mmpipe.game.rules import Rules
+from mmpipe.game.verdicts import Invalid
 from mmpipe.read.batch import Batch
-from mmpipe.read.query_columns import NotColumnar
+from mmpipe.read.query import NotColumnar
 from mmpipe.validate.mapping import Mapper
-from mmpipe.validate.observations import Observations
-from mmpipe.validate.observer import observe
-from mmpipe.validate.puzzles import Collector, Puzzles
-from mmpipe.validate.rejected import Rejected
+from mmpipe.validate.observations import Observations, observe
+from mmpipe.validate.puzzles import Collector, Puzzles, Rejected
 from mmpipe.validate.vectorised import validate_columns
 
 _LOADED_AT_ONCE = 256  # decoded records are bulky, and keep the garbage collector busy

@@ -1,32 +1,106 @@
 """Apply the `input` settings that map a dataset's records to the fields of `Record`."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from mmpipe.columnar.arrays import is_valid, repeated, structs
-from mmpipe.columnar.distinct import distinct
-from mmpipe.config.spec import VerifySpec
+from mmpipe.columnar.arrays import decoded, is_valid, repeated, strings, structs, to_arrow
+from mmpipe.columnar.distinct import distinct, value_type
+from mmpipe.config.run import VerifySpec
 from mmpipe.engine.batch import Flags
-from mmpipe.game.faults import ErrorCode, Invalid, TooSlow
 from mmpipe.game.history import Unanswered
-from mmpipe.game.record import Context, Record, read_record
+from mmpipe.game.record import Context, Record, read_id, read_record
 from mmpipe.game.rulebook import record_rules
 from mmpipe.game.transcript import TextTurn
-from mmpipe.parsing.json_text import TooLarge, from_pairs, load_cell, pairs_of
+from mmpipe.game.verdicts import ErrorCode, Invalid, TooSlow
+from mmpipe.parsing.json_text import (
+    TooLarge,
+    as_text,
+    dump_json,
+    encodable,
+    from_pairs,
+    load_cell,
+    pairs_of,
+)
 from mmpipe.parsing.patterns import too_slow
 from mmpipe.parsing.values import absent, listing, shown
 from mmpipe.read.batch import Batch, Refused
+from mmpipe.read.json_columns import open_cells
 from mmpipe.read.projection import Projection
-from mmpipe.read.query_columns import find_column
-from mmpipe.validate.cells import open_cells
-from mmpipe.validate.text_fields import text_fields
+from mmpipe.read.query import Query, find_column
 from mmpipe.validate.turn_pattern import TurnPattern, turn_pattern
+
+
+@dataclass(frozen=True)
+class TextField:
+    setting: str | None  # what asked for it, if finding nothing deserves a warning
+    queries: list[Query]  # the first that finds a value counts
+    convert: Callable[[Any], str | None] = as_text
+    forgiving: bool = False  # a value that cannot be read is absent, and no fault of the record
+
+    def find(self, record: Any) -> str | None:
+        """Return the field of one record. Raises Invalid."""
+        with suppress(*([Invalid] if self.forgiving else [])):
+            for query in self.queries:
+                if (text := self.convert(query.find(record))) is not None:
+                    return text
+        return None
+
+    def find_column(self, records: pa.StructArray) -> tuple[pa.Array, Flags]:
+        """Return the field of each record, and flag the records for which that is right."""
+        columns, ok = [], np.ones(len(records), bool)
+        for query in self.queries:
+            column, found = find_column(query, records)
+            column, converted = self._converted(column)
+            columns.append(column)
+            ok &= found & converted
+        return columns[0] if len(columns) == 1 else pc.coalesce(*columns), ok
+
+    def _converted(self, column: pa.Array) -> tuple[pa.Array, Flags | bool]:
+        kind = value_type(column)
+        if kind == pa.null():
+            return pa.nulls(len(column), pa.string()), True
+        if kind == pa.string() and self.convert is not json_value:
+            (column := decoded(column)).validate(full=True)  # its UTF-8
+            return column, True
+        if pa.types.is_integer(kind):
+            return decoded(column).cast(pa.string()), True
+        values, choices = distinct(column)
+        texts: list[str | None] = [None] * len(values)
+        ok = np.zeros(len(values), bool)
+        for at, value in enumerate(values):
+            with suppress(Invalid):
+                texts[at], ok[at] = self.convert(value), True
+        return strings(texts).take(to_arrow(choices)), ok[choices]
+
+
+def json_value(value: Any) -> str | None:
+    """Return a value as JSON text. Text that holds a list, as a CSV cell does, is that list."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        with suppress(ValueError):
+            value = load_cell(value)
+    return None if absent(value) else encodable(dump_json(value))
+
+
+def text_fields(projection: Projection) -> list[TextField]:
+    """Return the id, then each of `projection.kept`, then each of `projection.graded`."""
+    fields = [TextField(projection.setting("id"), [projection.queries["id"]], read_id)]
+    for name, queries in projection.kept.items():
+        # The summary has its own warning for a group that is never found.
+        setting = None if name in projection.group_by else f"output.keep ({shown(name)})"
+        fields.append(TextField(setting, queries))
+    for name, query in projection.graded.items():
+        convert = as_text if name == "split" else json_value
+        fields.append(TextField(projection.setting(name), [query], convert, name == "answer"))
+    return fields
+
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _WORTH_OPENING = 0.5  # if fewer cells are JSON, the interpreter decodes each distinct one

@@ -1,4 +1,4 @@
-"""Valid records of one game, as the arrays that the engine reads."""
+"""What validation gives: valid records of one game as the engine's arrays, and invalid records."""
 
 from array import array
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import numpy as np
 from mmpipe.engine.batch import Bytes, Flags, Histories, Ints, starts_of
 from mmpipe.game.record import Record
 from mmpipe.game.rules import Rules
+from mmpipe.game.verdicts import Invalid
 
 
 @dataclass(frozen=True)
@@ -108,3 +109,10 @@ def only_turns(histories: Histories, kept: Flags, lengths: Ints) -> Histories:
     turns = np.flatnonzero(kept)
     guesses, scores = histories.guesses.take(turns, axis=0), histories.scores.take(turns, axis=0)
     return Histories(starts_of(lengths), guesses, scores)
+
+
+@dataclass(frozen=True)
+class Rejected:
+    position: int
+    fault: Invalid
+    text: str  # the record as it was stored

@@ -9,12 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from mmpipe.columnar.arrays import decoded, is_valid, lists, strings, structs
-from mmpipe.columnar.distinct import chosen, distinct, is_plain, value_type
-from mmpipe.columnar.memo import Memo
+from mmpipe.columnar.distinct import Memo, chosen, distinct, is_plain, value_type
 from mmpipe.engine.batch import Flags, starts_of
 from mmpipe.game.rules import MAX_TURNS, Rules
 from mmpipe.game.transcript import Transcript, may_hide_a_turn
-from mmpipe.read.query_columns import items_of
+from mmpipe.read.query import items_of
 from mmpipe.validate.puzzles import per_puzzle
 
 _ZEROS = str.maketrans(string.digits, "0" * 10)

@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 from mmpipe.read import streams
 from mmpipe.read.batch import Unreadable
 from mmpipe.read.files import read_rows
-from mmpipe.read.formats import csv_records
-from mmpipe.read.formats.csv_blocks import parse_block
-from mmpipe.read.formats.csv_rows import Lines
+from mmpipe.read.formats import csv as csv_records
+from mmpipe.read.formats.csv import Lines, parse_block
 from mmpipe.read.projection import Projection
 from mmpipe.read.registry import FileFormat
 from tests.read.helpers import column, results, spec_of

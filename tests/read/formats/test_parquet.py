@@ -10,8 +10,7 @@ import pytest
 
 import mmpipe
 from mmpipe.read.batch import BATCH_BYTES, BATCH_ROWS, Span, Unreadable
-from mmpipe.read.detect import detect_format
-from mmpipe.read.files import read_batches
+from mmpipe.read.files import detect_format, read_batches
 from mmpipe.read.projection import Projection
 from tests.read.helpers import TURN, column, games, parquet, results, spec_of
 

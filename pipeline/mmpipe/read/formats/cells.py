@@ -9,10 +9,9 @@ import pyarrow as pa
 
 from mmpipe.columnar.arrays import to_arrow
 from mmpipe.engine.batch import Ints
-from mmpipe.game.faults import Invalid
+from mmpipe.game.verdicts import Invalid
 from mmpipe.read.batch import Refused, RowBatch
-from mmpipe.read.members import wanted_among
-from mmpipe.read.query import Tree
+from mmpipe.read.query import Tree, wanted_among
 
 
 @dataclass(eq=False)

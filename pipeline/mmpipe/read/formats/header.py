@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from mmpipe.game.codes import read_code
-from mmpipe.game.faults import Invalid
+from mmpipe.game.history import SCORE_NAMES, TURN_NAMES, read_score
 from mmpipe.game.rulebook import PRESETS
 from mmpipe.game.rules import SCORE_FIELDS, Code, Rules
-from mmpipe.game.turns import SCORE_NAMES, TURN_NAMES, read_score
+from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.patterns import compile_pattern
 from mmpipe.read.batch import Unreadable
 from mmpipe.read.projection import Projection

@@ -10,9 +10,9 @@ import regex
 
 from mmpipe.columnar.arrays import strings
 from mmpipe.config.input import MAX_RECORD_BYTES, InputConfig
-from mmpipe.game.faults import ErrorCode, Invalid
 from mmpipe.game.history import Missed
 from mmpipe.game.transcript import Transcript, may_hide_a_turn
+from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import encodable
 from mmpipe.parsing.patterns import compile_pattern
 from mmpipe.parsing.values import shown

@@ -1,1 +1,0 @@
-"""Step 4: what holds across the dataset: statistics, gates and the diagnosis."""

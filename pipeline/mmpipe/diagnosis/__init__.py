@@ -1,0 +1,1 @@
+"""Find the bug in the scorer that made a dataset's faults."""

@@ -1,0 +1,1 @@
+"""Find duplicates, repeated ids and leaks between splits, across a whole dataset."""

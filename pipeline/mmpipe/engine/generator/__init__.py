@@ -1,1 +1,0 @@
-"""Generate seeded puzzles of each kind, as arrays."""

@@ -1,0 +1,247 @@
+"""A stage of a run, which maps one function over items, and the state that the stages share."""
+
+import logging
+import time
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import ClassVar, Generic, Literal, NamedTuple, TypeVar
+
+from mmpipe.config.credentials import find_secrets, redact, scrub
+from mmpipe.config.run import FROM_PATH, Config, VerifySpec, shared_words, split_of
+from mmpipe.config.sections import NO_VALUE
+from mmpipe.errors import RunError
+from mmpipe.executor.base import Executor, Failed, Work
+from mmpipe.executor.progress import TRACEBACK_LOG, Progress, ProgressUpdate
+from mmpipe.parsing.values import counted, printable
+from mmpipe.read.projection import Notes
+from mmpipe.storage.folder import Folder
+from mmpipe.summary.summary import Failure
+
+_MOST_FAILURES_SHOWN = 20
+_MOST_KEPT = 1000
+_MOST_TRACEBACKS = 100
+
+
+@dataclass
+class RunState:
+    """A run's settings, output, executor and progress, and what has gone wrong so far."""
+
+    config: Config
+    spec: VerifySpec
+    output: Folder
+    connect: Callable[[], Executor]  # waits for the workers, on its first call
+    progress: Progress
+    fresh: bool = False  # reuse no checkpoint
+    run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    started: float = field(default_factory=time.monotonic)
+    _failures: list[Failure] = field(default_factory=list)
+    _warnings: list[str] = field(default_factory=list)
+    _notes: dict[tuple[str, str], set[str]] = field(default_factory=dict)  # files by kind, phrase
+    _tracebacks: list[str] = field(default_factory=list)
+
+    def settle(self, names: Sequence[str]) -> None:
+        """Fill in the defaults that depend on the input files' names. Raises ConfigError."""
+        shared = shared_words(names)
+        splits = {name: split_of(name, shared) for name in names}
+        self.config = self.config.settled(len(set(splits.values()) - {None}) > 1)
+        self.spec = self.config.spec(self.spec.rules)
+        if self.config.input.fields.split == FROM_PATH:
+            self.spec = replace(self.spec, shared_words=shared)
+            for name, split in splits.items():
+                self.note(
+                    Notes(inferred=[f"the split is {split or NO_VALUE}, from the path"]), name
+                )
+
+    def fail(self, source: str, shard: int | None, error: str) -> None:
+        """Record work that was not done. The run goes on, and ends unfinished."""
+        failure = Failure(source=source, shard=shard, error=redact(error, self.config))
+        self._failures.append(failure)
+        if len(self._failures) <= _MOST_FAILURES_SHOWN:
+            self.progress.notice(f"failed: {failure}")
+
+    def keep_traceback(self, task: str, traceback: str) -> None:
+        """Log a failed task's traceback, and store it in place of an earlier run's."""
+        if len(self._tracebacks) == _MOST_TRACEBACKS:
+            return
+        whole = f"{task} failed in run {self.run_id}\n{traceback}"
+        lines = scrub(whole, set(find_secrets(self.config))).splitlines()
+        text = "\n".join(map(printable, lines))
+        TRACEBACK_LOG.error(text)
+        self._tracebacks.append(f"{datetime.now(UTC).isoformat(timespec='seconds')} {text}\n")
+        with suppress(OSError, RunError):  # the failure itself is reported either way
+            self.output.check_locked()  # a dry run writes nothing
+            stored = "\n".join(self._tracebacks).encode()
+            self.output.store.write(f"{self.output.state}/tracebacks.log", stored)
+
+    def warn(self, warnings: Iterable[str]) -> None:
+        """Add warnings to the summary."""
+        self._warnings += (redact(warning, self.config) for warning in warnings)
+
+    def note(self, notes: Notes, source: str = "") -> None:
+        """Add to the summary what was left out or inferred: in one file, or in the whole input."""
+        for kind, phrases in notes:
+            for phrase in phrases:
+                self._notes.setdefault((kind, phrase), set()).add(source)
+
+    def notes(self, kind: Literal["left_out", "inferred"]) -> list[str]:
+        """Return the first notes of a kind, each once, after the files of which it is true."""
+        lines = sorted(
+            _files(sources) + phrase for (of, phrase), sources in self._notes.items() if of == kind
+        )
+        more = [f"and {len(lines) - _MOST_KEPT:,} more"] if len(lines) > _MOST_KEPT else []
+        return [redact(line, self.config) for line in lines[:_MOST_KEPT]] + more
+
+    def failures(self) -> list[Failure]:
+        """Return the first failures, in order of source and shard."""
+        return sorted(self._failures, key=lambda each: (each.source, each.shard or 0))[:_MOST_KEPT]
+
+    def warnings(self) -> list[str]:
+        """Return the first warnings, each once."""
+        return list(dict.fromkeys(self._warnings))[:_MOST_KEPT]
+
+    def seconds(self) -> float:
+        return round(time.monotonic() - self.started, 3)
+
+
+def _files(sources: set[str]) -> str:
+    others = f" and {counted(len(sources) - 1, 'other file')}" if len(sources) > 1 else ""
+    return f"{first}{others}: " if (first := min(sources)) else ""
+
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+log = logging.getLogger(__name__)
+
+
+class Done(NamedTuple, Generic[Value]):
+    """An item's value, and whether it came from a checkpoint."""
+
+    value: Value
+    reused: bool
+
+
+class Stage(ABC, Generic[Item, Value]):
+    """The work on one item. It is pickled and sent to the workers, so it holds only settings."""
+
+    #: What progress calls it.
+    name: ClassVar[str]
+
+    def __call__(self, item: Item) -> Done[Value]:
+        if (value := self.restore(item)) is not None:
+            return Done(value, reused=True)
+        return Done(self.compute(item), reused=False)
+
+    @abstractmethod
+    def compute(self, item: Item) -> Value:
+        """Do the item's work, and write its checkpoint. The value returns to the client."""
+
+    def restore(self, item: Item) -> Value | None:
+        """Return the value in the item's checkpoint, if that still holds."""
+        return None
+
+    def describe(self, item: Item) -> str:
+        """Return what logs and task names call the item, such as its file's name."""
+        return ""
+
+    def may_retry(self) -> bool:
+        """Whether an item that failed half way can safely be done again."""
+        return True
+
+    def remainder(self, item: Item, value: Value) -> Sequence[Item]:
+        """Return new items for the work that this one left undone."""
+        return ()
+
+    def weight(self, item: Item) -> float:
+        """Return the item's share of a full task. Light items are sent to a worker together."""
+        return 1.0
+
+    def cost(self, item: Item) -> float:
+        """Return the item's expected time, in any unit, for the sake of progress."""
+        return 1.0
+
+    def rows(self, item: Item, value: Value | None = None) -> int | None:
+        """Return the item's records: as planned or, given its value, as found. None if unknown."""
+        return None
+
+
+def run_stage(
+    stage: Stage[Item, Value],
+    items: Sequence[Item],
+    run: RunState,
+    collect: Callable[[Item, Done[Value] | Failed], None],
+    detail: str | None = "",
+) -> None:
+    """Map a stage over items, and call `collect` here as each ends, in any order.
+
+    An item that fails with a transient fault is tried once more, after the others.
+    Progress announces the stage with its `detail`, unless that is None.
+    """
+    if detail is not None:
+        run.progress.stage(stage.name, detail)
+    meter = _Meter(stage, items, run.progress.progress)
+    waiting, postponed, may_retry = list(items), list[Item](), stage.may_retry()
+
+    def label(item: Item) -> str:
+        return f"{stage.name} {stage.describe(item)}".strip()
+
+    def done(item: Item, outcome: Done[Value] | Failed) -> None:
+        if isinstance(outcome, Done):
+            log.debug("%s: %s", label(item), "reused" if outcome.reused else "done")
+            waiting.extend(rest := stage.remainder(item, outcome.value))
+            meter.put_back(rest)
+        elif outcome.is_transient and may_retry:
+            log.info(redact(f"{label(item)}: {outcome.error}; will try again", run.config))
+            postponed.append(item)
+            return
+        elif outcome.traceback:
+            run.keep_traceback(label(item), outcome.traceback)
+        collect(item, outcome)
+        meter.advance(item, outcome)
+
+    while waiting:
+        batch, waiting = waiting, []
+        weights = list(map(stage.weight, batch))
+        run.connect().run(Work(stage, batch, weights, done, meter.report, label))
+        if not waiting:
+            waiting, postponed, may_retry = postponed, [], False
+
+
+class _Meter(Generic[Item, Value]):
+    """Measures how far a stage has come."""
+
+    def __init__(
+        self,
+        stage: Stage[Item, Value],
+        items: Sequence[Item],
+        show: Callable[[ProgressUpdate], None],
+    ) -> None:
+        self._stage, self._show = stage, show
+        planned = list(map(stage.rows, items))
+        self._total_rows = None if None in planned else sum(filter(None, planned))
+        self._total_cost = sum(map(stage.cost, items))
+        self._cost, self._rows, self._reused_rows = 0.0, 0, 0
+
+    def put_back(self, items: Sequence[Item]) -> None:
+        """Count as undone the items that are about to be reported as part of another."""
+        self._cost -= sum(map(self._stage.cost, items))
+
+    def advance(self, item: Item, outcome: Done[Value] | Failed) -> None:
+        self._cost += self._stage.cost(item)
+        if isinstance(outcome, Done):
+            rows = self._stage.rows(item, outcome.value) or 0
+            self._rows += rows
+            self._reused_rows += rows if outcome.reused else 0
+        self.report(0)
+
+    def report(self, rows_under_way: int) -> None:
+        share = self._cost / self._total_cost
+        if self._total_rows:
+            share += rows_under_way / self._total_rows
+        rows = self._rows + rows_under_way
+        self._show(ProgressUpdate(min(share, 1), rows, self._total_rows, self._reused_rows))

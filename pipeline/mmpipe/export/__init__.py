@@ -1,0 +1,1 @@
+"""Copy the input without the records that are dropped."""

@@ -1,0 +1,1 @@
+"""Grade a player's answers and guesses."""

@@ -1,0 +1,300 @@
+"""The verifying stage: turn every shard into a part of the results, and add up their counts."""
+
+import math
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, BinaryIO
+
+from mmpipe.config.run import VerifySpec
+from mmpipe.config.sections import OutputFormat
+from mmpipe.errors import Fatal, format_error
+from mmpipe.executor.base import Failed, report_rows
+from mmpipe.executor.stage import Done, RunState, Stage, run_stage
+from mmpipe.job.hard_stage import (
+    AnswerFiles,
+    Backlog,
+    PuzzleRange,
+    allowance,
+    put_off,
+    solve_hard_puzzles,
+)
+from mmpipe.job.scan import Shard, ShardPlan, spec_fingerprint
+from mmpipe.parsing.values import counted
+from mmpipe.read.projection import Notes
+from mmpipe.storage.digests import fingerprint
+from mmpipe.storage.folder import Folder
+from mmpipe.storage.inputs import changed_files
+from mmpipe.storage.output import part_name, remove_stale
+from mmpipe.storage.parts import GroupFile, PartContents, StoredPart, remove_groups
+from mmpipe.summary.counts import Tally
+from mmpipe.summary.summary import Shards
+from mmpipe.validate.observations import Observations
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from mmpipe.read.batch import Span
+
+
+class PipeClosed(Fatal, BrokenPipeError):
+    """Nobody reads the results on standard output any more."""
+
+
+@dataclass(frozen=True)
+class ShardTask(Stage[Shard, PartContents | Backlog]):
+    """Verifies a shard into its part, and with `echo` to standard output as well.
+
+    A shard that takes far longer than planned leaves a Backlog instead, if it `may_put_off`.
+    """
+
+    name = "verifying"
+
+    spec: VerifySpec
+    output: Folder
+    format: OutputFormat
+    echo: bool = False
+    keeps_groups: bool = False
+    may_put_off: bool = False
+
+    def restore(self, shard: Shard) -> PartContents | None:
+        self.output.check_locked()
+        checkpoint = self.output.checkpoint(part := self.part(shard), PartContents)
+        if checkpoint is None or checkpoint.key != self.key(shard):
+            return None
+        contents = checkpoint.contents
+        if contents.tally.ran_out and self.spec.verify.budget_seconds > contents.budget_seconds:
+            return None
+        if self.keeps_groups and not GroupFile(self.output, part).has_digest(
+            contents.groups_digest
+        ):
+            return None
+        if self.leaves_a_part(contents):
+            return contents if self.output.is_intact(part, checkpoint) else None
+        self.output.remove([part])
+        return contents
+
+    def compute(self, shard: Shard) -> PartContents | Backlog:
+        # Imported here and below, as only workers need Arrow's readers and numba.
+        from mmpipe.results.pacing import Deferred, Pacer
+        from mmpipe.results.questions import ask_questions
+
+        if not (self.may_put_off or shard.answers):
+            return self._publish(shard)
+        seconds = allowance(shard.seconds) if self.may_put_off else math.inf
+        pacer = Pacer(seconds, AnswerFiles(self.output).load(shard.answers))
+        with pacer.installed():
+            with suppress(Deferred):
+                return self._publish(shard)
+            with shard.file.open() as file:
+                batches = ask_questions(
+                    file, shard.file.name, self.spec, _span(shard), shard.format
+                )
+                return put_off(
+                    pacer, batches, self.output, shard.file.name, self.answers_key(shard)
+                )
+
+    def describe(self, shard: Shard) -> str:
+        return f"{shard.file.name} shard {shard.number}"
+
+    def may_retry(self) -> bool:
+        return not self.echo  # what was printed would be printed again, and out of order
+
+    def weight(self, shard: Shard) -> float:
+        return shard.weight
+
+    def cost(self, shard: Shard) -> float:
+        return shard.seconds
+
+    def rows(self, shard: Shard, value: PartContents | Backlog | None = None) -> int | None:
+        if value is not None:
+            return 0 if isinstance(value, Backlog) else value.tally.rows
+        return shard.piece.rows if shard.piece else None
+
+    def part(self, shard: Shard) -> str:
+        """Return the name of a shard's file of results."""
+        return part_name(shard.file.name, shard.number, self.format)
+
+    def leaves_a_part(self, contents: PartContents) -> bool:
+        """An empty Parquet part shows readers the columns, but an empty JSONL part stops them."""
+        return self.format == "parquet" or contents.tally.rows > 0
+
+    def key(self, shard: Shard) -> str:
+        """Return the fingerprint of all that a shard's results depend on, except the budget."""
+        return fingerprint(self._settings, self.part(shard), shard.content, shard.piece)
+
+    def answers_key(self, shard: Shard) -> str:
+        """Return the fingerprint of all that a shard's results depend on."""
+        return fingerprint(self.key(shard), self.spec.verify.budget_seconds)
+
+    def _publish(self, shard: Shard) -> PartContents:
+        part = self.part(shard)
+        contents = self.output.make(part, self.key(shard), partial(self._verify, shard))
+        if not self.leaves_a_part(contents):
+            self.output.remove([part])
+        return contents
+
+    def _verify(self, shard: Shard, sink: BinaryIO) -> PartContents:
+        from mmpipe.results.verify import verify_file
+        from mmpipe.results.writers import result_writer
+        from mmpipe.summary.counting import count_batch
+
+        tally, notes, span = Tally(), Notes(), _span(shard)
+        observations, groups = Observations(), GroupFile(self.output, self.part(shard))
+        with (
+            shard.file.open() as file,
+            groups.writing(self.spec.group_by) if self.keeps_groups else nullcontext() as keep,
+            result_writer(self.format, sink, self.spec) as write,
+        ):
+            for results in verify_file(file, shard.file.name, self.spec, span, shard.format, notes):
+                write(results.table)
+                if keep:
+                    keep(results.groups)
+                if self.echo:
+                    _print(results.table)
+                tally.add(count_batch(results))
+                observations.add(results.observations)
+                observations.check_splits()
+                if report_rows(tally.rows):
+                    self.output.check_locked()  # a cluster runs a task on after its run has ended
+        budget = self.spec.verify.budget_seconds
+        return PartContents(
+            tally=tally,
+            notes=notes,
+            budget_seconds=budget,
+            groups_digest=groups.digest,
+            observations=observations,
+        )
+
+    @cached_property
+    def _settings(self) -> str:
+        return spec_fingerprint(self.spec)
+
+
+def _span(shard: Shard) -> "Span | None":
+    from mmpipe.read.batch import Span
+
+    piece = shard.piece
+    return Span(piece.start, piece.stop, piece.newlines_before) if piece else None
+
+
+def _print(table: "pa.Table") -> None:
+    """Write results to standard output. If that fails, no other shard could do better."""
+    from mmpipe.results.writers import write_lines
+
+    try:
+        write_lines(table, sys.stdout.buffer, escaped=True)
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise PipeClosed("standard output was closed") from None
+    except OSError as error:
+        raise Fatal(format_error(error)) from None
+
+
+Collect = Callable[[Shard, Done[PartContents] | Failed], None]
+
+#: Each pass can bring out one more engine call that depends on an earlier one's answers.
+_MOST_PASSES = 6
+
+
+@dataclass
+class Verified:
+    """What the verifying stage leaves: the parts in input order, and their counts."""
+
+    parts: list[StoredPart] = field(default_factory=list)
+    tally: Tally = field(default_factory=Tally)
+    shards: Shards = field(default_factory=Shards)
+
+
+def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verified:
+    """Verify every shard that has no checkpoint, and remove the parts that are not planned.
+
+    Raises Misunderstood.
+    """
+    config, shards = run.config, plan.shards
+    task = ShardTask(run.spec, run.output, config.output.format, echo, config.keeps_groups)
+    verified = Verified(shards=Shards(total=len(shards)))
+    parts: dict[str, StoredPart] = {}
+    observations, by_file = Observations(), defaultdict[str, Observations](Observations)
+
+    def accept(shard: Shard, done: Done[PartContents]) -> None:
+        contents, name = done.value, task.part(shard)
+        if task.leaves_a_part(contents):
+            run.output.store.sync(run.output.path(name))  # here, so that no worker waits for it
+            counts = contents.tally.model_dump_json(exclude={"groups"})
+            key = fingerprint(task.key(shard), contents.budget_seconds)
+            parts[name] = StoredPart(run.output, name, run.spec, counts, shard.file.name, key)
+        verified.tally.add(contents.tally)
+        by_file[shard.file.name].add(contents.observations)
+        observations.add(contents.observations)
+        observations.check_splits()
+        verified.shards.reused += done.reused
+        run.note(contents.notes, shard.file.name)
+
+    def collect(shard: Shard, outcome: Done[PartContents] | Failed) -> None:
+        try:
+            if isinstance(outcome, Done):
+                return accept(shard, outcome)
+        except OSError as error:
+            outcome = Failed(format_error(error))
+        verified.shards.failed += 1
+        return run.fail(shard.file.name, shard.number, outcome.error)
+
+    # A file that cannot be read today may be back tomorrow, so its parts stay.
+    remove_stale(run.output, set(map(task.part, shards)), spared=plan.unreadable)
+    remove_groups(run.output, list(map(task.part, shards)) if task.keeps_groups else ())
+    detail = f"{counted(len(plan.files), 'file')} in {counted(len(shards), 'shard')}"
+    _verify_in_passes(task, shards, run, collect, detail)
+    failed = {failure.source for failure in run.failures()}
+    for file in changed_files(file for file in plan.files if file.name not in failed):
+        run.fail(file.name, None, f"{file.name} changed during the run")
+    if not run.failures():  # else what was not read may hold what was not found
+        for name, of_file in sorted(by_file.items()):
+            of_file.check_file(name)
+        observations.check_dataset(run.spec, config.asks_about_ids)
+        run.warn(observations.warnings())
+    verified.parts = [parts[name] for name in map(task.part, shards) if name in parts]
+    return verified
+
+
+def _verify_in_passes(
+    task: ShardTask, shards: Sequence[Shard], run: RunState, collect: Collect, detail: str
+) -> None:
+    """Verify the shards. Those that are put off go again, once their hard puzzles are solved."""
+    files = AnswerFiles(run.output)
+    answers = files.by_shard()  # left by a run that was stopped
+    if run.fresh and answers:
+        files.clear()
+        answers.clear()
+    put_off: dict[str, Shard] = {}
+    unsolved: list[PuzzleRange] = []
+
+    def sort_out(shard: Shard, outcome: Done[PartContents | Backlog] | Failed) -> None:
+        if isinstance(outcome, Failed):
+            collect(shard, outcome)
+        elif isinstance(outcome.value, Backlog):
+            put_off[key := task.answers_key(shard)] = shard
+            answers[key] += outcome.value.answers
+            unsolved.extend(outcome.value.unsolved)
+        else:
+            collect(shard, Done(outcome.value, outcome.reused))
+
+    for passes_left in reversed(range(_MOST_PASSES)):
+        if answers:
+            shards = [
+                s._replace(answers=tuple(answers.get(task.answers_key(s), ()))) for s in shards
+            ]
+        this_pass = replace(task, may_put_off=passes_left > 0 and not task.echo)
+        run_stage(this_pass, shards, run, sort_out, detail)
+        if not put_off:
+            break
+        for key, failure in solve_hard_puzzles(unsolved, answers, run).items():
+            collect(put_off.pop(key), failure)
+        shards, detail = list(put_off.values()), f"{counted(len(put_off), 'shard')} again"
+        put_off.clear()
+        unsolved.clear()
+    if answers and not run.failures():
+        files.clear()

@@ -1,0 +1,381 @@
+"""Read CSV and TSV. Every cell is text, so `0123` keeps its zero.
+
+The plain parser takes a row at a time, and so can isolate a bad one. Arrow's is given only the
+blocks that it reads the same way.
+"""
+
+import csv
+import io
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import IO, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from mmpipe.columnar.arrays import bytes_of, offsets_of, strings, strings_from, to_arrow, to_numpy
+from mmpipe.config.input import MAX_RECORD_BYTES
+from mmpipe.engine.batch import Bytes, Flags, Ints
+from mmpipe.game.verdicts import ErrorCode, Invalid
+from mmpipe.parsing.json_text import encodable
+from mmpipe.parsing.values import listing
+from mmpipe.read.batch import RowBatch, Span, Unreadable, given_twice, too_large
+from mmpipe.read.formats.cells import CellBatch
+from mmpipe.read.formats.header import HEADER_WITHIN, Header, find_header, leave_out_title
+from mmpipe.read.json_columns import pack
+from mmpipe.read.projection import Projection
+from mmpipe.read.registry import FileFormat
+from mmpipe.read.streams import line_blocks
+
+_DELIMITERS = ",\t;|"
+_SAMPLED_CHARS = 100_000
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    escape: str | None = None
+
+    def standard(self, text: bytes) -> bytes:
+        """Rewrite escaped quotes as doubled ones. The escape applies only to them and to itself."""
+        if self.escape in (None, '"') or (escape := self.escape.encode()) not in text:
+            return text
+        return escape.join(part.replace(escape + b'"', b'""') for part in text.split(escape * 2))
+
+
+@dataclass(frozen=True)
+class CsvRow:
+    cells: list[str]
+    text: bytes
+    line: int
+    fault: Invalid | None = None
+
+
+class Lines:
+    """A file's lines, to be taken singly or by the block, with a way to put some back."""
+
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks = blocks
+        self._ahead: deque[bytes] = deque()
+        self.number = 1  # of the next line
+
+    def take(self) -> bytes:
+        """Return the next line, which is empty at the end."""
+        if not self._ahead:
+            self._ahead.extend(next(self._blocks, b"").splitlines(keepends=True))
+        self.number += bool(self._ahead)
+        return self._ahead.popleft() if self._ahead else b""
+
+    def take_block(self) -> bytes:
+        """Return many lines, which the caller must add to `number` or put back."""
+        block = b"".join([*self._ahead, next(self._blocks, b"")])
+        self._ahead.clear()
+        return block
+
+    def put_back(self, text: bytes) -> int:
+        """Return how many lines that was, without changing `number`."""
+        lines = text.splitlines(keepends=True)
+        self._ahead.extendleft(reversed(lines))
+        return len(lines)
+
+    def peek(self) -> list[str]:
+        """Return the beginnings of the first lines, among which the header is."""
+        block = self.take_block()
+        end = sum(map(len, islice(io.BytesIO(block), HEADER_WITHIN)))
+        self.put_back(block[:end])
+        self._blocks = chain(filter(None, [block[end:]]), self._blocks)
+        lines = islice(self._ahead, HEADER_WITHIN)
+        return [line[:_SAMPLED_CHARS].decode(errors="replace").rstrip("\r\n") for line in lines]
+
+
+def split_lines(lines: Sequence[str], delimiter: str) -> list[list[str]]:
+    return [next(csv.reader([line], delimiter=delimiter), []) for line in lines]
+
+
+def locate_header(head: Sequence[str], projection: Projection) -> tuple[bool, int, str]:
+    """Return whether a key column was found, the header's line from 0, and the delimiter."""
+    options = projection.input.csv
+    delimiters = options.delimiter or _DELIMITERS
+    if options.columns:
+        width = len(options.columns)
+        fits = {
+            each: sum(len(row) == width for row in split_lines(head, each)) for each in delimiters
+        }
+        return True, 0, max(fits, key=fits.__getitem__)
+    found = {each: find_header(split_lines(head, each), projection) for each in delimiters}
+    delimiter = min(found, key=found.__getitem__)
+    rank, line = found[delimiter]
+    return rank[0] < 2, line, delimiter
+
+
+def has_header(lines: Sequence[str], projection: Projection) -> bool:
+    """Whether a text is CSV that this config can read."""
+    return locate_header(lines[:HEADER_WITHIN], projection)[0]
+
+
+def plain_rows(lines: Lines, dialect: Dialect, before: float = float("inf")) -> Iterator[CsvRow]:
+    """Yield the rows that start before a line and are not blank. Raises Unreadable.
+
+    A broken quote costs only the line where its row began.
+    """
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_BYTES))
+    taken: list[bytes] = []
+    line, size = 0, 0
+
+    def feed() -> Iterator[str]:
+        nonlocal size
+        while text := lines.take():
+            taken.append(text)
+            size += len(text)
+            if size > MAX_RECORD_BYTES and len(taken) > 1:
+                raise Unreadable(f"line {line}: {too_large()}, or a quote there is never closed")
+            yield _decoded(dialect.standard(text)) if size <= MAX_RECORD_BYTES else "\n"
+
+    def new_reader() -> Iterator[list[str]]:
+        # Spaces before an opening quote are padding, but tabs and empty cells are not.
+        return csv.reader(feed(), delimiter=dialect.delimiter, strict=True, skipinitialspace=True)
+
+    reader = new_reader()
+    while lines.number < before:
+        taken.clear()
+        line, size, fault = lines.number, 0, None
+        try:
+            if (cells := next(reader, None)) is None:
+                return
+        except csv.Error as error:
+            lines.put_back(b"".join(taken[1:]))
+            del taken[1:]
+            lines.number, reader = line + 1, new_reader()
+            cells = _decoded(taken[0]).split(dialect.delimiter, 1000)
+            fault = _misquoted(taken[0], line, error, dialect)
+        text = b"".join(taken)
+        if size > MAX_RECORD_BYTES:
+            cells = _decoded(text[:_SAMPLED_CHARS]).split(dialect.delimiter)[:-1]
+            fault = too_large()
+        if not text.isascii() and (escaped := list(map(encodable, cells))) != cells:
+            cause = "not UTF-8; for another encoding, set input.encoding"
+            cells, fault = escaped, fault or Invalid(ErrorCode.MALFORMED, f"line {line}: {cause}")
+        if fault or any(map(str.strip, cells)):
+            yield CsvRow(cells, text, line, fault)
+
+
+def _decoded(text: bytes) -> str:
+    return text.decode(errors="surrogateescape")
+
+
+def _misquoted(text: bytes, line: int, error: csv.Error, dialect: Dialect) -> Invalid:
+    may_be_escaped = b'\\"' in text and dialect.escape is None
+    advice = "; if a backslash escapes it, set input.csv.escape to \\" if may_be_escaped else ""
+    return Invalid(ErrorCode.MALFORMED, f"line {line}: a quote is out of place ({error}){advice}")
+
+
+_LF, _CR, _QUOTE = b'\n\r"'
+
+
+class Grid(NamedTuple):
+    """Rows of cells as they are written."""
+
+    columns: list[pa.Array]
+    texts: pa.Array
+    lines: Ints
+
+
+class Parsed(NamedTuple):
+    grid: Grid
+    line_count: int
+    rest: bytes  # the start of a row that ends in a later block
+
+
+def parse_block(block: bytes, first_line: int, dialect: Dialect, width: int) -> Parsed | None:
+    """Parse the whole rows of a block, or return None unless all are regular and of this width."""
+    block = block if block.endswith(b"\n") else block + b"\n"
+    standard = dialect.standard(block)
+    data = np.frombuffer(standard, np.uint8)
+    newlines = np.flatnonzero(data == _LF)
+    lone_returns = np.count_nonzero(data == _CR) - np.count_nonzero(data[newlines - 1] == _CR)
+    last_lines = (
+        _row_ends(data, newlines, dialect) if b'"' in standard else np.arange(len(newlines))
+    )
+    if lone_returns or last_lines is None or dialect.delimiter == " ":
+        return None
+    data = data[: newlines[last_lines[-1]] + 1]
+    if standard is not block:
+        newlines = np.flatnonzero(np.frombuffer(block, np.uint8) == _LF)
+    bounds = np.append(0, newlines[last_lines] + 1)
+    sizes = np.diff(bounds)
+    if sizes.max() > MAX_RECORD_BYTES or (columns := _read(data, dialect, width)) is None:
+        return None
+    is_empty = sizes == 1 + (np.frombuffer(block, np.uint8)[bounds[:-1]] == _CR)
+    rows = np.flatnonzero(~is_empty)  # Arrow skips the others
+    texts = strings_from(block, np.append(bounds[rows], bounds[-1]))
+    lines = first_line + np.append(0, last_lines + 1)[rows]
+    return Parsed(Grid(columns, texts, lines), int(last_lines[-1]) + 1, block[bounds[-1] :])
+
+
+def _row_ends(data: Bytes, newlines: Ints, dialect: Dialect) -> Ints | None:
+    """Return the lines that end a row, or None if a quote is out of place."""
+    if _is_well_quoted(data, dialect, r'[^"\n]'):
+        return np.arange(len(newlines))
+    ends = np.flatnonzero(np.searchsorted(np.flatnonzero(data == _QUOTE), newlines) % 2 == 0)
+    whole_rows = data[: newlines[ends[-1]] + 1] if len(ends) else data
+    return ends if _is_well_quoted(whole_rows, dialect, '[^"]') else None
+
+
+def _is_well_quoted(data: Bytes, dialect: Dialect, quotable: str) -> bool:
+    """Whether each cell has no quote, or is quoted whole and holds only quotable bytes."""
+    delimiter = rf"\x{ord(dialect.delimiter):02x}"
+    cell = rf'[^"\n{delimiter}]*|"(?:{quotable}|"")*"\r?'
+    text = strings_from(data, np.array([0, len(data)])).view(pa.binary())
+    return bool(pc.match_substring_regex(text, rf"^(?:(?:{cell})[\n{delimiter}])*$")[0].as_py())
+
+
+def _read(data: Bytes, dialect: Dialect, width: int) -> list[pa.Array] | None:
+    names = list(map(str, range(width)))
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(pa.py_buffer(data)),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data), column_names=names),
+            pyarrow.csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:  # a row of another width, or a stray byte
+        return None
+    return [column.combine_chunks() for column in table.columns]
+
+
+_KEPT_AS_TEXT = r'^="([^"]*)"$'  # how a spreadsheet export guards leading zeros
+_NO_HEADER = "if the file has no header, set input.csv.columns"
+
+
+def read(
+    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
+) -> Iterator[RowBatch]:
+    lines, options = Lines(line_blocks(file, file_format)), projection.input.csv
+    if not (head := lines.peek()):
+        return
+    has_key, titles, delimiter = locate_header(head, projection)
+    dialect = Dialect(delimiter, options.escape)
+    for line, title in enumerate(split_lines(head[:titles], delimiter), 1):
+        leave_out_title(title, f"line {line}", projection)
+        lines.take()
+    if not (names := options.columns or _header_cells(lines, dialect)):
+        return
+    sheet = _Sheet(Header(names, projection), projection)
+    while block := lines.take_block():
+        parsed = parse_block(block, lines.number, dialect, len(sheet.header.names))
+        if parsed and (batch := sheet.from_grid(parsed.grid)) is not None:
+            lines.number += parsed.line_count
+            lines.put_back(parsed.rest)
+            yield batch
+        else:
+            end = lines.number + lines.put_back(block)
+            yield from sheet.from_rows(plain_rows(lines, dialect, end))
+    if not has_key and not sheet.count:
+        cause = f"no history or guess column in the header: {listing(sheet.header.names)}"
+        raise Unreadable(f"{cause}; {_NO_HEADER}")
+
+
+def _header_cells(lines: Lines, dialect: Dialect) -> list[str]:
+    header = next(plain_rows(lines, dialect), None)
+    if header and header.fault:
+        raise Unreadable(f"the header cannot be read: {header.fault}")
+    return header.cells if header else []
+
+
+class _Sheet:
+    """Makes batches of the rows under a header, from either parser."""
+
+    def __init__(self, header: Header, projection: Projection) -> None:
+        self.header, self._projection = header, projection
+        self.count = 0
+        self._header_lines: tuple[int, ...] = ()
+
+    def from_grid(self, grid: Grid) -> CellBatch | None:
+        """Return None if a header among the rows changes the columns."""
+        columns = list(map(_trimmed, grid.columns))
+        kept = np.any([np.diff(offsets_of(column)) > 0 for column in columns], axis=0)
+        suspects = np.any([_is_name(column, self.header.anchor) for column in columns], axis=0)
+        for at in np.flatnonzero(suspects).tolist():
+            if self.header.is_header(cells := [column[at].as_py() for column in columns]):
+                if Header(cells, self._projection).names != self.header.names:
+                    return None
+                kept[at] = False
+        if kept.all():
+            return self._batch(grid._replace(columns=columns), {})
+        texts, *columns = (each.filter(to_arrow(kept)) for each in (grid.texts, *columns))
+        return self._batch(Grid(columns, texts, grid.lines[kept]), {})
+
+    def from_rows(self, rows: Iterator[CsvRow]) -> Iterator[CellBatch]:
+        held: list[CsvRow] = []
+        for row in rows:
+            if row.fault or not self.header.is_header(row.cells):
+                held.append(row)
+            elif (header := Header(row.cells, self._projection)).names != self.header.names:
+                yield self._rows_batch(held)
+                held, self.header = [], header
+                self._header_lines += (row.line,)
+        yield self._rows_batch(held)
+
+    def _rows_batch(self, rows: list[CsvRow]) -> CellBatch:
+        # A spreadsheet leaves off a row's blank last cells.
+        columns = [
+            _trimmed(strings([row.cells[at] if at < len(row.cells) else "" for row in rows]))
+            for at in range(len(self.header.names))
+        ]
+        texts, lines = pack([row.text for row in rows]), np.array([row.line for row in rows], int)
+        faults = {at: fault for at, row in enumerate(rows) if (fault := self._fault(row))}
+        return self._batch(Grid(columns, texts, lines), faults)
+
+    def _fault(self, row: CsvRow) -> Invalid | None:
+        width = len(self.header.names)
+        if row.fault or not any(map(str.strip, row.cells[width:])):
+            return row.fault
+        cause = f"{len(row.cells)} cells under a header of {width}; is a cell not quoted?"
+        return Invalid(ErrorCode.MALFORMED, f"line {row.line}: {cause}")
+
+    def _batch(self, grid: Grid, faults: dict[int, Invalid]) -> CellBatch:
+        """Name the columns. `faults` is by position."""
+        cells: dict[str, pa.Array] = {}
+        for name, column in zip(self.header.names, grid.columns, strict=True):
+            if name not in cells:
+                cells[name] = column
+            elif name in self.header.read_names:
+                for at in np.flatnonzero(to_numpy(pc.not_equal(cells[name], column))).tolist():
+                    faults.setdefault(at, Invalid(ErrorCode.MALFORMED, given_twice(name)))
+        values = [_values(cells[name], name in self.header.blank_is_text) for name in cells]
+        first, self.count = self.count + 1, self.count + len(grid.lines)
+        return CellBatch(
+            pa.Table.from_arrays(values, list(cells)),
+            grid.texts,
+            np.arange(first, self.count + 1),
+            grid.lines,
+            {first + at: fault for at, fault in faults.items()},
+            self._header_lines,
+        )
+
+
+def _trimmed(cells: pa.Array) -> pa.Array:
+    data = bytes_of(cells)
+    all_ink = not len(data) or (data.min() > ord(" ") and data.max() < 0x80)
+    return cells if all_ink else pc.utf8_trim_whitespace(cells)
+
+
+def _is_name(cells: pa.Array, name: str) -> Flags:
+    found: Flags = np.diff(offsets_of(cells)) == len(name.encode())
+    if found.any():
+        lowered = pc.utf8_lower(cells.filter(to_arrow(found)))
+        found[found.copy()] = to_numpy(pc.equal(lowered, strings([name])[0]))
+    return found
+
+
+def _values(cells: pa.Array, blank_is_text: bool) -> pa.Array:
+    """Make blank cells null, and unwrap `="0123"`."""
+    valid = None if blank_is_text else np.diff(offsets_of(cells)) > 0
+    if to_numpy(pc.starts_with(cells, '="')).any():
+        cells = pc.replace_substring_regex(cells, _KEPT_AS_TEXT, r"\1")
+    starts = offsets_of(cells)
+    return strings_from(bytes_of(cells), starts - starts[0], valid)

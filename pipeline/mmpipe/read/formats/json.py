@@ -1,0 +1,427 @@
+"""Read JSON documents: an array of records, records one after another, or `input.records`."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from typing import IO, Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from mmpipe.config.input import MAX_RECORD_BYTES
+from mmpipe.engine.batch import Bytes, Flags, Ints
+from mmpipe.game.verdicts import Invalid
+from mmpipe.parsing.expressions import Node, parse_expression
+from mmpipe.parsing.json_text import MAX_NESTING, dump_json, encodable
+from mmpipe.parsing.values import listing, shown
+from mmpipe.read.batch import OBJECT_ROWS, RowBatch, Span, Unreadable
+from mmpipe.read.formats.header import fold_name, key_names
+from mmpipe.read.formats.jsonl import DECODER, JsonBatch
+from mmpipe.read.projection import Projection
+from mmpipe.read.query import Query
+from mmpipe.read.registry import FileFormat
+from mmpipe.read.streams import BLOCK_BYTES, MAX_WHOLE_BYTES, utf8_chunks
+
+_OPENERS, _CLOSERS = b"[{", b"]}"
+_IS_MARK = bytes(byte in b"[]{},:" for byte in range(256))
+_STEP = np.zeros(256, np.int8)
+_STEP[list(_OPENERS)], _STEP[list(_CLOSERS)] = 1, -1
+_ESCAPE = re.compile(rb'\\[\\"]')
+_PADDING = b" \t\r\n"
+_MARK = "\ufeff".encode()
+_PIECE_BYTES = 1 << 18  # small enough to stay in the cache
+_MOST_ITEM_BYTES = MAX_RECORD_BYTES + (1 << 16)  # with its padding
+
+
+class Items(NamedTuple):
+    """Consecutive items of the list. One past the size limit is cut a little beyond it."""
+
+    texts: list[bytes]
+    ends: Sequence[int]  # the stream's offset after each, with any padding
+
+
+@dataclass
+class Outline:
+    """A value at the top of the stream, less the items of the list in it."""
+
+    text: bytearray
+    start: int  # the stream's offset
+    lists: int = 0  # that were found at the path
+    gap_at: int = 0
+    gap: int = 0  # the bytes of items left out there
+    size: int = 0  # more than the text has, if that was cut at the limit
+
+    def offset(self, at: int) -> int:
+        """Return the stream's offset for a place in the text."""
+        return self.start + at + (self.gap if at >= self.gap_at else 0)
+
+
+class Unclosed(Exception):
+    """The stream ends within the list, at this offset."""
+
+
+class _Marks(NamedTuple):
+    """A chunk, and its brackets, commas and colons."""
+
+    chunk: bytes
+    places: Ints
+    marks: Bytes
+    levels: Ints  # the depth of the list or object that each belongs to, from 1
+
+
+def _find_marks(chunks: Iterable[bytes]) -> Iterator[_Marks]:
+    depth, in_string, escaped = 0, False, False
+    pieces = (
+        each[at : at + _PIECE_BYTES] for each in chunks for at in range(0, len(each), _PIECE_BYTES)
+    )
+    for chunk in pieces:
+        plain = b"_" + chunk[1:] if escaped else chunk
+        plain = _ESCAPE.sub(b"__", plain) if b"\\" in plain else plain
+        data = np.frombuffer(plain, np.uint8)
+        quoted = _running_parity(data == ord('"'), in_string)
+        places = np.flatnonzero(np.frombuffer(plain.translate(_IS_MARK), bool) > quoted)
+        marks = data.take(places)
+        steps = _STEP.take(marks)
+        yield _Marks(chunk, places, marks, depth + np.cumsum(steps, dtype=np.int64) + (steps < 0))
+        depth, escaped = depth + int(steps.sum()), plain.endswith(b"\\")
+        in_string = bool(quoted[-1])
+
+
+def _running_parity(flags: Flags, before: bool) -> Flags:
+    """Return `np.logical_xor.accumulate(flags) ^ before`, computed eight flags at a time.
+
+    >>> _running_parity(np.array(list("0100000011")) == "1", True).astype(int).tolist()
+    [1, 0, 0, 0, 0, 0, 0, 0, 1, 0]
+    """
+    packed = np.packbits(flags)
+    for shift in (1, 2, 4):
+        packed ^= packed >> shift
+    odd = packed & 1
+    packed ^= (np.bitwise_xor.accumulate(odd) ^ odd ^ np.uint8(before)) * np.uint8(255)
+    return np.unpackbits(packed, count=len(flags)).view(np.bool_)
+
+
+class Splitter:
+    """Yields the items of the list at `path` in each top value, and then that value's outline.
+
+    An empty path means a list at the top, and None means no list. An outline is cut at `limit`.
+    """
+
+    def __init__(self, path: Sequence[str] | None, limit: int) -> None:
+        self._path, self._limit = path, limit
+        self._level = len(path or ()) + 1  # of the list
+        self._outline = Outline(bytearray(), 0)
+        self._keys: list[str | None] = []  # of the open objects
+        self._key_start = 0
+        self._item: bytes | None = None  # the start of an item, while within the list
+        self._list_is_empty = True
+
+    def split(self, chunks: Iterable[bytes]) -> Iterator[Items | Outline]:
+        """Raises Unclosed."""
+        offset = 0
+        for found in _find_marks(chunks):
+            yield from self._split_chunk(found, offset)
+            offset += len(found.chunk)
+        if self._item is not None:
+            if last := self._item.strip(_PADDING):
+                yield Items([last], [offset])
+            raise Unclosed(offset)
+        if self._outline.text.replace(_MARK, b"").strip():
+            yield self._outline
+
+    def _split_chunk(self, found: _Marks, offset: int) -> Iterator[Items | Outline]:
+        chunk, places, marks, levels = found
+        near_top = np.flatnonzero(levels <= self._level)
+        places, marks, levels = places[near_top], marks[near_top], levels[near_top]
+        commas = places[(levels == self._level) & (marks == ord(","))]
+        stops = (levels < self._level) | (_STEP[marks] != 0)
+        done = 0
+        for place, level in zip(places[stops].tolist(), levels[stops].tolist(), strict=True):
+            if self._item is not None:
+                yield self._take_items(chunk, done, place, commas, offset, closes=True)
+                done = place
+            self._keep(chunk[done : (done := place + 1)])
+            self._follow(chunk[place], level)
+            if level <= 1 and chunk[place] in _CLOSERS:
+                yield self._outline
+                self._outline = Outline(bytearray(), offset + done)
+        if self._item is None:
+            self._keep(chunk[done:])
+        else:
+            yield self._take_items(chunk, done, len(chunk), commas, offset, closes=False)
+
+    def _keep(self, text: bytes) -> None:
+        if self._outline.size <= self._limit:
+            self._outline.text += text
+        self._outline.size += len(text)
+
+    def _follow(self, mark: int, level: int) -> None:
+        """Track the keys that lead to this place, and enter the list if they are the path."""
+        outline = self._outline
+        if mark in _OPENERS or mark == ord(":"):
+            self._keys[level - 1 :] = [None]
+        if mark == ord(":"):
+            with suppress(msgspec.MsgspecError, UnicodeError):  # the outline's parser will object
+                self._keys[-1] = msgspec.json.decode(outline.text[self._key_start : -1], type=str)
+        elif mark == ord("[") and self._keys[:-1] == self._path:
+            self._item, self._list_is_empty = b"", True
+            outline.lists, outline.gap_at = outline.lists + 1, len(outline.text)
+        self._key_start = len(outline.text)
+
+    def _take_items(
+        self, chunk: bytes, start: int, stop: int, commas: Ints, offset: int, closes: bool
+    ) -> Items:
+        """Return the items that end in this part of a chunk, and hold any unfinished one."""
+        first, last = np.searchsorted(commas, [start, stop])
+        ends = [*commas[first:last].tolist(), stop]
+        texts = [chunk[before + 1 : end] for before, end in pairwise([start - 1, *ends])]
+        held = self._item or b""
+        texts[0] = held if len(held) > _MOST_ITEM_BYTES else held + texts[0]
+        self._outline.gap += stop - start
+        self._list_is_empty &= len(texts) == 1
+        self._item = None if closes else texts.pop()
+        texts = [text.strip(_PADDING) for text in texts]
+        if closes and self._list_is_empty and not texts[0]:
+            texts = []
+        return Items(texts, [offset + end for end in ends])
+
+
+_IF_A_DOCUMENT = "; if it is a document that holds the records, set input.records"
+_SYNTAX_ONLY = json.JSONDecoder(parse_int=len)
+_BETWEEN = " \t\r\n\ufeff"
+_PROJECTIONS = ("projection", "filter_projection", "flatten", "as_collection")
+
+
+class _NotJson(Exception):
+    def __init__(self, cause: str, offset: int) -> None:
+        self.cause, self.offset = cause.removesuffix(" at"), offset
+
+
+def read(
+    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
+) -> Iterator[RowBatch]:
+    records = projection.input.records
+    try:
+        try:
+            if records:
+                yield from _Selection(records).read(file, file_format, projection.uses_document)
+            else:
+                yield from _unless_columns(_at_the_top(utf8_chunks(file, file_format)), projection)
+        except Unclosed as error:
+            raise _NotJson("Expecting ',' or ']'", error.args[0]) from None
+    except _NotJson as error:
+        place = _line_and_column(utf8_chunks(file, file_format), error.offset)
+        raise Unreadable(f"not valid JSON at {place}: {error.cause}") from None
+    except RecursionError:
+        raise Unreadable(f"nested more than {MAX_NESTING} deep") from None
+
+
+def _at_the_top(chunks: Iterator[bytes]) -> Iterator[JsonBatch]:
+    """Each value at the top of the file, or each item of an array there."""
+    texts: list[bytes] = []
+    ends: list[int] = []
+    row = 1
+
+    def checked() -> JsonBatch:
+        return _checked(texts, ends, row, _IF_A_DOCUMENT)
+
+    try:
+        for piece in Splitter([], MAX_RECORD_BYTES).split(chunks):
+            if isinstance(piece, Items):
+                texts += piece.texts
+                ends += piece.ends[: len(piece.texts)]
+            elif piece.lists:
+                _parse(piece, _SYNTAX_ONLY)
+            else:
+                texts.append(bytes(piece.text).strip().removeprefix("\ufeff".encode()).lstrip())
+                ends.append(piece.offset(len(piece.text)))
+            if texts and _is_full(texts, ends):
+                yield checked()
+                texts, ends, row = [], [], row + len(texts)
+    except Unclosed:
+        checked()  # an earlier fault is the likelier cause
+        raise
+    if texts:
+        yield checked()
+
+
+def _unless_columns(batches: Iterator[JsonBatch], projection: Projection) -> Iterator[JsonBatch]:
+    first = list(islice(batches, 2))
+    if sum(map(len, first)) == 1:
+        first = [_transposed(first[0], projection)]
+    while first:
+        yield first.pop(0)
+    yield from batches
+
+
+def _transposed(batch: JsonBatch, projection: Projection) -> JsonBatch:
+    """Read an object of columns, which pandas writes by default, as its rows."""
+    is_object = isinstance(batch.load(np.arange(1))[0], dict)
+    columns = DECODER.decode(batch.text(0, None)) if is_object else {}
+    is_frame = (
+        len(columns) > 1
+        and not key_names(projection).isdisjoint(map(fold_name, columns))
+        and all(isinstance(column, dict) for column in columns.values())
+        and len(set(map(tuple, columns.values()))) == 1
+    )
+    if not is_frame:
+        return batch
+    rows = zip(*(column.values() for column in columns.values()), strict=True)
+    return _batch([_dump(dict(zip(columns, row, strict=True))) for row in rows], 1)
+
+
+def _checked(texts: list[bytes], ends: Sequence[int], row: int, advice: str = "") -> JsonBatch:
+    """Make a batch of items. A syntax error fails the file, as it leaves their bounds in doubt."""
+    batch = _batch(texts, row, advice)
+    for at in batch.doubtful().tolist():
+        if len(texts[at]) <= MAX_RECORD_BYTES:
+            _parse(Outline(bytearray(texts[at]), ends[at] - len(texts[at])), _SYNTAX_ONLY)
+    return batch
+
+
+def _batch(texts: list[bytes], row: int, advice: str = "") -> JsonBatch:
+    rows = np.arange(row, row + len(texts))
+    return JsonBatch(texts, rows, rows, advice)
+
+
+def _parse(outline: Outline, decoder: json.JSONDecoder) -> Any:
+    whole = outline.text.decode()
+    text = whole.lstrip(_BETWEEN)
+    try:
+        return decoder.decode(text)
+    except json.JSONDecodeError as error:
+        before = whole[: len(whole) - len(text) + error.pos]
+        raise _NotJson(error.msg, outline.offset(len(before.encode()))) from None
+    except ValueError:
+        raise Unreadable("it has a number of thousands of digits") from None
+
+
+def _line_and_column(chunks: Iterator[bytes], offset: int) -> str:
+    line, column = 1, 1
+    for chunk in chunks:
+        before, offset = chunk[:offset], offset - len(chunk)
+        _, newline, last = before.rpartition(b"\n")
+        line += before.count(b"\n")
+        column = (1 if newline else column) + len(last.decode(errors="ignore"))
+        if offset <= 0:
+            break
+    return f"line {line}, column {column}"
+
+
+class _Selection:
+    """The records that a JMESPath expression finds in each document of a file.
+
+    If it begins with the path of a list and treats each item on its own, as `runs[].games[]` does,
+    the list is streamed. For any other expression the document is held whole.
+    """
+
+    def __init__(self, expression: str) -> None:
+        try:
+            tree = source = parse_expression(expression)
+        except ValueError as error:
+            raise Unreadable(f"input.records: {error}") from None
+        while source["type"] in _PROJECTIONS:
+            source = source["children"][0]
+        self._query, self._path = Query(expression), _path_of(source)
+        self._takes_items = source is tree
+
+    def read(
+        self, file: IO[bytes], file_format: FileFormat, with_document: bool
+    ) -> Iterator[RowBatch]:
+        def pieces() -> Iterator[Items | Outline]:
+            return Splitter(self._path, MAX_WHOLE_BYTES).split(utf8_chunks(file, file_format))
+
+        # The rest of a document may come after its records, so it takes a pass of its own.
+        outlines = (piece for piece in pieces() if isinstance(piece, Outline))
+        documents = iter([self._rest(self._load(each)) for each in outlines if with_document])
+        document, row = next(documents, None), 1
+        for piece in _gathered(pieces()):
+            for batch in self._batches(piece, row):
+                batch.document, row = document, row + len(batch)
+                yield batch
+            if isinstance(piece, Outline):
+                document = next(documents, None)
+
+    def _batches(self, piece: Items | Outline, row: int) -> Iterator[JsonBatch]:
+        if isinstance(piece, Outline):
+            document = self._load(piece)
+            yield from _dumped([] if piece.lists else self._find(document), row)
+        elif piece.texts and self._takes_items:
+            yield _checked(piece.texts, piece.ends, row)
+        elif piece.texts:
+            items = zip(piece.texts, piece.ends, strict=False)
+            document = [_parse(Outline(bytearray(t), end - len(t)), DECODER) for t, end in items]
+            for key in reversed(self._path or ()):
+                document = {key: document}
+            yield from _dumped(self._find(document), row)
+
+    def _load(self, outline: Outline) -> Any:
+        if outline.size > MAX_WHOLE_BYTES:
+            limit = f"{MAX_WHOLE_BYTES >> 30} GiB, apart from a list that input.records names"
+            raise Unreadable(f"a JSON document is limited to {limit}; save it as JSON lines")
+        if outline.lists > 1:
+            raise Unreadable(f"input.records ({self._query}): the document has that list twice")
+        return _parse(outline, DECODER)
+
+    def _find(self, document: Any) -> list[Any]:
+        try:
+            records = self._query.find(document)
+        except Invalid as error:
+            raise Unreadable(f"input.records: {error}") from None
+        if not isinstance(records, list):
+            has = f"; the document has {listing(document)}" if isinstance(document, dict) else ""
+            found = "nothing" if records is None else shown(records)
+            raise Unreadable(f"input.records ({self._query}) finds {found}, not a list{has}")
+        return records
+
+    def _rest(self, document: Any) -> Any:
+        """Drop the emptied list from a document."""
+        holder = document
+        for key in (self._path or ())[:-1]:
+            holder = holder[key] if isinstance(holder, dict) and key in holder else None
+        if self._path and isinstance(holder, dict):
+            holder.pop(self._path[-1], None)
+        return document
+
+
+def _gathered(pieces: Iterator[Items | Outline]) -> Iterator[Items | Outline]:
+    """Join consecutive items, as each batch has a fixed cost, and becomes a row group."""
+    texts: list[bytes] = []
+    ends: list[int] = []
+    try:
+        for piece in pieces:
+            if isinstance(piece, Items):
+                texts += piece.texts
+                ends += piece.ends[: len(piece.texts)]
+            if texts and (isinstance(piece, Outline) or _is_full(texts, ends)):
+                yield Items(texts, ends)
+                texts, ends = [], []
+            if isinstance(piece, Outline):
+                yield piece
+    except Unclosed:
+        yield Items(texts, ends)  # a fault among them is the likelier cause
+        raise
+
+
+def _is_full(texts: Sequence[bytes], ends: Sequence[int]) -> bool:
+    return ends[-1] - ends[0] + len(texts[0]) > BLOCK_BYTES // 2
+
+
+def _path_of(node: Node) -> list[str] | None:
+    """Return the keys of an expression such as `a.b`, or None if it is not of that kind."""
+    if node["type"] in ("identity", "current"):
+        return []
+    steps = node["children"] if node["type"] == "subexpression" else [node]
+    return [step["value"] for step in steps] if all(s["type"] == "field" for s in steps) else None
+
+
+def _dumped(records: list[Any], row: int) -> Iterator[JsonBatch]:
+    for at in range(0, len(records), OBJECT_ROWS):
+        yield _batch(list(map(_dump, records[at : at + OBJECT_ROWS])), row + at)
+
+
+def _dump(record: Any) -> bytes:
+    return encodable(dump_json(record)).encode()

@@ -1,0 +1,1 @@
+"""What a run found: its counts, its gates, and the format of its summary."""

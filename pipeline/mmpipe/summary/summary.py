@@ -1,0 +1,194 @@
+"""What a run found: `_summary.json`, and what `mmpipe.run` returns."""
+
+import json
+from datetime import datetime
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from mmpipe.columnar.grouping import Additive
+from mmpipe.errors import ConfigError, RunError
+from mmpipe.game.verdicts import ErrorCode
+from mmpipe.parsing.settings import describe
+from mmpipe.parsing.values import printable
+from mmpipe.summary.counts import Counts, Tally
+from mmpipe.summary.gates import Tripped
+from mmpipe.version import __version__
+
+
+class Exported(Additive):
+    """How the export divided the records. The two add up to `rows`."""
+
+    kept: int = 0
+    rejected: int = 0
+    """Records of a kind in `export.drop`, whether or not `export.rejects` stores them."""
+
+
+_CERTAIN_PERCENT = 95
+
+
+class Diagnosis(BaseModel):
+    """A wrong scorer that would have made the faulty records."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    scorer: str
+    explains: int
+    """Faulty records that it explains."""
+    of: int
+    """Faulty records examined."""
+    certain: bool = False
+    """It explains at least 95% of them. Otherwise it is only the closest known scorer."""
+    advice: str
+    field: str | None = None
+    """`source` or a field of `group_by`, if its files or groups were diagnosed apart."""
+    values: list[str] = []
+    """The files or groups that this entry is about."""
+
+    @model_validator(mode="after")
+    def _judge(self) -> Self:
+        self.certain = 100 * self.explains >= _CERTAIN_PERCENT * self.of
+        return self
+
+
+class Counterexample(BaseModel):
+    """A turn whose logged score is not the one that its secret gives."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    secret: str
+    guess: str
+    logged: dict[str, int | str]
+    """The score in the dataset, in the fields of a turn: `marks`, or the counts."""
+    correct: dict[str, int | str]
+    """The score that the rules give."""
+
+
+class FirstFault(BaseModel):
+    """Where a faulty record is, and what is wrong with it."""
+
+    source: str
+    row: int
+    id: str | None
+    reason: str
+
+
+def count_misscored(counts: Counts) -> int:
+    """Count the records that a wrong scorer may have made. With labels, an upper bound.
+
+    The counts of a file or group do not tell its errors apart, so its invalid records all count.
+    """
+    invalid = counts.verdicts["invalid"]
+    contradictory = counts.verdicts["infeasible"] + counts.wrong_secret
+    out_of_range = (
+        counts.errors.get(ErrorCode.SCORE_RANGE, 0) if isinstance(counts, Tally) else invalid
+    )
+    return min(counts.faulty - invalid, contradictory) + out_of_range
+
+
+def count_well_scored(counts: Counts) -> int:
+    return min(counts.verdicts["feasible"], counts.rows - count_misscored(counts))
+
+
+FORMAT_VERSION = 1
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Shards(_Model):
+    total: int = 0
+    reused: int = 0
+    failed: int = 0
+
+
+class Failure(_Model):
+    """Work that was not done, or whose file has changed since."""
+
+    source: str
+    shard: int | None = None
+    """From 0; null when the file as a whole could not be read."""
+    error: str
+
+    def __str__(self) -> str:
+        source = printable(self.source)
+        if self.shard is None:
+            return self.error if source in self.error else f"{source}: {self.error}"
+        return f"{source}, shard {self.shard}: {self.error.removeprefix(f'{source}: ')}"
+
+
+class _Outcome(_Model):
+    format_version: int = FORMAT_VERSION
+    mmpipe_version: str = __version__
+    run_id: str | None = None
+    """Different for every run."""
+    started_at: datetime | None = None
+    """In UTC."""
+    input_digest: str | None = None
+    """A hash of the input files' names and bytes, and of the word list."""
+    complete: bool = True
+    """Every record has its result."""
+    passed: bool = True
+    """Complete, and no gate tripped."""
+    tripped: list[Tripped] = []
+    failures: list[Failure] = []
+    warnings: list[str] = []
+    left_out: list[str] = []
+    """The files, sheets and lines that a rule left unread."""
+    inferred: list[str] = []
+    """What no setting said, and was told from the data."""
+    diagnosis: list[Diagnosis] | None = None
+    """With `explain`, best first."""
+    counterexample: Counterexample | None = None
+    """With `explain`: the simplest of the wrong turns examined."""
+    traits: list[str] | None = None
+    """With `explain`: what the wrong turns share, and the right ones do not."""
+    first_faults: list[FirstFault] | None = None
+    """The first three faulty records."""
+    splits: dict[str, int] | None = None
+    """With `verify.duplicates`: the records of each split."""
+    leaks: dict[str, dict[str, int]] | None = None
+    """With `verify.duplicates`: `leaks[a][b]` records of split a have a key that split b has."""
+    sources: dict[str, Counts] | None = None
+    """The counts of up to 100 files, the faultiest first."""
+    export: Exported | None = None
+    """With `export`: the records that were kept and rejected."""
+    files: int = 0
+    shards: Shards = Shards()
+    seconds: float = 0.0
+    config: dict[str, Any] = {}
+    """The settings of the run, without credentials."""
+
+
+class Summary(Tally, _Outcome):
+    """What a run found, reused shards included."""
+
+
+class Unfinished(RunError):
+    """Some shards failed and the rest are done. The summary says which."""
+
+    def __init__(self, summary: Summary) -> None:
+        first, *others = summary.failures
+        more = f", and {len(others):,} more" if others else ""
+        super().__init__(f"did not finish: {first}{more}")
+        self.summary = summary
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.summary,)
+
+
+def parse_summary(text: bytes, origin: str) -> Summary:
+    """Parse a stored summary. Raises ConfigError."""
+    try:
+        version = json.loads(text)["format_version"]
+        if version > FORMAT_VERSION:
+            raise ConfigError(
+                f"{origin} has format version {version}, and mmpipe {__version__} reads up to "
+                f"{FORMAT_VERSION}: upgrade mmpipe"
+            )
+        return Summary.model_validate_json(text)
+    except ValidationError as error:
+        raise ConfigError(f"{origin} is damaged: {describe(error)}") from None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise ConfigError(f"{origin} is not a summary that mmpipe wrote") from None

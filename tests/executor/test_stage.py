@@ -1,0 +1,109 @@
+"""What every stage gets from `run_stage`: retries, remainders, logs and kept tracebacks."""
+
+import logging
+from dataclasses import dataclass, field
+
+import pytest
+
+from mmpipe.errors import TransientError
+from mmpipe.executor.base import Failed, InProcess
+from mmpipe.executor.stage import Done, RunState, Stage, run_stage
+from mmpipe.read.wordlist import load_spec
+from mmpipe.report.terminal import watching
+from mmpipe.storage.output import output_folder
+from tests.job.runs import Recorder, configured
+
+
+@dataclass
+class Scripted(Stage):
+    """Each item raises its errors, one a try, and then succeeds."""
+
+    name = "testing"
+
+    errors: dict = field(default_factory=dict)
+    can_repeat: bool = True
+    tried: list = field(default_factory=list)
+
+    def compute(self, item):
+        self.tried.append(item)
+        if self.errors.get(item):
+            raise self.errors[item].pop(0)
+        return item
+
+    def describe(self, item):
+        return item
+
+    def may_retry(self):
+        return self.can_repeat
+
+
+@pytest.fixture
+def state(tmp_path):
+    config = configured(tmp_path, r'input.storage_options={secret: "hunter22\nof two lines"}')
+    run = RunState(config, load_spec(config), output_folder(config.output), InProcess, Recorder())
+    with run.output.locked():
+        yield run
+
+
+def outcomes(stage, items, run):
+    collected = []
+    run_stage(stage, items, run, lambda item, outcome: collected.append((item, type(outcome))))
+    return collected
+
+
+def test_only_a_transient_fault_is_tried_again_once_and_at_the_end(state):
+    errors = {"a": [TransientError("slow")], "b": [PermissionError()], "c": [TimeoutError()] * 2}
+    stage = Scripted(errors)
+    assert outcomes(stage, "abcd", state) == [
+        ("b", Failed),
+        ("d", Done),
+        ("a", Done),
+        ("c", Failed),
+    ]
+    assert stage.tried == list("abcdac")
+    assert [update.share for _, update in state.progress.steps] == [0.25, 0.5, 0.75, 1]
+
+
+def test_a_stage_that_cannot_repeat_its_work_is_not_retried(state):
+    stage = Scripted({"a": [TransientError("slow")]}, can_repeat=False)
+    assert outcomes(stage, "ab", state) == [("a", Failed), ("b", Done)]
+
+
+def test_a_remainder_is_run_and_progress_counts_it_once(state):
+    class FirstLetter(Scripted):
+        def remainder(self, item, value):
+            return [item[1:]] if item[1:] else []
+
+        def cost(self, item):
+            return len(item)
+
+    assert [item for item, _ in outcomes(FirstLetter(), ["abc", "d"], state)] == [
+        "abc",
+        "d",
+        "bc",
+        "c",
+    ]
+    assert [update.share for _, update in state.progress.steps] == [0.25, 0.5, 0.75, 1]
+
+
+def test_a_whole_traceback_is_kept_and_logged_without_secrets(state, tmp_path, caplog):
+    error = ValueError("the key is hunter22\nof two lines")
+    error.__cause__ = KeyError("the first cause")
+    outcomes(Scripted({"a": [error]}), "a", state)
+    kept = (tmp_path / "out" / "_mmpipe" / "tracebacks.log").read_text()
+    [record] = [each for each in caplog.records if each.levelno == logging.ERROR]
+    for text in kept, record.getMessage():
+        assert "testing a failed" in text
+        assert "the first cause" in text
+        assert "in compute" in text
+        assert "the key is ***" in text
+
+
+@pytest.mark.parametrize("verbose", [False, True])
+def test_only_verbose_prints_tasks_tracebacks_and_other_libraries(state, capsys, verbose):
+    with watching(verbose=verbose):
+        outcomes(Scripted({"a": [ValueError()]}), "ab", state)
+        logging.getLogger("distributed.core").warning("Event loop was unresponsive")
+    said = capsys.readouterr().err
+    for text in "testing b: done", "Traceback (most recent call last):\n", "unresponsive":
+        assert (text in said) == verbose
