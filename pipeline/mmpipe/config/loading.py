@@ -20,7 +20,8 @@ _LARGEST_CONFIG = 16 << 20
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _PATHS = (
     *("input.path", "output.path", "export.path", "export.rejects"),
-    *("rules.codes", "rules.codes.path", "cluster.scheduler_file"),
+    *("rules.codes", "rules.codes.path", "rules.guesses", "rules.guesses.path"),
+    "cluster.scheduler_file",
 )
 #: Regular expressions and JMESPath, which neither YAML nor `${NAME}` may touch.
 _EXPRESSIONS = re.compile(r"input\.(pattern|records|fields\..+)")
@@ -66,7 +67,7 @@ def settle(settings: Mapping[str, Any], folder: Path, overrides: Sequence[str]) 
         if isinstance(value, Mapping):
             return {name: resolve(f"{key}.{name}", each) for name, each in value.items()}
         if isinstance(value, list | tuple):
-            if key == "rules.codes":  # the codes themselves
+            if key in ("rules.codes", "rules.guesses"):  # the codes themselves
                 return list(value)
             return [resolve(key, each) for each in value]
         if isinstance(value, os.PathLike):

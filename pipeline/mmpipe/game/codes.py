@@ -21,13 +21,13 @@ PAD_ZEROS_ADVICE = "; if it lost its leading zeros, set input.pad_zeros"
 
 
 def read_guess(written: object, rules: Rules, pad_zeros: bool = False) -> Code:
-    """Parse a guess, which under `strict_guesses` must be a legal secret. Raises Invalid."""
+    """Parse a guess and check that the rules allow it. Raises Invalid."""
     try:
         guess = read_code(written, rules, pad_zeros)
+        if objection := rules.guess_objection(guess):
+            raise ValueError(objection)
     except ValueError as error:
         raise Invalid(ErrorCode.BAD_GUESS, f"guess {shown(written)} {error}") from None
-    if rules.strict_guesses and (objection := rules.objection(guess)):
-        raise Invalid(ErrorCode.BAD_GUESS, f"guess {shown(written)} {objection} (strict_guesses)")
     return guess
 
 

@@ -20,7 +20,15 @@ from pydantic import (
 )
 
 from mmpipe.game.notation import fold
-from mmpipe.game.rules import MAX_LENGTH, MAX_SYMBOLS, Feedback, Notation, Rules, Scoring
+from mmpipe.game.rules import (
+    MAX_LENGTH,
+    MAX_SYMBOLS,
+    Feedback,
+    Notation,
+    Rules,
+    Scoring,
+    split_codes,
+)
 from mmpipe.game.symbols import Spellings, characters
 from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import Repeats, dump_json, load_cell
@@ -165,6 +173,8 @@ class RulesSpec(Section):
     """`anywhere`: a symbol is misplaced whenever the secret holds it. Default: standard."""
     codes: Codes | None = None
     """The allowed secrets: a file of lines or a JSON list, a column, or a list. Not in a record."""
+    guesses: Codes | None = None
+    """The allowed guesses besides `codes`, in the same forms. Any other guess is illegal."""
     word_list: str | None = None
     """In a result's or a generated record's rules, the digest of the `codes` it was made with."""
     aliases: dict[Token, Token] | None = None
@@ -191,15 +201,20 @@ class RulesSpec(Section):
         return schema
 
     def resolve(self, base: Rules | None = None) -> Rules:
-        """Apply these keys to the preset, or else to `base`, except `codes`. Raises ValueError."""
+        """Apply these keys to the preset, or else to `base`, but not the lists. Raises ValueError."""
         start = PRESETS[self.preset] if self.preset else base
         rules = _with_a_code(self._with_aliases(self._applied_to(start)))
         if rules.hard_mode and rules.feedback != "positional":
             raise ValueError("hard_mode needs feedback: positional")
-        if base and base.listed is not None and not (self.preset and _are_unlike(rules, base)):
+        if (
+            base
+            and (base.listed or base.guesses)
+            and not (self.preset and _are_unlike(rules, base))
+        ):
             if (rules.length, rules.alphabet) != (base.length, base.alphabet):
                 raise ValueError("length and alphabet must be those of the run's list of codes")
-            rules = with_words(rules, base.listed)
+            rules = replace(rules, guesses=base.guesses)
+            rules = with_words(rules, base.listed) if base.listed else rules
         if self.codes is None and self.word_list not in (None, rules.word_list):
             has = "another" if rules.word_list else "none"
             cause = f"made with the word list {shown(self.word_list)}, and the run has {has}"
@@ -207,7 +222,7 @@ class RulesSpec(Section):
         return rules
 
     def _applied_to(self, start: Rules | None) -> Rules:
-        apart = ("preset", "codes", "word_list", "aliases")
+        apart = ("preset", "codes", "guesses", "word_list", "aliases")
         keys = {key: value for key, value in self if value is not None and key not in apart}
         if self.notation is not None:
             notation = keys["notation"] = Notation(**dict(self.notation))
@@ -255,7 +270,7 @@ def with_words(rules: Rules, listed: bytes) -> Rules:
     """Restrict the secrets to the words of a sorted list that the other rules allow."""
     words = listed
     if not rules.repeats or rules.banned_first >= 0:
-        each = (listed[at : at + rules.length] for at in range(0, len(listed), rules.length))
+        each = split_codes(listed, rules.length)
         words = b"".join(word for word in each if rules.objection(word) is None)
     if not words:
         raise ValueError("no code is allowed: the list of codes has none that the rules permit")
@@ -294,6 +309,8 @@ def _rules_from_text(text: str, base: Rules | None) -> Rules:
         )
         if spec.codes is not None:
             raise ValueError("codes names a file, which only a config may do")
+        if spec.guesses is not None:
+            raise ValueError("guesses can be set only for the whole run")
         return spec.resolve(base)
     except ValidationError as error:
         raise Invalid(ErrorCode.BAD_RULES, describe(error, "rules")) from None

@@ -63,6 +63,8 @@ class Rules:
     scoring: Scoring = "standard"
     #: With a word list, the allowed secrets: legal under the other rules, sorted and concatenated.
     words: bytes | None = field(default=None, repr=False)
+    #: With `rules.guesses`, that list and the run's list of codes, sorted and concatenated.
+    guesses: bytes | None = field(default=None, repr=False)
     strict_guesses: bool = False
     max_turns: int | None = None
     notation: Notation = Notation()
@@ -150,11 +152,21 @@ class Rules:
             return "repeats a symbol, and the rules have repeats: false"
         if code[0] == self.banned_first:
             return "begins with 0, and the rules have leading_zero: false"
-        if self.words is not None:
-            place = bisect_left(range(self.size), code, key=self.word)
-            if self.word(place) != code:
-                return "is not in the rules' list of codes"
+        if self.words is not None and not _is_listed(code, self.words):
+            return "is not in the rules' list of codes"
         return None
+
+    def guess_objection(self, code: Code) -> str | None:
+        """Say why a well-formed code cannot be guessed, or return None if it can."""
+        if self.strict_guesses and (objection := self.objection(code)):
+            return f"{objection} (strict_guesses)"
+        if self.guesses is None or _is_listed(code, self.guesses):
+            return None
+        return (
+            None
+            if _is_listed(code, self.words or b"")
+            else "is not in rules.codes or rules.guesses"
+        )
 
     def word(self, place: int) -> Code:
         """The word at this index of the word list."""
@@ -186,3 +198,15 @@ class Rules:
         }
         keys |= {key: value for key, value in optional.items() if value is not None}
         return json.dumps(keys, ensure_ascii=False, separators=(",", ":"))
+
+
+def split_codes(codes: bytes, length: int) -> list[Code]:
+    """Return each of some concatenated codes."""
+    return [codes[at : at + length] for at in range(0, len(codes), length)]
+
+
+def _is_listed(code: Code, codes: bytes) -> bool:
+    """Whether a code is among some that are sorted and concatenated."""
+    length = len(code)
+    place = bisect_left(range(0, len(codes), length), code, key=lambda at: codes[at : at + length])
+    return codes.startswith(code, place * length)

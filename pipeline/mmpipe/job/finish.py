@@ -77,6 +77,8 @@ def _input_digest(plan: ShardPlan, run: RunState) -> str:
     digest = xxh3_128(json.dumps(sorted(plan.digests.items())).encode())
     if (rules := run.spec.rules) and rules.listed:
         digest.update(rules.listed)
+    if rules and rules.guesses:
+        digest.update(b"\xff" + rules.guesses)  # no code holds that byte
     return digest.hexdigest()
 
 

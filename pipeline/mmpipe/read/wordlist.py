@@ -1,4 +1,4 @@
-"""Load a run's rules, and the word list that `rules.codes` names."""
+"""Load a run's rules, and the word lists that `rules.codes` and `rules.guesses` name."""
 
 import io
 import re
@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mmpipe.config.run import Config, VerifySpec
 from mmpipe.errors import ConfigError, RunError
 from mmpipe.game.codes import PAD_ZEROS_ADVICE, read_code
-from mmpipe.game.rulebook import CodesColumn, RulesSpec, record_rules, with_words
+from mmpipe.game.rulebook import Codes, RulesSpec, record_rules, with_words
 from mmpipe.game.rules import Code, Rules
 from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.json_text import dump_json, load_cell
@@ -22,12 +22,23 @@ from mmpipe.parsing.settings import checked, load_yaml
 from mmpipe.parsing.text import decode_text
 from mmpipe.parsing.values import absent, listing, shown
 
+_LISTS = ("codes", "guesses")
 _STRAYS_SHOWN = 5
 _HEADING = re.compile(r"(word|code|answer|guess|secret|solution|target|term|vocab)(e?s)?", re.I)
 _COMMENT = re.compile(r"#|//")
 _SEPARATORS = re.compile(r"[\s,;|]+")
-_FOR_A_TABLE = "for a table, write codes: {path: ..., column: ...}"
+_FOR_A_TABLE = "for a table, write {path: ..., column: ...}"
 _CLOCK_TICK = 0.01  # seconds; two writes within one can leave a file the same time stamp
+
+
+class WordList(NamedTuple):
+    codes: frozenset[Code]
+    left_out: tuple[str, ...]  # a phrase for each kind of entry that is no code
+
+
+def load_spec(config: Config) -> VerifySpec:
+    """Return the config's `VerifySpec`, with its word lists read. Raises ConfigError."""
+    return config.spec(None if config.rules is None else load_rules(config.rules))
 
 
 def written_rules(text: str) -> Any:
@@ -36,71 +47,81 @@ def written_rules(text: str) -> Any:
 
 
 def load_rules(written: RulesSpec | str | Mapping[str, Any], folder: Path = Path()) -> Rules:
-    """Resolve rules, or raise ConfigError. A relative `codes` path starts at `folder`.
+    """Resolve rules, or raise ConfigError. A word list's relative path starts at `folder`.
 
-    A word list is read again only when its file has changed. The result's `warnings` say what
-    was left out of it.
+    Every step is cached, as `mmpipe.verify` comes here for each puzzle. A word list is read again
+    only when its file has changed. The result's `warnings` say what was left out of it.
     """
-    if isinstance(written, dict) and "codes" not in written:
-        with suppress(Invalid):  # cached
+    if isinstance(written, dict) and written.keys().isdisjoint(_LISTS):
+        with suppress(Invalid):
             return record_rules(written, None)
-    spec = _spec_from_text(written) if isinstance(written, str) else _spec(written)
+    spec = _from_text(written) if isinstance(written, str) else checked(RulesSpec, written, "rules")
     try:
-        rules = _resolved(spec.model_dump_json(exclude={"codes"}, exclude_none=True))
-        match spec.codes:
-            case None:
-                return rules
-            case str(path):
-                return _with_file(rules, folder / Path(path).expanduser(), None)
-            case CodesColumn(path=path, column=column):
-                return _with_file(rules, folder / Path(path).expanduser(), column)
-            case entries:
-                return _with_inline_list(rules, dump_json(entries))
+        rules = _resolved(spec.model_dump_json(exclude=set(_LISTS), exclude_none=True))
+        lists = [_word_list(key, getattr(spec, key), rules, folder) for key in _LISTS]
+        return _with_lists(rules, *lists)
     except ValueError as error:
         raise ConfigError(f"rules: {error}") from None
 
 
-def _spec(written: object) -> RulesSpec:
-    return checked(RulesSpec, written, "rules")
-
-
 @lru_cache(maxsize=64)
-def _spec_from_text(text: str) -> RulesSpec:
-    return _spec(written_rules(text))
+def _from_text(text: str) -> RulesSpec:
+    return checked(RulesSpec, written_rules(text), "rules")
 
 
 @lru_cache(maxsize=256)
 def _resolved(spec_json: str) -> Rules:
-    return _spec(load_cell(spec_json)).resolve()
+    return RulesSpec.model_validate(load_cell(spec_json)).resolve()
 
 
-@lru_cache(maxsize=8)
-def _with_inline_list(rules: Rules, entries_json: str) -> Rules:
-    return _with_entries(rules, load_cell(entries_json), "the list")
+@lru_cache(maxsize=64)
+def _with_lists(rules: Rules, codes: WordList | None, guesses: WordList | None) -> Rules:
+    if codes:
+        rules = with_words(rules, b"".join(sorted(codes.codes)))
+    if guesses:
+        allowed = guesses.codes.union(codes.codes if codes else ())
+        rules = replace(rules, guesses=b"".join(sorted(allowed)))
+    lists = [(key, each) for key, each in zip(_LISTS, (codes, guesses), strict=True) if each]
+    warnings = tuple(f"rules.{key}: {phrase}" for key, each in lists for phrase in each.left_out)
+    return replace(rules, warnings=warnings)
 
 
-def _with_file(rules: Rules, path: Path, column: str | None) -> Rules:
+def _word_list(key: str, given: Codes | None, rules: Rules, folder: Path) -> WordList | None:
+    """Read the list that one key of the rules gives or names. Raises ConfigError."""
+    if given is None:
+        return None
+    name = "the list"
     try:
+        if isinstance(given, tuple):
+            return _inline_list(dump_json(given), rules)
+        name, column = (given, None) if isinstance(given, str) else (given.path, given.column)
+        name = str(path := folder / Path(name).expanduser())
         stat = path.stat()
         version = (stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-        return _with_file_version(rules, path, column, version)
+        return _file_list(path, column, rules, version)
     except OSError as error:
-        raise ConfigError(f"rules.codes: cannot read {path}: {error.strerror}") from None
+        cause = f"cannot read {name}: {error.strerror}"
     except UnicodeDecodeError as error:
-        cause = f"is not UTF-8 at byte {error.start + 1}; save it as UTF-8"
-        raise ConfigError(f"rules.codes: {path} {cause}") from None
+        cause = f"{name} is not UTF-8 at byte {error.start + 1}; save it as UTF-8"
     except RunError as error:
-        if isinstance(error.__context__, UnicodeError):  # input.encoding is not for word lists
-            raise ConfigError(f"rules.codes: {path} is not UTF-8; save it as UTF-8") from None
-        raise ConfigError(f"rules.codes: {path}: {error}") from None
+        is_encoding = isinstance(error.__context__, UnicodeError)  # input.encoding cannot help
+        cause = f"{name} is not UTF-8; save it as UTF-8" if is_encoding else f"{name}: {error}"
+    except ValueError as error:
+        cause = f"{name} {error}"
+    raise ConfigError(f"rules.{key}: {cause}")
 
 
 @lru_cache(maxsize=8)
-def _with_file_version(rules: Rules, path: Path, column: str | None, _version: object) -> Rules:
+def _inline_list(entries_json: str, rules: Rules) -> WordList:
+    return _from_entries(load_cell(entries_json), rules, "the list")
+
+
+@lru_cache(maxsize=8)
+def _file_list(path: Path, column: str | None, rules: Rules, _version: object) -> WordList:
     if time.time() - path.stat().st_ctime < _CLOCK_TICK:
         time.sleep(_CLOCK_TICK)  # so that any write after our read makes a new version
     if column is not None:
-        return _with_entries(rules, _column_entries(path, column), str(path))
+        return _from_entries(_column_entries(path, column), rules, str(path))
     text = decode_text(path.read_bytes())
     if text.lstrip().startswith(("[", "{")):
         try:
@@ -108,13 +129,13 @@ def _with_file_version(rules: Rules, path: Path, column: str | None, _version: o
         except ValueError:  # each line may be a code in brackets
             pass
         else:
-            return _with_entries(rules, _json_entries(document, rules), str(path))
+            return _from_entries(_json_entries(document, rules), rules, str(path))
     lines = [
         line for each in io.StringIO(text, newline=None) if (line := _uncommented(each, rules))
     ]
     heading = lines.pop(0) if lines and _is_heading(lines[0], rules) else None
     entries = (entry for line in lines for entry in _line_entries(line, rules))
-    return _with_entries(rules, entries, str(path), heading)
+    return _from_entries(entries, rules, str(path), heading)
 
 
 def _json_entries(document: Any, rules: Rules) -> Iterable[object]:
@@ -188,25 +209,25 @@ def _code(entry: object, rules: Rules) -> Code | None:
     return None
 
 
-def _with_entries(
-    rules: Rules, entries: Iterable[object], name: str, heading: str | None = None
-) -> Rules:
-    """Restrict the secrets to the entries that are codes, and say what else there was."""
+def _from_entries(
+    entries: Iterable[object], rules: Rules, name: str, heading: str | None = None
+) -> WordList:
+    """Return the entries that are codes, and say what else there was. Raises ValueError."""
     words, strays = set(), []
     for entry in entries:
         if code := _code(entry, rules):
             words.add(code)
         elif not absent(entry) and entry != "":
             strays.append(entry)
-    if strays and not words:
-        raise ConfigError(f"rules.codes: {name} has no code of the game: {_why(strays[0], rules)}")
+    if not words:
+        why = f": {_why(strays[0], rules)}" if strays else ""
+        raise ValueError(f"has no code of the game{why}")
     left_out = [f"the heading {shown(heading)}"] if heading else []
     if strays:
         count = agreeing(len(strays), "entry that is no code", "entries that are no code")
         more = ", ..." if len(strays) > _STRAYS_SHOWN else ""
         left_out.append(f"{count} of the game: {listing(strays[:_STRAYS_SHOWN])}{more}")
-    warnings = tuple(f"rules.codes: {name}: left out {each}" for each in left_out)
-    return replace(with_words(rules, b"".join(sorted(words))), warnings=warnings)
+    return WordList(frozenset(words), tuple(f"{name}: left out {each}" for each in left_out))
 
 
 def _why(stray: object, rules: Rules) -> str:
@@ -218,8 +239,3 @@ def _why(stray: object, rules: Rules) -> str:
         cause = f"{shown(stray)} {error}".removesuffix(PAD_ZEROS_ADVICE)
     is_row = isinstance(stray, dict) or any(mark in str(stray) for mark in ",;\t")
     return f"{cause}; {_FOR_A_TABLE}" if is_row else cause
-
-
-def load_spec(config: Config) -> VerifySpec:
-    """Return the config's `VerifySpec`, with its word list read. Raises ConfigError."""
-    return config.spec(None if config.rules is None else load_rules(config.rules))

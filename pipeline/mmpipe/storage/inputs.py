@@ -114,7 +114,7 @@ def _find(config: Config) -> InputListing:
     roots: list[tuple[Store, str]] = []
     taken: dict[tuple[object, str], tuple[Store, Entry]] = {}
     skipped: dict[tuple[object, str], tuple[str, str]] = {}  # kind and name
-    word_list = _word_list(config)
+    word_lists = _word_lists(config)
     shared_cache = cache(BlockCache.create)
     for location in config.input.path:
         store, path = locate(location, config.input.storage_options, "input.path")
@@ -128,7 +128,7 @@ def _find(config: Config) -> InputListing:
             identity = store.identity(entry.path)
             if f"{identity}/".startswith(output):
                 continue
-            if store.is_local and identity == word_list and not is_named:
+            if store.is_local and identity in word_lists and not is_named:
                 kind = "the word list"
             if kind is None:
                 taken.setdefault((system, identity), (store, entry))
@@ -144,11 +144,11 @@ def _find(config: Config) -> InputListing:
     return InputListing(_named(list(taken.values()), roots), left_out)
 
 
-def _word_list(config: Config) -> str | None:
-    """Return the real path of the file that `rules.codes` names."""
-    codes = config.rules.codes if config.rules else None
-    path = codes.path if isinstance(codes, CodesColumn) else codes
-    return os.path.realpath(os.path.expanduser(path)) if isinstance(path, str) else None
+def _word_lists(config: Config) -> set[str]:
+    """Return the real paths of the files that `rules.codes` and `rules.guesses` name."""
+    lists = (config.rules.codes, config.rules.guesses) if config.rules else ()
+    paths = [each.path if isinstance(each, CodesColumn) else each for each in lists]
+    return {os.path.realpath(os.path.expanduser(path)) for path in paths if isinstance(path, str)}
 
 
 def _expand(
