@@ -3,7 +3,6 @@
 import json
 import random
 
-import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -13,7 +12,8 @@ from mmpipe.columnar.distinct import distinct
 from mmpipe.game.history import TURN_NAMES
 from mmpipe.parsing.json_text import Repeats, load_json
 from mmpipe.read import json_columns
-from mmpipe.read.formats.jsonl import JsonBatch
+from mmpipe.read.batch import Batch
+from mmpipe.read.formats.jsonl import JsonDecoder
 from mmpipe.read.json_columns import parse_cells
 from mmpipe.read.query import TURNS
 from tests.read.helpers import TURN, games, lines, results
@@ -58,7 +58,7 @@ def python_values(array):
 def taken(texts, tree=TREE):
     """The positions that the fast path takes, each checked against the plain parser."""
     texts = [text.encode() if isinstance(text, str) else text for text in texts]
-    batch, found = JsonBatch(texts, np.arange(len(texts)), np.arange(len(texts))), []
+    batch, found = Batch.numbered(JsonDecoder(texts), 0, len(texts)), []
     for positions, table in batch.tables(tree):
         table.validate(full=True)
         columns = {name: python_values(table[name].chunk(0)) for name in table.column_names}

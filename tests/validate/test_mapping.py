@@ -1,13 +1,12 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from mmpipe import ConfigError
 from mmpipe.config.input import InputConfig
 from mmpipe.parsing.settings import checked
-from mmpipe.read.batch import ObjectBatch
+from mmpipe.read.batch import Batch, ObjectDecoder
 from mmpipe.validate.batches import validate_batch
 from mmpipe.validate.mapping import Mapper
 from tests.read.helpers import TURN, column, lines, results, spec_of
@@ -119,6 +118,6 @@ def test_a_malformed_line_keeps_its_folders_fields():
 
 
 def test_a_rejected_record_holds_no_frames():
-    batch = ObjectBatch([{"history": [["AABB", "?"]]}, {"history": "[1,"}], np.arange(2))
+    batch = Batch.numbered(ObjectDecoder([{"history": [["AABB", "?"]]}, {"history": "[1,"}]), 0, 2)
     faults = [each.fault for each in validate_batch(batch, Mapper(spec_of()), True).rejected]
     assert [(f.__traceback__, f.__context__) for f in faults] == [(None, None)] * 2

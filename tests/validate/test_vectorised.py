@@ -12,7 +12,7 @@ from mmpipe import RunError
 from mmpipe.game.notation import format_score
 from mmpipe.game.rules import SCORE_FIELDS
 from mmpipe.game.scoring import format_marks, score
-from mmpipe.read.formats.tables import TableBatch
+from mmpipe.read.formats.tables import table_batches
 from mmpipe.read.wordlist import load_rules
 from mmpipe.validate import batches as validation
 from mmpipe.validate import vectorised as vectorised_values
@@ -147,7 +147,9 @@ def test_the_fast_path_equals_the_model(seed, accepted, unanswered):
 def test_the_fast_path_accepts_every_valid_row_of_such_tables(seed):
     rules = RULES[seed % len(RULES)]
     table = pa.Table.from_pylist(list(messy_records(random.Random(seed), load_rules(rules))))
-    checked = validation.validate_batch(TableBatch(table, 1), Mapper(spec_of(rules)), True)
+    checked = validation.validate_batch(
+        next(table_batches([table], 1)), Mapper(spec_of(rules)), True
+    )
     assert checked.puzzles
     unanswered = sum(puzzles.unanswered.sum() for puzzles in checked.puzzles)
     assert checked.observations.slow_path == len(checked.rejected) + unanswered

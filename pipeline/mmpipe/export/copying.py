@@ -226,8 +226,9 @@ class Copier:
             return
         place = 1
         for batch, routes in self._reread(results):
-            ends = place + np.cumsum(batch.sizes)
-            yield ends - batch.sizes, routes
+            sizes = np.ones(len(batch), np.int64) if batch.sizes is None else batch.sizes
+            ends = place + np.cumsum(sizes)
+            yield ends - sizes, routes
             place = int(ends[-1])
 
     def _interleaved(
@@ -238,6 +239,7 @@ class Copier:
         with self.file.open() as stream:
             order = game_order(reader(stream, self.projection), self.format, self.projection)
             for batch in read_batches(stream, self.format, self.projection, None, BATCH_ROWS):
+                assert batch.sizes is not None
                 sizes.append(batch.sizes)
             for rows in read_rows(stream, self.format, self.projection, None, BATCH_ROWS):
                 lines.append(rows.lines)

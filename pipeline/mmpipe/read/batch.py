@@ -1,15 +1,17 @@
-"""A batch of raw records, as every format's reader yields them."""
+"""A batch of raw records, as every format's reader yields them, and the size of batches."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
+from mmpipe.columnar.arrays import to_arrow
 from mmpipe.config.input import MAX_RECORD_BYTES
-from mmpipe.engine.batch import Ints
+from mmpipe.engine.batch import Flags, Ints
 from mmpipe.errors import RunError
 from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import dump_json
@@ -51,99 +53,207 @@ class Refused(dict[str, Any]):
         self.fault = fault
 
 
-class Batch(ABC):
-    """Consecutive records of one file. A position counts within the batch, from 0."""
+class Columns(NamedTuple):
+    """The wanted fields of some records, and those records for which they are not to be used."""
 
-    rows: Ints  # each record's `row` in the results
-    lines: Ints  # where each is stored, which differs from that in a sheet
-    sheet: str | None = None  # the worksheet that holds the records
-    document: Any = None  # the rest of the JSON document that holds the records
-    turn_rows = False  # each record was joined from rows of turns
-    header_lines: tuple[int, ...] = ()  # where a sheet's columns change, before these records
-    declined: Mapping[str, int] = {}  # how many records `tables` left out, for each reason
+    arrays: dict[str, pa.Array]  # each with a value for every record
+    declined: Mapping[str, Flags | bool]  # by the reason why
 
-    def __len__(self) -> int:
-        return len(self.rows)
 
-    @property
-    def sizes(self) -> Ints:
-        """How many stored rows make each record."""
-        return np.ones(len(self), np.int64)
+class Decoder(ABC):
+    """Holds records as they are stored, and gives them as columns, Python values or text."""
 
     @property
     @abstractmethod
-    def field_names(self) -> Collection[str]:
+    def names(self) -> Collection[str]:
         """The names of the records' fields, wanted or not."""
 
-    @abstractmethod
-    def tables(self, wanted: Tree) -> Iterator[tuple[Ints, pa.Table]]:
-        """Yield positions and their wanted fields, where Arrow can hold what `load` gives."""
+    @property
+    def nbytes(self) -> int:
+        """Roughly the memory that the records take, or 0 if cutting them up would save none."""
+        return 0
+
+    def columns(self, wanted: Tree) -> Columns:
+        """Return the wanted fields, where Arrow can hold what `load` gives."""
+        return Columns({}, {"it is a Python object": True})
 
     @abstractmethod
     def load(self, positions: Ints) -> Sequence[Any]:
         """Return records as Python values, and an `Invalid` for one that cannot be decoded."""
+
+    def legible_fields(self, position: int) -> dict[str, Any]:
+        """Return what can be made out of a record that `load` cannot decode."""
+        return {}
 
     @abstractmethod
     def text(self, position: int, loaded: Any) -> str:
         """Return the whole record as it came, given what `load` made of it."""
 
     @abstractmethod
-    def part(self, start: int, stop: int) -> Self:
-        """Return the records at these positions."""
-
-    def parts(self, most: int) -> Iterator[Self]:
-        """Cut the batch into equal ones of at most this many records."""
-        if len(self) <= most:
-            yield self
-            return
-        count = -(-len(self) // most)
-        for at in range(count):
-            yield self.part(len(self) * at // count, len(self) * (at + 1) // count)
-
-
-class RowBatch(Batch):
-    """Records as they are stored, each of which may be only a turn of a puzzle."""
-
-    @abstractmethod
-    def after(self, earlier: Self) -> Self:
-        """Return a batch of the earlier records, and then these."""
-
-    @abstractmethod
-    def take(self, positions: Ints) -> Self:
+    def take(self, positions: Ints | slice) -> Self:
         """Return the records at these positions, in this order."""
 
-    def legible_fields(self, position: int) -> dict[str, Any]:
-        """Return what can be made out of a record that `load` cannot decode."""
-        return {}
+    @abstractmethod
+    def join(self, later: Sequence[Self]) -> Self:
+        """Return these records, and then the later ones."""
 
 
-class ObjectBatch(RowBatch):
-    """A caller's own Python objects."""
+@dataclass
+class ObjectDecoder(Decoder):
+    """Records that are Python objects already."""
 
-    def __init__(self, records: list[Any], rows: Ints) -> None:
-        self.rows = self.lines = rows
-        self._records = records
+    records: list[Any]
+
+    @property
+    def names(self) -> Collection[str]:
+        objects = (record for record in self.records if isinstance(record, dict))
+        return dict.fromkeys(name for each in objects for name in each if isinstance(name, str))
+
+    def load(self, positions: Ints) -> Sequence[Any]:
+        return items_at(self.records, positions)
+
+    def text(self, position: int, loaded: Any) -> str:
+        return dump_json(self.records[position])
+
+    def take(self, positions: Ints | slice) -> Self:
+        return type(self)(items_at(self.records, positions))
+
+    def join(self, later: Sequence[Self]) -> Self:
+        return type(self)(list(chain(self.records, *(each.records for each in later))))
+
+
+def items_at(items: list[Any], positions: Ints | slice) -> list[Any]:
+    if isinstance(positions, slice):
+        return items[positions]
+    return list(map(items.__getitem__, positions.tolist()))
+
+
+@dataclass(eq=False)
+class Batch:
+    """Consecutive records of one file. A position counts within the batch, from 0."""
+
+    decoder: Decoder
+    rows: Ints  # each record's `row` in the results
+    lines: Ints  # where each is stored, which differs from that in a sheet
+    faults: Mapping[int, Invalid] = field(default_factory=dict)  # the reader's, by position
+    sheet: str | None = None  # the worksheet that holds the records
+    document: Any = None  # the rest of the JSON document that holds the records
+    header_lines: tuple[int, ...] = ()  # where a sheet's columns change, before these records
+    sizes: Ints | None = None  # if records were joined from turn rows, how many make each
+    declined: Mapping[str, int] = field(default_factory=dict)  # by `tables`, for each reason
+
+    @classmethod
+    def numbered(cls, decoder: Decoder, first: int, count: int) -> Self:
+        """Return a batch whose rows count up from `first`."""
+        rows = np.arange(first, first + count)
+        return cls(decoder, rows, rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
     @property
     def field_names(self) -> Collection[str]:
-        objects = (record for record in self._records if isinstance(record, dict))
-        return dict.fromkeys(name for each in objects for name in each if isinstance(name, str))
+        return self.decoder.names
+
+    @property
+    def turn_rows(self) -> bool:
+        return self.sizes is not None
+
+    @property
+    def section(self) -> tuple[str | None, int]:
+        """Identifies the worksheet, or the JSON document if the mapping reads that."""
+        return self.sheet, id(self.document)
 
     def tables(self, wanted: Tree) -> Iterator[tuple[Ints, pa.Table]]:
-        self.declined = {"it is a Python object": len(self)}
-        return iter(())
+        """Yield the positions of the records that Arrow can hold, and their wanted fields."""
+        arrays, declined = self.decoder.columns(wanted)
+        reasons = {**declined, "it has none of the fields that are read": not arrays}
+        if self.faults:
+            reasons["it is malformed"] = np.isin(np.arange(len(self)), list(self.faults))
+        kept, counts = np.ones(len(self), bool), {}
+        for reason, flags in reasons.items():
+            if np.any(flags) and (count := int(np.count_nonzero(kept & flags))):
+                counts[reason], kept = count, kept & np.logical_not(flags)
+        self.declined = counts
+        if kept.any():
+            table = pa.Table.from_arrays(list(arrays.values()), list(arrays))
+            yield np.flatnonzero(kept), table.filter(to_arrow(kept)) if counts else table
 
     def load(self, positions: Ints) -> Sequence[Any]:
-        return list(map(self._records.__getitem__, positions.tolist()))
+        """Return records as Python values: `Invalid` or `Refused` for a malformed one."""
+        records = self.decoder.load(positions)
+        if not self.faults:
+            return records
+        return [
+            Refused(record, fault) if fault and isinstance(record, dict) else record
+            for record, fault in zip(records, map(self.faults.get, positions.tolist()), strict=True)
+        ]
 
     def text(self, position: int, loaded: Any) -> str:
-        return dump_json(self._records[position])
+        """Return the whole record as it came, given what `load` made of it."""
+        return self.decoder.text(position, loaded)
 
     def part(self, start: int, stop: int) -> Self:
-        return type(self)(self._records[start:stop], self.rows[start:stop])
+        """Return the records from one position up to another."""
+        return self if (start, stop) == (0, len(self)) else self.take(slice(start, stop))
 
-    def after(self, earlier: Self) -> Self:
-        return type(self)(earlier._records + self._records, np.append(earlier.rows, self.rows))
+    def take(self, positions: Ints | slice) -> Self:
+        """Return the records at these positions, in this order."""
+        old = np.arange(len(self))[positions].tolist() if self.faults else []
+        return replace(
+            self,
+            decoder=self.decoder.take(positions),
+            rows=self.rows[positions],
+            lines=self.lines[positions],
+            faults={new: self.faults[at] for new, at in enumerate(old) if at in self.faults},
+            sizes=None if self.sizes is None else self.sizes[positions],
+        )
 
-    def take(self, positions: Ints) -> Self:
-        return type(self)(list(self.load(positions)), self.rows[positions])
+
+def joined(batches: Sequence[Batch]) -> Batch:
+    """Return one batch of the stored rows of several, which are of one section."""
+    first, *later = batches
+    if not later:
+        return first
+    starts = np.cumsum([0, *map(len, batches)]).tolist()
+    return replace(
+        later[-1],
+        decoder=first.decoder.join([batch.decoder for batch in later]),
+        rows=np.concatenate([batch.rows for batch in batches]),
+        lines=np.concatenate([batch.lines for batch in batches]),
+        faults={
+            start + at: fault
+            for start, batch in zip(starts, batches, strict=False)
+            for at, fault in batch.faults.items()
+        },
+    )
+
+
+def sized(batches: Iterable[Batch], most_rows: int) -> Iterator[Batch]:
+    """Join small batches, as each has a fixed cost, and cut those with too many rows or bytes."""
+    held: list[Batch] = []
+    rows = size = 0
+    for batch in filter(len, batches):
+        if held and (held[0].section, held[0].header_lines) != (batch.section, batch.header_lines):
+            yield from cut(joined(held), most_rows)
+            held, rows, size = [], 0, 0
+        held.append(batch)
+        rows, size = rows + len(batch), size + batch.decoder.nbytes
+        if rows >= most_rows // 8 or size >= BATCH_BYTES // 4:
+            yield from cut(joined(held), most_rows)
+            held, rows, size = [], 0, 0
+    if held:
+        yield from cut(joined(held), most_rows)
+
+
+def cut(batch: Batch, most_rows: int) -> Iterator[Batch]:
+    """Cut a batch into equal parts, until each is within `most_rows` and `BATCH_BYTES`."""
+    rows, size = len(batch), batch.decoder.nbytes
+    count = min(rows, max(-(-rows // most_rows), -(-size // BATCH_BYTES)))
+    parts = [batch.part(rows * at // count, rows * (at + 1) // count) for at in range(count)]
+    # Parts that share their memory, such as a dictionary, are no smaller than the whole.
+    if rows <= most_rows and all(part.decoder.nbytes >= 0.9 * size for part in parts):
+        yield batch
+    else:
+        for part in parts:
+            yield from cut(part, most_rows)

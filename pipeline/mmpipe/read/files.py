@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import IO, Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from mmpipe.errors import ConfigError
 from mmpipe.parsing.json_text import from_pairs
 from mmpipe.parsing.text import UTF_8, detect_encoding
 from mmpipe.parsing.values import plain, printable
-from mmpipe.read.batch import OBJECT_ROWS, Batch, ObjectBatch, RowBatch, Span, Unreadable
+from mmpipe.read.batch import OBJECT_ROWS, Batch, ObjectDecoder, Span, Unreadable, sized
 from mmpipe.read.formats.csv import has_header
 from mmpipe.read.formats.tables import table_batches
 from mmpipe.read.projection import Projection
@@ -81,23 +82,27 @@ def read_batches(
 
 def reader(file: IO[bytes], projection: Projection, span: Span | None = None) -> Rows:
     """Return a function that reads the stored rows of a file or a span of it, as often as asked."""
-    return lambda file_format, rows: _stored(file, file_format, projection, span, rows)
+    return lambda file_format, rows: read_rows(file, file_format, projection, span, rows)
 
 
 def read_rows(
     file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
-) -> Iterator[RowBatch]:
+) -> Iterator[Batch]:
     """Yield rows as `read_batches` does, but without joining turns into puzzles."""
-    for batch in _stored(file, file_format, projection, span, rows):
-        yield from batch.parts(rows)
-
-
-def _stored(
-    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
-) -> Iterator[RowBatch]:
     read = FORMATS[file_format.name].module.read
     with reporting_damage(file_format):
-        yield from filter(len, read(file, file_format, projection, span, rows))
+        yield from sized(read(file, file_format, projection, span, rows), rows)
+
+
+def first_rows(file: IO[bytes], name: str, config: InputConfig, count: int) -> list[Any]:
+    """Return a file's first stored rows as Python values, with all their fields and no mapping.
+
+    A row that cannot be decoded is an `Invalid`. Raises Unreadable.
+    """
+    projection = Projection(VerifySpec(input=config), name)
+    projection.tree, projection.needs_header = None, False
+    batches = read_rows(file, detect_format(file, name, config), projection, None, count)
+    return list(islice((row for each in batches for row in each.load(np.arange(len(each)))), count))
 
 
 def row_groups(file: IO[bytes], file_format: FileFormat) -> list[int]:
@@ -198,11 +203,12 @@ def read_frame(frame: Any, projection: Projection, most_rows: int) -> Iterator[B
     """Yield a table's records, joining any turn rows. Raises ConfigError."""
     stored = _rows_of(frame)
 
-    def read(file_format: FileFormat, rows: int) -> Iterator[RowBatch]:
+    def read(file_format: FileFormat, rows: int) -> Iterator[Batch]:
         if isinstance(stored, pa.Table):
-            yield from table_batches([stored], 1, rows)
+            yield from sized(table_batches([stored], 1), rows)
         elif stored:
-            yield from ObjectBatch(stored, np.arange(1, len(stored) + 1)).parts(OBJECT_ROWS)
+            whole = Batch.numbered(ObjectDecoder(stored), 1, len(stored))
+            yield from sized([whole], min(rows, OBJECT_ROWS))
 
     try:
         file_format, ids = survey(read, FileFormat("arrow"), projection)

@@ -73,6 +73,7 @@ class Projection:
         self.source = source
         self.input, self.rules = spec.input, spec.rules
         self.notes = Notes()
+        self.needs_header = True  # a sheet is read only if it has a history or guess column
         self.interpreter = Interpreter(pattern_seconds(spec.verify.budget_seconds))
         self.interpreter.variables = {"_source": source}
         named = {name: expression for name, expression in spec.input.fields if expression}

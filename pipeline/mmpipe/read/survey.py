@@ -19,7 +19,7 @@ from mmpipe.game.rulebook import record_rules
 from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.expressions import VARIABLES
 from mmpipe.parsing.values import absent, listing, to_int
-from mmpipe.read.batch import RowBatch, Unreadable
+from mmpipe.read.batch import Batch, Unreadable
 from mmpipe.read.projection import Projection
 from mmpipe.read.query import Query
 from mmpipe.read.registry import FileFormat, RowKind
@@ -70,7 +70,7 @@ def check_games(games: int, rows: int, config: InputConfig) -> None:
         )
 
 
-def _sample(read: Rows, file_format: FileFormat) -> list[RowBatch]:
+def _sample(read: Rows, file_format: FileFormat) -> list[Batch]:
     sample, left = [], SAMPLED_ROWS
     for batch in read(file_format, SAMPLED_ROWS):
         sample.append(batch.part(0, left) if len(batch) > left else batch)
@@ -79,7 +79,7 @@ def _sample(read: Rows, file_format: FileFormat) -> list[RowBatch]:
     return sample
 
 
-def _loaded(sample: Iterable[RowBatch], projection: Projection) -> list[Row]:
+def _loaded(sample: Iterable[Batch], projection: Projection) -> list[Row]:
     rows = (row for batch in sample for row in batch.load(np.arange(len(batch))))
     return [projection.respelt(row) for row in rows if isinstance(row, dict)]
 
@@ -90,7 +90,7 @@ def _find(query: Query, row: Row) -> Any:
     return None
 
 
-def _row_kind(sample: list[RowBatch], names: Collection[str], projection: Projection) -> RowKind:
+def _row_kind(sample: list[Batch], names: Collection[str], projection: Projection) -> RowKind:
     """Say what each row is, from the setting or else from the first rows."""
     if sample and projection.input.turn_rows:
         return "turn"

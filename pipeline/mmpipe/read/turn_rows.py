@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import chain, groupby, pairwise
 from typing import Any, NamedTuple, Self
 
@@ -31,7 +32,17 @@ from mmpipe.game.rules import MAX_TURNS
 from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import RepeatedKey, Repeats
 from mmpipe.parsing.values import absent, shown, to_int
-from mmpipe.read.batch import BATCH_ROWS, Batch, Refused, RowBatch, Unreadable, given_twice
+from mmpipe.read.batch import (
+    BATCH_ROWS,
+    Batch,
+    Columns,
+    Decoder,
+    Refused,
+    Unreadable,
+    cut,
+    given_twice,
+    joined,
+)
 from mmpipe.read.projection import Projection
 from mmpipe.read.query import NotColumnar, Query, Tree, find_column, merged, wanted, wanted_among
 from mmpipe.read.registry import FORMATS, FileFormat
@@ -63,7 +74,7 @@ class Turns:
     """A batch of turn rows, and their wanted fields as Arrow."""
 
     def __init__(
-        self, batch: RowBatch, projection: Projection, unit: str, only_ids: bool = False
+        self, batch: Batch, projection: Projection, unit: str, only_ids: bool = False
     ) -> None:
         self.batch, self._respelt = batch, projection.respelt
         self.unit = f"sheet {shown(batch.sheet)}, {unit}" if batch.sheet else unit
@@ -74,7 +85,6 @@ class Turns:
         queries = [*of_the_puzzle, *projection.graded.values()]
         self.other_ids = _other_ids(projection, batch.field_names)
         self.shared = {name for query in queries for name in query.names} | self.other_ids
-        self.left_out = 0  # rows of the first game, which has far too many
         self.faults: dict[int, Invalid] = {}  # of ids, by position
         self.in_arrow = np.zeros(len(batch), bool)
         self.columns: dict[str, pa.Array] = {}  # null where not `in_arrow`
@@ -113,32 +123,34 @@ class Turns:
         not_an_object = Invalid(ErrorCode.MALFORMED, f"a turn row is an object, not {shown(row)}")
         fault = row if isinstance(row, Invalid) else not_an_object
         placed = self.fault(position, fault.code, fault.message)
-        return Refused(self._respelt(self.batch.legible_fields(position)), placed)
+        return Refused(self._respelt(self.batch.decoder.legible_fields(position)), placed)
 
     def fault(self, position: int, code: ErrorCode, cause: str) -> Invalid:
         return Invalid(code, f"{self.unit} {self.batch.lines[position]}: {cause}")
 
 
-class GameBatch(Batch):
+def _game_batch(turns: Turns, starts: Ints, rows: Ints, sizes: Ints | None) -> Batch:
+    lines, decoder = turns.batch.lines[starts[:-1]], GameDecoder(turns, starts)
+    return replace(turns.batch, decoder=decoder, rows=rows, lines=lines, faults={}, sizes=sizes)
+
+
+@dataclass(eq=False)
+class GameDecoder(Decoder):
     """Games, of which the nth has the rows from `starts[n]` to `starts[n + 1]`."""
 
-    def __init__(self, turns: Turns, starts: Ints, rows: Ints, joined: bool = True) -> None:
-        self._turns, self._starts, self.turn_rows = turns, starts, joined
-        self.rows, self.lines = rows, turns.batch.lines[starts[:-1]]
-        self.document, self.header_lines = turns.batch.document, turns.batch.header_lines
-        self.sheet = turns.batch.sheet
+    _turns: Turns
+    _starts: Ints
 
     @property
-    def field_names(self) -> Collection[str]:
+    def names(self) -> Collection[str]:
         return self._turns.batch.field_names
 
-    @property
-    def sizes(self) -> Ints:
-        return np.diff(self._starts + np.where(self._starts > 0, self._turns.left_out, 0))
+    def take(self, positions: Ints | slice) -> Self:
+        assert isinstance(positions, slice), "games stay in order"
+        return type(self)(self._turns, self._starts[positions.start : positions.stop + 1])
 
-    def part(self, start: int, stop: int) -> Self:
-        starts = self._starts[start : stop + 1]
-        return type(self)(self._turns, starts, self.rows[start:stop], self.turn_rows)
+    def join(self, later: Sequence[Self]) -> Self:
+        raise TypeError("turn rows are joined before they become games")
 
     def text(self, position: int, loaded: Any) -> str:
         batch, rows = self._turns.batch, self._rows_of(position)
@@ -157,7 +169,7 @@ class GameBatch(Batch):
             for game, (start, stop) in zip(games, bounds, strict=True)
         ]
 
-    def tables(self, wanted: Tree) -> Iterator[tuple[Ints, pa.Table]]:
+    def columns(self, wanted: Tree) -> Columns:
         turns, (first, last) = self._turns, self._starts[[0, -1]]
         starts, rows = self._starts - first, slice(first, last)
         columns = {name: column[rows] for name, column in turns.columns.items()}
@@ -173,15 +185,9 @@ class GameBatch(Batch):
                 fields[name], agrees = _first_values(columns[name], starts, name in turns.shared)
                 ok &= agrees
         except (NotColumnar, pa.ArrowException):
-            self.declined = {"its turn rows cannot be joined as columns": len(self)}
-            return
+            return Columns({}, {"its turn rows cannot be joined as columns": True})
         kept = np.logical_and.reduceat(ok & numbered, starts[:-1]) & (np.diff(starts) <= MAX_TURNS)
-        table = pa.Table.from_arrays(list(fields.values()), list(fields))
-        if not kept.all():
-            self.declined = {"one of its turn rows is irregular": int(np.count_nonzero(~kept))}
-            table = table.filter(to_arrow(kept))
-        if kept.any():
-            yield np.flatnonzero(kept), table
+        return Columns(fields, {"one of its turn rows is irregular": ~kept})
 
     def _history(
         self, columns: dict[str, pa.Array], starts: Ints, rows: slice
@@ -278,7 +284,7 @@ def _turn(row: dict[str, Any], turns: Turns) -> dict[str, Any]:
 
 
 #: Reads a file's rows from its start, given how many are needed at a time.
-Rows = Callable[[FileFormat, int], Iterator[RowBatch]]
+Rows = Callable[[FileFormat, int], Iterator[Batch]]
 Hashes = NDArray[np.uint64]
 
 #: Limits on a file of interleaved games: its rows, and those that wait for an earlier game to end.
@@ -295,53 +301,47 @@ def as_puzzles(
 ) -> Iterator[Batch]:
     """Yield batches of at most this many puzzles, from a surveyed file. Raises Unreadable."""
     projection.use(file_format)
-    format, batches = FORMATS[file_format.name], read(file_format, most)
+    format = FORMATS[file_format.name]
     if file_format.row_kind == "turn":
+        batches = read(file_format, min(most * _TURNS_A_PUZZLE, 2 * BATCH_ROWS))
         if file_format.interleaved:
             batches = _reordered(batches, game_order(read, file_format, projection))
-        rows = _parts(batches, min(most * _TURNS_A_PUZZLE, 2 * BATCH_ROWS))
-        yield from (
-            part
-            for games in _games(rows, projection, format.unit, format.is_sheet)
-            for part in games.parts(most)
-        )
+        for games in _games(batches, projection, format.unit, format.is_sheet):
+            yield from cut(games, most)
     elif file_format.row_kind == "one-turn puzzle":
-        for batch in _parts(batches, most):
+        for batch in read(file_format, most):
             turns = Turns(batch, projection, format.unit)
-            yield GameBatch(turns, np.arange(len(batch) + 1), batch.rows, joined=False)
+            yield _game_batch(turns, np.arange(len(batch) + 1), batch.rows, None)
     else:
-        yield from _parts(batches, most)
-
-
-def _parts(batches: Iterable[RowBatch], most: int) -> Iterator[RowBatch]:
-    return (part for batch in batches for part in batch.parts(most))
+        yield from read(file_format, most)
 
 
 def _sheet_of(batch: Batch) -> tuple[str | None, int]:
-    """Identify a batch's sheet. A JSON document that the mapping reads counts as one."""
-    return batch.sheet, id(batch.document)
+    return batch.section
 
 
 def _games(
-    batches: Iterator[RowBatch], projection: Projection, unit: str, count_games: bool
-) -> Iterator[GameBatch]:
+    batches: Iterator[Batch], projection: Projection, unit: str, count_games: bool
+) -> Iterator[Batch]:
     """Join rows into games. A batch's last game waits for the next batch, which may continue it."""
     waiting, left_out, count = None, 0, 0
     for batch, following in pairwise(chain(batches, [None])):
         assert batch is not None
-        turns = Turns(batch.after(waiting) if waiting else batch, projection, unit)
-        turns.left_out = left_out
+        turns = Turns(joined([waiting, batch]) if waiting else batch, projection, unit)
         starts = _game_starts(turns, projection)
+        sizes = np.diff(starts)
+        sizes[0] += left_out
         if following is not None and _sheet_of(following) == _sheet_of(batch):
             # One turn too many is enough to refuse the game.
             waiting = turns.batch.part(starts[-2], min(starts[-1], starts[-2] + MAX_TURNS + 1))
-            left_out = (0 if starts[-2] else left_out) + starts[-1] - starts[-2] - len(waiting)
-            starts = starts[:-1]
+            left_out = sizes[-1] - len(waiting)
+            starts, sizes = starts[:-1], sizes[:-1]
         else:
             waiting, left_out = None, 0
         if len(firsts := starts[:-1]):
             numbers = np.arange(count + 1, (count := count + len(firsts)) + 1)
-            yield GameBatch(turns, starts, numbers if count_games else turns.batch.rows[firsts])
+            rows = numbers if count_games else turns.batch.rows[firsts]
+            yield _game_batch(turns, starts, rows, sizes)
 
 
 def _game_starts(turns: Turns, projection: Projection) -> Ints:
@@ -425,10 +425,10 @@ class _Runs(NamedTuple):
     end: int  # the sheet's rows so far
 
 
-def _runs(sheet: Iterable[RowBatch], projection: Projection) -> Iterator[_Runs]:
+def _runs(sheet: Iterable[Batch], projection: Projection) -> Iterator[_Runs]:
     """Yield the runs that begin in each batch of a sheet."""
     above, end = "", 0
-    for batch in _parts(sheet, BATCH_ROWS):
+    for batch in sheet:
         keys = _keys(_ids(Turns(batch, projection, "row", only_ids=True), projection), above)
         begins, _ = _changes(keys, above)
         begins[0] |= not end
@@ -488,8 +488,8 @@ def _unsorted(cause: str) -> Unreadable:
 
 def shared_hashes(parts: list[Hashes]) -> Iterator[tuple[int, int, int]]:
     """Yield each hash that is in two of these sets, with the numbers of the first two."""
-    if len(parts) > 1 and _has_repeats(joined := np.concatenate(parts)):
-        for hashed in joined[1:][joined[1:] == joined[:-1]]:
+    if len(parts) > 1 and _has_repeats(every := np.concatenate(parts)):
+        for hashed in every[1:][every[1:] == every[:-1]]:
             holders = [at for at, hashes in enumerate(parts) if hashed in hashes]
             if len(holders) > 1:
                 yield int(hashed), holders[0], holders[1]
@@ -541,7 +541,7 @@ def _game_of_each_row(sheet: Iterable[_Runs]) -> Ints:
     return np.repeat(games, sizes)
 
 
-def _reordered(batches: Iterator[RowBatch], order: Ints) -> Iterator[RowBatch]:
+def _reordered(batches: Iterator[Batch], order: Ints) -> Iterator[Batch]:
     """Yield rows in this order, holding those that come early. Raises Unreadable past a limit."""
     reach = np.maximum.accumulate(order)  # the furthest row that each one has to wait for
     waiting = int((reach - np.arange(len(reach), dtype=reach.dtype)).max())
@@ -551,7 +551,7 @@ def _reordered(batches: Iterator[RowBatch], order: Ints) -> Iterator[RowBatch]:
         size += len(batch) * _row_bytes(batch)
         if waiting > (most := min(MOST_WAITING_ROWS, int(MOST_WAITING_BYTES * read / size))):
             raise _unsorted(f"{waiting:,} rows would wait for a game to end, where {most:,} may")
-        held = batch.after(held) if held else batch
+        held = joined([held, batch]) if held else batch
         ready = int(reach.searchsorted(reach.dtype.type(read)))
         positions, done = np.searchsorted(places, order[done:ready]), ready
         for at in range(0, len(positions), BATCH_ROWS):
@@ -561,7 +561,7 @@ def _reordered(batches: Iterator[RowBatch], order: Ints) -> Iterator[RowBatch]:
             held, places = held.take(rest) if len(rest) else None, places[rest]
 
 
-def _row_bytes(batch: RowBatch) -> float:
+def _row_bytes(batch: Batch) -> float:
     """Estimate the mean size of a row's text."""
     positions = np.linspace(0, len(batch) - 1, _SAMPLED_ROWS).astype(np.int64)
     texts = map(batch.text, positions.tolist(), batch.load(positions))

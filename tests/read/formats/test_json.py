@@ -30,7 +30,7 @@ def test_a_long_list_in_a_document_comes_in_large_batches():
     document = json.dumps({"games": games(40_000), "model": "m"}).encode()
     batches = verify_file(io.BytesIO(document), "a.json", spec_of(records="games"))
     rows = [each.table["row"].to_pylist() for each in batches]
-    assert (len(rows), [*chain(*rows)]) == (2, [*range(1, 40_001)])
+    assert (len(rows), [*chain(*rows)]) == (1, [*range(1, 40_001)])
 
 
 def test_a_document_without_the_setting_names_it():

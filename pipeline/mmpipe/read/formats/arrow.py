@@ -5,7 +5,7 @@ from typing import IO
 
 import pyarrow as pa
 
-from mmpipe.read.batch import RowBatch, Span
+from mmpipe.read.batch import Batch, Span
 from mmpipe.read.formats.tables import table_batches, with_range_index
 from mmpipe.read.projection import Projection
 from mmpipe.read.registry import FileFormat
@@ -13,9 +13,9 @@ from mmpipe.read.registry import FileFormat
 
 def read(
     file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
-) -> Iterator[RowBatch]:
+) -> Iterator[Batch]:
     tables = map(_checked, stored_tables(file))
-    yield from table_batches(tables, 1, rows)
+    yield from table_batches(tables, 1)
 
 
 def stored_tables(file: IO[bytes]) -> Iterator[pa.Table]:

@@ -23,9 +23,9 @@ from mmpipe.engine.batch import Bytes, Flags, Ints
 from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import encodable
 from mmpipe.parsing.values import listing
-from mmpipe.read.batch import RowBatch, Span, Unreadable, given_twice, too_large
-from mmpipe.read.formats.cells import CellBatch
+from mmpipe.read.batch import Batch, Span, Unreadable, given_twice, too_large
 from mmpipe.read.formats.header import HEADER_WITHIN, Header, find_header, leave_out_title
+from mmpipe.read.formats.tables import TableDecoder
 from mmpipe.read.json_columns import pack
 from mmpipe.read.projection import Projection
 from mmpipe.read.registry import FileFormat
@@ -253,7 +253,7 @@ _NO_HEADER = "if the file has no header, set input.csv.columns"
 
 def read(
     file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
-) -> Iterator[RowBatch]:
+) -> Iterator[Batch]:
     lines, options = Lines(line_blocks(file, file_format)), projection.input.csv
     if not (head := lines.peek()):
         return
@@ -294,7 +294,7 @@ class _Sheet:
         self.count = 0
         self._header_lines: tuple[int, ...] = ()
 
-    def from_grid(self, grid: Grid) -> CellBatch | None:
+    def from_grid(self, grid: Grid) -> Batch | None:
         """Return None if a header among the rows changes the columns."""
         columns = list(map(_trimmed, grid.columns))
         kept = np.any([np.diff(offsets_of(column)) > 0 for column in columns], axis=0)
@@ -309,7 +309,7 @@ class _Sheet:
         texts, *columns = (each.filter(to_arrow(kept)) for each in (grid.texts, *columns))
         return self._batch(Grid(columns, texts, grid.lines[kept]), {})
 
-    def from_rows(self, rows: Iterator[CsvRow]) -> Iterator[CellBatch]:
+    def from_rows(self, rows: Iterator[CsvRow]) -> Iterator[Batch]:
         held: list[CsvRow] = []
         for row in rows:
             if row.fault or not self.header.is_header(row.cells):
@@ -320,7 +320,7 @@ class _Sheet:
                 self._header_lines += (row.line,)
         yield self._rows_batch(held)
 
-    def _rows_batch(self, rows: list[CsvRow]) -> CellBatch:
+    def _rows_batch(self, rows: list[CsvRow]) -> Batch:
         # A spreadsheet leaves off a row's blank last cells.
         columns = [
             _trimmed(strings([row.cells[at] if at < len(row.cells) else "" for row in rows]))
@@ -337,7 +337,7 @@ class _Sheet:
         cause = f"{len(row.cells)} cells under a header of {width}; is a cell not quoted?"
         return Invalid(ErrorCode.MALFORMED, f"line {row.line}: {cause}")
 
-    def _batch(self, grid: Grid, faults: dict[int, Invalid]) -> CellBatch:
+    def _batch(self, grid: Grid, faults: dict[int, Invalid]) -> Batch:
         """Name the columns. `faults` is by position."""
         cells: dict[str, pa.Array] = {}
         for name, column in zip(self.header.names, grid.columns, strict=True):
@@ -348,14 +348,9 @@ class _Sheet:
                     faults.setdefault(at, Invalid(ErrorCode.MALFORMED, given_twice(name)))
         values = [_values(cells[name], name in self.header.blank_is_text) for name in cells]
         first, self.count = self.count + 1, self.count + len(grid.lines)
-        return CellBatch(
-            pa.Table.from_arrays(values, list(cells)),
-            grid.texts,
-            np.arange(first, self.count + 1),
-            grid.lines,
-            {first + at: fault for at, fault in faults.items()},
-            self._header_lines,
-        )
+        decoder = TableDecoder(pa.Table.from_arrays(values, list(cells)), grid.texts)
+        rows = np.arange(first, self.count + 1)
+        return Batch(decoder, rows, grid.lines, faults, header_lines=self._header_lines)
 
 
 def _trimmed(cells: pa.Array) -> pa.Array:

@@ -17,9 +17,9 @@ from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.expressions import Node, parse_expression
 from mmpipe.parsing.json_text import MAX_NESTING, dump_json, encodable
 from mmpipe.parsing.values import listing, shown
-from mmpipe.read.batch import OBJECT_ROWS, RowBatch, Span, Unreadable
+from mmpipe.read.batch import OBJECT_ROWS, Batch, Span, Unreadable
 from mmpipe.read.formats.header import fold_name, key_names
-from mmpipe.read.formats.jsonl import DECODER, JsonBatch
+from mmpipe.read.formats.jsonl import DECODER, JsonDecoder
 from mmpipe.read.projection import Projection
 from mmpipe.read.query import Query
 from mmpipe.read.registry import FileFormat
@@ -202,7 +202,7 @@ class _NotJson(Exception):
 
 def read(
     file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
-) -> Iterator[RowBatch]:
+) -> Iterator[Batch]:
     records = projection.input.records
     try:
         try:
@@ -219,13 +219,13 @@ def read(
         raise Unreadable(f"nested more than {MAX_NESTING} deep") from None
 
 
-def _at_the_top(chunks: Iterator[bytes]) -> Iterator[JsonBatch]:
+def _at_the_top(chunks: Iterator[bytes]) -> Iterator[Batch]:
     """Each value at the top of the file, or each item of an array there."""
     texts: list[bytes] = []
     ends: list[int] = []
     row = 1
 
-    def checked() -> JsonBatch:
+    def checked() -> Batch:
         return _checked(texts, ends, row, _IF_A_DOCUMENT)
 
     try:
@@ -248,7 +248,7 @@ def _at_the_top(chunks: Iterator[bytes]) -> Iterator[JsonBatch]:
         yield checked()
 
 
-def _unless_columns(batches: Iterator[JsonBatch], projection: Projection) -> Iterator[JsonBatch]:
+def _unless_columns(batches: Iterator[Batch], projection: Projection) -> Iterator[Batch]:
     first = list(islice(batches, 2))
     if sum(map(len, first)) == 1:
         first = [_transposed(first[0], projection)]
@@ -257,7 +257,7 @@ def _unless_columns(batches: Iterator[JsonBatch], projection: Projection) -> Ite
     yield from batches
 
 
-def _transposed(batch: JsonBatch, projection: Projection) -> JsonBatch:
+def _transposed(batch: Batch, projection: Projection) -> Batch:
     """Read an object of columns, which pandas writes by default, as its rows."""
     is_object = isinstance(batch.load(np.arange(1))[0], dict)
     columns = DECODER.decode(batch.text(0, None)) if is_object else {}
@@ -273,18 +273,17 @@ def _transposed(batch: JsonBatch, projection: Projection) -> JsonBatch:
     return _batch([_dump(dict(zip(columns, row, strict=True))) for row in rows], 1)
 
 
-def _checked(texts: list[bytes], ends: Sequence[int], row: int, advice: str = "") -> JsonBatch:
+def _checked(texts: list[bytes], ends: Sequence[int], row: int, advice: str = "") -> Batch:
     """Make a batch of items. A syntax error fails the file, as it leaves their bounds in doubt."""
-    batch = _batch(texts, row, advice)
-    for at in batch.doubtful().tolist():
+    decoder = JsonDecoder(texts, advice)
+    for at in decoder.doubtful().tolist():
         if len(texts[at]) <= MAX_RECORD_BYTES:
             _parse(Outline(bytearray(texts[at]), ends[at] - len(texts[at])), _SYNTAX_ONLY)
-    return batch
+    return Batch.numbered(decoder, row, len(texts))
 
 
-def _batch(texts: list[bytes], row: int, advice: str = "") -> JsonBatch:
-    rows = np.arange(row, row + len(texts))
-    return JsonBatch(texts, rows, rows, advice)
+def _batch(texts: list[bytes], row: int) -> Batch:
+    return Batch.numbered(JsonDecoder(texts), row, len(texts))
 
 
 def _parse(outline: Outline, decoder: json.JSONDecoder) -> Any:
@@ -330,7 +329,7 @@ class _Selection:
 
     def read(
         self, file: IO[bytes], file_format: FileFormat, with_document: bool
-    ) -> Iterator[RowBatch]:
+    ) -> Iterator[Batch]:
         def pieces() -> Iterator[Items | Outline]:
             return Splitter(self._path, MAX_WHOLE_BYTES).split(utf8_chunks(file, file_format))
 
@@ -345,7 +344,7 @@ class _Selection:
             if isinstance(piece, Outline):
                 document = next(documents, None)
 
-    def _batches(self, piece: Items | Outline, row: int) -> Iterator[JsonBatch]:
+    def _batches(self, piece: Items | Outline, row: int) -> Iterator[Batch]:
         if isinstance(piece, Outline):
             document = self._load(piece)
             yield from _dumped([] if piece.lists else self._find(document), row)
@@ -407,7 +406,7 @@ def _gathered(pieces: Iterator[Items | Outline]) -> Iterator[Items | Outline]:
 
 
 def _is_full(texts: Sequence[bytes], ends: Sequence[int]) -> bool:
-    return ends[-1] - ends[0] + len(texts[0]) > BLOCK_BYTES // 2
+    return ends[-1] - ends[0] + len(texts[0]) > BLOCK_BYTES * 9 // 8
 
 
 def _path_of(node: Node) -> list[str] | None:
@@ -418,7 +417,7 @@ def _path_of(node: Node) -> list[str] | None:
     return [step["value"] for step in steps] if all(s["type"] == "field" for s in steps) else None
 
 
-def _dumped(records: list[Any], row: int) -> Iterator[JsonBatch]:
+def _dumped(records: list[Any], row: int) -> Iterator[Batch]:
     for at in range(0, len(records), OBJECT_ROWS):
         yield _batch(list(map(_dump, records[at : at + OBJECT_ROWS])), row + at)
 

@@ -11,15 +11,14 @@ from typing import IO, Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 from pydantic_core import from_json
 
-from mmpipe.columnar.arrays import bytes_of, to_arrow
+from mmpipe.columnar.arrays import bytes_of
 from mmpipe.config.input import MAX_RECORD_BYTES
 from mmpipe.engine.batch import Flags, Ints
 from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import Repeats, TooLarge, load_json
-from mmpipe.read.batch import BATCH_BYTES, OBJECT_ROWS, RowBatch, Span, too_large
+from mmpipe.read.batch import Batch, Columns, Decoder, Span, items_at, too_large
 from mmpipe.read.json_columns import (
     Members,
     decode_each,
@@ -33,7 +32,7 @@ from mmpipe.read.json_columns import (
 from mmpipe.read.projection import Projection
 from mmpipe.read.query import Tree, wanted_among
 from mmpipe.read.registry import FileFormat
-from mmpipe.read.streams import BLOCK_BYTES, numbered_lines
+from mmpipe.read.streams import numbered_lines
 
 
 class _AllPairs(Repeats):
@@ -66,12 +65,15 @@ class _Parsed(NamedTuple):
 
 
 @dataclass(eq=False)
-class JsonBatch(RowBatch):
+class JsonDecoder(Decoder):
+    """Records as JSON texts."""
+
     texts: list[bytes]
-    rows: Ints
-    lines: Ints
     if_too_large: str = ""  # advice
-    document: Any = None
+
+    @cached_property
+    def nbytes(self) -> int:
+        return sum(map(len, self.texts))
 
     @cached_property
     def _parsed(self) -> _Parsed:
@@ -95,34 +97,26 @@ class JsonBatch(RowBatch):
         return _Parsed(objects, names, doubts, failed)
 
     @property
-    def field_names(self) -> Collection[str]:
+    def names(self) -> Collection[str]:
         return self._parsed.names
 
     def doubtful(self) -> Ints:
         """Return the positions of the texts that are not known to be valid JSON."""
         return np.flatnonzero(np.any(list(self._parsed.doubts.values()), axis=0))
 
-    def tables(self, wanted: Tree) -> Iterator[tuple[Ints, pa.Table]]:
+    def columns(self, wanted: Tree) -> Columns:
         objects, names, doubts, with_stand_ins = self._parsed
         members = wanted_among(names, wanted)
         columns, regular = member_columns(objects, members)
         if not isinstance(wanted, dict):  # a null would then be told from a missing key
             regular &= [list(each) == list(names) for each in objects]
-        not_finite = np.zeros(len(self), bool)
+        not_finite = np.zeros(len(self.texts), bool)
         not_finite[with_stand_ins] = [_has_stand_in(objects[at], members) for at in with_stand_ins]
         reasons = doubts | {
             "a field that is read holds NaN or Infinity": not_finite,
             "a field that is read has an unusual type, or repeats a key": ~regular,
-            "it has none of the fields that are read": np.full(len(self), not columns),
         }
-        kept, declined = np.ones(len(self), bool), {}
-        for reason, flags in reasons.items():
-            if count := int(np.count_nonzero(kept & flags)):
-                declined[reason], kept = count, kept & ~flags
-        self.declined = declined
-        if kept.any():
-            table = pa.Table.from_arrays(list(columns.values()), list(columns))
-            yield np.flatnonzero(kept), table if kept.all() else table.filter(to_arrow(kept))
+        return Columns(columns, reasons)
 
     def load(self, positions: Ints) -> Sequence[Any]:
         return [self._decode(self.texts[at]) for at in positions.tolist()]
@@ -150,17 +144,11 @@ class JsonBatch(RowBatch):
     def text(self, position: int, loaded: Any) -> str:
         return _without_line_end(self.texts[position]).decode(errors="backslashreplace")
 
-    def part(self, start: int, stop: int) -> Self:
-        at = slice(start, stop)
-        return replace(self, texts=self.texts[at], rows=self.rows[at], lines=self.lines[at])
+    def take(self, positions: Ints | slice) -> Self:
+        return replace(self, texts=items_at(self.texts, positions))
 
-    def take(self, positions: Ints) -> Self:
-        texts = list(map(self.texts.__getitem__, positions.tolist()))
-        return replace(self, texts=texts, rows=self.rows[positions], lines=self.lines[positions])
-
-    def after(self, earlier: Self) -> Self:
-        rows, lines = np.append(earlier.rows, self.rows), np.append(earlier.lines, self.lines)
-        return replace(self, texts=earlier.texts + self.texts, rows=rows, lines=lines)
+    def join(self, later: Sequence[Self]) -> Self:
+        return replace(self, texts=list(chain(self.texts, *(each.texts for each in later))))
 
 
 def _without_line_end(text: bytes) -> bytes:
@@ -178,14 +166,6 @@ _IF_A_DOCUMENT = "; if the file is one JSON document, set input.format and input
 
 def read(
     file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
-) -> Iterator[RowBatch]:
-    """Yield a block's lines at a time, or several blocks' if the lines are long."""
-    held, size = None, 0
+) -> Iterator[Batch]:
     for lines, numbers in numbered_lines(file, file_format, span):
-        batch = JsonBatch(lines, numbers, numbers, _IF_A_DOCUMENT)
-        held, size = batch.after(held) if held else batch, size + BLOCK_BYTES
-        if len(held) >= min(rows, OBJECT_ROWS) or size >= BATCH_BYTES:
-            yield held
-            held, size = None, 0
-    if held:
-        yield held
+        yield Batch(JsonDecoder(lines, _IF_A_DOCUMENT), numbers, numbers)

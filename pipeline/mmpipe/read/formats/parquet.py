@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 
 from mmpipe.columnar.arrays import decoded_bytes, strings, to_arrow, to_numpy
 from mmpipe.engine.batch import Ints
-from mmpipe.read.batch import BATCH_BYTES, RowBatch, Span
-from mmpipe.read.formats.tables import TableBatch, Unread, is_list, table_batches, with_range_index
+from mmpipe.read.batch import BATCH_BYTES, Batch, Span, sized
+from mmpipe.read.formats.tables import SkippedColumns, is_list, table_batches, with_range_index
 from mmpipe.read.projection import Projection
 from mmpipe.read.query import Tree, takes_turn_keys, wanted_among
 from mmpipe.read.registry import FileFormat
@@ -100,7 +100,7 @@ def _row_count(footer: pq.FileMetaData) -> int:
 
 def read(
     file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
-) -> Iterator[RowBatch]:
+) -> Iterator[Batch]:
     footer = pq.read_metadata(file)
     start, stop = (span.start, span.stop) if span else (0, _row_count(footer))
     source = _Source(file, footer, start, stop)
@@ -115,9 +115,9 @@ def read(
     size = source.row_bytes(wanted) / BATCH_BYTES
     size = max(size, (source.row_bytes(unread) + source.sampled_bytes(unread)) / _WHOLE_BATCH_BYTES)
     rows = max(1, min(rows, int(1 / max(size, 1e-9))))
-    others = Unread(schema.names, _WholeRows(source, rows).text) if unread else None
+    others = SkippedColumns(schema.names, _WholeRows(source, rows).text) if unread else None
     tables = source.tables(wanted, start, rows)
-    yield from table_batches(tables, start + 1, rows, others)
+    yield from table_batches(tables, start + 1, others)
 
 
 def _member_leaves(field: pa.Field, wanted: Tree) -> list[bool]:
@@ -232,15 +232,15 @@ class _WholeRows:
 
     def __init__(self, source: _Source, rows: int) -> None:
         self._source, self._rows = source, rows
-        self._batches: Iterator[TableBatch] = iter(())
-        self._batch: TableBatch | None = None
+        self._batches: Iterator[Batch] = iter(())
+        self._batch: Batch | None = None
 
     def text(self, row: int) -> str:
         """Return the record with this `row` as JSON."""
         batch, group_of = self._batch, self._source.group_of
         if not batch or row < batch.rows[0] or group_of(row - 1) > group_of(batch.rows[-1]):
             tables = self._source.tables(None, row - 1, self._rows)
-            self._batches = table_batches(tables, row, self._rows)
+            self._batches = sized(table_batches(tables, row), self._rows)
             batch = next(self._batches)
         while row > batch.rows[-1]:
             batch = next(self._batches)

@@ -1,6 +1,8 @@
 """Arrow tables, from a file or from a caller, as batches of bounded size and plain types."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,7 +23,7 @@ from mmpipe.config.input import MAX_RECORD_BYTES
 from mmpipe.engine.batch import Ints
 from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import dump_json, from_pairs
-from mmpipe.read.batch import BATCH_BYTES, RowBatch, too_large
+from mmpipe.read.batch import Batch, Columns, Decoder, too_large
 from mmpipe.read.query import Tree, wanted_among
 
 _SMALL_DICTIONARY = 1 << 20
@@ -135,53 +137,53 @@ _UNDECODABLE = (pa.ArrowException, ValueError, OverflowError)
 _NOT_READ = "(not read)"
 
 
-class Unread(NamedTuple):
-    """What a table lacks of its file."""
+class SkippedColumns(NamedTuple):
+    """The file's column names, and a function that fetches a whole row as JSON, given its `row`."""
 
-    names: Sequence[str]  # of all the file's columns
-    whole_text: Callable[[int], str]  # the record with a `row`, as JSON
+    names: Sequence[str]
+    whole_text: Callable[[int], str]
 
 
-class TableBatch(RowBatch):
-    def __init__(self, table: pa.Table, rows: Ints | int, unread: Unread | None = None) -> None:
-        """`rows` may be the first of consecutive ones."""
-        self.rows = np.arange(rows, rows + table.num_rows) if isinstance(rows, int) else rows
-        self.lines, self._stored, self._unread = self.rows, table, unread
-        columns = list(map(plain_column, table.columns))
-        self._table = pa.Table.from_arrays(columns, table.column_names)
-        self._oversize = set(self._find_oversize(0, len(self)))
+@dataclass(eq=False)
+class TableDecoder(Decoder):
+    """Records in an Arrow table."""
 
-    def _find_oversize(self, start: int, stop: int) -> Iterator[int]:
-        if self._table.slice(start, stop - start).nbytes <= MAX_RECORD_BYTES:
-            return
-        if stop - start == 1:
-            yield start
-            return
-        yield from self._find_oversize(start, middle := (start + stop) // 2)
-        yield from self._find_oversize(middle, stop)
+    stored: pa.Table
+    texts: pa.Array | None = None  # if they came as text, each one's own, with unchecked UTF-8
+    skipped: SkippedColumns | None = None
+    rows: Ints | None = None  # by which skipped columns are fetched
+
+    @cached_property
+    def _table(self) -> pa.Table:
+        return _plain_table(self.stored, keep_dictionaries=True)
+
+    @cached_property
+    def _oversize(self) -> set[int]:
+        """The positions of the records past the size limit. A reader of text finds its own."""
+        return set() if self.texts is not None else set(_find_oversize(self._table, 0))
 
     @property
-    def field_names(self) -> Collection[str]:
-        unread = self._unread.names if self._unread else ()
-        return dict.fromkeys([*unread, *self._table.column_names])
+    def names(self) -> Collection[str]:
+        skipped = self.skipped.names if self.skipped else ()
+        return dict.fromkeys([*skipped, *self.stored.column_names])
 
-    def tables(self, wanted: Tree) -> Iterator[tuple[Ints, pa.Table]]:
+    @cached_property
+    def nbytes(self) -> int:
+        return max(stored_bytes(self.stored), hidden_bytes(self.stored))
+
+    def columns(self, wanted: Tree) -> Columns:
         members = wanted_among(self._table.column_names, wanted)
         stored = zip(self._table.column_names, self._table.columns, strict=True)
         chosen = [(name, column.chunk(0)) for name, column in stored if name in members]
-        columns = {name: with_maps_as_structs(column, members[name]) for name, column in chosen}
-        kinds = [column.type for column in columns.values()]
+        arrays = {name: with_maps_as_structs(column, members[name]) for name, column in chosen}
+        kinds = [array.type for array in arrays.values()]
         obstacles = {
-            "it has none of the fields that are read": not columns,
-            "two columns have one name": len(columns) < len(chosen),
+            "two columns have one name": len(arrays) < len(chosen),
             "a column holds floats of under 64 bits": any(map(whole_below, kinds)),
             "a map is read whole, or repeats a key": any(map(has_map, kinds)),
             "a record near it is too large": bool(self._oversize),
         }
-        if reason := next(filter(obstacles.get, obstacles), None):
-            self.declined = {reason: len(self)}
-        else:
-            yield np.arange(len(self)), pa.Table.from_arrays(list(columns.values()), list(columns))
+        return Columns(arrays, obstacles)
 
     def load(self, positions: Ints) -> Sequence[Any]:
         if not self._oversize and self._table.num_columns:
@@ -200,69 +202,69 @@ class TableBatch(RowBatch):
             return Invalid(ErrorCode.MALFORMED, f"a value cannot be decoded: {error}")
 
     def _records(self, table: pa.Table) -> list[Any]:
-        """An unread column gets a stand-in, so that a message can list what a record has."""
+        """Return rows as objects. A skipped column is there too, for messages that list fields."""
         names = table.column_names
-        unread = [(name, _NOT_READ) for name in self.field_names if name not in names]
+        skipped = [(name, _NOT_READ) for name in self.names if name not in names]
         rows = zip(*map(python_values, table.columns), strict=True)
-        return [from_pairs([*zip(names, row, strict=True), *unread]) for row in rows]
+        return [from_pairs([*zip(names, row, strict=True), *skipped]) for row in rows]
 
     def text(self, position: int, loaded: Any) -> str:
-        if self._unread:
-            return self._unread.whole_text(int(self.rows[position]))
+        if self.texts is not None:
+            text: bytes = self.texts[position].as_buffer().to_pybytes()
+            return text.strip(b"\r\n").decode(errors="backslashreplace")
+        if self.skipped and self.rows is not None:
+            return self.skipped.whole_text(int(self.rows[position]))
         if not isinstance(loaded, Invalid):
             return dump_json(loaded)
         cells = (column[position] for column in self._table.columns)
         return dump_json(dict(zip(self._table.column_names, map(salvaged, cells), strict=True)))
 
-    def part(self, start: int, stop: int) -> Self:
-        return type(self)(self._stored[start:stop], self.rows[start:stop], self._unread)
+    def take(self, positions: Ints | slice) -> Self:
+        rows = None if self.rows is None else self.rows[positions]
+        if isinstance(positions, slice):
+            stored, texts = self.stored[positions], self.texts and self.texts[positions]
+        else:  # Arrow cannot take from every stored type
+            indices = to_arrow(positions)
+            stored, texts = self._table.take(indices), self.texts and self.texts.take(indices)
+        return replace(self, stored=stored, texts=texts, rows=rows)
 
-    def take(self, positions: Ints) -> Self:
-        return type(self)(self._table.take(to_arrow(positions)), self.rows[positions], self._unread)
+    def join(self, later: Sequence[Self]) -> Self:
+        tables = [each.stored for each in (self, *later)]
+        if any(table.schema != self.stored.schema for table in tables):
+            tables = [_plain_table(table, keep_dictionaries=False) for table in tables]
+        same_names = all(table.column_names == self.stored.column_names for table in tables)
+        texts = [each.texts for each in (self, *later) if each.texts is not None]
+        rows = [each.rows for each in (self, *later) if each.rows is not None]
+        return replace(
+            self,
+            stored=pa.concat_tables(tables, promote_options="none" if same_names else "default"),
+            texts=pa.concat_arrays(texts) if texts else None,
+            rows=np.concatenate(rows) if rows else None,
+        )
 
-    def after(self, earlier: Self) -> Self:
-        tables = [earlier._table, self._table]
-        if earlier._table.schema != self._table.schema:  # only one of them kept a dictionary
-            columns = ([plain_column(column, False) for column in each.columns] for each in tables)
-            tables = [pa.Table.from_arrays(each, self._table.column_names) for each in columns]
-        table = pa.concat_tables(tables)
-        return type(self)(table, np.append(earlier.rows, self.rows), self._unread)
+
+def _plain_table(table: pa.Table, keep_dictionaries: bool) -> pa.Table:
+    columns = [plain_column(column, keep_dictionaries) for column in table.columns]
+    return pa.Table.from_arrays(columns, table.column_names)
+
+
+def _find_oversize(table: pa.Table, first: int) -> Iterator[int]:
+    if table.nbytes <= MAX_RECORD_BYTES:
+        return
+    if half := len(table) // 2:
+        yield from _find_oversize(table[:half], first)
+        yield from _find_oversize(table[half:], first + half)
+    else:
+        yield first
 
 
 def table_batches(
-    tables: Iterable[pa.Table], first_row: int, most: int, unread: Unread | None = None
-) -> Iterator[TableBatch]:
-    """Cut and join consecutive tables into batches of a bounded number of rows and bytes."""
-    for table in _joined(tables, most):
-        rows = max(1, min(most, BATCH_BYTES * table.num_rows // max(stored_bytes(table), 1)))
-        count = -(-table.num_rows // rows)
-        for at in range(count):
-            start, stop = (table.num_rows * each // count for each in (at, at + 1))
-            for piece in _small_when_decoded(table[start:stop]):
-                yield TableBatch(piece, first_row, unread)
-                first_row += piece.num_rows
-
-
-def _joined(tables: Iterable[pa.Table], most: int) -> Iterator[pa.Table]:
-    """Join small tables, as each batch has a fixed cost."""
-    held: list[pa.Table] = []
-    rows, size = 0, 0
+    tables: Iterable[pa.Table], first_row: int, skipped: SkippedColumns | None = None
+) -> Iterator[Batch]:
+    """Yield a batch for each of some consecutive tables."""
     for table in tables:
-        held.append(table)
-        rows, size = rows + table.num_rows, size + stored_bytes(table)
-        if rows >= most // 4 or size >= BATCH_BYTES // 4:
-            yield pa.concat_tables(held)
-            held, rows, size = [], 0, 0
-    if held:
-        yield pa.concat_tables(held)
-
-
-def _small_when_decoded(table: pa.Table) -> Iterator[pa.Table]:
-    if table.num_rows == 1 or hidden_bytes(table) <= BATCH_BYTES:
-        yield table
-    else:
-        yield from _small_when_decoded(table[: table.num_rows // 2])
-        yield from _small_when_decoded(table[table.num_rows // 2 :])
+        rows = np.arange(first_row, first_row := first_row + table.num_rows)
+        yield Batch(TableDecoder(table, None, skipped, rows if skipped else None), rows, rows)
 
 
 def with_range_index(

@@ -16,8 +16,8 @@ from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import encodable
 from mmpipe.parsing.patterns import compile_pattern
 from mmpipe.parsing.values import shown
-from mmpipe.read.batch import OBJECT_ROWS, RowBatch, Span, Unreadable, too_large
-from mmpipe.read.formats.cells import CellBatch
+from mmpipe.read.batch import OBJECT_ROWS, Batch, Span, Unreadable, too_large
+from mmpipe.read.formats.tables import TableDecoder
 from mmpipe.read.projection import Projection
 from mmpipe.read.registry import FileFormat
 from mmpipe.read.streams import MAX_WHOLE_BYTES, line_blocks, numbered_lines
@@ -34,7 +34,7 @@ class _Found(NamedTuple):
 
 def read(
     file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
-) -> Iterator[RowBatch]:
+) -> Iterator[Batch]:
     config = projection.input
     if config.records is None:
         for lines, numbers in numbered_lines(file, file_format):
@@ -141,7 +141,7 @@ class _Gaps:
         return gap.strip() if ends_with_a_guess else None
 
 
-def _batch(records: list[_Found], config: InputConfig) -> CellBatch:
+def _batch(records: list[_Found], config: InputConfig) -> Batch:
     texts = strings([encodable(record.text) for record in records])
     groups = compile_pattern(config.records or "").groupindex
     cells = {"text": texts} | {
@@ -151,9 +151,9 @@ def _batch(records: list[_Found], config: InputConfig) -> CellBatch:
     if not config.turn_rows and not ("guess" in groups and config.pattern is None):
         cells.setdefault("history", cells["text"])
     lines = np.array([record.line for record in records], np.int64)
-    faults = {int(record.line): fault for record in records if (fault := _fault(record.text))}
+    faults = {at: fault for at, record in enumerate(records) if (fault := _fault(record.text))}
     table = pa.Table.from_arrays(list(cells.values()), list(cells))
-    return CellBatch(table, texts, lines, lines, faults)
+    return Batch(TableDecoder(table, texts), lines, lines, faults)
 
 
 def _fault(text: str) -> Invalid | None:

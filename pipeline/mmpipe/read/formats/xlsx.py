@@ -7,9 +7,9 @@ rows go on as JSON, which keeps the two apart.
 import re
 import warnings
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date, time, timedelta
 from decimal import Decimal
 from functools import cached_property
@@ -19,19 +19,16 @@ from xml.etree.ElementTree import Element, iterparse
 from zipfile import BadZipFile
 
 import numpy as np
-import pyarrow as pa
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.styles.stylesheet import apply_stylesheet
 from openpyxl.utils import get_column_letter, range_boundaries
 from openpyxl.worksheet._reader import FORMULA_TAG, ROW_TAG, VALUE_TAG, WorkSheetParser
 
-from mmpipe.columnar.arrays import to_arrow
-from mmpipe.engine.batch import Ints
 from mmpipe.game.history import TURN_NAMES
 from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import dump_json
 from mmpipe.parsing.values import listing, printable, shown
-from mmpipe.read.batch import OBJECT_ROWS, Refused, RowBatch, Span, Unreadable
+from mmpipe.read.batch import OBJECT_ROWS, Batch, Span, Unreadable
 from mmpipe.read.formats.header import (
     HEADER_WITHIN,
     Header,
@@ -40,9 +37,8 @@ from mmpipe.read.formats.header import (
     leave_out_title,
     names_a_score,
 )
-from mmpipe.read.formats.jsonl import JsonBatch, keeping_pairs
+from mmpipe.read.formats.jsonl import JsonDecoder, keeping_pairs
 from mmpipe.read.projection import Projection
-from mmpipe.read.query import Tree
 from mmpipe.read.registry import FileFormat
 
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]+[0-9]+:[A-Z]+[0-9]+)["']""")
@@ -170,29 +166,6 @@ _KEPT_BY_EXCEL = 10**15  # it writes zeros for a longer number's later digits
 _KEPT_BY_A_FLOAT = 2**53
 
 
-@dataclass(eq=False)
-class SheetBatch(JsonBatch):
-    """Rows of one sheet."""
-
-    sheet: str | None = None
-    faults: dict[int, Invalid] = field(default_factory=dict)  # by line, for the whole sheet
-
-    def tables(self, wanted: Tree) -> Iterator[tuple[Ints, pa.Table]]:
-        for positions, table in super().tables(wanted):
-            sound = np.array([line not in self.faults for line in self.lines[positions].tolist()])
-            if faulty := int(np.count_nonzero(~sound)):
-                self.declined = {**self.declined, "a cell has lost its value": faulty}
-            if sound.any():
-                yield positions[sound], table.filter(to_arrow(sound))
-
-    def load(self, positions: Ints) -> Sequence[Any]:
-        faults = map(self.faults.get, self.lines[positions].tolist())
-        return [
-            Refused(record, fault) if fault and isinstance(record, dict) else record
-            for record, fault in zip(super().load(positions), faults, strict=True)
-        ]
-
-
 class _Table(NamedTuple):
     """A sheet's likeliest header, and the rows above and below it."""
 
@@ -205,17 +178,15 @@ class _Table(NamedTuple):
 
 def read(
     file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
-) -> Iterator[RowBatch]:
+) -> Iterator[Batch]:
     row = 1
     for table in _tables_of_games(Workbook(file), projection):
-        faults: dict[int, Invalid] = {}
-        records = _records(table, projection, faults)
+        records = _records(table, projection)
         while some := list(islice(records, min(rows, OBJECT_ROWS))):
-            lines, texts = zip(*some, strict=True)
+            lines, texts, found = zip(*some, strict=True)
             numbers = np.arange(row, row := row + len(some))
-            yield SheetBatch(
-                list(texts), numbers, np.array(lines), sheet=table.sheet, faults=faults
-            )
+            faults = {at: fault for at, fault in enumerate(found) if fault}
+            yield Batch(JsonDecoder(list(texts)), numbers, np.array(lines), faults, table.sheet)
 
 
 def _tables_of_games(book: Workbook, projection: Projection) -> list[_Table]:
@@ -236,6 +207,8 @@ def _tables_of_games(book: Workbook, projection: Projection) -> list[_Table]:
     full = [each for each in tables if each.has_key and _header(each, projection).is_full]
     chosen = full or [each for each in tables if each.has_key]
     others = [each for each in tables if each not in chosen]
+    if not chosen and not projection.needs_header:
+        return others
     if others and not chosen:
         raise Unreadable(_no_header(others[0]) + "; if it goes by another name, set input.fields")
     for table in others:
@@ -272,10 +245,8 @@ def _holds_games(table: _Table, projection: Projection) -> bool:
     )
 
 
-def _records(
-    table: _Table, projection: Projection, faults: dict[int, Invalid]
-) -> Iterator[tuple[int, bytes]]:
-    """Yield each record's line and its JSON, and add to `faults` those that have a lost value."""
+def _records(table: _Table, projection: Projection) -> Iterator[tuple[int, bytes, Invalid | None]]:
+    """Yield each record's line, its JSON, and a fault if one of its cells has lost its value."""
     sheet = f"the sheet {shown(table.sheet)}"
     for title in table.titles:
         leave_out_title(title.texts, f"row {title.line} of {sheet}", projection)
@@ -291,15 +262,15 @@ def _records(
             first = row.place(min(row.cells))
             projection.notes.leave_out(f"the cell {first} of {sheet}, which is under no heading")
             continue
-        pairs = []
+        pairs, fault = [], None
         for column in sorted({*names, *row.cells}):
             name = names.get(column, "")
             cell = row.cells.get(column, "" if name in header.blank_is_text else None)
             if name in deciding and (loss := _loss(cell, name in projection.queries["id"].names)):
                 cause = f"{name} in the cell {row.place(column)} of {sheet} {loss}"
-                faults.setdefault(row.line, Invalid(ErrorCode.MALFORMED, cause))
+                fault = fault or Invalid(ErrorCode.MALFORMED, cause)
             pairs.append((name, cell))
-        yield row.line, dump_json(keeping_pairs(pairs)).encode()
+        yield row.line, dump_json(keeping_pairs(pairs)).encode(), fault
 
 
 def _deciding_names(projection: Projection) -> set[str]:
