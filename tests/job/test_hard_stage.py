@@ -9,8 +9,7 @@ from mmpipe.engine.search import easy
 from mmpipe.engine.search.portfolio import Portfolio
 from mmpipe.game.rules import Rules
 from mmpipe.game.scoring import score
-from mmpipe.job import hard_stage
-from mmpipe.job import verify as shard_task
+from mmpipe.job import hard
 from mmpipe.summary.summary import Unfinished
 from tests.job.runs import Recorder, puzzles, rows, run, save, undisturbed
 
@@ -73,17 +72,18 @@ def searches(monkeypatch):
 
 def hurry(monkeypatch):
     """Leave a shard no time to search, and a task of hard puzzles time for about one."""
-    monkeypatch.setattr(shard_task, "allowance", lambda planned: -1)
-    monkeypatch.setattr(hard_stage, "LONGEST_TASK_SECONDS", 1e-3)
+    monkeypatch.setattr(hard, "allowance", lambda planned: -1)
+    monkeypatch.setattr(hard, "LONGEST_TASK_SECONDS", 1e-3)
 
 
 def answer_files(folder):
-    return sorted((folder / "out" / "_mmpipe").glob("answers/*"))
+    return sorted((folder / "out" / "_mmpipe").glob("answers/*/*"))
 
 
 def test_results_are_the_same_and_no_puzzle_is_searched_twice(mixed, monkeypatch, searches):
-    monkeypatch.setattr(shard_task, "allowance", lambda planned: 600)
-    expected, progress = undisturbed(mixed), Recorder()
+    with monkeypatch.context() as patch:
+        patch.setattr(hard, "_is_searched", lambda rules: False)
+        expected, progress = undisturbed(mixed), Recorder()
     hurry(monkeypatch)
     searches.clear()
     summary = run(mixed, progress=progress)
@@ -96,12 +96,37 @@ def test_results_are_the_same_and_no_puzzle_is_searched_twice(mixed, monkeypatch
     assert not answer_files(mixed)
 
 
-def test_calls_that_depend_on_earlier_answers_are_put_off_in_turn(mixed, monkeypatch):
-    save(mixed / "in" / "a.jsonl", [searched_record(random.Random(0), 9, is_wrong=True)])
-    expected, progress = undisturbed(mixed, "verify.explain=true"), Recorder()
+@pytest.mark.parametrize("output", ["parquet", "jsonl"])
+def test_every_column_is_that_of_a_plain_run(mixed, monkeypatch, output):
+    rng = random.Random(0)
+    records = [searched_record(rng, 9, is_wrong=True) | {"n": at} for at in range(3)]
+    records[1]["history"].insert(1, "junk")
+    save(mixed / "in" / "a.jsonl", [{"history": 1}, *records, *puzzles(2)])
+    settings = ["verify.explain=true", "verify.duplicates=renamed", "input.bad_turns=skip"]
+    settings += ["output.keep=[n]", "output.group_by=[n]", f"output.format={output}"]
+    with monkeypatch.context() as patch:
+        patch.setattr(hard, "_is_searched", lambda rules: False)
+        expected, progress = undisturbed(mixed, *settings), Recorder()
     hurry(monkeypatch)
-    run(mixed, "verify.explain=true", progress=progress)
-    assert progress.stages.count(SOLVING) == 2
+    run(mixed, *settings, progress=progress)
+    assert SOLVING in progress.stages
+    assert rows(mixed / "out") == expected
+
+
+def test_a_puzzle_that_runs_out_of_a_short_budget_gets_the_whole(mixed, monkeypatch):
+    expected, solve, cut_short = undisturbed(mixed), hard.solve_batch, []
+
+    def last_runs_out(validated, numbers, spec, source):
+        table = solve(validated, numbers, spec, source)
+        if spec.verify.budget_seconds == 10:
+            return table
+        cut_short.append(is_last := numbers == numbers[-1])
+        table = table.set_column(table.column_names.index("ran_out"), "ran_out", [is_last])
+        return table.set_column(table.column_names.index("row"), "row", [numbers * ~is_last])
+
+    monkeypatch.setattr(hard, "solve_batch", last_runs_out)
+    run(mixed)
+    assert cut_short
     assert rows(mixed / "out") == expected
 
 

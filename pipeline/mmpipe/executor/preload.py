@@ -6,7 +6,7 @@ from importlib import import_module
 
 gc.disable()
 import_module("distributed")
-for module in ("job.verify", "results.verify", "results.questions", "summary.counting"):
+for module in ("job.verify", "results.verify"):
     import_module(f"mmpipe.{module}")
 with suppress(ImportError):
     import_module("pandas")  # each Dask worker does, to report its version

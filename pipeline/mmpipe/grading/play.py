@@ -17,7 +17,6 @@ from mmpipe.game.history import hard_mode_objection
 from mmpipe.game.rules import Code, Rules, Score
 from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.values import plain
-from mmpipe.results.pacing import paced
 from mmpipe.validate.puzzles import Puzzles
 
 
@@ -28,7 +27,7 @@ class Playing:
         self._puzzles, self._drops_wins = puzzles, spec.input.drop_winning_turn
         self._starts = puzzles.histories.starts
         effort = Effort(0, "exact", spec.verify.budget_seconds)
-        self._play = paced(grade_turns, puzzles.rules, puzzles.histories, effort)
+        self._play = grade_turns(puzzles.rules, puzzles.histories, effort)
 
     @property
     def ran_out(self) -> Flags:

@@ -173,7 +173,6 @@ class Shard(NamedTuple):
     piece: Piece | None  # None: the whole file
     seconds: float  # estimated
     weight: float  # its share of a full task
-    answers: tuple[str, ...] = ()  # the files that hold its hard puzzles' answers
 
 
 def cut(file: InputFile, scan: Scan, by_cost: bool) -> list[Shard]:

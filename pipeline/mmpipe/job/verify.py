@@ -4,40 +4,37 @@ import math
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
+
+import pyarrow as pa
 
 from mmpipe.config.run import VerifySpec
 from mmpipe.config.sections import OutputFormat
 from mmpipe.errors import Fatal, format_error
 from mmpipe.executor.base import Failed, report_rows
 from mmpipe.executor.stage import Done, RunState, Stage, run_stage
-from mmpipe.job.hard_stage import (
-    AnswerFiles,
-    Backlog,
-    PuzzleRange,
-    allowance,
-    put_off,
-    solve_hard_puzzles,
-)
+from mmpipe.job import hard
+from mmpipe.job.hard import PutOff, PuzzleRange, ShardSolver
 from mmpipe.job.scan import Shard, ShardPlan, spec_fingerprint
 from mmpipe.parsing.values import counted
+from mmpipe.read.batch import Span
 from mmpipe.read.projection import Notes
+from mmpipe.results.verify import verify_file
+from mmpipe.results.writers import result_writer, write_lines
 from mmpipe.storage.digests import fingerprint
 from mmpipe.storage.folder import Folder
 from mmpipe.storage.inputs import changed_files
 from mmpipe.storage.output import part_name, remove_stale
 from mmpipe.storage.parts import GroupFile, PartContents, StoredPart, remove_groups
+from mmpipe.summary.counting import count_batch
 from mmpipe.summary.counts import Tally
 from mmpipe.summary.summary import Shards
 from mmpipe.validate.observations import Observations
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from mmpipe.read.batch import Span
+ShardValue = PartContents | list[PuzzleRange]
 
 
 class PipeClosed(Fatal, BrokenPipeError):
@@ -45,10 +42,10 @@ class PipeClosed(Fatal, BrokenPipeError):
 
 
 @dataclass(frozen=True)
-class ShardTask(Stage[Shard, PartContents | Backlog]):
+class ShardTask(Stage[Shard, ShardValue]):
     """Verifies a shard into its part, and with `echo` to standard output as well.
 
-    A shard that takes far longer than planned leaves a Backlog instead, if it `may_put_off`.
+    If it `may_put_off`, a shard that is far slower than planned returns its unsolved puzzles.
     """
 
     name = "verifying"
@@ -59,6 +56,7 @@ class ShardTask(Stage[Shard, PartContents | Backlog]):
     echo: bool = False
     keeps_groups: bool = False
     may_put_off: bool = False
+    is_resumed: bool = False  # some hard puzzles' rows may be stored
 
     def restore(self, shard: Shard) -> PartContents | None:
         self.output.check_locked()
@@ -77,25 +75,15 @@ class ShardTask(Stage[Shard, PartContents | Backlog]):
         self.output.remove([part])
         return contents
 
-    def compute(self, shard: Shard) -> PartContents | Backlog:
-        # Imported here and below, as only workers need Arrow's readers and numba.
-        from mmpipe.results.pacing import Deferred, Pacer
-        from mmpipe.results.questions import ask_questions
-
-        if not (self.may_put_off or shard.answers):
-            return self._publish(shard)
-        seconds = allowance(shard.seconds) if self.may_put_off else math.inf
-        pacer = Pacer(seconds, AnswerFiles(self.output).load(shard.answers))
-        with pacer.installed():
-            with suppress(Deferred):
-                return self._publish(shard)
-            with shard.file.open() as file:
-                batches = ask_questions(
-                    file, shard.file.name, self.spec, _span(shard), shard.format
-                )
-                return put_off(
-                    pacer, batches, self.output, shard.file.name, self.answers_key(shard)
-                )
+    def compute(self, shard: Shard) -> ShardValue:
+        part = self.part(shard)
+        try:
+            contents = self.output.make(part, self.key(shard), partial(self._verify, shard))
+        except PutOff as put_off:
+            return list(put_off.args[0])
+        if not self.leaves_a_part(contents):
+            self.output.remove([part])
+        return contents
 
     def describe(self, shard: Shard) -> str:
         return f"{shard.file.name} shard {shard.number}"
@@ -109,9 +97,9 @@ class ShardTask(Stage[Shard, PartContents | Backlog]):
     def cost(self, shard: Shard) -> float:
         return shard.seconds
 
-    def rows(self, shard: Shard, value: PartContents | Backlog | None = None) -> int | None:
+    def rows(self, shard: Shard, value: ShardValue | None = None) -> int | None:
         if value is not None:
-            return 0 if isinstance(value, Backlog) else value.tally.rows
+            return 0 if isinstance(value, list) else value.tally.rows
         return shard.piece.rows if shard.piece else None
 
     def part(self, shard: Shard) -> str:
@@ -130,18 +118,9 @@ class ShardTask(Stage[Shard, PartContents | Backlog]):
         """Return the fingerprint of all that a shard's results depend on."""
         return fingerprint(self.key(shard), self.spec.verify.budget_seconds)
 
-    def _publish(self, shard: Shard) -> PartContents:
-        part = self.part(shard)
-        contents = self.output.make(part, self.key(shard), partial(self._verify, shard))
-        if not self.leaves_a_part(contents):
-            self.output.remove([part])
-        return contents
-
     def _verify(self, shard: Shard, sink: BinaryIO) -> PartContents:
-        from mmpipe.results.verify import verify_file
-        from mmpipe.results.writers import result_writer
-        from mmpipe.summary.counting import count_batch
-
+        seconds = hard.allowance(shard.seconds) if self.may_put_off else math.inf
+        solver = ShardSolver(self.output, self.answers_key(shard), seconds, self.is_resumed)
         tally, notes, span = Tally(), Notes(), _span(shard)
         observations, groups = Observations(), GroupFile(self.output, self.part(shard))
         with (
@@ -149,7 +128,8 @@ class ShardTask(Stage[Shard, PartContents | Backlog]):
             groups.writing(self.spec.group_by) if self.keeps_groups else nullcontext() as keep,
             result_writer(self.format, sink, self.spec) as write,
         ):
-            for results in verify_file(file, shard.file.name, self.spec, span, shard.format, notes):
+            name, spec = shard.file.name, self.spec
+            for results in verify_file(file, name, spec, span, shard.format, notes, solver.solve):
                 write(results.table)
                 if keep:
                     keep(results.groups)
@@ -160,6 +140,7 @@ class ShardTask(Stage[Shard, PartContents | Backlog]):
                 observations.check_splits()
                 if report_rows(tally.rows):
                     self.output.check_locked()  # a cluster runs a task on after its run has ended
+            solver.finish()
         budget = self.spec.verify.budget_seconds
         return PartContents(
             tally=tally,
@@ -174,17 +155,13 @@ class ShardTask(Stage[Shard, PartContents | Backlog]):
         return spec_fingerprint(self.spec)
 
 
-def _span(shard: Shard) -> "Span | None":
-    from mmpipe.read.batch import Span
-
+def _span(shard: Shard) -> Span | None:
     piece = shard.piece
     return Span(piece.start, piece.stop, piece.newlines_before) if piece else None
 
 
-def _print(table: "pa.Table") -> None:
+def _print(table: pa.Table) -> None:
     """Write results to standard output. If that fails, no other shard could do better."""
-    from mmpipe.results.writers import write_lines
-
     try:
         write_lines(table, sys.stdout.buffer, escaped=True)
         sys.stdout.buffer.flush()
@@ -195,9 +172,6 @@ def _print(table: "pa.Table") -> None:
 
 
 Collect = Callable[[Shard, Done[PartContents] | Failed], None]
-
-#: Each pass can bring out one more engine call that depends on an earlier one's answers.
-_MOST_PASSES = 6
 
 
 @dataclass
@@ -247,7 +221,7 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
     remove_stale(run.output, set(map(task.part, shards)), spared=plan.unreadable)
     remove_groups(run.output, list(map(task.part, shards)) if task.keeps_groups else ())
     detail = f"{counted(len(plan.files), 'file')} in {counted(len(shards), 'shard')}"
-    _verify_in_passes(task, shards, run, collect, detail)
+    _verify_all(task, shards, run, collect, detail)
     failed = {failure.source for failure in run.failures()}
     for file in changed_files(file for file in plan.files if file.name not in failed):
         run.fail(file.name, None, f"{file.name} changed during the run")
@@ -260,41 +234,31 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
     return verified
 
 
-def _verify_in_passes(
+def _verify_all(
     task: ShardTask, shards: Sequence[Shard], run: RunState, collect: Collect, detail: str
 ) -> None:
     """Verify the shards. Those that are put off go again, once their hard puzzles are solved."""
-    files = AnswerFiles(run.output)
-    answers = files.by_shard()  # left by a run that was stopped
-    if run.fresh and answers:
-        files.clear()
-        answers.clear()
+    if run.fresh:
+        hard.remove_stored_rows(run.output)
+    is_resumed = hard.has_stored_rows(run.output)
     put_off: dict[str, Shard] = {}
     unsolved: list[PuzzleRange] = []
 
-    def sort_out(shard: Shard, outcome: Done[PartContents | Backlog] | Failed) -> None:
+    def sort_out(shard: Shard, outcome: Done[ShardValue] | Failed) -> None:
         if isinstance(outcome, Failed):
             collect(shard, outcome)
-        elif isinstance(outcome.value, Backlog):
-            put_off[key := task.answers_key(shard)] = shard
-            answers[key] += outcome.value.answers
-            unsolved.extend(outcome.value.unsolved)
+        elif isinstance(outcome.value, list):
+            put_off[task.answers_key(shard)] = shard
+            unsolved.extend(outcome.value)
         else:
             collect(shard, Done(outcome.value, outcome.reused))
 
-    for passes_left in reversed(range(_MOST_PASSES)):
-        if answers:
-            shards = [
-                s._replace(answers=tuple(answers.get(task.answers_key(s), ()))) for s in shards
-            ]
-        this_pass = replace(task, may_put_off=passes_left > 0 and not task.echo)
-        run_stage(this_pass, shards, run, sort_out, detail)
-        if not put_off:
-            break
-        for key, failure in solve_hard_puzzles(unsolved, answers, run).items():
+    first = replace(task, may_put_off=not task.echo, is_resumed=is_resumed)
+    run_stage(first, shards, run, sort_out, detail)
+    if put_off:
+        for key, failure in hard.solve_hard_puzzles(unsolved, run).items():
             collect(put_off.pop(key), failure)
-        shards, detail = list(put_off.values()), f"{counted(len(put_off), 'shard')} again"
-        put_off.clear()
-        unsolved.clear()
-    if answers and not run.failures():
-        files.clear()
+        detail = f"{counted(len(put_off), 'shard')} again"
+        run_stage(replace(task, is_resumed=True), list(put_off.values()), run, sort_out, detail)
+    if (is_resumed or unsolved) and not run.failures():
+        hard.remove_stored_rows(run.output)

@@ -15,7 +15,6 @@ from mmpipe.errors import RunError
 from mmpipe.game.notation import describe_score
 from mmpipe.game.rules import Rules
 from mmpipe.parsing.values import counted
-from mmpipe.results.pacing import paced
 from mmpipe.validate.puzzles import Puzzles, only_turns, per_puzzle
 
 
@@ -75,9 +74,9 @@ def solve_puzzles(puzzles: Puzzles, config: VerifyConfig) -> Solved:
     """Count and list each puzzle's codes. Raises RunError if a secret shows the engine wrong."""
     effort = Effort(config.examples, config.count, config.budget_seconds)
     if config.explain:
-        solved = Solved(puzzles, *paced(explain, puzzles.rules, puzzles.histories, effort))
+        solved = Solved(puzzles, *explain(puzzles.rules, puzzles.histories, effort))
     else:
-        solved = Solved(puzzles, paced(solve, puzzles.rules, puzzles.histories, effort), None)
+        solved = Solved(puzzles, solve(puzzles.rules, puzzles.histories, effort), None)
     if puzzles.has_secret.any() and (solved.secret_fits & solved.decided & ~solved.feasible).any():
         raise RunError("a puzzle whose secret fits was found infeasible, which is a bug in mmpipe")
     return solved
@@ -171,7 +170,7 @@ class Explanations:
     def _witnesses(self, puzzles: Ints, turns: Flags) -> tuple[Bytes, Flags]:
         """Find for each puzzle a code that fits these turns, and flag those found in time."""
         sizes = np.diff(starts_of_kept(turns, self._histories.starts))[puzzles]
-        answers = paced(solve, self._rules, only_turns(self._histories, turns, sizes), self._effort)
+        answers = solve(self._rules, only_turns(self._histories, turns, sizes), self._effort)
         found = np.diff(answers.example_starts) > 0
         self.ran_out[puzzles] = ~found
         codes = np.zeros((len(puzzles), self._rules.length), np.uint8)

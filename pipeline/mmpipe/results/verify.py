@@ -1,6 +1,6 @@
 """Verify a batch, a file, a caller's table or one record: validate, solve, and build results."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mmpipe.columnar.arrays import decoded, nulls, repeated, strings
+from mmpipe.columnar.arrays import decoded, nulls, repeated, strings, to_arrow
 from mmpipe.config.run import MOST_SPLITS, VerifySpec
 from mmpipe.config.sections import NO_VALUE
+from mmpipe.engine.batch import Ints
 from mmpipe.engine.solve import estimate_seconds
 from mmpipe.errors import ConfigError
 from mmpipe.game.codes import read_guess, read_secret
@@ -26,7 +27,7 @@ from mmpipe.read.files import detect_format, read_batches, read_frame
 from mmpipe.read.projection import Notes
 from mmpipe.read.registry import FileFormat
 from mmpipe.results.findings import Origin, Rejection
-from mmpipe.results.result import COLUMNS, Result, columns_for, result_schema
+from mmpipe.results.result import COLUMNS, UNWRITTEN, Result, columns_for, result_schema
 from mmpipe.results.table import BatchColumns
 from mmpipe.validate.batches import Validated, validate_batch
 from mmpipe.validate.mapping import Mapper
@@ -52,31 +53,44 @@ def batch_rows(spec: VerifySpec, most: int = BATCH_ROWS) -> int:
     return min(most, _EXAMPLES_IN_A_BATCH // max(spec.verify.examples, 1))
 
 
+def solve_batch(validated: Validated, rows: Ints, spec: VerifySpec, source: str | None) -> pa.Table:
+    """Return a row for each record: its result, the unwritten columns and `ran_out`."""
+    kept = {name: validated.fields[name] for name in spec.keep}
+    origin = Origin(source, rows, validated.ids, kept, validated.mapped)
+    columns, ran_out = BatchColumns(validated, origin, spec), np.zeros(len(rows), bool)
+    for each in columns.findings:
+        ran_out[each.puzzles.positions] = each.ran_out
+    for rejected in validated.rejected:
+        ran_out[rejected.position] = isinstance(rejected.fault, TooSlow)
+    table = columns.table()
+    for name, column in (columns.unwritten() | {"ran_out": to_arrow(ran_out)}).items():
+        table = table.append_column(name, column)
+    return table
+
+
+#: Stands in for `solve_batch`. If it returns None, the batch has no results.
+Solve = Callable[[Validated, Ints, VerifySpec, str | None], pa.Table | None]
+
+
 def verify_batch(
-    batch: Batch, mapper: Mapper, spec: VerifySpec, source: str | None, cross_check: int = 0
+    batch: Batch, mapper: Mapper, spec: VerifySpec, source: str | None
 ) -> BatchResults:
-    """Return one result for each record. The first `cross_check` are validated both ways."""
-    validated = validate_batch(batch, mapper, spec.verify.validation == "fast", cross_check)
-    fields, columns = validated.fields, _columns(batch, validated, spec, source)
+    """Return one result for each record."""
+    validated = validate_batch(batch, mapper, spec.verify.validation == "fast")
+    return _results(validated, solve_batch(validated, batch.rows, spec, source), spec)
+
+
+def _results(validated: Validated, table: pa.Table, spec: VerifySpec) -> BatchResults:
     if (splits := validated.mapped.get("split")) is not None:
         names = splits.fill_null(strings([NO_VALUE])[0]).unique()
         validated.observations.splits = names[: MOST_SPLITS + 1].to_pylist()
     return BatchResults(
-        columns.table(),
-        columns.unwritten(),
-        sum(int(np.count_nonzero(each.ran_out)) for each in columns.findings)
-        + sum(isinstance(each.fault, TooSlow) for each in validated.rejected),
-        {name: _group_names(fields[name]) for name in spec.group_by},
+        table.select(list(columns_for(spec))),
+        {name: table[name].chunk(0) for name in UNWRITTEN if name in table.column_names},
+        table["ran_out"].chunk(0).true_count,
+        {name: _group_names(validated.fields[name]) for name in spec.group_by},
         validated.observations,
     )
-
-
-def _columns(
-    batch: Batch, validated: Validated, spec: VerifySpec, source: str | None
-) -> BatchColumns:
-    kept = {name: validated.fields[name] for name in spec.keep}
-    origin = Origin(source, batch.rows, validated.ids, kept, validated.mapped)
-    return BatchColumns(validated, origin, spec)
 
 
 def _group_names(values: pa.Array) -> pa.Array:
@@ -97,6 +111,7 @@ def verify_file(
     span: Span | None = None,
     file_format: FileFormat | None = None,
     notes: Notes | None = None,
+    solve: Solve = solve_batch,
 ) -> Iterator[BatchResults]:
     """Yield each batch's results, in order, and add to `notes`. Raises Unreadable.
 
@@ -108,7 +123,9 @@ def verify_file(
     file_format = file_format or detect_format(file, name, spec.input)
     to_check = _CROSS_CHECKED_ROWS
     for batch in read_batches(file, file_format, mapper.projection, span, batch_rows(spec)):
-        yield verify_batch(batch, mapper, spec, name, cross_check=to_check)
+        validated = validate_batch(batch, mapper, spec.verify.validation == "fast", to_check)
+        if (table := solve(validated, batch.rows, spec, name)) is not None:
+            yield _results(validated, table, spec)
         to_check = max(0, to_check - len(batch))
 
 
