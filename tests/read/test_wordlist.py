@@ -52,7 +52,7 @@ def test_a_column_or_the_list_itself(tmp_path):
     assert words(load(tmp_path, ["plank", "cráne", "blank"], aliases={"á": "a"})) == WORDS
     with pytest.raises(ConfigError, match="no column 'word'; it has 'guess'"):
         load(tmp_path, {"path": "w.parquet", "column": "word"})
-    with pytest.raises(ConfigError, match="for a table, write codes"):
+    with pytest.raises(ConfigError, match="for a table, write"):
         load(tmp_path, "w.csv")
 
 

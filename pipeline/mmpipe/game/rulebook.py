@@ -201,7 +201,7 @@ class RulesSpec(Section):
         return schema
 
     def resolve(self, base: Rules | None = None) -> Rules:
-        """Apply these keys to the preset, or else to `base`, but not the lists. Raises ValueError."""
+        """Apply all keys but the lists to the preset, or else to `base`. Raises ValueError."""
         start = PRESETS[self.preset] if self.preset else base
         rules = _with_a_code(self._with_aliases(self._applied_to(start)))
         if rules.hard_mode and rules.feedback != "positional":

@@ -160,13 +160,9 @@ class Rules:
         """Say why a well-formed code cannot be guessed, or return None if it can."""
         if self.strict_guesses and (objection := self.objection(code)):
             return f"{objection} (strict_guesses)"
-        if self.guesses is None or _is_listed(code, self.guesses):
-            return None
-        return (
-            None
-            if _is_listed(code, self.words or b"")
-            else "is not in rules.codes or rules.guesses"
-        )
+        if self.guesses and not any(_is_listed(code, each) for each in (self.guesses, self.words)):
+            return "is not in rules.codes or rules.guesses"
+        return None
 
     def word(self, place: int) -> Code:
         """The word at this index of the word list."""
@@ -205,8 +201,8 @@ def split_codes(codes: bytes, length: int) -> list[Code]:
     return [codes[at : at + length] for at in range(0, len(codes), length)]
 
 
-def _is_listed(code: Code, codes: bytes) -> bool:
+def _is_listed(code: Code, codes: bytes | None) -> bool:
     """Whether a code is among some that are sorted and concatenated."""
-    length = len(code)
+    length, codes = len(code), codes or b""
     place = bisect_left(range(0, len(codes), length), code, key=lambda at: codes[at : at + length])
     return codes.startswith(code, place * length)

@@ -18,80 +18,95 @@ import regex
 
 from mmpipe.game.codes import read_guess
 from mmpipe.game.history import SCORE_NAMES, TURN_NAMES, Missed, Unanswered, read_score
+from mmpipe.game.mentions import Mention, code_finder
 from mmpipe.game.notation import format_score, is_remark, is_tokens, mark_run
-from mmpipe.game.rules import MAX_TURNS, Rules
-from mmpipe.game.scoring import is_win
+from mmpipe.game.rules import MAX_TURNS, Rules, Score
+from mmpipe.game.scoring import winning_score
 from mmpipe.game.sentences import says_won
 from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.patterns import Deadline, compile_pattern
 from mmpipe.parsing.values import to_count
 
+Match = regex.Match[str]
+Groups = dict[str, str | None]
 #: A turn's fields as text, or what stands in for one.
-TextTurn = dict[str, str | None] | Missed | Unanswered
+TextTurn = Groups | Missed | Unanswered
 
 _NEAR = 200  # characters either side of a code that are looked at
 _WORDS_TO_A_SCORE = 4
-_MOST_TYPO_TERMS = 5000
-_LETTERS_FOR_WORDS = 20  # with this many letters in the alphabet, prose is full of codes
-_WORD = re.compile(r"[^\W_]+")
+_REMEMBERED_CHARS = 1 << 18
 _PUNCTUATION = " \t\r.,;:=>*`'\"()[]|\u2192"
-_SENTENCE_END = re.compile(r"^.*[.!?;]\s", re.DOTALL)
+_CLOSING = " .!*`'\")]"
+_ZEROS = str.maketrans(string.digits, "0" * 10)
+_WORD = re.compile(r"[^\W_]+")
+_SENTENCE_END = re.compile(r"[.!?;]\s")
+_ARROW = re.compile(r"^[\]).'\"*]*\s*(?:[-=]* ?>+|[:=\u2192]|[-\u2013\u2014](?= ))?")
 _BESIDE_A_MATCH = re.compile(r"\w\0|\0\0|\0[^\n\0]*?[^\s\0.,;:()\[\]'\"]")
-_JOINT = re.compile(r"^[\]).'\"*]*\s*(?:[-=]* ?>+|[:=\u2192]|[-\u2013\u2014](?= ))?")
-_AFTER_A_WORD = re.compile(r'(?<=[a-z,] )|(?<=[a-z,] ")')
-_TWO_WORDS = re.compile(r'[",.]* ([A-Za-z]+)[,.]? "?([A-Za-z]+)\b')
-_FULL_WIDTH = {narrow: narrow + 0xFEE0 for narrow in range(0x21, 0x7F)}
-_SYNTAX = re.compile(r"\\.|\[[^]]*\]|\{[^}]*\}|\(\?P?<\w+>|\(\?[a-z]+")
-
-
-class _Match(NamedTuple):
-    start: int
-    stop: int
-    groups: dict[str, str | None]
-    spans: dict[str, tuple[int, int]]  # of the groups that took part
-
-
-class _Style(NamedTuple):
-    """How a matched turn is written."""
-
-    lead: str  # the words before the guess
-    is_spaced: bool  # the guess has spaces between its symbols
-    is_capitalised: bool
-    joint: str  # what is between the guess and its score
-    tail: str  # all that follows the guess, with 0 for each number; empty if it has none
-    inline: bool  # it does not begin its line
-
-
-class _Code(NamedTuple):
-    """A code in passed-over text, or what is one typo from a code."""
-
-    text: str
-    legal: bool
-    before: str  # its line, from the start or from the match before it
-    after: str  # the rest of its line, up to any match
-    next_line: str
-    shares_line: bool  # with a match
+_REGEX_SYNTAX = re.compile(r"\\.|\[[^]]*\]|\{[^}]*\}|\(\?P?<\w+>|\(\?[a-z]+")
 
 
 class Transcript:
-    """Reads turns from texts by `input.pattern`, leaving out the lines of `input.ignore`."""
+    """Reads turns from texts by `input.pattern`, leaving out the lines of `input.ignore`.
+
+    Its methods raise TimeoutError once a record has taken `seconds`.
+    """
 
     def __init__(self, pattern: str, ignore: str | None, seconds: float) -> None:
         self.pattern, self.seconds = compile_pattern(pattern), seconds
         self._ignore = None if ignore is None else compile_pattern(f"(?m){ignore}")
         self.names = tuple(name for name in self.pattern.groupindex if name in TURN_NAMES)
+        self._scores = [name for name in self.names if name != "guess"]
         self._fields = [SCORE_NAMES.get(name) for name in self.names]
-        self._has_both_counts = {"exact", "misplaced"}.issubset(self._fields)
         # With no matched turn to learn from, the pattern's own words show where a guess stands.
-        self._lead = _shape(_SYNTAX.sub(" ", re.split(r"\(\?P?<guess>", pattern)[0]))
+        self._lead = _shape(_REGEX_SYNTAX.sub(" ", re.split(r"\(\?P?<guess>", pattern)[0]))
+
+    def turns(self, texts: Sequence[str], rules: Rules) -> list[TextTurn]:
+        """Return the turns of one record's texts, missed ones too."""
+        gaps, matches, judge, deadline = self._read(texts, rules)
+        turns: list[TextTurn] = []
+        for at, match in enumerate(matches):
+            turns += _missed_before(match, judge.codes(gaps, at, deadline))
+            turns.append(self._flaw(gaps, matches, at, rules) or self._groups(match))
+        return turns + self._ending(judge.codes(gaps, len(matches), deadline), judge, turns)
+
+    def is_plain(self, texts: Sequence[str], rules: Rules) -> bool:
+        """Whether the matches are all that `turns` would return."""
+        gaps, matches, judge, deadline = self._read(texts, rules)
+        if judge.codes(gaps, len(matches), deadline):
+            return False
+        for at, match in enumerate(matches):
+            codes = judge.codes(gaps, at, deadline)
+            if (codes and _missed_before(match, codes)) or self._flaw(gaps, matches, at, rules):
+                return False
+        return True
+
+    def stray(self, text: str, beside: str, rules: Rules | None) -> str | None:
+        """Return the first line that is a turn, in a text that lies `beside` a record's text."""
+        text, deadline = self.heeded(text), Deadline(self.seconds)
+        for match in self.pattern.finditer(text, timeout=deadline.left()):
+            if rules is None or _is_plainly_a_turn(self._groups(match), rules):
+                return _whole_line(match)
+        if rules is None or not any(code_finder(rules).find(text)):
+            return None
+        *_, judge, _ = self._read([beside], rules)
+        codes = judge.codes([text], 0, deadline)
+        return next((code.line for code, is_missed in codes if is_missed), None)
 
     def heeded(self, text: str) -> str:
-        """Return a text with the lines that `ignore` touches left blank. Raises TimeoutError."""
-        return text if self._ignore is None else without_lines(text, self._ignore, self.seconds)
+        """Return a text with the lines that `ignore` touches left blank."""
+        if self._ignore is None:
+            return text
+        text, kept, at = text.replace("\r\n", "\n"), [], 0
+        while at < len(text) and (match := self._ignore.search(text, at, timeout=self.seconds)):
+            start = text.rfind("\n", 0, match.start()) + 1
+            stop = text.find("\n", max(match.end() - 1, match.start())) + 1 or len(text)
+            kept += [text[at:start], "\n" * text.count("\n", start, stop)]
+            at = stop
+        return "".join([*kept, text[at:]])
 
     def completed(self, groups: Sequence[str | None]) -> Sequence[str | None]:
         """Return a match's groups. If only one of exact and misplaced took part, the other is 0."""
-        if not self._has_both_counts or None not in groups:
+        if None not in groups or not {"exact", "misplaced"}.issubset(self._fields):
             return groups
         given = {f for f, text in zip(self._fields, groups, strict=True) if f and text is not None}
         if given not in ({"exact"}, {"misplaced"}):
@@ -99,232 +114,363 @@ class Transcript:
         other = self._fields.index("misplaced" if "exact" in given else "exact")
         return ["0" if at == other else text for at, text in enumerate(groups)]
 
-    def turns(self, texts: Sequence[str], rules: Rules) -> list[TextTurn]:
-        """Return the turns of one record's texts, missed ones too. Raises TimeoutError."""
-        text, matches = self._matches(texts)
-        styles, turns = _styles(text, matches), list[TextTurn]()
-        start, stops = 0, [*(match.start for match in matches), len(text)]
-        for match, stop in zip(matches, stops[1:], strict=True):
-            for code in _codes(text, start, match.start, styles, rules):
-                if not _is_echo(code, match) and self._is_turn(code, styles, rules):
-                    turns.append(Missed(_line(code)))
-            start = match.stop
-            rest = text[start : min(stop, start + _NEAR)].partition("\n")[0]
-            turns.append(_turn(text, match, rest, rules, is_last=match is matches[-1]))
-        codes = list(_codes(text, start, len(text), styles, rules))
-        return turns + self._ending(codes, styles, turns, rules)
+    def _groups(self, match: Match) -> Groups:
+        return dict(zip(self.names, self.completed([match[n] for n in self.names]), strict=True))
 
-    def is_plain(self, texts: Sequence[str], rules: Rules) -> bool:
-        """Whether the matches are all the turns, whatever their guesses and scores may be."""
-        text, matches = self._matches(texts)
-        styles, starts = _styles(text, matches), [0, *(match.stop for match in matches)]
-        stops = [*(match.start for match in matches), len(text)]
-        for start, stop in zip(starts[::-1], stops[::-1], strict=True):
-            for code in _codes(text, start, stop, styles, rules):
-                if self._may_end(code, styles) or self._is_turn(code, styles, rules):
-                    return False
-        return self.turns(texts, rules) == [match.groups for match in matches]
+    def _read(
+        self, texts: Sequence[str], rules: Rules
+    ) -> tuple[list[str], list[Match], "_Judge", Deadline]:
+        """Return the text around the matches, the matches, a judge of that text, and the time.
 
-    def stray(self, text: str, beside: str, rules: Rules | None) -> str | None:
-        """Return the first line that is a turn, in a text that lies `beside` a record's text."""
-        text, matches = self._matches([text])
-        for match in matches:
-            if rules is None or _is_plainly_a_turn(match, rules):
-                return _whole_line(text, match)
-        if rules is None or not _finder(rules).search(text):
-            return None
-        styles = _styles(*self._matches([beside]))
-        codes = _codes(text, 0, len(text), styles, rules)
-        return next((_line(code) for code in codes if self._is_turn(code, styles, rules)), None)
-
-    def _matches(self, texts: Sequence[str]) -> tuple[str, list[_Match]]:
-        """Return the texts as the lines of one, and the matches in each, up to one too many."""
-        texts, deadline = list(map(self.heeded, texts)), Deadline(self.seconds)
-        matches, offset = list[_Match](), 0
-        for text in texts:
-            found = self.pattern.finditer(text, timeout=deadline.left())
+        The texts count as the lines of one. Matches are sought up to one too many.
+        """
+        gaps, matches, passed, deadline = [], list[Match](), [], Deadline(self.seconds)
+        styles = set()
+        for text in map(self.heeded, texts):
+            at, found = 0, self.pattern.finditer(text, timeout=deadline.left())
             for match in islice(found, MAX_TURNS + 1 - len(matches)):
-                values = self.completed([match[name] for name in self.names])
-                groups = dict(zip(self.names, values, strict=True))
-                spans = {
-                    name: (match.start(name) + offset, match.end(name) + offset)
-                    for name in self.names
-                    if match[name] is not None
-                }
-                start, stop = match.start() + offset, match.end() + offset
-                matches.append(_Match(start, stop, groups, spans))
-            offset += len(text) + 1
-        return "\n".join(texts), matches
+                before = text[at : match.start()]
+                gaps.append("\n".join([*passed, before]) if passed else before)
+                styles.add(self._style(match, at))
+                matches.append(match)
+                at, passed = match.end(), []
+            passed.append(text[at:])
+        judge = _judge(frozenset(islice(sorted(styles), _NEAR)), self._lead, rules)
+        return [*gaps, "\n".join(passed)], matches, judge, deadline
 
-    def _is_placed(self, code: _Code, styles: Sequence[_Style]) -> bool:
-        """Whether a code stands where the matched turns hold their guess."""
-        leads = {_shape(code.before)}
-        if any(style.inline for style in styles):
-            leads.add(_shape(_SENTENCE_END.sub("", code.before)))
-        if not styles:
-            return any(_alike(lead.strip("0 "), self._lead) for lead in leads)
-        return any(_alike(lead, style.lead) for lead in leads for style in styles)
+    def _style(self, match: Match, previous_end: int) -> "_Style":
+        text, (first, last), (start, stop) = match.string, match.span(), match.span("guess")
+        if start < 0:
+            start = stop = first
+        line_start = text.rfind("\n", max(start - _NEAR, 0), start) + 1 or max(start - _NEAR, 0)
+        score = min([at for at in map(match.start, self._scores) if at >= stop], default=last)
+        guess, tail = text[start:stop].strip(), text[stop:last][:_NEAR].translate(_ZEROS)
+        return _style(
+            text[max(line_start, previous_end) : start],
+            text[first:start],
+            line_start < previous_end,
+            " " in guess,
+            guess.istitle(),
+            text[stop:score],
+            tail if "0" in tail else "",
+        )
 
-    def _is_turn(self, code: _Code, styles: Sequence[_Style], rules: Rules) -> bool:
-        reply = _reply(code, styles)
-        if not self._is_placed(code, styles):
-            if not code.legal or reply != code.after:
-                return False
-            has_arrow = _follows_joint(code, styles) and ">" in reply[:4]
-            is_plain = has_arrow and not _is_of_words(rules)
-            return is_plain or _looks_scored(code, reply, styles, rules)
-        if _is_of_words(rules) and reply != code.after and not _is_spaced_alike(code, styles):
-            return False  # a heading, above a guess whose letters happen to be marks
-        if code.legal and not code.shares_line and not _may_be_prose(code, styles, rules):
-            return True
-        if code.legal and not _is_of_words(rules) and _follows_joint(code, styles):
-            return True
-        # The score may come some words later, as in "slate gets --G--".
-        words, most = reply.split(), 1 if _is_capitalised(code, styles) else _WORDS_TO_A_SCORE
-        later = (" ".join(words[at:]) for at in range(1, most + 1) if code.legal)
-        return any(_looks_scored(code, each, styles, rules) for each in (reply, *later))
+    def _flaw(
+        self, gaps: Sequence[str], matches: Sequence[Match], at: int, rules: Rules
+    ) -> TextTurn | None:
+        """Return what stands in for a match that lacks a score, or stops short of its turn."""
+        match, rest = matches[at], gaps[at + 1][:_NEAR].partition("\n")[0]
+        if at == len(matches) - 1 and self._scores and (guess := match["guess"]) is not None:
+            scores = {match[name] and match[name].strip() for name in self._scores}
+            if scores <= ({None, ""} if rules.feedback == "positional" else {None}):
+                reply = rest.strip(f"{_PUNCTUATION}-")
+                return {"guess": guess, "feedback": reply} if reply else Unanswered(guess)
+        if _cuts_a_word(match) or (rest and self._leaves_a_score(match, rest, rules)):
+            return Missed(_whole_line(match))
+        return None
 
-    def _may_end(self, code: _Code, styles: Sequence[_Style]) -> bool:
-        """Whether a code is written as a last guess: in place, and alone or before the joint."""
-        if not code.legal or _is_capitalised(code, styles) or not _is_spaced_alike(code, styles):
+    def _leaves_a_score(self, match: Match, rest: str, rules: Rules) -> bool:
+        """Whether the rest of a match's line begins with more of its score."""
+        if not (more := rest.strip(" \t\r.,;:()[]'\"")) or not self._scores:
             return False
-        is_alone = not _WORD.search(code.after) and not code.after.endswith((")", ":"))
-        return (is_alone or _follows_joint(code, styles)) and self._is_placed(code, styles)
+        if span := _span_of_tokens(match):
+            word = more.partition(" ")[0]
+            goes_on = match.end() in span and (
+                rules.feedback != "positional" or rest.startswith(word)
+            )
+            return goes_on and not word.isdigit() and is_tokens(word, rules)
+        if all(match[name] is not None for name in self.names):
+            return False
+        first = _WORD.search(more.removeprefix("and "))
+        count = to_count(first[0].rstrip(string.ascii_letters) or first[0]) if first else None
+        return 0 < (count or 0) <= rules.length and not any(code_finder(rules).find(more))
 
     def _ending(
-        self,
-        codes: Sequence[_Code],
-        styles: Sequence[_Style],
-        turns: Sequence[TextTurn],
-        rules: Rules,
+        self, codes: Sequence["_Judged"], judge: "_Judge", turns: Sequence[TextTurn]
     ) -> list[TextTurn]:
         """Return the turns after the last match. The last of them may lack a score."""
-        missed = {code for code in codes if self._is_turn(code, styles, rules)}
-        placed = [code for code in codes if code in missed or self._may_end(code, styles)]
-        if not placed:
+        if not codes:
             return []
-        last, earlier = placed[-1], [Missed(_line(code)) for code in placed[:-1] if code in missed]
-        reply = _without_joint(last.after, styles) or _without_joint(last.next_line, styles)
-        is_words = is_remark(reply, rules) and not _looks_scored(last, reply, styles, rules)
+        (last, is_missed), rules = codes[-1], judge.rules
+        earlier: list[TextTurn] = [Missed(code.line) for code, missed in codes[:-1] if missed]
+        reply = judge.without_joint(last.after) or judge.without_joint(last.next_line)
+        is_win = says_won(reply, rules.notation.win)
+        is_words = is_remark(reply, rules) and not judge.looks_scored(last, reply)
         # Where no pegs are written as nothing, an arrow to nothing may be that score.
         may_be_zero = "feedback" in self.names and not format_score(rules, (0,) * rules.score_width)
-        is_silent = not reply and not (may_be_zero and last.after.strip(" .!*`'\")]"))
-        may_end = is_silent or is_words or says_won(reply, rules.notation.win)
-        if last in missed and not (last.legal and may_end and len(self.names) > 1):
-            return [*earlier, Missed(_line(last))]
-        if turns and not reply and _is_win(turns[-1], rules):
-            return [*earlier]
-        if reply and (last in missed or says_won(reply, rules.notation.win)):
+        is_silent = not reply and not (may_be_zero and last.after.strip(_CLOSING))
+        if is_missed and not (last.is_legal and self._scores and (is_silent or is_words or is_win)):
+            return [*earlier, Missed(last.line)]
+        if (
+            turns
+            and not reply
+            and (score := _score(turns[-1], rules))
+            and score == winning_score(rules)
+        ):
+            return earlier  # the secret, repeated after the win
+        if reply and (is_missed or is_win):
             return [*earlier, {"guess": last.text, "feedback": reply}]
         return [*earlier, Unanswered(last.text)]
 
 
-def without_lines(text: str, pattern: regex.Pattern[str], seconds: float) -> str:
-    """Return a text in which each line that a pattern touches is blank. Raises TimeoutError."""
-    text, kept, at = text.replace("\r\n", "\n"), [], 0
-    while at < len(text) and (match := pattern.search(text, at, timeout=seconds)):
-        start = text.rfind("\n", 0, match.start()) + 1
-        stop = text.find("\n", max(match.end() - 1, match.start())) + 1 or len(text)
-        kept += [text[at:start], "\n" * text.count("\n", start, stop)]
-        at = stop
-    return "".join([*kept, text[at:]])
-
-
 def may_hide_a_turn(passed_over: str, rules: Rules) -> bool:
     """Whether `turns` could find more than the matches, given a text with NUL for each match."""
-    return bool(_finder(rules).search(passed_over) or _BESIDE_A_MATCH.search(passed_over))
+    return bool(_BESIDE_A_MATCH.search(passed_over)) or any(code_finder(rules).find(passed_over))
 
 
-@lru_cache(maxsize=256)
-def _finder(rules: Rules) -> regex.Pattern[str]:
-    """Compile a pattern for a code, in the group `legal`, or for one with a typo."""
-    wide = {name.translate(_FULL_WIDTH) for name in rules.numbers}
-    names = sorted({*rules.numbers, *wide}, key=lambda name: (-len(name), name))
-    escaped, length = list(map(regex.escape, names)), rules.length
-    is_short = len(names[0]) == 1
-    symbol = f"[{''.join(escaped)}]" if is_short else f"(?i:{'|'.join(escaped)})"
-    gap, ends = r"""['"]?[,;|/-]? ?['"]?""", r"(?![^\W_])"
+class _Style(NamedTuple):
+    """How a matched turn is written."""
 
-    def run(count: int, group: str) -> str:
-        """Return a pattern for some symbols, with the same gap between each two."""
-        more = f"(?P<{group}>{gap}){symbol}(?:(?P={group}){symbol}){{{count - 2}}}"
-        return symbol + more * (count > 1)
-
-    goes_on = f"(?P=gap){symbol}{ends}" if length > 2 else "(?!)"  # as a list of the symbols does
-    choices = [f"(?P<legal>{run(length, 'gap')}){ends}(?!{goes_on})"]
-    if rules.notation.tokens and not _is_of_words(rules):  # a score may touch its guess
-        token = "|".join(map(regex.escape, rules.notation.tokens))
-        score = f"(?i:[0-9]?(?:{token})){{1,{length}}}[0-9]?"
-        choices.append(f"(?P<legal>{symbol}{{{length}}})(?=\\w?{score}{ends})")
-    # A typo leaves too little of a very short code, and a huge game makes too large a pattern.
-    if length > 2 and length**2 * (1 if is_short else len(names)) <= _MOST_TYPO_TERMS:
-        choices += [f"(?:{'|'.join(_typos(symbol, length, is_short))}){ends}"]
-        choices += [run(length - 1, "part") + ends]
-    return regex.compile(rf"(?<![^\W_])(?:{'|'.join(choices)})")
+    lead: str  # the words before the guess, as `_shape` gives them
+    is_inline: bool  # it does not begin its line
+    is_spaced: bool  # the guess has spaces between its symbols
+    is_capitalised: bool
+    joint: str  # what is between the guess and its score
+    tail: str  # all that follows the guess, with 0 for each number; empty if it has no number
 
 
-def _typos(symbol: str, length: int, is_short: bool) -> Iterator[str]:
-    """Yield patterns for a code that has a stray character, in a symbol's place or beside one."""
-    gap = r"""[ ,;'".]{1,4}""" + ("" if is_short else r"(?:\w )?")
-    misspelt = r"\w\w?" if is_short else r"\w+(?:[ .][^\W\d]+)?"
-    for before in range(length):  # with gaps between the symbols
-        yield f"(?:{symbol}{gap}){{{before}}}{misspelt}(?:{gap}{symbol}){{{length - before - 1}}}"
-    for before in range(length + 1 if is_short else 0):  # and with none
-        stray = "." if 0 < before < length - 1 else r"(?:[^\W_]|[ .](?=\w))"
-        after = f"{max(length - before - 1, 0)},{length - before}"
-        yield f"{symbol}{{{before}}}{stray}{symbol}{{{after}}}"
+@lru_cache(maxsize=1024)
+def _style(
+    before: str, matched: str, is_second: bool, spaced: bool, title: bool, joint: str, tail: str
+) -> _Style:
+    """Return a turn's style. Of the text `before` its guess, the pattern `matched` some."""
+    # If the pattern has words of its own before the guess, then prose may come before those.
+    lead = _shape(_last_sentence(before) if _WORD.search(matched) else before)
+    return _Style(lead, is_second or lead != _shape(before), spaced, title, joint, _squeezed(tail))
 
 
-@lru_cache(maxsize=256)
-def _is_of_words(rules: Rules) -> bool:
-    letters = sum(map(str.isalpha, rules.alphabet)) if not rules.separator else 0
-    return letters >= _LETTERS_FOR_WORDS
+class _Code(NamedTuple):
+    """A code in passed-over text, or what is one typo from a code."""
+
+    text: str
+    is_legal: bool
+    before: str  # its line, from the start or from the match before it
+    after: str  # the rest of its line, up to any match
+    next_line: str
+    shares_line: bool  # with a match
+
+    @property
+    def line(self) -> str:
+        before = self.before if len(self.before) < 30 else f"...{self.before[-20:]}"
+        return f"{before}{self.text}{self.after}".strip()
 
 
-def _codes(
-    text: str, start: int, stop: int, styles: Sequence[_Style], rules: Rules
-) -> Iterator[_Code]:
-    """Yield the codes in the part of a text that lies between two matches.
+#: A code, and whether it is a missed turn. If not, it is written as a last guess would be.
+_Judged = tuple[_Code, bool]
 
-    In a game of words, it leaves out a word amid others, unless guesses are written so.
-    """
-    part = text[start:stop]
-    follows_match = start > 0 and text[start - 1] != "\n"
-    has_wordy_joint = any(_WORD.search(style.joint) for style in styles)
-    skips_prose = _is_of_words(rules) and rules.feedback == "positional" and not has_wordy_joint
-    for match in _finder(rules).finditer(part, overlapped=True):
-        if skips_prose and _is_amid_words(part, match, rules):
+
+class _Judge:
+    """Tells missed turns from prose, by how the matched turns are written."""
+
+    def __init__(self, styles: frozenset[_Style], pattern_lead: str, rules: Rules) -> None:
+        self.rules, self._styles, self._finder = rules, styles, code_finder(rules)
+        self._leads = {style.lead for style in styles} or {pattern_lead}
+        self._is_inline = any(style.is_inline for style in styles)
+        self._joints = sorted({style.joint.strip() for style in styles}, key=len, reverse=True)
+        self._joint_words = set(_WORD.findall(" ".join(self._joints)))
+        self._known: dict[tuple[str, bool, bool], list[_Judged]] = {}  # prompts recur
+        self._known_chars = 0
+
+    def codes(self, gaps: Sequence[str], at: int, deadline: Deadline) -> list[_Judged]:
+        """Return the missed turns and possible last guesses in one of the gaps around matches."""
+        if not (text := gaps[at]) or text.isspace():
+            return []
+        key = text, at > 0, at < len(gaps) - 1
+        if (found := self._known.get(key)) is None:
+            found = []
+            for code in self._find(*key, deadline):
+                if (is_missed := self._is_turn(code)) or self._may_end(code):
+                    found.append((code, is_missed))
+            self._known[key] = found
+            self._known_chars += len(text)
+            if self._known_chars > _REMEMBERED_CHARS:
+                self._known, self._known_chars = {}, 0
+        return found
+
+    def _find(
+        self, text: str, follows_match: bool, precedes_match: bool, deadline: Deadline
+    ) -> Iterator[_Code]:
+        """Yield the codes that stand in a guess's place, or that a score may follow."""
+        lines = text.split("\n")
+        filled = [(number, line) for number, line in enumerate(lines) if line.strip()]
+        for (number, line), (_, below) in zip(filled, [*filled[1:], (0, "")], strict=False):
+            shares = (follows_match and not number) or (precedes_match and number == len(lines) - 1)
+            places = self._places(line, deadline)
+            for mention in self._finder.find(line, places.__contains__):
+                start, stop, is_legal, *_ = mention
+                if (is_legal and start in places) or self._may_be_scored(mention):
+                    deadline.left()
+                    before, after = line[max(start - _NEAR, 0) : start], line[stop : stop + _NEAR]
+                    next_line = below[:_NEAR].strip()
+                    yield _Code(
+                        line[start:stop], is_legal, before, after.rstrip(), next_line, shares
+                    )
+
+    def _places(self, line: str, deadline: Deadline) -> set[int]:
+        """Return the offsets in a line that have about as few words before them as a guess has."""
+        reach = max(map(len, map(str.split, self._leads))) + (2 if self._styles else 8)
+        ends = _SENTENCE_END.finditer(line) if self._is_inline else ()
+        places = set[int]()
+        for start in (0, *(end.end() for end in ends)):
+            deadline.left()
+            words = list(islice(_WORD.finditer(line, start, start + _NEAR), reach))
+            places.update(range(start, words[-1].end() if len(words) == reach else start + _NEAR))
+        return places
+
+    def _may_be_scored(self, mention: Mention) -> bool:
+        """Rule out, at little cost, most words of the right length in prose."""
+        word = mention.next_word
+        if not self._finder.is_of_words or len(word) < 2 or mention.gap.strip(" ,.'\""):
+            return True
+        return (
+            word in self._joint_words or to_count(word) is not None or is_tokens(word, self.rules)
+        )
+
+    def _is_turn(self, code: _Code) -> bool:
+        reply, is_of_words = self._reply(code), self._finder.is_of_words
+        is_beside = reply == code.after
+        if not self._is_placed(code):
+            has_arrow = not is_of_words and self._has_joint(code) and ">" in reply[:4]
+            return code.is_legal and is_beside and (has_arrow or self.looks_scored(code, reply))
+        if is_of_words and not is_beside and not self._is_spaced_alike(code):
+            return False  # a heading, above a guess whose letters happen to be marks
+        if not code.is_legal:
+            return self.looks_scored(code, reply)
+        is_title = self._is_capitalised(code)
+        if not is_of_words and (self._has_joint(code) or not (code.shares_line or is_title)):
+            return True
+        # The score may come some words later, as in "slate gets --G--".
+        words, most = reply.split(), 1 if is_title else _WORDS_TO_A_SCORE
+        later = (" ".join(words[at:]) for at in range(1, most + 1))
+        return any(self.looks_scored(code, each) for each in (reply, *later))
+
+    def _may_end(self, code: _Code) -> bool:
+        """Whether a code is written as a last guess: in place, and alone or before the joint."""
+        if not code.is_legal or self._is_capitalised(code) or not self._is_spaced_alike(code):
+            return False
+        is_alone = not _WORD.search(code.after) and not code.after.endswith((")", ":"))
+        return (is_alone or self._has_joint(code)) and self._is_placed(code)
+
+    def _is_placed(self, code: _Code) -> bool:
+        """Whether a code stands where the matched turns hold their guess."""
+        leads = {_shape(code.before)}
+        if self._is_inline:
+            leads.add(_shape(_last_sentence(code.before)))
+        if not self._styles:
+            leads = {lead.strip("0 ") for lead in leads}
+        return any(_alike(lead, known) for lead in leads for known in self._leads)
+
+    def _is_capitalised(self, code: _Code) -> bool:
+        """Whether a code is written as the first word of a sentence is, and no matched guess is."""
+        is_word = code.text.isalpha() and code.text.istitle() and len(code.text) > 1
+        return is_word and not any(style.is_capitalised for style in self._styles)
+
+    def _is_spaced_alike(self, code: _Code) -> bool:
+        if not self._styles:
+            return not code.text.istitle()
+        return any(style.is_spaced == (" " in code.text) for style in self._styles)
+
+    def _has_joint(self, code: _Code) -> bool:
+        return (code.after or code.next_line).strip().startswith(tuple(filter(None, self._joints)))
+
+    def _reply(self, code: _Code) -> str:
+        """Return the text in which a code's score would be."""
+        is_below = ["\n" in style.joint for style in self._styles]
+        if not code.after.strip(_PUNCTUATION):
+            return code.next_line if any(is_below) or not is_below else code.after
+        return "" if is_below and all(is_below) else code.after
+
+    def without_joint(self, reply: str) -> str:
+        """Return a reply without the arrow or the words that lead to a score."""
+        reply = reply.strip()
+        for joint in self._joints:
+            if joint and reply.startswith(joint):
+                return reply.removeprefix(joint).strip()
+        return _ARROW.sub("", reply).strip()
+
+    def looks_scored(self, code: _Code, reply: str) -> bool:
+        """Whether a reply is a score, or is a typo from one."""
+        bare, rules = self.without_joint(reply), self.rules
+        if bare.strip(_PUNCTUATION).lower() in ("", "peg", "pegs", "and"):  # these parse as no pegs
+            return False
+        if rules.feedback == "positional":
+            if mark_run(bare, rules) >= max(rules.length - 1, 2):
+                return True
+            if code.text[0].lower() not in _WORD.findall(bare[:40].lower())[:3]:
+                return False  # nor does it mark each letter in turn
+        is_joined = bare != reply.strip() or "" in self._joints
+        if not bare.strip(_PUNCTUATION + string.digits) and not is_joined:
+            return False  # bare numbers follow a code in many a sentence
+        for text in (bare, bare.rstrip(".")):
+            if _score({"guess": code.text, "feedback": text}, rules):
+                return not says_won(text, rules.notation.win)
+        tail = _squeezed(reply)
+        tails = (style.tail for style in self._styles if len(style.tail) > 3)
+        return "0" in tail and any(_alike(tail[: len(known) + 1], known) for known in tails)
+
+
+_judge = lru_cache(maxsize=64)(_Judge)
+
+
+def _missed_before(match: Match, codes: Sequence[_Judged]) -> list[Missed]:
+    """Return the missed turns, but not a bare guess that the match repeats with its score."""
+
+    def is_echo(code: _Code) -> bool:
+        one, other = ("".join(_WORD.findall(t.lower())) for t in (code.text, match["guess"] or ""))
+        return one == other and not code.after.strip(_CLOSING)
+
+    return [Missed(code.line) for code, is_missed in codes if is_missed and not is_echo(code)]
+
+
+def _cuts_a_word(match: Match) -> bool:
+    """Whether a match begins or ends inside a guess or a score."""
+    text = match.string
+    for edge in match.span():
+        pair = text[edge - 1 : edge + 1]
+        if len(pair) < 2 or not pair.isalnum() or not pair.isascii():
             continue
-        _, newline, before = part[max(match.start() - _NEAR, 0) : match.start()].rpartition("\n")
-        after, ends, below = part[match.end() : match.end() + _NEAR].partition("\n")
-        shares_line = (follows_match and not newline) or (not ends and stop < len(text))
-        next_line = below.strip().partition("\n")[0]
-        yield _Code(match[0], bool(match["legal"]), before, after.rstrip(), next_line, shares_line)
+        # A count may touch its unit, as in 2B, and a word may take an s.
+        if edge in _span_of_tokens(match):
+            is_cut = _WORD.findall(text[edge : edge + 2]) != ["s"]
+        else:
+            is_group_edge = any(edge in match.span(name) for name in match.re.groupindex)
+            is_cut = is_group_edge and (pair.isalpha() or pair.isdigit())
+        if is_cut:
+            return True
+    return False
 
 
-def _is_amid_words(text: str, match: regex.Match[str], rules: Rules) -> bool:
-    """Whether a code has a word before it, and after it two words that are no marks."""
-    following = _TWO_WORDS.match(text, match.end())
-    if not following or not _AFTER_A_WORD.match(text, match.start()):
-        return False
-    return not any(is_tokens(word, rules) for word in following.groups())
+def _span_of_tokens(match: Match) -> tuple[int, ...]:
+    """Return the span of a score that is matched whole, and not count by count, if there is one."""
+    names = (name for name in ("feedback", "marks") if name in match.re.groupindex)
+    return next((match.span(name) for name in names if match[name] is not None), ())
 
 
-def _styles(text: str, matches: Sequence[_Match]) -> list[_Style]:
-    """Return the distinct ways in which the matched turns are written."""
-    styles: dict[_Style, None] = {}
-    for before, match in zip([None, *matches], matches, strict=False):
-        start, stop = match.spans.get("guess", (match.start, match.start))
-        line = text[max(start - _NEAR, 0) : start].rpartition("\n")[2]
-        own = line[max(len(line) - (start - before.stop), 0) :] if before else line
-        has_words = _WORD.search(text[match.start : start])  # so that prose may come before them
-        lead = _shape(_SENTENCE_END.sub("", own) if has_words else own)
-        score = min((at for at, _ in match.spans.values() if at >= stop), default=match.stop)
-        inline = own != line or lead != _shape(own)
-        guess, tail = text[start:stop].strip(), _pattern_of(text[stop : match.stop][:_NEAR])
-        tail = tail if "0" in tail else ""
-        styles[_Style(lead, " " in guess, guess.istitle(), text[stop:score], tail, inline)] = None
-    return list(styles)[:_NEAR]
+def _score(turn: TextTurn, rules: Rules) -> Score | None:
+    with suppress(Invalid):
+        if isinstance(turn, dict):
+            guess = read_guess(turn["guess"], rules) if rules.feedback == "positional" else None
+            return read_score(turn, guess, rules)
+    return None
+
+
+def _is_plainly_a_turn(groups: Groups, rules: Rules) -> bool:
+    """Whether a match is more than prose that a loose pattern happens to fit."""
+    finder = code_finder(rules)
+    needs_score = finder.is_of_words and len(groups) > 1
+    return any(finder.find(groups["guess"] or "")) and bool(
+        not needs_score or _score(groups, rules)
+    )
+
+
+def _whole_line(match: Match) -> str:
+    text, (start, stop) = match.string, match.span()
+    before = text[max(start - 20, 0) : start].rpartition("\n")[2]
+    return (before + match[0] + text[stop : stop + _NEAR].partition("\n")[0]).strip()
+
+
+def _last_sentence(text: str) -> str:
+    return _SENTENCE_END.split(text)[-1]
 
 
 def _shape(text: str) -> str:
@@ -332,7 +478,8 @@ def _shape(text: str) -> str:
     return " ".join(_WORD.findall(re.sub("[0-9]+", "0", text.lower())))
 
 
-def _pattern_of(text: str) -> str:
+def _squeezed(text: str) -> str:
+    """Return a text without its spaces, with 0 for each number."""
     return re.sub("[0-9]+", "0", "".join(text.lower().split()))
 
 
@@ -342,142 +489,3 @@ def _alike(one: str, other: str) -> bool:
     if one == other or abs(len(one) - len(other)) > 3:
         return one == other
     return SequenceMatcher(None, one, other).ratio() >= 0.8
-
-
-def _may_be_prose(code: _Code, styles: Sequence[_Style], rules: Rules) -> bool:
-    return _is_of_words(rules) or _is_capitalised(code, styles)
-
-
-def _is_capitalised(code: _Code, styles: Sequence[_Style]) -> bool:
-    """Whether a code is written as the first word of a sentence is, and no matched guess is."""
-    is_word = code.text.isalpha() and code.text.istitle() and len(code.text) > 1
-    return is_word and not any(style.is_capitalised for style in styles)
-
-
-def _is_spaced_alike(code: _Code, styles: Sequence[_Style]) -> bool:
-    if not styles:
-        return not code.text.istitle()
-    return any(style.is_spaced == (" " in code.text) for style in styles)
-
-
-def _follows_joint(code: _Code, styles: Sequence[_Style]) -> bool:
-    joints = {style.joint.strip() for style in styles} - {""}
-    return (code.after or code.next_line).strip().startswith(tuple(joints))
-
-
-def _reply(code: _Code, styles: Sequence[_Style]) -> str:
-    """Return the text in which a code's score would be."""
-    is_below = [("\n" in style.joint) for style in styles]
-    if not code.after.strip(_PUNCTUATION):
-        return code.next_line if any(is_below) or not styles else code.after
-    return "" if styles and all(is_below) else code.after
-
-
-def _without_joint(reply: str, styles: Sequence[_Style]) -> str:
-    """Return a reply without the arrow or the words that lead to a score."""
-    reply = reply.strip()
-    for joint in sorted({style.joint.strip() for style in styles}, key=len, reverse=True):
-        if joint and reply.startswith(joint):
-            return reply.removeprefix(joint).strip()
-    return _JOINT.sub("", reply).strip()
-
-
-def _looks_scored(code: _Code, reply: str, styles: Sequence[_Style], rules: Rules) -> bool:
-    """Whether a reply is a score, or is a typo from one."""
-    bare = _without_joint(reply, styles)
-    if bare.strip(_PUNCTUATION).lower() in ("", "peg", "pegs", "and"):  # these parse as no pegs
-        return False
-    if rules.feedback == "positional":
-        if mark_run(bare, rules) >= max(rules.length - 1, 2):
-            return True
-        if code.text[0].lower() not in _WORD.findall(bare[:40].lower())[:3]:
-            return False  # nor does it mark each letter in turn
-    is_joined = bare != reply.strip() or any(not style.joint.strip() for style in styles)
-    if not bare.strip(f"{_PUNCTUATION}0123456789") and not is_joined:
-        return False  # bare numbers follow a code in many a sentence
-    for text in (bare, bare.rstrip(".")):
-        if _is_score({"guess": code.text, "feedback": text}, rules):
-            return not says_won(text, rules.notation.win)
-    tail = _pattern_of(reply)
-    return any(
-        "0" in tail and _alike(tail[: len(style.tail) + 1], style.tail)
-        for style in styles
-        if len(style.tail) > 3
-    )
-
-
-def _is_score(turn: dict[str, str | None], rules: Rules) -> bool:
-    with suppress(Invalid):
-        guess = read_guess(turn["guess"], rules) if rules.feedback == "positional" else None
-        return bool(read_score(turn, guess, rules))
-    return False
-
-
-def _is_plainly_a_turn(match: _Match, rules: Rules) -> bool:
-    """Whether a match is more than prose that a loose pattern happens to fit."""
-    has_code = bool(_finder(rules).search(match.groups["guess"] or ""))
-    needs_score = _is_of_words(rules) and len(match.groups) > 1
-    return has_code and (not needs_score or _is_score(match.groups, rules))
-
-
-def _is_echo(code: _Code, match: _Match) -> bool:
-    """Whether a guess with no score is the one that the next match repeats with its score."""
-    letters = _WORD.findall((match.groups["guess"] or "").lower())
-    is_bare = not code.after.strip(" .!*`'\")]")
-    return is_bare and "".join(_WORD.findall(code.text.lower())) == "".join(letters)
-
-
-def _is_win(turn: TextTurn, rules: Rules) -> bool:
-    with suppress(Invalid):
-        if isinstance(turn, dict):
-            guess = read_guess(turn["guess"], rules)
-            return is_win(rules, read_score(turn, guess, rules))
-    return False
-
-
-def _turn(text: str, match: _Match, rest: str, rules: Rules, is_last: bool) -> TextTurn:
-    """Return a match's turn, unless the pattern stops short of its guess or its score."""
-    guess, scores = match.groups["guess"], [v for k, v in match.groups.items() if k != "guess"]
-    is_blank = not any(score.strip() for score in scores if score)
-    has_none = is_blank and (rules.feedback == "positional" or set(scores) == {None})
-    if is_last and scores and has_none and guess is not None:
-        reply = rest.strip(f"{_PUNCTUATION}-")
-        return {"guess": guess, "feedback": reply} if reply else Unanswered(guess)
-    if _is_cut_short(text, match, rest, rules):
-        return Missed(_whole_line(text, match))
-    return match.groups
-
-
-def _is_cut_short(text: str, match: _Match, rest: str, rules: Rules) -> bool:
-    """Whether a match begins or ends inside a guess or a score, or leaves part of a score."""
-    edges = {edge for span in match.spans.values() for edge in span}
-    written = match.spans.get("feedback") or match.spans.get("marks") or ()
-    for edge in edges & {match.start, match.stop} - {0}:
-        pair = text[edge - 1 : edge + 1]
-        # A count may touch its unit, as in 2B, and a word may take an s.
-        is_one_word = pair.isalpha() or pair.isdigit() or (edge in written and pair.isalnum())
-        is_plural = edge in written and _WORD.findall(text[edge : edge + 2]) == ["s"]
-        if len(pair) == 2 and pair.isascii() and is_one_word and not is_plural:
-            return True
-    if not (more := rest.strip(" \t\r.,;:()[]'\"")) or len(match.groups) == 1:
-        return False
-    if written:
-        word = more.partition(" ")[0]
-        goes_on = rules.feedback != "positional" or rest.startswith(word)
-        return goes_on and match.stop in written and not word.isdigit() and is_tokens(word, rules)
-    lacks_a_count = len(match.spans) < len(match.groups)
-    first = _WORD.search(more.removeprefix("and "))
-    count = to_count(first[0].rstrip(string.ascii_letters) or first[0]) if first else None
-    is_counted = count is not None and 0 < count <= rules.length
-    return lacks_a_count and is_counted and not _finder(rules).search(more)
-
-
-def _line(code: _Code) -> str:
-    before = code.before if len(code.before) < 30 else f"...{code.before[-20:]}"
-    return f"{before}{code.text}{code.after}".strip()
-
-
-def _whole_line(text: str, match: _Match) -> str:
-    before = text[max(match.start - 20, 0) : match.start].rpartition("\n")[2]
-    after = text[match.stop : match.stop + _NEAR].partition("\n")[0]
-    return f"{before}{text[match.start : match.stop]}{after}".strip()

@@ -1,7 +1,6 @@
 """Find the turns in a column of texts, by `input.pattern`."""
 
-import string
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain
 
@@ -15,9 +14,6 @@ from mmpipe.game.rules import MAX_TURNS, Rules
 from mmpipe.game.transcript import Transcript, may_hide_a_turn
 from mmpipe.read.query import items_of
 from mmpipe.validate.puzzles import per_puzzle
-
-_ZEROS = str.maketrans(string.digits, "0" * 10)
-_KINDS = _ZEROS | str.maketrans(string.ascii_letters, "a" * 52)
 
 
 class TurnPattern(Transcript):
@@ -67,7 +63,7 @@ class TurnPattern(Transcript):
     def hides_no_turn(self, searched: pa.Array, rules: Rules) -> Flags:
         """Flag the records whose matches are all their turns. The model judges the others.
 
-        Most texts pass over nothing like a code. Of the rest, one of each form is checked.
+        Most texts pass over nothing like a code. Each of the rest is checked.
         """
         items, starts = items_of(searched)
         texts, passed_over = items.flatten()
@@ -76,33 +72,11 @@ class TurnPattern(Transcript):
         plain: Flags = per_puzzle(doubtful[choices], starts) == 0
         if plain.all():
             return plain
-        written, known = texts.to_pylist(), dict[object, bool]()
+        written, bounds = texts.to_pylist(), starts.tolist()
         for row in np.flatnonzero(~plain).tolist():
-            own = slice(starts[row], starts[row + 1])
-            record = [text or "" for text in written[own]]
-            form = choices[own].tobytes(), *(m for text in record for m in self._forms(text))
-            if form not in known:
-                known[form] = self.is_plain(record, rules)
-            plain[row] = known[form]
+            record = [text or "" for text in written[bounds[row] : bounds[row + 1]]]
+            plain[row] = self.is_plain(record, rules)
         return plain
-
-    def _forms(self, text: str) -> Iterator[tuple[object, ...]]:
-        """Yield all that `is_plain` reads of each match, which is not its symbols or counts."""
-        text, scores = self.heeded(text), [name for name in self.names if name != "guess"]
-        for match in self.pattern.finditer(text, timeout=self.seconds):
-            (first, last), (start, stop) = match.span(), match.span("guess")
-            guess, tail = text[start:stop].strip(), text[stop:last].translate(_ZEROS)
-            spans = [match.span(name) for name in scores]
-            score = min([at for at, _ in spans if at >= stop], default=last)
-            yield (
-                text[first:start],
-                " " in guess,
-                guess.istitle(),
-                text[stop:score],
-                "0" in tail and tail,
-                (text[first : first + 1] + text[last - 1 : last]).translate(_KINDS),
-                *[(a < 0, a == first, b == last, not text[a:b].strip()) for a, b in spans],
-            )
 
 
 #: One instance serves every file, as it remembers what it found.
