@@ -1,4 +1,4 @@
-"""What every stage gets from `run_stage`: retries, remainders, logs and kept tracebacks."""
+"""What every stage gets from `run_stage`: retries, checkpoints, logs and kept tracebacks."""
 
 import logging
 from dataclasses import dataclass, field
@@ -7,9 +7,10 @@ import pytest
 
 from mmpipe.errors import TransientError
 from mmpipe.executor.base import Failed, InProcess
-from mmpipe.executor.stage import Done, RunState, Stage, run_stage
+from mmpipe.executor.stage import Done, FileStage, RunState, Stage, map_stage, run_stage
 from mmpipe.read.wordlist import load_spec
 from mmpipe.report.terminal import watching
+from mmpipe.storage.folder import NoContents
 from mmpipe.storage.output import output_folder
 from tests.job.runs import Recorder, configured
 
@@ -21,7 +22,6 @@ class Scripted(Stage):
     name = "testing"
 
     errors: dict = field(default_factory=dict)
-    can_repeat: bool = True
     tried: list = field(default_factory=list)
 
     def compute(self, item):
@@ -33,9 +33,6 @@ class Scripted(Stage):
     def describe(self, item):
         return item
 
-    def may_retry(self):
-        return self.can_repeat
-
 
 @pytest.fixture
 def state(tmp_path):
@@ -45,9 +42,9 @@ def state(tmp_path):
         yield run
 
 
-def outcomes(stage, items, run):
+def outcomes(stage, items, run, **options):
     collected = []
-    run_stage(stage, items, run, lambda item, outcome: collected.append((item, type(outcome))))
+    run_stage(stage, items, run, lambda item, end: collected.append((item, type(end))), **options)
     return collected
 
 
@@ -65,25 +62,40 @@ def test_only_a_transient_fault_is_tried_again_once_and_at_the_end(state):
 
 
 def test_a_stage_that_cannot_repeat_its_work_is_not_retried(state):
-    stage = Scripted({"a": [TransientError("slow")]}, can_repeat=False)
-    assert outcomes(stage, "ab", state) == [("a", Failed), ("b", Done)]
+    stage = Scripted({"a": [TransientError("slow")]})
+    assert outcomes(stage, "ab", state, retry=False) == [("a", Failed), ("b", Done)]
 
 
-def test_a_remainder_is_run_and_progress_counts_it_once(state):
-    class FirstLetter(Scripted):
-        def remainder(self, item, value):
-            return [item[1:]] if item[1:] else []
+@dataclass(frozen=True)
+class Greeting(FileStage):
+    name = "greeting"
 
-        def cost(self, item):
-            return len(item)
+    word: str
+    written: list
 
-    assert [item for item, _ in outcomes(FirstLetter(), ["abc", "d"], state)] == [
-        "abc",
-        "d",
-        "bc",
-        "c",
-    ]
-    assert [update.share for _, update in state.progress.steps] == [0.25, 0.5, 0.75, 1]
+    def file(self, item):
+        return item
+
+    def key(self, item):
+        return self.word
+
+    def write(self, item, sink):
+        self.written.append(item)
+        sink.write(f"{self.word} {item}".encode())
+        return NoContents()
+
+
+def test_a_file_is_made_again_only_if_damaged_or_under_another_key_or_fresh(state, tmp_path):
+    def written(word):
+        stage = Greeting(state.output, word, [])
+        assert map_stage(stage, "ab", state) == [NoContents()] * 2
+        return "".join(stage.written)
+
+    assert (written("hello"), written("hello")) == ("ab", "")
+    (tmp_path / "out" / "b").write_text("hellO b")
+    assert (written("hello"), written("goodbye")) == ("b", "ab")
+    state.fresh = True
+    assert written("goodbye") == "ab"
 
 
 def test_a_whole_traceback_is_kept_and_logged_without_secrets(state, tmp_path, caplog):

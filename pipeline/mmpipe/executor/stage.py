@@ -1,5 +1,7 @@
 """A stage of a run, which maps one function over items, and the state that the stages share."""
 
+from __future__ import annotations
+
 import logging
 import time
 import uuid
@@ -8,7 +10,8 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import ClassVar, Generic, Literal, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, BinaryIO, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from mmpipe.config.credentials import find_secrets, redact, scrub
 from mmpipe.config.run import FROM_PATH, Config, VerifySpec, shared_words, split_of
@@ -18,12 +21,170 @@ from mmpipe.executor.base import Executor, Failed, Work
 from mmpipe.executor.progress import TRACEBACK_LOG, Progress, ProgressUpdate
 from mmpipe.parsing.values import counted, printable
 from mmpipe.read.projection import Notes
-from mmpipe.storage.folder import Folder
+from mmpipe.storage.folder import ContentsT, Folder, NoContents
 from mmpipe.summary.summary import Failure
 
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
 _MOST_FAILURES_SHOWN = 20
-_MOST_KEPT = 1000
+_MOST_KEPT = 1000  # of the summary's failures, warnings and notes
 _MOST_TRACEBACKS = 100
+
+log = logging.getLogger(__name__)
+
+
+class Stage(ABC, Generic[Item, Value]):
+    """The work on one item. It is pickled and sent to the workers, so it holds only settings."""
+
+    #: What progress calls it.
+    name: ClassVar[str]
+
+    @abstractmethod
+    def compute(self, item: Item) -> Value:
+        """Do the item's work. The value returns to the client."""
+
+    def restore(self, item: Item) -> Value | None:
+        """Return the value in the item's checkpoint, if that still holds. `--fresh` never asks."""
+        return None
+
+    def describe(self, item: Item) -> str:
+        """Return what logs and task names call the item, such as its file's name."""
+        return ""
+
+    def weight(self, item: Item) -> float:
+        """Return the item's size in full tasks. Light items go to a worker together."""
+        return 1.0
+
+    def rows(self, item: Item, value: Value | None = None) -> int | None:
+        """Return the item's records: as planned or, given its value, as found. None if unknown."""
+        return None
+
+
+@dataclass(frozen=True)
+class FileStage(Stage[Item, ContentsT]):
+    """Writes a file for each item, unless an intact one was made under the same key."""
+
+    #: The model of what `write` returns, which the file's checkpoint keeps.
+    contents: ClassVar[type[Any]] = NoContents
+
+    folder: Folder
+
+    @abstractmethod
+    def file(self, item: Item) -> str:
+        """Return the name of the item's file."""
+
+    @abstractmethod
+    def key(self, item: Item) -> str:
+        """Return the `fingerprint` of all that the file's bytes depend on."""
+
+    @abstractmethod
+    def write(self, item: Item, sink: BinaryIO) -> ContentsT:
+        """Write the item's file, and return what the client needs to know of it."""
+
+    def compute(self, item: Item) -> ContentsT:
+        self.folder.check_locked()
+        return self.folder.make(self.file(item), self.key(item), partial(self.write, item))
+
+    def restore(self, item: Item) -> ContentsT | None:
+        self.folder.check_locked()
+        return self.folder.reusable(self.file(item), self.key(item), self.contents)
+
+    def describe(self, item: Item) -> str:
+        return self.file(item)
+
+
+class Done(NamedTuple, Generic[Value]):
+    """An item's value, and whether it came from a checkpoint."""
+
+    value: Value
+    reused: bool
+
+
+def map_stage(
+    stage: Stage[Item, Value], items: Sequence[Item], run: RunState, detail: str | None = ""
+) -> list[Value | Failed]:
+    """Run a stage as `run_stage` does, and return each item's value or failure, in order."""
+    values: dict[int, Value | Failed] = {}
+
+    def collect(item: Item, outcome: Done[Value] | Failed) -> None:
+        values[id(item)] = outcome.value if isinstance(outcome, Done) else outcome
+
+    run_stage(stage, items := list(items), run, collect, detail)
+    return [values[id(item)] for item in items]
+
+
+def run_stage(
+    stage: Stage[Item, Value],
+    items: Sequence[Item],
+    run: RunState,
+    collect: Callable[[Item, Done[Value] | Failed], None],
+    detail: str | None = "",
+    retry: bool = True,
+) -> None:
+    """Map a stage over items, and call `collect` here as each ends, in any order.
+
+    With `retry`, an item that fails with a transient fault is tried once more, after the others.
+    Progress announces the stage with its `detail`, unless that is None.
+    """
+    if detail is not None:
+        run.progress.stage(stage.name, detail)
+    meter, postponed = _Meter(stage, items, run.progress), list[Item]()
+
+    def label(item: Item) -> str:
+        return f"{stage.name} {stage.describe(item)}".strip()
+
+    def done(may_retry: bool, item: Item, outcome: Done[Value] | Failed) -> None:
+        if isinstance(outcome, Done):
+            log.debug("%s: %s", label(item), "reused" if outcome.reused else "done")
+        elif outcome.is_transient and may_retry:
+            log.info(redact(f"{label(item)}: {outcome.error}; will try again", run.config))
+            postponed.append(item)
+            return
+        elif outcome.traceback:
+            run.keep_traceback(label(item), outcome.traceback)
+        collect(item, outcome)
+        meter.advance(item, outcome)
+
+    function = partial(_restore_or_compute, stage, run.fresh)
+    for some, may_retry in (items, retry), (postponed, False):
+        if some:
+            weights, on_done = list(map(stage.weight, some)), partial(done, may_retry)
+            run.connect().run(Work(function, some, weights, on_done, meter.report, label))
+
+
+def _restore_or_compute(stage: Stage[Item, Value], fresh: bool, item: Item) -> Done[Value]:
+    if not fresh and (value := stage.restore(item)) is not None:
+        return Done(value, reused=True)
+    return Done(stage.compute(item), reused=False)
+
+
+class _Meter(Generic[Item, Value]):
+    """Measures how far a stage has come."""
+
+    def __init__(
+        self, stage: Stage[Item, Value], items: Sequence[Item], progress: Progress
+    ) -> None:
+        self._stage, self._progress = stage, progress
+        planned = list(map(stage.rows, items))
+        self._total_rows = None if None in planned else sum(filter(None, planned))
+        self._total_weight = sum(map(stage.weight, items)) or 1
+        self._weight, self._rows, self._reused_rows = 0.0, 0, 0
+
+    def advance(self, item: Item, outcome: Done[Value] | Failed) -> None:
+        self._weight += self._stage.weight(item)
+        if isinstance(outcome, Done):
+            rows = self._stage.rows(item, outcome.value) or 0
+            self._rows += rows
+            self._reused_rows += rows if outcome.reused else 0
+        self.report(0)
+
+    def report(self, rows_under_way: int) -> None:
+        share = self._weight / self._total_weight
+        if self._total_rows:
+            share += rows_under_way / self._total_rows
+        rows, share = self._rows + rows_under_way, min(round(share, 9), 1)
+        self._progress.progress(ProgressUpdate(share, rows, self._total_rows, self._reused_rows))
 
 
 @dataclass
@@ -111,137 +272,3 @@ class RunState:
 def _files(sources: set[str]) -> str:
     others = f" and {counted(len(sources) - 1, 'other file')}" if len(sources) > 1 else ""
     return f"{first}{others}: " if (first := min(sources)) else ""
-
-
-Item = TypeVar("Item")
-Value = TypeVar("Value")
-
-log = logging.getLogger(__name__)
-
-
-class Done(NamedTuple, Generic[Value]):
-    """An item's value, and whether it came from a checkpoint."""
-
-    value: Value
-    reused: bool
-
-
-class Stage(ABC, Generic[Item, Value]):
-    """The work on one item. It is pickled and sent to the workers, so it holds only settings."""
-
-    #: What progress calls it.
-    name: ClassVar[str]
-
-    def __call__(self, item: Item) -> Done[Value]:
-        if (value := self.restore(item)) is not None:
-            return Done(value, reused=True)
-        return Done(self.compute(item), reused=False)
-
-    @abstractmethod
-    def compute(self, item: Item) -> Value:
-        """Do the item's work, and write its checkpoint. The value returns to the client."""
-
-    def restore(self, item: Item) -> Value | None:
-        """Return the value in the item's checkpoint, if that still holds."""
-        return None
-
-    def describe(self, item: Item) -> str:
-        """Return what logs and task names call the item, such as its file's name."""
-        return ""
-
-    def may_retry(self) -> bool:
-        """Whether an item that failed half way can safely be done again."""
-        return True
-
-    def remainder(self, item: Item, value: Value) -> Sequence[Item]:
-        """Return new items for the work that this one left undone."""
-        return ()
-
-    def weight(self, item: Item) -> float:
-        """Return the item's share of a full task. Light items are sent to a worker together."""
-        return 1.0
-
-    def cost(self, item: Item) -> float:
-        """Return the item's expected time, in any unit, for the sake of progress."""
-        return 1.0
-
-    def rows(self, item: Item, value: Value | None = None) -> int | None:
-        """Return the item's records: as planned or, given its value, as found. None if unknown."""
-        return None
-
-
-def run_stage(
-    stage: Stage[Item, Value],
-    items: Sequence[Item],
-    run: RunState,
-    collect: Callable[[Item, Done[Value] | Failed], None],
-    detail: str | None = "",
-) -> None:
-    """Map a stage over items, and call `collect` here as each ends, in any order.
-
-    An item that fails with a transient fault is tried once more, after the others.
-    Progress announces the stage with its `detail`, unless that is None.
-    """
-    if detail is not None:
-        run.progress.stage(stage.name, detail)
-    meter = _Meter(stage, items, run.progress.progress)
-    waiting, postponed, may_retry = list(items), list[Item](), stage.may_retry()
-
-    def label(item: Item) -> str:
-        return f"{stage.name} {stage.describe(item)}".strip()
-
-    def done(item: Item, outcome: Done[Value] | Failed) -> None:
-        if isinstance(outcome, Done):
-            log.debug("%s: %s", label(item), "reused" if outcome.reused else "done")
-            waiting.extend(rest := stage.remainder(item, outcome.value))
-            meter.put_back(rest)
-        elif outcome.is_transient and may_retry:
-            log.info(redact(f"{label(item)}: {outcome.error}; will try again", run.config))
-            postponed.append(item)
-            return
-        elif outcome.traceback:
-            run.keep_traceback(label(item), outcome.traceback)
-        collect(item, outcome)
-        meter.advance(item, outcome)
-
-    while waiting:
-        batch, waiting = waiting, []
-        weights = list(map(stage.weight, batch))
-        run.connect().run(Work(stage, batch, weights, done, meter.report, label))
-        if not waiting:
-            waiting, postponed, may_retry = postponed, [], False
-
-
-class _Meter(Generic[Item, Value]):
-    """Measures how far a stage has come."""
-
-    def __init__(
-        self,
-        stage: Stage[Item, Value],
-        items: Sequence[Item],
-        show: Callable[[ProgressUpdate], None],
-    ) -> None:
-        self._stage, self._show = stage, show
-        planned = list(map(stage.rows, items))
-        self._total_rows = None if None in planned else sum(filter(None, planned))
-        self._total_cost = sum(map(stage.cost, items))
-        self._cost, self._rows, self._reused_rows = 0.0, 0, 0
-
-    def put_back(self, items: Sequence[Item]) -> None:
-        """Count as undone the items that are about to be reported as part of another."""
-        self._cost -= sum(map(self._stage.cost, items))
-
-    def advance(self, item: Item, outcome: Done[Value] | Failed) -> None:
-        self._cost += self._stage.cost(item)
-        if isinstance(outcome, Done):
-            rows = self._stage.rows(item, outcome.value) or 0
-            self._rows += rows
-            self._reused_rows += rows if outcome.reused else 0
-        self.report(0)
-
-    def report(self, rows_under_way: int) -> None:
-        share = self._cost / self._total_cost
-        if self._total_rows:
-            share += rows_under_way / self._total_rows
-        rows = self._rows + rows_under_way
-        self._show(ProgressUpdate(min(share, 1), rows, self._total_rows, self._reused_rows))

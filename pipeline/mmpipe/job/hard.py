@@ -28,7 +28,7 @@ from mmpipe.engine.filters.tables import plan
 from mmpipe.engine.solve import estimate_seconds
 from mmpipe.errors import RunError
 from mmpipe.executor.base import Failed
-from mmpipe.executor.stage import Done, RunState, Stage, run_stage
+from mmpipe.executor.stage import RunState, Stage, map_stage
 from mmpipe.game.rules import Rules
 from mmpipe.parsing.values import counted
 from mmpipe.results.verify import solve_batch
@@ -206,26 +206,22 @@ class _SolveRange(Stage[PuzzleRange, list[PuzzleRange]]):
         rest = puzzles._replace(start=puzzles.start + solved)
         return rest.split((clock() - began) / max(solved, 1))
 
-    def remainder(self, puzzles: PuzzleRange, rest: list[PuzzleRange]) -> list[PuzzleRange]:
-        return rest
-
     def describe(self, puzzles: PuzzleRange) -> str:
         return puzzles.source
-
-    def cost(self, puzzles: PuzzleRange) -> float:
-        return puzzles.stop - puzzles.start
 
 
 def solve_hard_puzzles(unsolved: Sequence[PuzzleRange], run: RunState) -> dict[str, Failed]:
     """Solve the puzzles, and store their result rows. Return the failures, by shard key."""
     failures: dict[str, Failed] = {}
-
-    def collect(puzzles: PuzzleRange, outcome: Done[list[PuzzleRange]] | Failed) -> None:
-        if isinstance(outcome, Failed):
-            failures[puzzles.shard_key] = outcome
-
-    detail = f"{counted(sum(each.stop - each.start for each in unsolved), 'puzzle')} put off"
-    run_stage(_SolveRange(run.output), unsolved, run, collect, detail)
+    while unsolved:
+        detail = f"{counted(sum(each.stop - each.start for each in unsolved), 'puzzle')} put off"
+        outcomes, left = map_stage(_SolveRange(run.output), unsolved, run, detail), []
+        for puzzles, outcome in zip(unsolved, outcomes, strict=True):
+            if isinstance(outcome, Failed):
+                failures[puzzles.shard_key] = outcome
+            else:
+                left += outcome
+        unsolved = left
     return failures
 
 

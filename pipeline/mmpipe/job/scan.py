@@ -239,7 +239,7 @@ Scans = dict[str, Scan | Failed]  # by the file's name
 
 _CHECKPOINT = TypeAdapter(dict[str, Scan])
 _ONE_ROW_GAMES_BY_CHANCE = 20  # among other files, a smaller one may have no longer game
-_BYTES_TO_OPEN_A_FILE = 1 << 20  # what that costs, for the sake of progress
+_BYTES_TO_OPEN_A_FILE = 1 << 20  # what that costs
 
 
 class ShardPlan(NamedTuple):
@@ -266,10 +266,7 @@ class _ScanFile(Stage[InputFile, Scan]):
         return file.name
 
     def weight(self, file: InputFile) -> float:
-        return file.size / BLOCK_BYTES
-
-    def cost(self, file: InputFile) -> float:
-        return min(file.size, BLOCK_BYTES) + _BYTES_TO_OPEN_A_FILE
+        return min((file.size + _BYTES_TO_OPEN_A_FILE) / BLOCK_BYTES, 1)
 
 
 class _ScanBlock(Stage[LaterBlock, Block]):

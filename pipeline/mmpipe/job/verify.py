@@ -76,6 +76,7 @@ class ShardTask(Stage[Shard, ShardValue]):
         return contents
 
     def compute(self, shard: Shard) -> ShardValue:
+        self.output.check_locked()
         part = self.part(shard)
         try:
             contents = self.output.make(part, self.key(shard), partial(self._verify, shard))
@@ -88,14 +89,8 @@ class ShardTask(Stage[Shard, ShardValue]):
     def describe(self, shard: Shard) -> str:
         return f"{shard.file.name} shard {shard.number}"
 
-    def may_retry(self) -> bool:
-        return not self.echo  # what was printed would be printed again, and out of order
-
     def weight(self, shard: Shard) -> float:
         return shard.weight
-
-    def cost(self, shard: Shard) -> float:
-        return shard.seconds
 
     def rows(self, shard: Shard, value: ShardValue | None = None) -> int | None:
         if value is not None:
@@ -254,7 +249,8 @@ def _verify_all(
             collect(shard, Done(outcome.value, outcome.reused))
 
     first = replace(task, may_put_off=not task.echo, is_resumed=is_resumed)
-    run_stage(first, shards, run, sort_out, detail)
+    # What was printed would be printed again by a retry, and out of order.
+    run_stage(first, shards, run, sort_out, detail, retry=not task.echo)
     if put_off:
         for key, failure in hard.solve_hard_puzzles(unsolved, run).items():
             collect(put_off.pop(key), failure)

@@ -122,6 +122,13 @@ class Folder:
         self.store.write(self.checkpoint_path(name), stored)
         return contents
 
+    def reusable(self, name: str, key: str, contents: type[ContentsT]) -> ContentsT | None:
+        """Return what `make` did for a file, if that was under this key and the file is intact."""
+        checkpoint = self.checkpoint(name, contents)
+        if checkpoint and checkpoint.key == key and self.is_intact(name, checkpoint):
+            return checkpoint.contents
+        return None
+
     def checkpoint(self, name: str, contents: type[ContentsT]) -> Checkpoint[ContentsT] | None:
         """Read a file's checkpoint, or return None if it is missing or damaged."""
         return self._read_checkpoint(self.checkpoint_path(name), contents)
