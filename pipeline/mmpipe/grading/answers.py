@@ -1,22 +1,24 @@
 """Grade each puzzle's answer, and check its multiple-choice options against their key."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache
 from typing import get_args
 
 import numpy as np
+import pyarrow as pa
 
-from mmpipe.columnar.values import Categories, Lists, Scalars
+from mmpipe.columnar.arrays import coded, lists, to_arrow
+from mmpipe.config.run import VerifySpec
 from mmpipe.engine.batch import Flags, Ints, code_array, starts_of
-from mmpipe.engine.rescore import score_all
+from mmpipe.engine.rescore import fits
 from mmpipe.game.codes import read_secret
-from mmpipe.game.rules import Code
+from mmpipe.game.rules import Code, Rules
 from mmpipe.game.verdicts import AnswerVerdict, Invalid
 from mmpipe.parsing.json_text import load_json
 from mmpipe.parsing.values import absent, to_int
-from mmpipe.validate.puzzles import Puzzles, per_puzzle
+from mmpipe.validate.puzzles import Puzzles
 
 _VERDICTS: tuple[AnswerVerdict, ...] = get_args(AnswerVerdict)
 _RIGHT, _WRONG, _ILLEGAL, _MISSING = range(4)
@@ -24,95 +26,96 @@ _LETTER = re.compile(r"\s*[(\[]?([A-Za-z])[)\].:]?\s*")
 _LABEL = re.compile(r"\s*\(?([A-Za-z])[).:]\s+")
 
 Options = list[Code | None]  # None: no legal secret
+ReadCode = Callable[[object], Code | None]
 
 
-class Answering:
-    """The answers, options and keys of some puzzles, each distinct one read once."""
+def answer_columns(
+    puzzles: Puzzles, fields: Mapping[str, Sequence[str | None]], spec: VerifySpec
+) -> dict[str, pa.Array]:
+    """Return `answer_verdict`, `options_fit` and `key_ok`, each if its field is mapped.
 
-    def __init__(
-        self, puzzles: Puzzles, fields: Mapping[str, Sequence[str | None]], pad_zeros: bool
-    ) -> None:
-        """`fields` has the JSON text of each puzzle's `answer`, `options` and `key`, if mapped."""
-        self._puzzles, self._fields, self._pad_zeros = puzzles, fields, pad_zeros
-        self._code_of_text = cache(self._read_code)
+    `fields` has the JSON text of each puzzle's `answer`, `options` and `key`, if mapped.
+    """
+    if not fields:
+        return {}
+    read = _code_reader(puzzles.rules, spec.input.pad_zeros)
+    values = {name: list(map(cache(_decoded), texts)) for name, texts in fields.items()}
+    options = [_read_options(each, read) for each in values.get("options", [None] * len(puzzles))]
+    lengths = np.array([len(each or ()) for each in options], np.int64)
+    codes = [code for each in options for code in each or ()]
+    fit, starts = _fit(puzzles, codes, np.arange(len(puzzles)).repeat(lengths)), starts_of(lengths)
+    columns = {}
+    if "answer" in values:
+        columns["answer_verdict"] = _verdicts(puzzles, values["answer"], options, read)
+    if "options" in values:
+        columns["options_fit"] = lists(to_arrow(fit), starts, _given(options))
+    if "key" in values:
+        columns["key_ok"] = _keys_ok(values["key"], fit, starts)
+    return columns
 
-    @property
-    def verdicts(self) -> Categories:
-        """Whether each answer is a legal secret that fits every turn."""
-        answers = self._values("answer")
-        codes = list(map(self._answered_code, answers, self._options))
-        verdicts = np.where(self._fit(codes, np.arange(len(codes))), _RIGHT, _WRONG)
-        verdicts[[code is None for code in codes]] = _ILLEGAL
-        verdicts[[answer is None for answer in answers]] = _MISSING
-        return Categories(_VERDICTS, verdicts)
 
-    @cached_property
-    def options_fit(self) -> Lists:
-        lengths = np.array([len(options or ()) for options in self._options], np.int64)
-        codes = [code for options in self._options for code in options or ()]
-        fit = self._fit(codes, np.repeat(np.arange(len(lengths)), lengths))
-        known = np.array([options is not None for options in self._options], bool)
-        return Lists(Scalars(fit), starts_of(lengths), known)
+def _verdicts(
+    puzzles: Puzzles, answers: list[object], options: list[Options | None], read: ReadCode
+) -> pa.Array:
+    """Say whether each answer, a code or an option's letter, is a secret that fits every turn."""
 
-    @property
-    def key_ok(self) -> Scalars:
-        """Whether each key names the only option that fits. A key that names none is wrong."""
-        keys, options = self._values("key"), self.options_fit
-        assert isinstance(options.items, Scalars)
-        fit, starts = options.items.values, options.starts
-        indices = np.array([_key_index(key) for key in keys], np.int64)
-        ok = (indices >= 0) & (indices < np.diff(starts)) & (per_puzzle(fit, starts) == 1)
-        ok[ok] = fit[(starts[:-1] + indices)[ok]]
-        return Scalars(ok, np.array([key is not None for key in keys], bool))
+    def answered(answer: object, choices: Options | None) -> Code | None:
+        if choices and 0 <= (index := _letter_index(answer)) < len(choices):
+            return choices[index]
+        return read(answer)
 
-    @cached_property
-    def _options(self) -> list[Options | None]:
-        return list(map(self._read_options, self._values("options")))
+    codes = list(map(answered, answers, options))
+    verdicts = np.where(_fit(puzzles, codes, np.arange(len(codes))), _RIGHT, _WRONG)
+    verdicts[~_given(codes)] = _ILLEGAL
+    verdicts[~_given(answers)] = _MISSING
+    return coded(_VERDICTS, verdicts)
 
-    def _values(self, field: str) -> list[object]:
-        texts = self._fields.get(field) or [None] * len(self._puzzles)
-        values = {text: _decoded(text) for text in set(texts)}
-        return [values[text] for text in texts]
 
-    def _read_options(self, written: object) -> Options | None:
-        """Read a list of codes, which may be labelled as in `B) 1234`, or a map from letters."""
-        if isinstance(written, Mapping):
-            by_index = {_letter_index(letter): option for letter, option in written.items()}
-            if -1 in by_index:
-                return None
-            written = [by_index.get(index) for index in range(max(by_index, default=-1) + 1)]
-        if not isinstance(written, list):
-            return None
-        return [
-            self._code(option) or self._code(_unlabelled(option, index))
-            for index, option in enumerate(written)
-        ]
+def _keys_ok(keys: list[object], fit: Flags, starts: Ints) -> pa.Array:
+    """Say whether each key names the only option that fits. A key that names none is wrong."""
+    indices = np.array([_key_index(key) for key in keys], np.int64)
+    fitting = np.diff(starts_of(fit.astype(np.int64))[starts])
+    ok = (indices >= 0) & (indices < np.diff(starts)) & (fitting == 1)
+    ok[ok] = fit[(starts[:-1] + indices)[ok]]
+    return to_arrow(ok, _given(keys))
 
-    def _answered_code(self, answer: object, options: Options | None) -> Code | None:
-        if options and 0 <= (index := _letter_index(answer)) < len(options):
-            return options[index]
-        return None if answer is None else self._code(answer)
 
-    def _code(self, written: object) -> Code | None:
-        return self._code_of_text(written) if isinstance(written, str) else self._read_code(written)
+def _fit(puzzles: Puzzles, codes: Sequence[Code | None], owners: Ints) -> Flags:
+    """Flag the codes that fit every turn of the puzzle that owns them."""
+    rules, starts = puzzles.rules, puzzles.histories.starts
+    array = code_array([code or bytes(rules.length) for code in codes], rules.length)
+    return _given(codes) & fits(rules, array, puzzles.histories, starts[owners], starts[owners + 1])
 
-    def _read_code(self, written: object) -> Code | None:
+
+def _given(values: Sequence[object]) -> Flags:
+    return np.array([value is not None for value in values], bool)
+
+
+# Reading what was written
+
+
+def _code_reader(rules: Rules, pad_zeros: bool) -> ReadCode:
+    """Return a function that reads a legal secret, or gives None. It reads each text once."""
+
+    def read(written: object) -> Code | None:
         with suppress(Invalid):
-            return read_secret(written, self._puzzles.rules, self._pad_zeros)
+            return None if written is None else read_secret(written, rules, pad_zeros)
         return None
 
-    def _fit(self, codes: Sequence[Code | None], owners: Ints) -> Flags:
-        """Flag the codes that fit every turn of the puzzle that owns them."""
-        rules, histories = self._puzzles.rules, self._puzzles.histories
-        lengths = np.diff(histories.starts)[owners]
-        starts = starts_of(lengths)
-        turns = np.arange(starts[-1]) + np.repeat(histories.starts[owners] - starts[:-1], lengths)
-        secrets = code_array([code or bytes(rules.length) for code in codes], rules.length)
-        scores = score_all(rules, secrets, starts, histories.guesses[turns])
-        differs = np.any(scores != histories.scores[turns], axis=1)
-        fit = np.array([code is not None for code in codes], bool)
-        fit[per_puzzle(np.asarray(differs), starts) > 0] = False
-        return fit
+    read_text = cache(read)
+    return lambda written: read_text(written) if isinstance(written, str) else read(written)
+
+
+def _read_options(written: object, read: ReadCode) -> Options | None:
+    """Read a list of codes, which may be labelled as in `B) 1234`, or a map from letters."""
+    if isinstance(written, Mapping):
+        by_index = {_letter_index(letter): option for letter, option in written.items()}
+        if -1 in by_index:
+            return None
+        written = [by_index.get(index) for index in range(max(by_index, default=-1) + 1)]
+    if not isinstance(written, list):
+        return None
+    return [read(each) or read(_unlabelled(each, index)) for index, each in enumerate(written)]
 
 
 def _decoded(text: str | None) -> object:

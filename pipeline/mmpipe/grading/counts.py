@@ -3,16 +3,17 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
 from pydantic import computed_field
 
-from mmpipe.columnar.arrays import is_valid, to_numpy
+from mmpipe.columnar.arrays import is_valid, offsets_of, to_numpy
 from mmpipe.columnar.grouping import Additive, Grouping, transposed
-from mmpipe.engine.batch import starts_of
-from mmpipe.results.kinds import ResultRows
+from mmpipe.engine.batch import Floats, Ints, starts_of
 
 #: The codes left are followed for this many turns.
 MOST_TURNS_FOLLOWED = 20
+#: Bits are rounded to these steps. Their sums are then exact, and do not depend on the shards.
+_STEPS_IN_A_BIT = 2.0**24
 
 
 class PlayCounts(Additive):
@@ -36,6 +37,12 @@ class PlayCounts(Additive):
     """Turns whose `bits` is established."""
     bits: float = 0.0
     """The sum of their `bits`."""
+    compared: int = 0
+    """With `play: best`: turns whose `expected_bits` and `best_bits` are both established."""
+    expected_bits: float = 0.0
+    """The sum of their `expected_bits`."""
+    best_bits: float = 0.0
+    """The sum of their `best_bits`."""
     games_by_turn: dict[int, int] = {}
     """Games with a known number of codes left after this many turns, from 0 to 20."""
     bits_left_by_turn: dict[int, float] = {}
@@ -53,34 +60,53 @@ class PlayCounts(Additive):
         """The mean number of turns in a game that was won."""
         return self.turns_in_won / self.won if self.won else None
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def efficiency(self) -> float | None:
+        """With `play: best`: `expected_bits` over `best_bits`. The best play has 1."""
+        return self.expected_bits / self.best_bits if self.best_bits else None
 
-# Sums of multiples of a power of two are exact, and so do not depend on the shards.
-_STEPS_IN_A_BIT = 2.0**24
 
+def count_play(table: pa.Table, games: Grouping) -> list[PlayCounts]:
+    """Return each group's totals, from a table with all the columns of `play_columns`."""
 
-def count_play(rows: ResultRows, games: Grouping) -> list[PlayCounts]:
-    """Return each group's totals. The rows must have the unwritten columns of `verify.play`."""
-    lengths, won = rows.lengths("repeated"), rows.true("won")
-    turns = games.repeated(lengths)
-    consistent, repeated, bits = (
-        rows.column(name).flatten() for name in ("consistent", "repeated", "bits")
-    )
-    judged, measured, gained = is_valid(consistent), is_valid(bits), _rounded(to_numpy(bits))
+    def column(name: str) -> pa.Array:
+        return table[name].chunk(0) if table[name].num_chunks == 1 else table[name].combine_chunks()
+
+    played, decided = is_valid(column("repeated")), is_valid(column("won"))
+    lengths = np.where(played, np.diff(offsets_of(column("repeated"))), 0)
+    won, turns = decided & to_numpy(column("won")), games.repeated(lengths)
+    consistent, repeated, bits = (column(n).flatten() for n in ("consistent", "repeated", "bits"))
+    judged, measured = is_valid(consistent), is_valid(bits)
     totals: dict[str, list[Any]] = {
-        "games": games.count(rows.known("repeated")),
+        "games": games.count(played),
         "won": games.count(won),
-        "outcome_unknown": games.count(rows.known("repeated") & ~rows.known("won")),
+        "outcome_unknown": games.count(played & ~decided),
         "turns": turns.count(is_valid(repeated)),
         "judged": turns.count(judged),
         "inconsistent": turns.count(judged & ~to_numpy(consistent)),
         "repeated": turns.count(to_numpy(repeated)),
-        "turns_in_won": games.sum(to_numpy(rows.column("turns_played")), won),
+        "turns_in_won": games.sum(to_numpy(column("turns_played")), won),
         "measured": turns.count(measured),
-        "bits": turns.sum(gained, measured),
+        "bits": turns.sum(_rounded(bits), measured),
     }
+    if "best_bits" in table.column_names:
+        expected, best = column("expected_bits").flatten(), column("best_bits").flatten()
+        compared = is_valid(expected) & is_valid(best)
+        totals["compared"] = turns.count(compared)
+        totals["expected_bits"] = turns.sum(_rounded(expected), compared)
+        totals["best_bits"] = turns.sum(_rounded(best), compared)
     counts = [PlayCounts(**each) for each in transposed(totals)]
-    left, known = _rounded(to_numpy(rows.column("initial_bits"))), rows.known("initial_bits")
-    starts = starts_of(lengths)[:-1]
+    _count_codes_left(counts, games, column("initial_bits"), bits, lengths)
+    return counts
+
+
+def _count_codes_left(
+    counts: list[PlayCounts], games: Grouping, initial: pa.Array, bits: pa.Array, lengths: Ints
+) -> None:
+    """Fill in each group's `games_by_turn` and `bits_left_by_turn`."""
+    left, known = _rounded(initial), is_valid(initial)
+    gained, measured, starts = _rounded(bits), is_valid(bits), starts_of(lengths)[:-1]
     for turn in range(min(lengths.max(initial=0), MOST_TURNS_FOLLOWED) + 1):
         if turn:
             at = np.minimum(starts + turn - 1, len(gained) - 1)
@@ -89,8 +115,7 @@ def count_play(rows: ResultRows, games: Grouping) -> list[PlayCounts]:
         for each, number, total in zip(counts, games.count(known), sums, strict=True):
             if number:
                 each.games_by_turn[turn], each.bits_left_by_turn[turn] = number, total
-    return counts
 
 
-def _rounded(bits: NDArray[Any]) -> NDArray[Any]:
-    return np.asarray(np.round(bits * _STEPS_IN_A_BIT) / _STEPS_IN_A_BIT)
+def _rounded(bits: pa.Array) -> Floats:
+    return np.asarray(np.round(to_numpy(bits) * _STEPS_IN_A_BIT) / _STEPS_IN_A_BIT)

@@ -2,16 +2,15 @@
 
 import math
 from contextlib import suppress
-from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
 
-from mmpipe.columnar.values import Lists, Scalars
+from mmpipe.columnar.arrays import lists, to_arrow
 from mmpipe.config.run import VerifySpec
 from mmpipe.engine import play
-from mmpipe.engine.batch import Effort, Flags
-from mmpipe.engine.play import grade_turns
+from mmpipe.engine.batch import Effort
 from mmpipe.game.codes import read_guess
 from mmpipe.game.history import hard_mode_objection
 from mmpipe.game.rules import Code, Rules, Score
@@ -20,65 +19,43 @@ from mmpipe.parsing.values import plain
 from mmpipe.validate.puzzles import Puzzles
 
 
-class Playing:
-    """The values of the columns of `verify.play`, for some puzzles of one game."""
+def play_columns(puzzles: Puzzles, spec: VerifySpec) -> dict[str, pa.Array]:
+    """Return the columns of `verify.play` for some puzzles of one game.
 
-    def __init__(self, puzzles: Puzzles, spec: VerifySpec) -> None:
-        self._puzzles, self._drops_wins = puzzles, spec.input.drop_winning_turn
-        self._starts = puzzles.histories.starts
-        effort = Effort(0, "exact", spec.verify.budget_seconds)
-        self._play = grade_turns(puzzles.rules, puzzles.histories, effort)
+    Three more are only for the summary: `turns_played`, which counts a last guess that was dropped
+    or got no reply, `initial_bits`, which is log2 of the game's codes, and `ran_out`.
+    """
+    rules, histories, starts = puzzles.rules, puzzles.histories, puzzles.histories.starts
+    graded = play.grade_turns(rules, histories, Effort(0, "exact", spec.verify.budget_seconds))
+    measured = (graded.before > 0) & (graded.after > 0)
+    ratios = np.divide(graded.before, graded.after, out=np.ones(len(measured)), where=measured)
+    expected = graded.expected_bits
+    left_out = puzzles.unanswered | (puzzles.won & spec.input.drop_winning_turn)
+    return {
+        "won": _won(puzzles),
+        "consistent": lists(to_arrow(graded.consistent), starts),
+        "repeated": lists(to_arrow(graded.repeated), starts),
+        "bits": lists(to_arrow(np.log2(ratios), measured), starts),
+        "expected_bits": lists(to_arrow(expected, ~np.isnan(expected)), starts),
+        "turns_played": to_arrow(np.diff(starts) + left_out),
+        "initial_bits": to_arrow(np.full(len(puzzles), math.log2(rules.size))),
+        "ran_out": to_arrow(graded.ran_out),
+    }
 
-    @property
-    def ran_out(self) -> Flags:
-        return self._play.ran_out
 
-    @cached_property
-    def won(self) -> Scalars:
-        """Whether the last guess was the secret, where the feedback or a given secret shows it."""
-        puzzles, histories = self._puzzles, self._puzzles.histories
-        known = puzzles.has_secret | ~puzzles.unanswered
-        if puzzles.rules.feedback != "common":
-            return Scalars(puzzles.won, known)
-        # With every symbol in common, the guess may still be the secret in another order.
-        played = np.flatnonzero((np.diff(self._starts) > 0) & ~puzzles.unanswered)
-        last = self._starts[played + 1] - 1
-        all_common, is_secret = np.zeros((2, len(puzzles)), bool)
-        all_common[played] = histories.scores[last, 0] == puzzles.rules.length
-        is_secret[played] = (histories.guesses[last] == puzzles.secrets[played]).all(axis=1)
-        won = puzzles.won | (all_common & is_secret)
-        return Scalars(won, known & (puzzles.has_secret | ~all_common))
-
-    @property
-    def consistent(self) -> Lists:
-        return Lists(Scalars(self._play.consistent), self._starts)
-
-    @property
-    def repeated(self) -> Lists:
-        return Lists(Scalars(self._play.repeated), self._starts)
-
-    @property
-    def bits(self) -> Lists:
-        before, after = self._play.before, self._play.after
-        known = (before > 0) & (after > 0)
-        ratios = np.divide(before, after, out=np.ones(len(known)), where=known)
-        return Lists(Scalars(np.log2(ratios), known), self._starts)
-
-    @property
-    def expected_bits(self) -> Lists:
-        bits = self._play.expected_bits
-        return Lists(Scalars(bits, ~np.isnan(bits)), self._starts)
-
-    @property
-    def turns_played(self) -> Scalars:
-        """The length of each history, with a last guess that was dropped or got no reply."""
-        left_out = self._puzzles.unanswered | (self._puzzles.won & self._drops_wins)
-        return Scalars(np.diff(self._starts) + left_out)
-
-    @property
-    def initial_bits(self) -> Scalars:
-        """log2 of the codes before the first turn."""
-        return Scalars(np.full(len(self._puzzles), math.log2(self._puzzles.rules.size)))
+def _won(puzzles: Puzzles) -> pa.Array:
+    """Say whether the last guess was the secret, where the feedback or a given secret shows it."""
+    histories, known = puzzles.histories, puzzles.has_secret | ~puzzles.unanswered
+    if puzzles.rules.feedback != "common":
+        return to_arrow(puzzles.won, known)
+    # With every symbol in common, the guess may still be the secret in another order.
+    played = np.flatnonzero((np.diff(histories.starts) > 0) & ~puzzles.unanswered)
+    last = histories.starts[played + 1] - 1
+    all_common, is_secret = np.zeros((2, len(puzzles)), bool)
+    all_common[played] = histories.scores[last, 0] == puzzles.rules.length
+    is_secret[played] = (histories.guesses[last] == puzzles.secrets[played]).all(axis=1)
+    won = puzzles.won | (all_common & is_secret)
+    return to_arrow(won, known & (puzzles.has_secret | ~all_common))
 
 
 _EFFORT = Effort()

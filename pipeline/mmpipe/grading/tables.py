@@ -1,47 +1,39 @@
-"""Tables and charts of how well each group answered and played."""
+"""Tabulate and chart how well each group answered and played, from the summary's counts."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
+from mmpipe.game.verdicts import AnswerVerdict, Verdict
 from mmpipe.grading.counts import PlayCounts
+from mmpipe.parsing.grids import Cell, Grid, GridRow, number, shortened
 from mmpipe.parsing.phrases import compact, joined, percent
 from mmpipe.parsing.values import counted
-from mmpipe.report.figures import Cell, Grid, GridRow, number, shortened
-from mmpipe.summary.counts import Counts
-from mmpipe.summary.summary import Summary
 
 ALL = "(all)"
 _MAX_FIELDS = 3
+_MAX_CHARTS = 24
+_MAX_TICKS = 5
+#: A chart's plotting area, within an SVG view box of 240 by 150.
+_LEFT, _RIGHT, _TOP, _BOTTOM = 40, 230, 10, 118
 _Z_95 = 1.959964
 
 
-class Rate(NamedTuple):
-    successes: int
-    trials: int
+class Counts(Protocol):
+    """What is read here of a group's counts."""
+
+    rows: int
+    verdicts: dict[Verdict, int]
+    skipped_turns: int | None
+    answers: dict[AnswerVerdict, int] | None
+    play: PlayCounts | None
+
+
+class Summary(Counts, Protocol):
+    """The counts of the whole dataset, and those of each value of each field of `group_by`."""
 
     @property
-    def share(self) -> float:
-        return self.successes / self.trials if self.trials else 0.0
-
-    def wilson_interval(self) -> tuple[float, float]:
-        """Return the 95% Wilson score interval, which holds up for few trials and extreme rates.
-
-        >>> [round(end, 4) for end in Rate(81, 263).wilson_interval()]
-        [0.2553, 0.3662]
-        """
-        z2 = _Z_95**2
-        centre = (self.successes + z2 / 2) / (self.trials + z2)
-        margin = _Z_95 * math.sqrt(self.successes * (1 - self.share) + z2 / 4) / (self.trials + z2)
-        return max(centre - margin, 0.0), min(centre + margin, 1.0)
-
-
-class Ranked(NamedTuple):
-    """The groups of one field, the best first. Without a field, there is only the whole dataset."""
-
-    field: str
-    groups: list[tuple[str, Counts]]
-    left_out: int
+    def groups(self) -> Mapping[str, Mapping[str, Counts]]: ...
 
 
 def answer_grids(summary: Summary, limit: int) -> list[Grid]:
@@ -78,16 +70,42 @@ def play_grids(summary: Summary, limit: int) -> list[Grid]:
             "repeated": _share(play.repeated, play.turns),
             **({} if summary.skipped_turns is None else skips),
             "bits a turn": _mean(play.mean_bits),
+            **({"efficiency": _share(play.expected_bits, play.best_bits)} if compared else {}),
         }
 
-    unknown = summary.play.outcome_unknown if summary.play else 0
-    return [
-        _grid(summary, e, cells, "the win rate", unknown) for e in play_rankings(summary, limit)
-    ]
+    if summary.play is None:
+        return []
+    unknown, compared = summary.play.outcome_unknown, summary.play.compared
+    rankings = _rankings(summary, _win_rate, limit)
+    return [_grid(summary, each, cells, "the win rate", unknown) for each in rankings]
 
 
-def play_rankings(summary: Summary, limit: int) -> list[Ranked]:
-    return list(_rankings(summary, _win_rate, limit)) if summary.play else []
+class Rate(NamedTuple):
+    successes: int
+    trials: int
+
+    @property
+    def share(self) -> float:
+        return self.successes / self.trials if self.trials else 0.0
+
+    def wilson_interval(self) -> tuple[float, float]:
+        """Return the 95% Wilson score interval, which holds up for few trials and extreme rates.
+
+        >>> [round(end, 4) for end in Rate(81, 263).wilson_interval()]
+        [0.2553, 0.3662]
+        """
+        z2 = _Z_95**2
+        centre = (self.successes + z2 / 2) / (self.trials + z2)
+        margin = _Z_95 * math.sqrt(self.successes * (1 - self.share) + z2 / 4) / (self.trials + z2)
+        return max(centre - margin, 0.0), min(centre + margin, 1.0)
+
+
+class Ranked(NamedTuple):
+    """The groups of one field, the best first. Without a field, there is only the whole dataset."""
+
+    field: str
+    groups: list[tuple[str, Counts]]
+    left_out: int
 
 
 def _accuracy(counts: Counts) -> Rate:
@@ -145,7 +163,7 @@ def _with_interval(rate: Rate) -> Cell:
     return Cell(percent(*rate), rate.share, f"{100 * low:.1f}-{100 * high:.1f}")
 
 
-def _share(part: int, whole: int) -> Cell:
+def _share(part: float, whole: float) -> Cell:
     return Cell(percent(part, whole) if whole else "-")
 
 
@@ -153,10 +171,7 @@ def _mean(value: float | None) -> Cell:
     return Cell("-" if value is None else f"{value:.2f}")
 
 
-_MAX_CHARTS = 24
-#: The plotting area, within an SVG view box of 240 by 150.
-_LEFT, _RIGHT, _TOP, _BOTTOM = 40, 230, 10, 118
-_MAX_TICKS = 5
+# Charts of the codes left
 
 
 class Tick(NamedTuple):
@@ -182,7 +197,8 @@ class Charts(NamedTuple):
 def codes_left_charts(summary: Summary) -> list[Charts]:
     """Chart the geometric mean of the codes left, on a log scale, for each field of `group_by`."""
     charts = []
-    for field, groups, left_out in play_rankings(summary, _MAX_CHARTS):
+    rankings = _rankings(summary, _win_rate, _MAX_CHARTS) if summary.play else ()
+    for field, groups, left_out in rankings:
         means = [(value, _mean_digits(counts)) for value, counts in groups or [(ALL, summary)]]
         overall = _mean_digits(summary)
         if not any(overall):  # no count is known after any turn
