@@ -72,6 +72,15 @@ def test_a_dry_run_shows_the_plan_and_changes_nothing(call):
     assert "verify.validation is every-row" in slow
 
 
+def test_a_dry_run_of_verify_says_a_common_fault_once(call, tmp_path):
+    shown = call("verify", "-", *RULES, "--dry-run", input=lines([{"hints": []}] * 5)).stdout
+    assert "stdin: the first 5 records all fail in the same way" in shown
+    assert shown.count("no history") == 1
+    shown = call("verify", "-", *RULES, "--dry-run", "-o", "out", input=lines(games(5))).stdout
+    assert shown.count("turn 1 ") == 3
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_run_prints_its_summary_as_json(call):
     Path("a.jsonl").write_text(lines(games(2)))
     Path("c.yaml").write_text("{input: {path: a.jsonl}, rules: mastermind, output: {path: out}}")

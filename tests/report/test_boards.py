@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from mmpipe.config.input import GenerateConfig
@@ -6,20 +8,27 @@ from mmpipe.engine.reference import consistent
 from mmpipe.game.record import read_record
 from mmpipe.game.verdicts import Invalid
 from mmpipe.generate.records import generate_table
-from mmpipe.report.boards import board
-from mmpipe.report.page import sample_rows
+from mmpipe.report.samples import sample_boards
 from mmpipe.storage.parts import read_finished
 from tests.generate.test_puzzles import GAMES
-from tests.report.runs import CONTRADICTORY, MALFORMED, ONE_FITS, OUT_OF_RANGE, WRONG_SECRET, run
+from tests.report.runs import (
+    CONTRADICTORY,
+    MALFORMED,
+    ONE_FITS,
+    OUT_OF_RANGE,
+    WRONG_SECRET,
+    page_of,
+    run,
+)
 
 
 def boards(folder, records, *settings):
     run(folder, records, *settings)
-    return [board(row) for row in sample_rows(*read_finished(str(folder / "out")))]
+    return sample_boards(*read_finished(str(folder / "out")))
 
 
 def marked(made):
-    return {line.number: line.fault for line in made.lines if line.fault}
+    return {line.number: line.fault for line in made.drawn_turns() if line.fault}
 
 
 @pytest.mark.parametrize("explain", ["false", "true"])
@@ -58,15 +67,16 @@ def test_boards_and_evidence_read_back_any_alphabet(tmp_path, alphabet):
     records = [{"rules": rules, "history": history, "secret": [first, third, third]}] * 3
     made = boards(tmp_path, records, "verify.explain=true")[0]
     assert marked(made) == {1: "the secret gives 1 exact, 0 misplaced"}
-    assert [tile.symbol for tile in made.lines[0].tiles] == [first, second, second]
+    assert [symbol for symbol, _ in made.tiles(made.turns[0].guess)] == [first, second, second]
 
 
 def test_a_large_puzzle_says_how_to_find_its_conflict(tmp_path):
     record = {"rules": "wordle", "history": [["crane", "G----"], ["crane", "-G---"]]}
     (made,) = boards(tmp_path, [record])
     assert marked(made) == {}
-    assert "verify.explain=true" in made.note
-    assert [tile.mark for tile in made.lines[0].tiles] == ["exact"] + ["absent"] * 4
+    assert "verify.explain=true" in made.reason()
+    tiles = made.tiles(made.turns[0].guess, made.turns[0].score)
+    assert [mark for _, mark in tiles] == ["exact"] + ["absent"] * 4
 
 
 def test_a_long_history_still_shows_its_fault(tmp_path):
@@ -74,24 +84,23 @@ def test_a_long_history_still_shows_its_fault(tmp_path):
     history[700] = ["AAAA", 2, 0]
     (made,) = boards(tmp_path, [{"history": history, "secret": "ABCD"}])
     assert list(marked(made)) == [701]
-    assert len(made.lines) + sum(line.skipped for line in made.lines) + made.skipped == 1000
-    assert len(made.lines) == 12
+    assert len(made.drawn_turns()) == 12
+    assert re.findall(r"(\d+) turns not shown", page_of(tmp_path)) == ["689", "299"]
 
 
 @pytest.mark.parametrize("settings", [[], ["cluster.shard_rows=7"], ["output.format=jsonl"]])
 def test_samples_are_the_first_of_each_sort(tmp_path, settings):
     meant, mislabelled = CONTRADICTORY | {"expected": False}, WRONG_SECRET | {"expected": False}
     records = [meant] * 20 + [CONTRADICTORY, MALFORMED] * 10 + [mislabelled, WRONG_SECRET]
-    shown = [made.name for made in boards(tmp_path, records, *settings)]
-    assert shown == [f"Row {row}" for row in (21, 23, 25, 27, 42, 41, 22)]
+    shown = [made.result.row for made in boards(tmp_path, records, *settings)]
+    assert shown == [21, 23, 25, 27, 41, 42, 22]
 
 
 def test_samples_come_from_several_files(tmp_path):
     files = {f"{name}.jsonl": [CONTRADICTORY] * 30 for name in "abc"}
     files["a.jsonl"] += [WRONG_SECRET] * 5
-    run(tmp_path, files, "cluster.shard_rows=10")
-    rows = sample_rows(*read_finished(str(tmp_path / "out")))
-    assert "".join(row["source"][0] for row in rows) == "aabc" + "aaaa"
+    shown = boards(tmp_path, files, "cluster.shard_rows=10")
+    assert "".join(made.result.source[0] for made in shown) == "abca" + "aaaa"
 
 
 def test_sound_records_may_lack_their_history(tmp_path):

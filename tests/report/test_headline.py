@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from mmpipe.report.headline import headline
@@ -80,6 +82,16 @@ def test_an_unknown_verdict_is_not_called_sound():
     assert "raise verify.budget_seconds" in told.details[-1]
 
 
+def test_a_count_that_the_budget_left_unchecked_is_not_called_sound(tmp_path):
+    digits = random.Random(1)
+    guesses = ["".join(digits.choices("0123456789", k=16)) for _ in range(14)]
+    record = {"history": [[guess, guess.count("0")] for guess in guesses], "n": 10**15}
+    settings = "rules=number-mind", "input.fields.expected_count=n", "verify.budget_seconds=0.05"
+    summary = run(tmp_path, [record], *settings)
+    assert (summary.verdicts["feasible"], summary.unconfirmed, summary.passed) == (1, 1, False)
+    assert str(headline(summary)).endswith("1 of 1 record got no check of the expected count.")
+
+
 def test_leaks_make_a_dataset_not_sound_and_duplicates_do_not():
     told = headline(leaky(passed=False))
     assert str(told) == "Not sound: 15 of 100 records (15%) leak between splits."
@@ -99,7 +111,7 @@ def test_a_wrong_key_is_a_fault_and_a_wrong_answer_is_not(tmp_path):
         "Not sound",
         ["1 has a wrong key."],
     )
-    assert summary.first_faults[0].reason == "Only option A fits, and it is not the key."
+    assert summary.first_faults[0].reason == "wrong key: the options that fit are A"
 
 
 def test_too_few_records_are_not_passed(tmp_path):

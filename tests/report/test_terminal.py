@@ -16,8 +16,8 @@ HOSTILE = "[bold red]x[/] [/nothing] :smile: \x1b[2J\n"
 AS_TEXT = r"[bold red]x[/] [/nothing] :smile: \x1b[2J\n"
 WATCHED = f"""
 import time
-from mmpipe.report.events import ProgressUpdate
-from mmpipe.report.progress import watching
+from mmpipe.executor.progress import ProgressUpdate
+from mmpipe.report.terminal import watching
 with watching() as progress:
     progress.stage("verifying", {HOSTILE!r})
     progress.notice({HOSTILE!r})

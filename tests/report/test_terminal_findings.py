@@ -48,14 +48,23 @@ def test_the_first_faults_the_groups_and_the_files(tmp_path, shown):
     )
     assert not missing(
         text,
-        r"a\.jsonl, row 2 \(id g7\): Turn 2 does not fit the secret",
+        r"a\.jsonl, row 2 \(id g7\): wrong secret: EDEC contradicts turn 2",
         r"b\.jsonl, row 1: .*AAB",
-        r"b\.jsonl, row 2: Turns 2 and 4 cannot both be right\.\nand 1 more faulty record",
+        r"b\.jsonl, row 2: turns in conflict: 2, 4\nand 1 more faulty record",
         "and .* mmpipe show 'my out'$",
         r"day +records +with a fault.*\n9 +1 +0%.*\n10 +1 +100%",
         r"file +records +with a fault.*\nb\.jsonl +3 +100%.*\na\.jsonl +2 +50%",
         r"error: fail_on faulty tripped in b\.jsonl: 3 of 3 records \(100%\)",
     )
+
+
+def test_files_whose_records_all_fail_alike_are_named_once(tmp_path, shown):
+    files = {"a.jsonl": [{"hints": []}] * 50, "b.jsonl": [{"hints": []}] * 2}
+    text = shown(run(tmp_path, files, "cluster.shard_rows=20"))
+    assert "All 52 records of a.jsonl and 1 more file fail in the same way (missing_field)" in text
+    assert text.count("no history") == 1
+    mixed = {"c.jsonl": [{"hints": []}, MALFORMED], "d.jsonl": [MALFORMED], "e.jsonl": [ONE_FITS]}
+    assert run(tmp_path / "mixed", mixed).invalid_files == []
 
 
 def test_grading_and_skipped_turns(tmp_path, shown):

@@ -13,10 +13,12 @@ from mmpipe.parsing.json_text import dump_json
 from mmpipe.parsing.phrases import printable_json
 from mmpipe.parsing.values import shown
 from mmpipe.read.wordlist import load_rules
-from mmpipe.report.boards import account
-from mmpipe.report.boards import codes_that_fit as codes_that_fit
+from mmpipe.report.boards import Board
 from mmpipe.results.result import columns_for
 from mmpipe.results.verify import invalid_result, verify_record
+
+_EXITS = {"feasible": 0, "infeasible": 1, "invalid": 2, "unknown": 3}
+_WRONG_SECRET = 1
 
 
 def rules_from_option(written: str) -> Rules:
@@ -25,10 +27,6 @@ def rules_from_option(written: str) -> Rules:
     for warning in rules.warnings:
         complain(f"warning: {warning}")
     return rules
-
-
-_EXITS = {"feasible": 0, "infeasible": 1, "invalid": 2, "unknown": 3}
-_WRONG_SECRET = 1
 
 
 def check_puzzle(
@@ -47,9 +45,9 @@ def check_puzzle(
     if as_json:
         print(printable_json(result.model_dump_json(include=set(columns_for(spec)))))
     elif result.verdict == "invalid":
-        complain(account(result)[0])
+        complain(Board(result).lines()[0])
     else:
-        print(*account(result), sep="\n")
+        print(*Board(result).lines(), sep="\n")
     return _WRONG_SECRET if result.secret_ok is False else _EXITS[result.verdict]
 
 

@@ -1,4 +1,4 @@
-"""`mmpipe run --dry-run`: the files, their shards, and how the first records are understood."""
+"""`--dry-run`: the files, their shards, and how the first records are understood."""
 
 from collections.abc import Iterator
 
@@ -15,6 +15,7 @@ from mmpipe.results.verify import observe_first, preview
 from mmpipe.validate.observations import Observations
 
 _FILES_LISTED, _FILES_OPENED, _RECORDS, _TURNS = 20, 3, 3, 8
+_COMPARED = 100  # records that must all fail in one way for that to be said once
 
 
 def show_plan(config: Config) -> Exit:
@@ -65,8 +66,12 @@ def _about(file: PlannedFile) -> str:
 
 def _first_records(file: PlannedFile, spec: VerifySpec) -> Iterator[str]:
     with file.open() as content:
-        records = preview(content, file.name, spec, _RECORDS)
-    for row, record in records:
+        records = preview(content, file.name, spec, _COMPARED)
+    codes = {record.code if isinstance(record, Invalid) else None for _, record in records}
+    are_alike = len(records) > 1 and len(codes) == 1 and None not in codes
+    if are_alike:
+        yield from ("", f"{file.name}: the first {len(records)} records all fail in the same way")
+    for row, record in records[: 1 if are_alike else _RECORDS]:
         yield from ("", f"{file.name}, row {row}")
         if isinstance(record, Invalid):
             yield f"  invalid ({record.code}): {record}"

@@ -28,6 +28,10 @@ Sets = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Set a config key, such as verify.examples=10."),
 ]
+DryRun = Annotated[
+    bool, Option("--dry-run", help="Show the files, the shards and the first records.")
+]
+Folder = Annotated[str, Argument(metavar="DIR", help="The output of a finished run.")]
 
 
 def _examples(*lines: str) -> str:
@@ -60,9 +64,7 @@ def run(
     fresh: Annotated[
         bool, Option("--fresh", help="Redo every shard, and accept a dataset that shrank.")
     ] = False,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Show the files, the shards and the first records.")
-    ] = False,
+    dry_run: DryRun = False,
     quiet: Annotated[bool, Option("--quiet", help="Print only warnings and errors.")] = False,
     verbose: Annotated[
         bool, Option("--verbose", help="Log each shard, retry and worker event.")
@@ -75,17 +77,15 @@ def run(
     3 if it did not finish, and 4 if another run holds the output.
     """
     with exiting() as end:
+        from mmpipe.cli.dry_run import show_plan
+        from mmpipe.cli.run import run_config
         from mmpipe.config.run import load_config
 
         if context.args:
             raise ConfigError("run takes one config; put --set before each KEY=VALUE")
-        if dry_run:
-            from mmpipe.cli.dry_run import show_plan
-
-            end(show_plan(load_config(config, sets or ())))
-        from mmpipe.cli.run import run_config
-
         settings = load_config(config, sets or ())
+        if dry_run:
+            end(show_plan(settings))
         end(run_config(settings, fresh=fresh, quiet=quiet, verbose=verbose, as_json=as_json))
 
 
@@ -105,6 +105,7 @@ def verify(
     output: Annotated[
         str | None, Option("-o", "--output", metavar="DIR", help="Write a folder, as run does.")
     ] = None,
+    dry_run: DryRun = False,
 ) -> None:
     """Verify files without a config.
 
@@ -114,7 +115,7 @@ def verify(
         from mmpipe.cli.run import verify_files
 
         refuse_settings(files)
-        end(verify_files(files, rules, sets or (), explain, output))
+        end(verify_files(files, rules, sets or (), explain, output, dry_run))
 
 
 @app.command(
@@ -207,7 +208,7 @@ def play(
     epilog=_examples("mmpipe show out/big", "mmpipe show out/big --where leak --limit 0 --json")
 )
 def show(
-    folder: Annotated[str, Argument(metavar="DIR", help="The output of a finished run.")],
+    folder: Folder,
     where: Annotated[
         str | None, Option(metavar="KIND", help="faulty (the default), duplicate, leak, ...")
     ] = None,
@@ -225,9 +226,7 @@ def show(
 
 
 @app.command(epilog=_examples("mmpipe report out/big"))
-def report(
-    folder: Annotated[str, Argument(metavar="DIR", help="The output of a finished run.")],
-) -> None:
+def report(folder: Folder) -> None:
     """Write a run's _report.html again, and print its path."""
     with exiting():
         from mmpipe.cli.run import rewrite_report

@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from mmpipe.cli.dry_run import show_plan
 from mmpipe.cli.exits import Exit
 from mmpipe.config.credentials import redact_url
 from mmpipe.config.run import Config, config_from
@@ -25,6 +26,8 @@ from mmpipe.storage.inputs import InputListing, find_input
 from mmpipe.storage.output import REPORT
 from mmpipe.storage.parts import read_earlier, read_finished, write_report
 from mmpipe.summary.summary import Summary, Unfinished
+
+_STANDARD = "-"
 
 
 def run_config(
@@ -45,10 +48,10 @@ def run_config(
         print(summary.model_dump_json(indent=2, ensure_ascii=True))
     page = f"{redact_url(config.output.path).rstrip('/')}/{REPORT}"
     show_summary(summary, quiet=quiet, report=page if summary.complete else None)
-    return exit_code(summary)
+    return _exit_code(summary)
 
 
-def exit_code(summary: Summary) -> Exit:
+def _exit_code(summary: Summary) -> Exit:
     if not summary.complete:
         return Exit.UNFINISHED
     return Exit.FINISHED if summary.passed else Exit.TRIPPED
@@ -61,11 +64,13 @@ def rewrite_report(folder: str) -> None:
     print(printable(write_report(folder, page)))
 
 
-_STANDARD = "-"
-
-
 def verify_files(
-    files: Sequence[str], rules: str | None, sets: Sequence[str], explain: bool, output: str | None
+    files: Sequence[str],
+    rules: str | None,
+    sets: Sequence[str],
+    explain: bool,
+    output: str | None,
+    dry_run: bool,
 ) -> Exit:
     """Verify files into the folder `output`, or else to standard output."""
 
@@ -83,27 +88,32 @@ def verify_files(
     with TemporaryDirectory(prefix="mmpipe-") as scratch:
         paths = [_spooled(file, Path(scratch)) if _is_stream(file) else file for file in files]
         if config.output.path != _STANDARD:
-            return run_config(config_of(paths))
+            return (show_plan if dry_run else run_config)(config_of(paths))
+        if dry_run:
+            return show_plan(_to_scratch(config_of(paths), Path(scratch)))
         # Apart, so that the scratch folder is no part of the other files' names.
         groups = groupby(paths, key=lambda path: path.startswith(scratch))
         found = [find_input(config_of(list(group))) for _, group in groups]
         inputs = InputListing(*(list(chain(*lists)) for lists in zip(*found, strict=True)))
-        return _print_results(config, inputs, Path(scratch, "_results"))
+        return _print_results(_to_scratch(config, Path(scratch)), inputs)
 
 
-def _print_results(config: Config, inputs: InputListing, folder: Path) -> Exit:
-    """Run the job in this process into a scratch folder, echoing each result as it is made."""
+def _to_scratch(config: Config, scratch: Path) -> Config:
+    """Return the settings for standard output: a run in this process, into a scratch folder."""
     if "format" in config.output.model_fields_set and config.output.format != "jsonl":
         raise ConfigError("standard output takes only JSON lines; for Parquet, give -o DIR")
-    output = config.output.model_copy(update={"path": str(folder), "format": "parquet"})
+    output = config.output.model_copy(update={"path": f"{scratch}/_results", "format": "parquet"})
     cluster = ClusterConfig(workers=0, shard_rows=config.cluster.shard_rows)
-    scratch = config.model_copy(update={"output": output, "cluster": cluster})
+    return config.model_copy(update={"output": output, "cluster": cluster})
+
+
+def _print_results(config: Config, inputs: InputListing) -> Exit:
     try:
-        summary = run_job(scratch, echo=True, inputs=inputs)
+        summary = run_job(config, echo=True, inputs=inputs)
     except Unfinished as unfinished:
         summary = unfinished.summary
     show_summary(summary)
-    return exit_code(summary)
+    return _exit_code(summary)
 
 
 def _is_stream(path: str) -> bool:

@@ -15,9 +15,11 @@ from mmpipe.config.sections import DATASET_KINDS, RECORD_KINDS
 from mmpipe.duplicates.stage import Duplicates, read_duplicates
 from mmpipe.errors import ConfigError
 from mmpipe.export.selection import FlaggedPart
+from mmpipe.parsing.phrases import clipped
 from mmpipe.parsing.settings import suggestion
-from mmpipe.parsing.values import shown
-from mmpipe.report.boards import account, heading
+from mmpipe.parsing.values import printable, shown
+from mmpipe.report.boards import Board
+from mmpipe.report.figures import REPEATS
 from mmpipe.results.kinds import ResultRows
 from mmpipe.results.result import Result
 from mmpipe.results.writers import write_lines
@@ -26,11 +28,6 @@ from mmpipe.summary.summary import Summary
 
 _KINDS = (*RECORD_KINDS, "feasible", "unique")
 _SETTINGS = {"wrong_key": "input.fields.key", "leak": "verify.duplicates and input.fields.split"}
-_DATASET_NOTES = {
-    "duplicate": "another record of its split is the same puzzle",
-    "duplicate_id": "another record of its split has this id",
-    "leak": "a smaller split has the same puzzle",
-}
 
 
 class _Match(NamedTuple):
@@ -110,5 +107,7 @@ def _matches(
 
 def _lines(match: _Match, is_first: bool) -> Iterable[str]:
     result = Result.model_validate(match.row.to_pylist()[0])
-    notes = (f"{kind}: {_DATASET_NOTES[kind]}" for kind in match.dataset_kinds)
-    return [*([] if is_first else [""]), f"== {heading(result)}", *notes, *account(result)]
+    name = "" if result.id is None else f", id {clipped(result.id)}"
+    heading = f"== {printable(result.source or '')}, row {result.row}{name}"
+    notes = (f"{kind}: {REPEATS[kind]}" for kind in match.dataset_kinds)
+    return [*([] if is_first else [""]), heading, *notes, *Board(result).lines()]

@@ -14,7 +14,7 @@ from mmpipe.engine.random_keys import RandomKeys
 from mmpipe.errors import ConfigError
 from mmpipe.game.rules import EXACT, MARK_LETTERS, SCORE_FIELDS, Rules
 from mmpipe.generate.puzzles import Games
-from mmpipe.results.table import code_column, history_column
+from mmpipe.results.columns import code_column, history_column
 
 _FAULTS_FOR_EACH_MALFORMED = 50
 

@@ -16,12 +16,13 @@ from mmpipe.executor.stage import RunState
 from mmpipe.job.scan import ShardPlan
 from mmpipe.job.verify import Verified
 from mmpipe.report.page import render_page
+from mmpipe.report.samples import first_faults, invalid_files
 from mmpipe.storage import output
 from mmpipe.storage.output import DATASET_CARD, dataset_card, earlier_summaries
 from mmpipe.storage.parts import StoredPart
 from mmpipe.summary.counts import Counts, Tally
 from mmpipe.summary.gates import check_gate_groups, tripped_gates
-from mmpipe.summary.summary import Exported, Failure, FirstFault, Summary, Unfinished
+from mmpipe.summary.summary import Exported, Failure, Summary, Unfinished
 
 _MOST_SOURCES = 100
 
@@ -135,7 +136,8 @@ def commit(summary: Summary, parts: Sequence[StoredPart], run: RunState) -> Summ
             from mmpipe.diagnosis.diagnose import diagnose_run  # a plain run has no need of numba
 
             summary = diagnose_run(summary, parts, run.spec.rules)
-        summary.first_faults = _first_faults(summary, parts)
+        summary.first_faults = first_faults(summary, parts)
+        summary.invalid_files = invalid_files(summary, parts)
         page = render_page(summary, parts, earlier_summaries(run.output))
         run.output.publish(output.REPORT, page.encode())
         run.output.publish(DATASET_CARD, dataset_card(run.spec, run.config.output.format))
@@ -149,11 +151,3 @@ def commit(summary: Summary, parts: Sequence[StoredPart], run: RunState) -> Summ
     if not summary.complete:
         raise Unfinished(summary)
     return summary
-
-
-def _first_faults(summary: Summary, parts: Sequence[StoredPart]) -> list[FirstFault]:
-    if not summary.faulty:
-        return []
-    from mmpipe.report.page import first_faults  # a sound dataset has no need of Arrow here
-
-    return first_faults(summary, parts)

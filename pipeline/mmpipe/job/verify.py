@@ -29,8 +29,7 @@ from mmpipe.storage.folder import Folder
 from mmpipe.storage.inputs import changed_files
 from mmpipe.storage.output import part_name, remove_stale
 from mmpipe.storage.parts import GroupFile, PartContents, StoredPart, remove_groups
-from mmpipe.summary.counting import count_batch
-from mmpipe.summary.counts import Tally
+from mmpipe.summary.counts import Tally, count_batch
 from mmpipe.summary.summary import Shards
 from mmpipe.validate.observations import Observations
 

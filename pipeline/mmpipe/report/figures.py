@@ -1,12 +1,15 @@
 """Turn a summary into the rows and tables that the terminal and the page both show."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
+
+from rich.cells import cell_len
 
 from mmpipe.config.sections import DATASET_KINDS
 from mmpipe.game.verdicts import ErrorCode
+from mmpipe.parsing.grids import Cell, Grid, GridRow, number, shortened
 from mmpipe.parsing.phrases import agreeing, clipped, joined, percent
-from mmpipe.parsing.values import counted, printable
+from mmpipe.parsing.values import counted
 from mmpipe.report.headline import headline
 from mmpipe.summary.counts import VERDICTS, Counts
 from mmpipe.summary.gates import Tripped
@@ -30,13 +33,16 @@ _CAUSES: dict[str, str] = {
     ErrorCode.BAD_HISTORY: "its history is no list of turns, or too long",
     ErrorCode.BAD_FIELD: "another field is wrong",
 }
-_DUPLICATES = {
+REPEATS = {
     "duplicate": "the same puzzle as another record of its split",
     "duplicate_id": "the same id as another record of its split",
     "leak": "the same puzzle as a record of a smaller split",
 }
 #: Fewer than these cost too little time to mention.
 _MANY_SLOW_RECORDS = 50_000
+_TABULATED = (*VERDICTS, "unique", "wrong_secret", "wrong_label", "wrong_key", *DATASET_KINDS)
+_MAX_SPLITS = 8
+_MAX_RUNS = 15
 
 
 class Figure(NamedTuple):
@@ -115,7 +121,7 @@ def duplicates(summary: Summary) -> list[Figure]:
     """Return the counts of the pass over the whole dataset, if there was one."""
     counts = {kind: summary.count_of(kind) for kind in DATASET_KINDS}
     return [
-        Figure(kind, count, summary.rows, _DUPLICATES[kind])
+        Figure(kind, count, summary.rows, REPEATS[kind])
         for kind, count in counts.items()
         if count is not None
     ]
@@ -138,17 +144,17 @@ def notes(summary: Summary) -> list[str]:
 
 def reading(summary: Summary, limit: int) -> list[str]:
     """Say what was left out of the input, and what was inferred from it."""
-    return [
-        f"{label}: {line}"
-        for label, notes in (("Left out", summary.left_out), ("Inferred", summary.inferred))
-        for line in _with_remainder([clipped(note, 600) for note in notes[:limit]], len(notes))
-    ]
+    labelled = ("Left out", summary.left_out), ("Inferred", summary.inferred)
+    return [f"{label}: {line}" for label, notes in labelled for line in _first(notes, limit)]
 
 
-def gates(summary: Summary, limit: int) -> list[str]:
-    """Describe each gate that tripped, and the file or group in which it did."""
-    lines = [_gate(gate, summary) for gate in summary.tripped[:limit]]
-    return _with_remainder(lines, len(summary.tripped))
+def alerts(summary: Summary, limit: int) -> dict[str, list[str]]:
+    """Describe the run's `warnings`, its `failures`, and the `gates` that tripped."""
+    return {
+        "warnings": _first(summary.warnings, limit),
+        "failures": _first(list(map(_failure, summary.failures)), limit),
+        "gates": _first([_gate(gate, summary) for gate in summary.tripped], limit),
+    }
 
 
 def gate_outcome(summary: Summary) -> str:
@@ -160,18 +166,6 @@ def gate_outcome(summary: Summary) -> str:
     shares = summary.config.get("fail_on") or {}
     limits = [f"{kind} up to {100 * share:g}%" if share else kind for kind, share in shares.items()]
     return f"No gate tripped. fail_on has {joined(limits) if limits else 'none'}."
-
-
-def failures(summary: Summary, limit: int) -> list[str]:
-    return _with_remainder(
-        [_failure(failure) for failure in summary.failures[:limit]], len(summary.failures)
-    )
-
-
-def warnings(summary: Summary, limit: int) -> list[str]:
-    return _with_remainder(
-        [clipped(text, 600) for text in summary.warnings[:limit]], len(summary.warnings)
-    )
 
 
 def _gate(gate: Tripped, summary: Summary) -> str:
@@ -200,37 +194,27 @@ def _failure(failure: Failure) -> str:
     return f"{clipped(failure.source)}{shard}: {clipped(failure.error, 600)}"
 
 
-def _with_remainder(lines: list[str], total: int) -> list[str]:
-    """Add a last line that counts those of the `total` that were left out."""
-    left_out = total - len(lines)
-    return [*lines, f"and {left_out:,} more, in _summary.json"] if left_out else lines
+def _first(lines: Sequence[str], limit: int) -> list[str]:
+    """Return the first lines, made safe to show, and one that counts the rest."""
+    rest = [f"and {len(lines) - limit:,} more, in _summary.json"] if len(lines) > limit else []
+    return [*(clipped(line, 800) for line in lines[:limit]), *rest]
 
 
-_KINDS = (
-    *VERDICTS,
-    *("unique", "wrong_secret", "wrong_label", "wrong_key", "duplicate", "duplicate_id", "leak"),
-)
-_MAX_SPLITS = 8
-_MAX_RUNS = 15
+def aligned(rows: Sequence[Sequence[str]], right: Collection[int]) -> list[str]:
+    """Lay out a table as lines of a terminal, with the columns in `right` aligned to the right.
 
+    `rich.table` takes a hundred times as long, which `mmpipe show` would pay for every record.
 
-class Cell(NamedTuple):
-    text: str
-    share: float | None = None  # from 0 to 1; the page draws it as a bar
-    aside: str = ""  # said after the text, and less loudly
+    >>> aligned([["turn", "guess"], ["1", "AB"]], right=[0])
+    ['turn  guess', '   1  AB']
+    """
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
 
+    def padded(at: int, text: str) -> str:
+        gap = " " * (widths[at] - cell_len(text))
+        return gap + text if at in right else text + gap
 
-class GridRow(NamedTuple):
-    name: str
-    cells: list[Cell]
-
-
-class Grid(NamedTuple):
-    """A table whose first column names the rows. `header` includes that column."""
-
-    header: list[str]
-    rows: list[GridRow]
-    note: str = ""
+    return ["  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in rows]
 
 
 def group_grid(field: str, groups: Mapping[str, Counts], limit: int) -> Grid:
@@ -301,23 +285,9 @@ def start_time(summary: Summary) -> str:
     return f"{summary.started_at:%Y-%m-%d %H:%M:%S} UTC" if summary.started_at else "not recorded"
 
 
-def number(count: int | None) -> Cell:
-    return Cell("-" if count is None else f"{count:,}")
-
-
-def shortened(name: str, limit: int) -> str:
-    """Make a user's name printable, and cut out its middle: long names often differ at the end.
-
-    >>> shortened("runs/2026/model-a", 13)
-    'runs/...del-a'
-    """
-    name, kept = printable(name), (limit - 3) // 2
-    return name if len(name) <= limit else f"{name[:kept]}...{name[-kept:]}"
-
-
 def _counts_grid(title: str, groups: Sequence[tuple[str, Counts]], note: str = "") -> Grid:
     """Tabulate counts, leaving out the kinds of record that no group has."""
-    kinds = [kind for kind in _KINDS if any(counts.count_of(kind) for _, counts in groups)]
+    kinds = [kind for kind in _TABULATED if any(counts.count_of(kind) for _, counts in groups)]
     rows = [
         GridRow(name, [number(c.rows), _faults(c), *(number(c.count_of(kind)) for kind in kinds)])
         for name, c in groups

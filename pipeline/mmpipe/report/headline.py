@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from mmpipe.diagnosis.wording import where
 from mmpipe.parsing.phrases import agreeing, clipped, joined, percent
 from mmpipe.parsing.values import counted
-from mmpipe.summary.summary import Diagnosis, Summary
+from mmpipe.summary.summary import Diagnosis, InvalidFiles, Summary
 
 Tone = Literal["good", "bad", "open"]
 _MAX_CAUSES = 3
@@ -32,29 +32,23 @@ def headline(summary: Summary) -> Headline:
 
 
 def _answer(summary: Summary) -> tuple[Tone, str, str]:
-    records, unknown = counted(summary.rows, "record"), summary.verdicts["unknown"]
+    records, undecided = counted(summary.rows, "record"), summary.verdicts["unknown"]
+
+    def share(count: int) -> str:
+        return f"{count:,} of {records} ({percent(count, summary.rows)})"
+
     if not summary.complete:
-        return (
-            "open",
-            "Unfinished",
-            f"the run did not complete, and has results for only {records}.",
-        )
+        reason = f"the run did not complete, and has results for only {records}."
+        return "open", "Unfinished", reason
     if not summary.rows:
         return "open", "Empty", "the input holds no records."
-    if summary.faulty:
-        have = "has" if summary.faulty == 1 else "have"
-        share = percent(summary.faulty, summary.rows)
-        return "bad", "Not sound", f"{summary.faulty:,} of {records} ({share}) {have} a fault."
-    if summary.leak:
-        leak = "leaks" if summary.leak == 1 else "leak"
-        share = percent(summary.leak, summary.rows)
-        return "bad", "Not sound", f"{summary.leak:,} of {records} ({share}) {leak} between splits."
-    if unknown:
-        return (
-            "open",
-            "Undecided",
-            f"no fault was found, but {unknown:,} of {records} got no verdict.",
-        )
+    if faulty := summary.faulty:
+        return "bad", "Not sound", f"{share(faulty)} {'has' if faulty == 1 else 'have'} a fault."
+    if leak := summary.leak:
+        return "bad", "Not sound", f"{share(leak)} leak{'s' * (leak == 1)} between splits."
+    if count := undecided or summary.unconfirmed:
+        doubt = "got no verdict" if undecided else "got no check of the expected count"
+        return "open", "Undecided", f"no fault was found, but {count:,} of {records} {doubt}."
     if summary.tripped:
         return "bad", "Not passed", f"no record has a fault, but {_objection(summary)}."
     return "good", "Sound", f"no fault in {records}."
@@ -74,6 +68,7 @@ def _details(summary: Summary) -> Iterator[str]:
         yield "The figures leave out what failed. Running again resumes."
     if summary.faulty:
         yield from _faults(summary)
+        yield from map(_all_invalid, summary.invalid_files)
         yield from _causes(summary.diagnosis or [])
     yield from _leaks(summary)
     if summary.duplicate:
@@ -91,6 +86,19 @@ def _details(summary: Summary) -> Iterator[str]:
             f"{counted(unknown, 'puzzle')} ran out of time with no code and no proof; "
             "raise verify.budget_seconds."
         )
+    if summary.unconfirmed:
+        yield (
+            f"{counted(summary.unconfirmed, 'puzzle')} ran out of time before the expected count "
+            "was confirmed or refuted; raise verify.budget_seconds."
+        )
+
+
+def _all_invalid(found: InvalidFiles) -> str:
+    others = f" and {counted(found.files - 1, 'more file')}" if found.files > 1 else ""
+    return (
+        f"All {found.rows:,} records of {clipped(found.source, 80)}{others} fail in the same way "
+        f"({found.error_code}). In row {found.row:,}: {found.reason}"
+    )
 
 
 def _faults(summary: Summary) -> Iterator[str]:

@@ -9,7 +9,6 @@ from datetime import datetime
 from time import monotonic
 
 import rich.progress
-from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Column
 from rich.text import Text
@@ -25,15 +24,20 @@ from mmpipe.executor.progress import (
     describe,
     log,
 )
-from mmpipe.grading import tables as grades
+from mmpipe.grading.tables import answer_grids, play_grids
+from mmpipe.parsing.grids import Grid, shortened
 from mmpipe.parsing.phrases import clipped, duration
 from mmpipe.parsing.values import counted
 from mmpipe.report import figures
-from mmpipe.report import figures as grids
 from mmpipe.report.headline import headline
 from mmpipe.summary.summary import Summary
 
 _STYLES = {"good": "bold green", "bad": "bold red", "open": "bold yellow"}
+_ALERTS = {
+    "warnings": ("warning: ", "bold yellow"),
+    "failures": ("failed: ", "bold red"),
+    "gates": ("error: ", "bold red"),
+}
 _MAX_LINES = 10
 _MAX_GRADED_GROUPS = 20
 _MAX_FIELDS = 3
@@ -67,13 +71,9 @@ def show_summary(summary: Summary, *, quiet: bool = False, report: str | None = 
     console = Stderr()
     if not quiet:
         _show_findings(console, summary, report)
-    for label, style, lines in (
-        ("warning", "yellow", figures.warnings(summary, _MAX_LINES)),
-        ("failed", "red", figures.failures(summary, _MAX_LINES)),
-        ("error", "red", figures.gates(summary, _MAX_LINES)),
-    ):
+    for kind, lines in figures.alerts(summary, _MAX_LINES).items():
         for text in lines:
-            console.say(Text.assemble((f"{label}: ", f"bold {style}"), text))
+            console.say(Text.assemble(_ALERTS[kind], text))
     if quiet:
         return
     if export := figures.exported(summary):
@@ -99,7 +99,7 @@ def _show_findings(console: Stderr, summary: Summary, report: str | None) -> Non
     console.paragraph(_first_faults(summary, report))
     console.paragraph(_diagnosis(summary), prose=True)
     console.paragraph(_wrong_turns(summary))
-    for title, graded in (("Answers", grades.answer_grids), ("Play", grades.play_grids)):
+    for title, graded in (("Answers", answer_grids), ("Play", play_grids)):
         for grid in graded(summary, _MAX_GRADED_GROUPS):
             heading = Text.assemble((title, "bold"), " (the player's mistakes, not the dataset's)")
             console.paragraph([heading, *_grid_lines(grid)])
@@ -120,45 +120,43 @@ def _figure_line(figure: figures.Figure, summary: Summary, indent: str = "") -> 
     return Text.assemble((numbers, "" if figure.number else "dim"), (figure.meaning, "dim"))
 
 
-def _dataset_grids(summary: Summary) -> Iterator[grids.Grid]:
+def _dataset_grids(summary: Summary) -> Iterator[Grid]:
     graded = summary.answers is not None or summary.play is not None
     if summary.faulty or not graded:  # else the grading tables list the same groups
         for field, groups in list(summary.groups.items())[:_MAX_FIELDS]:
-            yield grids.group_grid(field, groups, _MAX_LINES)
-    if "source" not in summary.groups and (files := grids.file_grid(summary, _MAX_FILES)):
+            yield figures.group_grid(field, groups, _MAX_LINES)
+    if "source" not in summary.groups and (files := figures.file_grid(summary, _MAX_FILES)):
         yield files
-    if summary.leak and (leaks := grids.leak_grid(summary)):
+    if summary.leak and (leaks := figures.leak_grid(summary)):
         yield leaks
 
 
-def _grid_lines(grid: grids.Grid) -> Iterator[Text]:
+def _grid_lines(grid: Grid) -> Iterator[Text]:
     """Lay out a table with its names to the left, and its numbers to the right."""
-    rows = [
-        [
-            grids.shortened(name, _NAME_WIDTH),
-            *(f"{cell.text} ({cell.aside})" if cell.aside else cell.text for cell in cells),
-        ]
-        for name, cells in grid.rows
-    ]
-    widths = [max(map(cell_len, column)) for column in zip(grid.header, *rows, strict=True)]
-    for row in (grid.header, *rows):
-        gaps = [" " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)]
-        numbers = (gap + text for gap, text in zip(gaps[1:], row[1:], strict=True))
-        line = "  ".join([row[0] + gaps[0], *numbers]).rstrip()
-        yield Text(line, "dim" if row is grid.header else "")
+    rows = [grid.header]
+    for name, cells in grid.rows:
+        texts = (f"{cell.text} ({cell.aside})" if cell.aside else cell.text for cell in cells)
+        rows.append([shortened(name, _NAME_WIDTH), *texts])
+    header, *lines = figures.aligned(rows, right=range(1, len(grid.header)))
+    yield from (Text(header, "dim"), *map(Text, lines))
     if grid.note:
         yield Text(f"({grid.note})", "dim")
 
 
 def _first_faults(summary: Summary, report: str | None) -> Iterator[Text]:
-    for fault in summary.first_faults or []:
+    """List the first faults, less those of files that the headline has dealt with."""
+    named = {files.source for files in summary.invalid_files}
+    others = summary.faulty - sum(files.rows for files in summary.invalid_files)
+    faults = [fault for fault in summary.first_faults or [] if others and fault.source not in named]
+    for fault in faults:
         name = "" if fault.id is None else f" (id {clipped(fault.id, 60)})"
-        place = f"{grids.shortened(fault.source, 80)}, row {fault.row:,}{name}: "
+        place = f"{shortened(fault.source, 80)}, row {fault.row:,}{name}: "
         yield Text.assemble((place, "bold"), clipped(fault.reason, 300))
-    if summary.first_faults and (more := summary.faulty - len(summary.first_faults)):
+    if summary.first_faults and others and (more := summary.faulty - len(faults)):
+        rest = f"and {counted(more, 'more faulty record')}" if faults else f"{more:,} are faulty"
         folder = shlex.quote(posixpath.dirname(report or ""))
         hint = f"; to list them, run: mmpipe show {clipped(folder, 2000)}" if report else ""
-        yield Text(f"and {counted(more, 'more faulty record')}{hint}", "dim")
+        yield Text(rest + hint, "dim")
 
 
 def _diagnosis(summary: Summary) -> Iterator[Text]:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from mmpipe.columnar.arrays import is_valid, offsets_of, strings, to_numpy
 from mmpipe.engine.batch import Flags, Ints
 from mmpipe.game.verdicts import ErrorCode
-from mmpipe.results.result import COLUMNS, Column
+from mmpipe.results.result import Result
 
 
 class ResultRows:
@@ -30,7 +30,7 @@ class ResultRows:
 
     def column(self, name: str) -> pa.Array:
         """Return a column as one array, of nulls if this run does not have the column."""
-        if not self.has(name) and COLUMNS[name].when is not Column.when:
+        if not self.has(name) and Result.model_fields[name].metadata:
             return pa.nulls(len(self.table), pa.bool_())
         column = self.table[name]
         if isinstance(column, pa.ChunkedArray):

@@ -1,12 +1,12 @@
-"""The result of one record. Each field defines a column: its type, meaning and computation."""
+"""The result of one record. Each field gives a column's name, type and meaning.
 
-from __future__ import annotations
+`results/columns.py` computes the values, in a function of the same name.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
 from types import NoneType, UnionType
-from typing import TYPE_CHECKING, Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
@@ -14,40 +14,26 @@ from pydantic import BaseModel, ConfigDict, Field
 from mmpipe.config.run import VerifySpec
 from mmpipe.game.verdicts import AnswerVerdict, ErrorCode, Verdict
 
-if TYPE_CHECKING:
-    from mmpipe.columnar.values import Values
-    from mmpipe.results.findings import Findings, Origin, Rejection
-
-
-@dataclass(frozen=True, kw_only=True)
-class Column:
-    """How a column is computed. It is null for the records that no function here covers."""
-
-    #: For all the records of a batch, from where they came.
-    batch: Callable[[Origin], pa.Array] | None = None
-    #: For the valid puzzles of one game. It may return None for nulls.
-    valid: Callable[[Findings], Values | None] | None = None
-    #: For one invalid record, as a Python value.
-    invalid: Callable[[Rejection], object] | None = None
-    #: Whether a run with these settings has the column.
-    when: Callable[[VerifySpec], object] = lambda spec: True
-    #: It holds a few distinct texts, and is dictionary-encoded in memory.
-    categorical: bool = False
-
-    def field(self, default: Any = None) -> Any:
-        """Return a pydantic field that carries this column. A default of `...` means required."""
-        info = Field(default)
-        info.metadata.append(self)
-        return info
-
-
-def columns_of(model: type[BaseModel]) -> dict[str, Column]:
-    """Return the column of each of a model's fields, in order."""
-    fields = model.model_fields.items()
-    return {name: m for name, info in fields for m in info.metadata if isinstance(m, Column)}
-
+#: These hold a few distinct texts, and are dictionary-encoded until they are stored.
+CATEGORICAL = ("source", "verdict", "error_code", "rules", "answer_verdict")
 
 Int16 = Annotated[int, "int16"]
+_SCALARS = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
+
+
+def _only_with(setting: Callable[[VerifySpec], object]) -> Any:
+    """Return a field for a column that a run has only if `setting` holds."""
+    field: Any = Field(None)
+    field.metadata.append(setting)
+    return field
+
+
+def _explained(spec: VerifySpec) -> object:
+    return spec.verify.explain
+
+
+def _played(spec: VerifySpec) -> object:
+    return spec.verify.play
 
 
 class Turn(BaseModel):
@@ -64,164 +50,118 @@ class Turn(BaseModel):
     """Exact and misplaced together, in a game that gives only their sum."""
 
 
-def _explained(spec: VerifySpec) -> bool:
-    return spec.verify.explain
-
-
-def _played(spec: VerifySpec) -> bool:
-    return spec.verify.play
-
-
 class Result(BaseModel):
     """One for each input record, always. Turns count from 1."""
 
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
 
-    id: str | None = Column(batch=lambda b: b.ids).field()
+    id: str | None = None
     """As given. A whole number has no decimal point."""
-    source: str | None = Column(batch=lambda b: b.sources(), categorical=True).field()
+    source: str | None = None
     """The file, relative to the input's root."""
-    row: int | None = Column(batch=lambda b: b.row_numbers()).field()
+    row: int | None = None
     """The record's place in its file, from 1; for JSONL, its line."""
-    verdict: Verdict = Column(
-        valid=lambda f: f.verdicts, invalid=lambda _: "invalid", categorical=True
-    ).field(...)
+    verdict: Verdict
     """`unknown`: the budget ran out with no code and no proof."""
-    count: int | None = Column(valid=lambda f: f.if_decided(f.answers.counts)).field()
+    count: int | None = None
     """Consistent codes; null when invalid or unknown."""
-    count_exact: bool | None = Column(valid=lambda f: f.if_decided(f.answers.exact)).field()
+    count_exact: bool | None = None
     """False when `count` is a lower bound; null when there is no count."""
-    unique: bool | None = Column(valid=lambda f: f.unique).field()
+    unique: bool | None = None
     """Exactly one code fits; null if not established."""
-    examples: list[str] | None = Column(valid=lambda f: f.examples).field()
+    examples: list[str] | None = None
     """The first consistent codes in alphabet order; past 10^8 codes, any. Null when invalid."""
-    secret_ok: bool | None = Column(valid=lambda f: f.secret_ok).field()
+    secret_ok: bool | None = None
     """The given secret fits every turn; null without one."""
-    expected_ok: bool | None = Column(valid=lambda f: f.expected_ok).field()
+    expected_ok: bool | None = None
     """The result agrees with `expected` and `expected_count`; null if neither could be checked."""
-    error_code: ErrorCode | None = Column(invalid=lambda r: r.code, categorical=True).field()
+    error_code: ErrorCode | None = None
     """When invalid: a stable name for the kind of fault."""
-    error: str | None = Column(invalid=lambda r: r.message).field()
+    error: str | None = None
     """When invalid: the turn, field and cause."""
-    record: str | None = Column(invalid=lambda r: r.text).field()
+    record: str | None = None
     """When invalid: the record as it came, cut at the size limit."""
-    history: list[Turn] | None = Column(
-        valid=lambda f: f.history, invalid=lambda r: r.history
-    ).field()
+    history: list[Turn] | None = None
     """The turns in plain form."""
-    secret: str | None = Column(valid=lambda f: f.secret, invalid=lambda r: r.secret).field()
+    secret: str | None = None
     """The secret in plain form."""
-    rules: str | None = Column(
-        valid=lambda f: f.rules_json, invalid=lambda r: r.rules_json, categorical=True
-    ).field()
+    rules: str | None = None
     """The rules as JSON text, less `codes`."""
-    extra: dict[str, str | None] | None = Column(
-        batch=lambda b: b.kept_fields(), when=lambda spec: spec.keep
-    ).field()
+    extra: dict[str, str | None] | None = _only_with(lambda spec: spec.keep)
     """With `output.keep`: each kept field as text."""
 
-    remaining: list[int | None] | None = Column(
-        valid=lambda f: f.remaining, when=_explained
-    ).field()
+    remaining: list[int | None] | None = _only_with(_explained)
     """With `explain`: consistent codes after each turn."""
-    conflict: list[Int16] | None = Column(
-        valid=lambda f: f.turns(f.reasons.conflict, f.reasons.conflict_known), when=_explained
-    ).field()
+    conflict: list[Int16] | None = _only_with(_explained)
     """With `explain`, when infeasible: turns that contradict each other, none to spare."""
-    suspects: list[Int16] | None = Column(
-        valid=lambda f: f.turns(f.reasons.suspects, f.reasons.suspects_known), when=_explained
-    ).field()
+    suspects: list[Int16] | None = _only_with(_explained)
     """With `explain`, when infeasible: each turn whose removal alone makes it feasible."""
-    redundant: list[Int16] | None = Column(
-        valid=lambda f: f.turns(f.reasons.redundant, f.reasons.redundant_known), when=_explained
-    ).field()
+    redundant: list[Int16] | None = _only_with(_explained)
     """With `explain`, when feasible: each turn whose removal alone leaves the count as it is."""
-    wrong_turns: list[Int16] | None = Column(
-        valid=lambda f: f.turns(f.solved.wrong_turns, f.puzzles.has_secret), when=_explained
-    ).field()
+    wrong_turns: list[Int16] | None = _only_with(_explained)
     """With `explain`: turns that the given secret contradicts."""
-    explanation: str | None = Column(valid=lambda f: f.explanation, when=_explained).field()
+    explanation: str | None = _only_with(_explained)
     """With `explain`, for a puzzle with a fault: the turn, its feedback and what would fit."""
 
-    skipped_turns: list[Int16] | None = Column(
-        valid=lambda f: f.skipped_turns, when=lambda spec: spec.input.bad_turns == "skip"
-    ).field()
+    skipped_turns: list[Int16] | None = _only_with(lambda spec: spec.input.bad_turns == "skip")
     """With `bad_turns: skip`: the turns that were left out, numbered as in the record."""
-    split: str | None = Column(
-        batch=lambda b: b.mapped["split"], when=lambda spec: spec.input.fields.split
-    ).field()
+    split: str | None = _only_with(lambda spec: spec.input.fields.split)
     """With `fields.split`: the record's split."""
-    puzzle_key: str | None = Column(
-        valid=lambda f: f.puzzle_key, when=lambda spec: spec.verify.duplicates != "none"
-    ).field()
+    puzzle_key: str | None = _only_with(lambda spec: spec.verify.duplicates != "none")
     """With `duplicates`: a hash that is equal exactly for the same puzzle."""
 
-    answer_verdict: AnswerVerdict | None = Column(
-        valid=lambda f: f.answering.verdicts,
-        when=lambda spec: spec.input.fields.answer,
-        categorical=True,
-    ).field()
+    answer_verdict: AnswerVerdict | None = _only_with(lambda spec: spec.input.fields.answer)
     """With `fields.answer`: `right` is any legal secret that fits every turn."""
-    options_fit: list[bool] | None = Column(
-        valid=lambda f: f.answering.options_fit, when=lambda spec: spec.input.fields.options
-    ).field()
+    options_fit: list[bool] | None = _only_with(lambda spec: spec.input.fields.options)
     """With `fields.options`: whether each is a legal secret that fits every turn."""
-    key_ok: bool | None = Column(
-        valid=lambda f: f.answering.key_ok, when=lambda spec: spec.input.fields.key
-    ).field()
+    key_ok: bool | None = _only_with(lambda spec: spec.input.fields.key)
     """With `fields.key`: the key's option fits, and no other does."""
 
-    won: bool | None = Column(valid=lambda f: f.playing.won, when=_played).field()
+    won: bool | None = _only_with(_played)
     """With `play`: the last guess was the secret, judged before `drop_winning_turn`."""
-    consistent: list[bool | None] | None = Column(
-        valid=lambda f: f.playing.consistent, when=_played
-    ).field()
+    consistent: list[bool | None] | None = _only_with(_played)
     """With `play`, for each turn: the guess could have been the secret, given the turns before."""
-    repeated: list[bool] | None = Column(valid=lambda f: f.playing.repeated, when=_played).field()
+    repeated: list[bool] | None = _only_with(_played)
     """With `play`, for each turn: the guess was made before."""
-    bits: list[float | None] | None = Column(valid=lambda f: f.playing.bits, when=_played).field()
+    bits: list[float | None] | None = _only_with(_played)
     """With `play`, for each turn: log2 of the codes left before, over those left after."""
-    expected_bits: list[float | None] | None = Column(
-        valid=lambda f: f.playing.expected_bits, when=_played
-    ).field()
+    expected_bits: list[float | None] | None = _only_with(_played)
     """With `play`, for each turn: the entropy of the guess's score over the codes left before."""
+    best_bits: list[float | None] | None = _only_with(lambda spec: str(spec.verify.play) == "best")
+    """With `play: best`, for each turn: the most `expected_bits` that any legal guess had."""
 
 
-COLUMNS = columns_of(Result)
-#: With `output.puzzles: faulty`, these are null for sound records.
-PUZZLE_COLUMNS = ("history", "secret", "rules")
-#: What the summary counts besides. These are computed like the others, and never written.
-UNWRITTEN = {
-    "turns": Column(valid=lambda f: f.turn_counts, invalid=lambda r: r.turns),
-    "turns_played": Column(valid=lambda f: f.playing.turns_played, when=_played),
-    "initial_bits": Column(valid=lambda f: f.playing.initial_bits, when=_played),
-    "key_fell_back": Column(
-        valid=lambda f: f.key_fell_back, when=lambda spec: spec.verify.duplicates == "renamed"
-    ),
-}
+class Unwritten(BaseModel):
+    """Further columns, which the summary counts and no output has."""
+
+    turns: int | None = None
+    ran_out: bool | None = None
+    unconfirmed: bool | None = None
+    key_fell_back: bool | None = _only_with(lambda spec: spec.verify.duplicates == "renamed")
+    turns_played: int | None = _only_with(_played)
+    initial_bits: float | None = _only_with(_played)
 
 
-def columns_for(spec: VerifySpec) -> dict[str, Column]:
-    """Return the columns that a run with these settings has, in order."""
-    return {name: column for name, column in COLUMNS.items() if column.when(spec)}
+def columns_for(spec: VerifySpec, model: type[BaseModel] = Result) -> tuple[str, ...]:
+    """Return the names of the columns that a run with these settings has, in order."""
+    fields = model.model_fields.items()
+    return tuple(name for name, field in fields if not field.metadata or field.metadata[0](spec))
 
 
-_SCALARS = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
+def result_schema(spec: VerifySpec, model: type[BaseModel] = Result) -> pa.Schema:
+    """Return the columns that a run with these settings has, with their stored types."""
+    return _schema(model, columns_for(spec, model), spec.keep)
 
 
-def result_schema(spec: VerifySpec) -> pa.Schema:
-    """Return the columns that a run with these settings writes."""
-    return _schema(tuple(columns_for(spec)), spec.keep)
+def encoded(schema: pa.Schema) -> pa.Schema:
+    """Return a schema with its categorical columns dictionary-encoded."""
+    texts = pa.dictionary(pa.int32(), pa.string())
+    return pa.schema(f.with_type(texts) if f.name in CATEGORICAL else f for f in schema)
 
 
 @lru_cache(maxsize=64)
-def _schema(names: tuple[str, ...], keep: tuple[str, ...]) -> pa.Schema:
-    types = _field_types(Result, keep)
-    return pa.schema((name, types[name]) for name in names)
-
-
-def _field_types(model: type[BaseModel], keys: tuple[str, ...] = ()) -> dict[str, pa.DataType]:
-    return {name: _arrow_type(info.annotation, keys) for name, info in model.model_fields.items()}
+def _schema(model: type[BaseModel], names: tuple[str, ...], keep: tuple[str, ...]) -> pa.Schema:
+    return pa.schema({n: _arrow_type(model.model_fields[n].annotation, keep) for n in names})
 
 
 def _arrow_type(annotation: Any, keys: tuple[str, ...] = ()) -> pa.DataType:
@@ -241,7 +181,7 @@ def _arrow_type(annotation: Any, keys: tuple[str, ...] = ()) -> pa.DataType:
     if origin is dict:
         return pa.struct(dict.fromkeys(keys, pa.string()))
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return pa.struct(_field_types(annotation))
+        return pa.struct({n: _arrow_type(f.annotation) for n, f in annotation.model_fields.items()})
     return _SCALARS.get(annotation, pa.string())
 
 

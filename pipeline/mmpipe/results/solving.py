@@ -1,13 +1,13 @@
 """Run the engine on valid puzzles, check its answers against their secrets, and word each fault."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
 from mmpipe.config.sections import VerifyConfig
-from mmpipe.engine.batch import Answers, Bytes, Effort, Flags, Ints, Reasons, starts_of_kept
+from mmpipe.engine.batch import Bytes, Effort, Flags, Ints, starts_of_kept
+from mmpipe.engine.canonical.keys import Keys, puzzle_keys
 from mmpipe.engine.explain import explain
 from mmpipe.engine.rescore import score_all
 from mmpipe.engine.solve import solve
@@ -17,22 +17,26 @@ from mmpipe.game.rules import Rules
 from mmpipe.parsing.values import counted
 from mmpipe.validate.puzzles import Puzzles, only_turns, per_puzzle
 
+_BUDGET_SHARE = 0.1  # for finding a code that fits the other turns
 
-@dataclass(frozen=True)
+Sentences = Iterator[tuple[int, str]]
+
+
 class Solved:
-    """Puzzles of one game with the engine's answers, and with `explain` its reasons."""
+    """Puzzles of one game with the engine's `answers`, and with `explain` its `reasons`."""
 
-    puzzles: Puzzles
-    answers: Answers
-    reasons: Reasons | None
-
-    @cached_property
-    def feasible(self) -> Flags:
-        return self.answers.counts > 0
-
-    @cached_property
-    def decided(self) -> Flags:
-        return self.feasible | self.answers.exact
+    def __init__(self, puzzles: Puzzles, config: VerifyConfig) -> None:
+        """Solve the puzzles. Raises RunError if a secret shows the engine wrong."""
+        self.puzzles, self.config = puzzles, config
+        effort = Effort(config.examples, config.count, config.budget_seconds)
+        if config.explain:
+            self.answers, self.reasons = explain(puzzles.rules, puzzles.histories, effort)
+        else:
+            self.answers = solve(puzzles.rules, puzzles.histories, effort)
+        self.feasible: Flags = self.answers.counts > 0
+        self.decided: Flags = self.feasible | self.answers.exact
+        if (self.secret_fits & self.decided & ~self.feasible).any():
+            raise RunError("a puzzle whose secret fits is infeasible, which is a bug in mmpipe")
 
     @cached_property
     def wrong_count(self) -> Flags:
@@ -69,32 +73,27 @@ class Solved:
         wrong = per_puzzle(self.wrong_turns, self.puzzles.histories.starts)
         return has_secret & ~wrong.astype(np.bool_)
 
+    @cached_property
+    def explanations(self) -> "Explanations":
+        return Explanations(self)
 
-def solve_puzzles(puzzles: Puzzles, config: VerifyConfig) -> Solved:
-    """Count and list each puzzle's codes. Raises RunError if a secret shows the engine wrong."""
-    effort = Effort(config.examples, config.count, config.budget_seconds)
-    if config.explain:
-        solved = Solved(puzzles, *explain(puzzles.rules, puzzles.histories, effort))
-    else:
-        solved = Solved(puzzles, solve(puzzles.rules, puzzles.histories, effort), None)
-    if puzzles.has_secret.any() and (solved.secret_fits & solved.decided & ~solved.feasible).any():
-        raise RunError("a puzzle whose secret fits was found infeasible, which is a bug in mmpipe")
-    return solved
-
-
-_BUDGET_SHARE = 0.1  # for finding a code that fits the other turns
-
-Sentences = Iterator[tuple[int, str]]
+    @cached_property
+    def keys(self) -> Keys:
+        puzzles, config = self.puzzles, self.config
+        assert config.duplicates != "none", "only a run with `duplicates` has keys"
+        secrets = puzzles.secrets, puzzles.has_secret
+        level, budget = config.duplicates, config.budget_seconds
+        return puzzle_keys(puzzles.rules, puzzles.histories, *secrets, level, budget)
 
 
 class Explanations:
-    """Writes `sentences`, by puzzle: of a wrong secret, or else a contradiction, label or count."""
+    """A sentence for each faulty puzzle: on its secret, or else its conflict, label or count."""
 
-    def __init__(self, solved: Solved, reasons: Reasons, budget_seconds: float) -> None:
-        self._solved, self._reasons = solved, reasons
+    def __init__(self, solved: Solved) -> None:
+        self._solved = solved
         self._rules = solved.puzzles.rules
         self._histories = solved.puzzles.histories
-        self._effort = Effort(1, "unique", budget_seconds * _BUDGET_SHARE)
+        self._effort = Effort(1, "unique", solved.config.budget_seconds * _BUDGET_SHARE)
         self.ran_out = np.zeros(len(solved.puzzles), bool)
         wrong_secret = solved.puzzles.has_secret & ~solved.secret_fits
         infeasible = solved.decided & ~solved.feasible & ~wrong_secret
@@ -132,7 +131,7 @@ class Explanations:
 
     def _contradictions(self, chosen: Flags) -> Sentences:
         """Blame the last suspect, or failing one the conflict's last turn, against the rest."""
-        reasons, starts = self._reasons, self._histories.starts
+        reasons, starts = self._solved.reasons, self._histories.starts
         lengths = np.diff(starts)
         for puzzle in np.flatnonzero(chosen & ~reasons.conflict_known).tolist():
             yield puzzle, "No code fits every turn; the budget ran out before a turn was blamed."

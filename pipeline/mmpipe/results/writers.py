@@ -1,10 +1,12 @@
 """Write tables as Parquet or JSON lines."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import IO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from mmpipe.columnar.arrays import bytes_of, structs
@@ -12,14 +14,14 @@ from mmpipe.columnar.to_json import json_text
 from mmpipe.config.run import VerifySpec
 from mmpipe.config.sections import OutputFormat
 from mmpipe.parsing.phrases import printable_json
-from mmpipe.results.result import COLUMNS, result_schema
+from mmpipe.results.result import CATEGORICAL, encoded, result_schema
 
 Write = Callable[[pa.Table], None]
 
 _TEXT_BYTES = 1 << 20  # of Arrow data turned into text at once: it stays in the cache
-_CATEGORICAL = {name for name, column in COLUMNS.items() if column.categorical}
+_SHOWN_OF_A_RECORD = 400
 _FILTERED_ON = ["source", "row", "verdict", "count", "error_code"]  # statistics cost time
-_FEW_VALUES = [*sorted(_CATEGORICAL), "secret", "examples.list.element"]
+_FEW_VALUES = [*CATEGORICAL, "secret", "examples.list.element"]
 _FEW_VALUES += ["history.list.element.guess", "history.list.element.marks"]
 # Packing small numbers is a third quicker than looking each up in a dictionary.
 _PACKED = ["row", "count"]
@@ -38,9 +40,7 @@ def table_writer(format: OutputFormat, sink: IO[bytes], schema: pa.Schema) -> It
     if format == "jsonl":
         yield lambda table: write_lines(table, sink)
         return
-    coded = pa.dictionary(pa.int32(), pa.string())
-    for name in _CATEGORICAL.intersection(schema.names):
-        schema = schema.set(schema.get_field_index(name), pa.field(name, coded))
+    schema = encoded(schema)
     with pq.ParquetWriter(
         sink,
         schema,
@@ -51,7 +51,9 @@ def table_writer(format: OutputFormat, sink: IO[bytes], schema: pa.Schema) -> It
         write_statistics=_FILTERED_ON,
         write_batch_size=1 << 16,
     ) as writer:
-        yield lambda table: writer.write_table(_conformed(table, schema))
+        yield lambda table: writer.write_table(
+            table if table.schema == schema else table.cast(schema)
+        )
 
 
 def _leaves(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[str]:
@@ -61,12 +63,6 @@ def _leaves(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[str]:
         while pa.types.is_list(kind):
             kind, path = kind.value_type, f"{path}.list.element"
         yield from _leaves(kind, f"{path}.") if pa.types.is_struct(kind) else [path]
-
-
-def _conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    columns = zip(table.columns, schema.types, strict=True)
-    arrays = [column if column.type == kind else column.cast(kind) for column, kind in columns]
-    return pa.Table.from_arrays(arrays, schema=schema)
 
 
 def write_lines(table: pa.Table, sink: IO[bytes], escaped: bool = False) -> None:
@@ -80,3 +76,22 @@ def write_lines(table: pa.Table, sink: IO[bytes], escaped: bool = False) -> None
                 text = memoryview(printable_json(plain.decode()).encode())
             while text:  # unbuffered standard output may take only a part
                 text = text[sink.write(text) :]
+
+
+def print_results(table: pa.Table) -> None:
+    """Write results to standard output as JSON lines.
+
+    On a terminal, an invalid record's text is cut short, and of a batch whose records are all
+    invalid in the same way only the first is shown. A pipe or a file gets everything.
+    """
+    hidden = 0
+    if sys.stdout.isatty():
+        codes = table["error_code"]
+        if not codes.null_count and len(codes.unique()) == 1:
+            table, hidden = table[:1], len(table) - 1
+        texts = pc.utf8_slice_codeunits(table["record"], 0, _SHOWN_OF_A_RECORD)
+        table = table.set_column(table.column_names.index("record"), "record", texts)
+    write_lines(table, sys.stdout.buffer, escaped=True)
+    sys.stdout.buffer.flush()
+    if hidden:
+        print(f"and {hidden:,} more like it; redirect the output to get them", file=sys.stderr)

@@ -20,7 +20,7 @@ from mmpipe.storage.digests import digest_of
 from mmpipe.storage.folder import Folder
 from mmpipe.storage.output import PART, REPORT, SUMMARY, earlier_summaries, output_folder
 from mmpipe.storage.ownership import SUCCESS
-from mmpipe.summary.counts import Tally
+from mmpipe.summary.counts import Tally, count_table
 from mmpipe.summary.summary import Summary, parse_summary
 from mmpipe.validate.observations import Observations
 
@@ -126,8 +126,6 @@ class StoredPart:
             return Tally.model_validate_json(self.counts)
         if checkpoint := self.folder.checkpoint(self.name, PartContents):
             return checkpoint.contents.tally.model_copy(update={"groups": {}})
-        from mmpipe.summary.counting import count_table
-
         tally = Tally()
         for table in self.tables():
             tally.add(count_table(table))

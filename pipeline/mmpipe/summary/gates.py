@@ -39,7 +39,7 @@ def tripped_gates(
 ) -> Iterator[Tripped]:
     """Yield the gates that trip. `rows_before` are the records of the last run that passed."""
     for kind, tolerated in config.fail_on.items():
-        yield from _judge(kind, tally.count_of(kind) or 0, tally.rows, tolerated)
+        yield from _judge(kind, _count(tally, kind), tally.rows, tolerated)
     yield from _judge("min_rows", config.gates.min_rows - tally.rows, config.gates.min_rows, 0.0)
     if config.gates.max_shrink is not None and rows_before is not None:
         gone = rows_before - tally.rows
@@ -50,7 +50,7 @@ def tripped_gates(
             found = [
                 tripped.model_copy(update={"field": field, "value": value})
                 for value, counts in sorted(groups.items())
-                for tripped in _judge(kind, counts.count_of(kind) or 0, counts.rows, tolerated)
+                for tripped in _judge(kind, _count(counts, kind), counts.rows, tolerated)
             ]
             yield from sorted(found, key=lambda tripped: -tripped.share)[:_MOST_GROUPS_NAMED]
 
@@ -65,6 +65,11 @@ def check_gate_groups(tally: Tally, config: Config) -> None:
             raise Misunderstood(
                 f"gates.per: {shown(field)} has more than the limit of {MOST_GROUPS:,} values"
             )
+
+
+def _count(counts: Counts, kind: str) -> int:
+    """Count a gate's records. A claimed count that could not be checked is unknown too."""
+    return (counts.count_of(kind) or 0) + (counts.unconfirmed if kind == "unknown" else 0)
 
 
 def _judge(gate: str, count: int, of: int, tolerated: float) -> Iterator[Tripped]:

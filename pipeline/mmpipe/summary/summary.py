@@ -15,6 +15,13 @@ from mmpipe.summary.counts import Counts, Tally
 from mmpipe.summary.gates import Tripped
 from mmpipe.version import __version__
 
+FORMAT_VERSION = 1
+_CERTAIN_PERCENT = 95
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
 
 class Exported(Additive):
     """How the export divided the records. The two add up to `rows`."""
@@ -24,13 +31,8 @@ class Exported(Additive):
     """Records of a kind in `export.drop`, whether or not `export.rejects` stores them."""
 
 
-_CERTAIN_PERCENT = 95
-
-
-class Diagnosis(BaseModel):
+class Diagnosis(_Model):
     """A wrong scorer that would have made the faulty records."""
-
-    model_config = ConfigDict(use_attribute_docstrings=True)
 
     scorer: str
     explains: int
@@ -51,10 +53,8 @@ class Diagnosis(BaseModel):
         return self
 
 
-class Counterexample(BaseModel):
+class Counterexample(_Model):
     """A turn whose logged score is not the one that its secret gives."""
-
-    model_config = ConfigDict(use_attribute_docstrings=True)
 
     secret: str
     guess: str
@@ -64,13 +64,21 @@ class Counterexample(BaseModel):
     """The score that the rules give."""
 
 
-class FirstFault(BaseModel):
+class FirstFault(_Model):
     """Where a faulty record is, and what is wrong with it."""
 
     source: str
     row: int
     id: str | None
     reason: str
+
+
+class InvalidFiles(FirstFault):
+    """Files in which every record is invalid in the same way, and the first such record."""
+
+    error_code: str
+    files: int = 0
+    rows: int = 0
 
 
 def count_misscored(counts: Counts) -> int:
@@ -88,13 +96,6 @@ def count_misscored(counts: Counts) -> int:
 
 def count_well_scored(counts: Counts) -> int:
     return min(counts.verdicts["feasible"], counts.rows - count_misscored(counts))
-
-
-FORMAT_VERSION = 1
-
-
-class _Model(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
 
 
 class Shards(_Model):
@@ -146,6 +147,8 @@ class _Outcome(_Model):
     """With `explain`: what the wrong turns share, and the right ones do not."""
     first_faults: list[FirstFault] | None = None
     """The first three faulty records."""
+    invalid_files: list[InvalidFiles] = []
+    """For each error code, the files in which every record has it."""
     splits: dict[str, int] | None = None
     """With `verify.duplicates`: the records of each split."""
     leaks: dict[str, dict[str, int]] | None = None
