@@ -51,7 +51,7 @@ def test_turns_as_written(history):
 )
 def test_a_fault_names_its_turn_and_cause(turn, code, message):
     with pytest.raises(Invalid, match=f"^turn 2: .*{message}") as raised:
-        read_record({"history": load_json(f'[["ABCD", 0, 0], {turn}]')}, MASTERMIND)
+        read_record({"history": load_json(f'[["ABCD", 0, 0], {turn}, ["FFFF", 0, 0]]')}, MASTERMIND)
     assert raised.value.code == code
 
 
@@ -99,6 +99,34 @@ def test_other_fields_of_the_wrong_kind(fields):
 def read(rules, history, secret=None, **settings):
     context = Context(load_rules(rules), **settings)
     return read_record({"history": history, "secret": secret}, context=context)
+
+
+@pytest.mark.parametrize(
+    "last", [{"guess": "CAFE", "n": 2}, {"guess": "CAFE", "exact": None}, ["CAFE", None], "CAFE"]
+)
+def test_a_last_guess_with_no_reply_is_no_turn(last):
+    turns = [{"guess": "AABB", "exact": 1, "misplaced": 0, "n": 1}, last]
+    outcomes = [read("mastermind", turns, secret).history for secret in (None, "CAFE", "CADE")]
+    assert [(len(each), each.unanswered) for each in outcomes] == [(1, True)] * 3
+    assert [each.won for each in outcomes] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    "turns",
+    [
+        [["AABB", 1, 0], {"guess": "CAFE", "feedbak": "oo"}],
+        [["AABB", 1, 0], {"guess": "CAFE", "exact": 1}],
+        [["AABB", 1, 0], "CAFE -> oo"],
+        [{"guess": "CAFE"}],
+    ],
+)
+def test_a_last_score_that_may_be_lost_is_a_fault(turns):
+    with pytest.raises(Invalid, match=f"^turn {len(turns)}"):
+        read("mastermind", turns)
+
+
+def test_a_lone_guess_with_no_reply_needs_empty_ok():
+    assert read("mastermind", [{"guess": "CAFE"}], empty_ok=True).history.unanswered
 
 
 def test_an_object_of_lists():

@@ -84,3 +84,12 @@ def test_a_field_is_read_only_when_it_is_mapped(tmp_path):
     summary, (row,) = run(tmp_path, [PUZZLE | {"answer": 1, "split": 2}], "bulls-and-cows")
     assert not {"answer_verdict", "options_fit", "key_ok", "split"} & set(row)
     assert (summary.answers, summary.wrong_key, summary.play) == (None, None, None)
+
+
+def test_an_answer_that_its_pattern_had_no_time_to_find_is_not_graded(tmp_path):
+    fields = {"answer": "regexp_extract(reply, '^(?:a|aa)+?(a*)*\\1$')"}
+    records = [PUZZLE | {"reply": "a" * 200 + "!"}]
+    settings = {"input": {"fields": fields}, "verify": {"budget_seconds": 0.1}}
+    _, (row,) = run(tmp_path, records, "bulls-and-cows", **settings)
+    assert (row["verdict"], row["answer_verdict"]) == ("invalid", None)
+    assert "backtracks" in row["error"]

@@ -156,7 +156,7 @@ class InputConfig(Section):
     ignore: Annotated[str, AfterValidator(_regular_expression)] | None = None
     """A regular expression for the lines and messages that are known to be no turn."""
     empty_ok: Flag = False
-    """A text in which no turn is found is an empty history."""
+    """A text with no turn, or a lone guess with no reply, is an empty history."""
     pad_zeros: Flag = False
     """Short digit strings lost their leading zeros."""
     drop_winning_turn: Flag = False

@@ -1,10 +1,10 @@
 """Parse a history: each turn's score under any of its usual names, and the turns in any shape."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, assert_never
+from typing import Any
 
 from mmpipe.game.codes import PAD_ZEROS_ADVICE, read_code, read_guess
 from mmpipe.game.notation import is_remark, name_numbers, perfect_score, read_counts, read_marks
@@ -59,12 +59,6 @@ def has_score(turn: Mapping[Any, Any], rules: Rules) -> bool:
     """Whether a turn gives a score. Blank text is none for marks, but it is one for pegs."""
     blank = "" if rules.feedback == "positional" else None
     return any(value != blank for _, _, value in _score_fields(turn, rules))
-
-
-def written_scores(turn: Mapping[Any, Any], rules: Rules) -> list[object]:
-    """Return what a turn has for a score, as it was written, leaving out blank text."""
-    values = (value for _, _, value in _score_fields(turn, rules))
-    return [value for value in values if not isinstance(value, str) or value.strip()]
 
 
 def present(turn: Mapping[Any, Any]) -> str:
@@ -174,31 +168,20 @@ def _combine(parts: ScoreParts, rules: Rules) -> Score:
         (missing,), (given,) = set(fields) - parts.keys(), parts
         cause = f"its {missing} is blank or missing, while {given} is {shown(parts[given])}"
         raise Invalid(ErrorCode.BAD_FEEDBACK, cause)
-    if len(parts) != len(fields) or not all(map(parts.__contains__, fields)):
+    if parts.keys() != set(fields):
         given, wanted = " and ".join(parts), " and ".join(fields)
         cause = f"gives {given}, but this game gives {wanted} (feedback: {rules.feedback})"
         raise Invalid(ErrorCode.BAD_FEEDBACK, cause)
-    match rules.feedback:
-        case "positional":
-            return tuple(map(MARK_LETTERS.index, parts["marks"]))
-        case "pegs" | "exact" | "common":
-            return tuple(map(parts.__getitem__, fields))
-        case _:
-            assert_never(rules.feedback)
+    if rules.feedback == "positional":
+        return tuple(map(MARK_LETTERS.index, parts["marks"]))
+    return tuple(parts[field] for field in fields)
 
 
 def plain_turn(rules: Rules, guess: Code, score: Score) -> dict[str, object]:
     """Return a turn as the fields of a result's `Turn`."""
-    text = rules.format_code(guess)
-    match rules.feedback:
-        case "pegs":
-            return {"guess": text, "exact": score[0], "misplaced": score[1]}
-        case "positional":
-            return {"guess": text, "marks": format_marks(score)}
-        case "exact" | "common":
-            return {"guess": text, rules.feedback: score[0]}
-        case _:
-            assert_never(rules.feedback)
+    values = [format_marks(score)] if rules.feedback == "positional" else score
+    fields = zip(SCORE_FIELDS[rules.feedback], values, strict=True)
+    return {"guess": rules.format_code(guess), **dict(fields)}
 
 
 class Hints:
@@ -251,6 +234,18 @@ _SURELY_SHORTER = 3  # this many short guesses and no full one are not chance
 
 
 @dataclass(frozen=True)
+class Context:
+    """The run's settings that affect how a record is parsed."""
+
+    rules: Rules | None = None
+    pad_zeros: bool = False
+    drop_winning_turn: bool = False
+    score_from_secret: bool = False
+    skip_bad_turns: bool = False
+    empty_ok: bool = False
+
+
+@dataclass(frozen=True)
 class Missed:
     """Stands in a history for a line of text that looks like a turn, but was not read as one."""
 
@@ -262,6 +257,10 @@ class Unanswered:
     """Ends a history whose text stops at a guess."""
 
     guess: str
+
+
+class NoSecret(Exception):
+    """A turn needs its score from the secret, and the record has no legal one."""
 
 
 class ParsedHistory(list[tuple[Code, Score]]):
@@ -281,72 +280,101 @@ class ParsedHistory(list[tuple[Code, Score]]):
 
 
 def read_history(
-    written: object,
-    rules: Rules,
-    secret: Code | None = None,
-    pad_zeros: bool = False,
-    skip_bad_turns: bool = False,
-    scorer: Callable[[], Code] | None = None,
+    written: object, rules: Rules, secret: Code | None, context: Context
 ) -> ParsedHistory:
     """Parse a history, or raise Invalid. `Record` checks the scores' range.
 
-    `secret` only tells whether a last guess with no score won. With `scorer`, any turn that has
-    no score gets it from the code that this returns.
+    The secret tells whether a last guess with no score won. With `score_from_secret`, it scores
+    every turn that has no score.
     """
-    turns = _turns(written, rules, scorer is not None)
-    if not skip_bad_turns:
+    bare, history, hints = context.score_from_secret, ParsedHistory(), Hints(rules)
+    turns = _turns(written, rules, bare)
+    if not context.skip_bad_turns:
         _check_max_turns(len(turns), rules)
-    history, hints = ParsedHistory(), Hints(rules) if rules.hard_mode else None
     for number, turn in enumerate(turns, 1):
+        is_last = number == len(turns)
         try:
-            fields = turn_fields(turn, rules, bare=scorer is not None)
-            guess = _read_guess(fields, rules, pad_zeros, hints)
-            if isinstance(turn, Unanswered) or (scorer and not has_score(fields, rules)):
+            fields = turn_fields(turn, rules, bare or (is_last and _is_lone_code(turn, rules)))
+            guess = _read_guess(fields, rules, context.pad_zeros, hints)
+            if isinstance(turn, Unanswered) or (bare and not has_score(fields, rules)):
                 told = None
-            elif number == len(turns):
-                told = _last_score(fields, guess, secret, rules)
+            elif is_last:
+                earlier = turns[:-1] if history or context.empty_ok else None
+                told = _last_score(fields, guess, secret, rules, earlier)
             else:
                 told = read_score(fields, guess, rules)
         except Invalid as fault:
-            if not skip_bad_turns:
+            if not context.skip_bad_turns:
                 cause = _with_fitting_advice(fault.message, turns, rules)
                 raise Invalid(fault.code, f"turn {number}: {cause}") from None
             history.skipped += (number,)
             continue
+        if told is None and not bare:
+            history.unanswered, history.won = True, guess == secret
+            break
         if told is None:
-            if scorer is None:
-                history.unanswered, history.won = True, guess == secret
-                break
-            told = score(rules, scorer(), guess)
+            if secret is None:
+                raise NoSecret
+            told = score(rules, secret, guess)
             history.derived += (len(history),)
         history.append((guess, told))
         history.won = is_win(rules, told)
-        if hints is not None:
+        if rules.hard_mode:
             hints.add(guess, told)
     _check_max_turns(len(history), rules)
+    if context.drop_winning_turn and history.won and not history.unanswered:
+        history.pop()
     return history
 
 
 def _last_score(
-    turn: Mapping[Any, Any], guess: Code, secret: Code | None, rules: Rules
+    turn: Mapping[Any, Any],
+    guess: Code,
+    secret: Code | None,
+    rules: Rules,
+    earlier: Sequence[Any] | None,
 ) -> Score | None:
-    """Return the last turn's score, or None if it is the secret and got no reply.
+    """Return the last turn's score, or None if it got no reply.
 
-    Any other guess needs a score, as a blank field cannot be told from a score that was lost.
+    Its score may be under a name that is not read. So unless the guess is the secret, there must
+    be `earlier` turns that show where scores are, and it may fill no field that they do not.
     """
     try:
         return read_score(turn, guess, rules)
     except Invalid as fault:
-        replies = written_scores(turn, rules)
-        if not all(is_remark(reply, rules) for reply in replies):
+        replies = [value for _, _, value in _score_fields(turn, rules) if not _is_blank(value)]
+        is_usual = earlier is not None and _has_usual_fields(turn, earlier)
+        if not replies and (is_usual or guess == secret):
+            return None
+        if not replies or not all(is_remark(reply, rules) for reply in replies):
             raise
         if guess == secret:
-            return perfect_score(rules) if replies else None
-        if secret is None and replies:
+            return perfect_score(rules)
+        if secret is None:
             cause = f"the reply to {rules.format_code(guess)} is no score ({fault.message})"
             advice = "if it announces a win, add it to rules.notation.win"
             raise Invalid(fault.code, f"{cause}; {advice}") from None
         raise
+
+
+def _is_blank(value: object) -> bool:
+    return absent(value) or (isinstance(value, str) and not value.strip())
+
+
+def _has_usual_fields(turn: Mapping[Any, Any], earlier: Sequence[Any]) -> bool:
+    """Whether a turn fills no field but its guess and those that earlier turns fill too."""
+
+    def filled(fields: Mapping[Any, Any]) -> set[str]:
+        return {str(name).lower() for name, value in fields.items() if not _is_blank(value)}
+
+    usual = (filled(each) for each in earlier if isinstance(each, Mapping))
+    return not filled(turn).difference({"guess"}, *usual)
+
+
+def _is_lone_code(turn: object, rules: Rules) -> bool:
+    """Whether a turn is the text of a code, alone or as the one item of a list."""
+    item = turn[0] if isinstance(turn, list | tuple) and len(turn) == 1 else turn
+    return isinstance(item, str) and _is_code(item, rules)
 
 
 def _turns(written: object, rules: Rules, bare: bool) -> Sequence[Any]:
@@ -384,7 +412,7 @@ def _check_max_turns(turns: int, rules: Rules) -> None:
 
 def turn_fields(turn: object, rules: Rules, bare: bool) -> Mapping[Any, Any]:
     """Return a turn as an object. If `bare`, it may be a guess alone. Raises Invalid."""
-    if isinstance(turn, dict | Mapping):
+    if isinstance(turn, Mapping):
         return turn
     if isinstance(turn, Unanswered):
         return {"guess": turn.guess}
@@ -428,11 +456,9 @@ def written_guess(turn: Mapping[Any, Any]) -> object:
     return guesses[0]
 
 
-def _read_guess(
-    turn: Mapping[Any, Any], rules: Rules, pad_zeros: bool, hints: Hints | None
-) -> Code:
+def _read_guess(turn: Mapping[Any, Any], rules: Rules, pad_zeros: bool, hints: Hints) -> Code:
     guess = read_guess(written := written_guess(turn), rules, pad_zeros)
-    if hints is not None and (objection := hints.objection(guess)):
+    if rules.hard_mode and (objection := hints.objection(guess)):
         raise Invalid(ErrorCode.BAD_GUESS, f"guess {shown(written)} {objection} (hard_mode)")
     return guess
 

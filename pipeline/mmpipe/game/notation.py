@@ -3,18 +3,8 @@
 import re
 import unicodedata
 from functools import lru_cache
-from typing import assert_never
 
-from mmpipe.game.rules import (
-    ABSENT,
-    EXACT,
-    MISPLACED,
-    SCORE_FIELDS,
-    Code,
-    Notation,
-    Rules,
-    Score,
-)
+from mmpipe.game.rules import ABSENT, EXACT, MISPLACED, SCORE_FIELDS, Code, Notation, Rules, Score
 from mmpipe.game.scoring import format_marks, score
 from mmpipe.game.sentences import read_sentence, read_symbol_sentences, says_won, speaks_of_score
 from mmpipe.parsing.values import NUMBER_WORDS, counted, shown
@@ -97,6 +87,7 @@ def fold(token: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFC", text.translate(_NARROW))
 
 
+@lru_cache(maxsize=4096)
 def read_counts(text: str, rules: Rules) -> dict[str, int]:
     """Parse text such as `1A2B` into counts by score field.
 
@@ -104,11 +95,6 @@ def read_counts(text: str, rules: Rules) -> dict[str, int]:
     """
     if len(text) > _LONGEST_TEXT:
         raise ValueError("is far too long for a score")
-    return _read_counts(text, rules)
-
-
-@lru_cache(maxsize=4096)
-def _read_counts(text: str, rules: Rules) -> dict[str, int]:
     fields = SCORE_FIELDS[rules.feedback]
     try:
         return _counts_in_notation(text, rules.notation, fields)
@@ -135,7 +121,8 @@ def is_remark(reply: object, rules: Rules) -> bool:
     words = _WORD.findall(fold(reply))
     begins_with_token = bool(words) and words[0] != "a" and is_tokens(words[0], rules)
     is_counted = begins_with_token or re.match(r"\W*[0-9]", reply) or mark_run(reply, rules) > 1
-    return not is_counted and any(len(tokens.sub("", word)) > 2 for word in words)
+    # A run of one or two letters, as in GGGG, is a score in some other notation.
+    return not is_counted and any(len(set(tokens.sub("", word))) > 2 for word in words)
 
 
 def mark_run(text: str, rules: Rules) -> int:
@@ -252,15 +239,9 @@ def _marks_after_symbols(
 
 def format_score(rules: Rules, score: Score) -> str:
     """Write a score in the rules' notation, in a form that parses back to the same score."""
-    match rules.feedback:
-        case "positional":
-            return _format_tiles(rules.notation, score)
-        case "pegs":
-            return _format_pegs(rules.notation, *score)
-        case "exact" | "common":
-            return str(score[0])
-        case _:
-            assert_never(rules.feedback)
+    if rules.feedback == "positional":
+        return _format_tiles(rules.notation, score)
+    return _format_pegs(rules.notation, *score) if rules.feedback == "pegs" else str(score[0])
 
 
 def _format_tiles(notation: Notation, score: Score) -> str:
@@ -288,14 +269,7 @@ def describe_score(rules: Rules, score: Score) -> str:
     >>> describe_score(Rules(4, tuple("ABCDEF")), (2, 1))
     '2 exact, 1 misplaced'
     """
-    match rules.feedback:
-        case "positional":
-            return format_marks(score)
-        case "pegs":
-            return f"{score[0]} exact, {score[1]} misplaced"
-        case "exact":
-            return f"{score[0]} exact"
-        case "common":
-            return f"{score[0]} in common"
-        case _:
-            assert_never(rules.feedback)
+    if rules.feedback == "positional":
+        return format_marks(score)
+    counts = zip(score, SCORE_FIELDS[rules.feedback], strict=True)
+    return ", ".join(f"{count} {field}" for count, field in counts).replace("common", "in common")

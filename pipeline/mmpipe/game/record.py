@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationInfo, model_validator
 
 from mmpipe.game.codes import read_secret
-from mmpipe.game.history import ParsedHistory, read_history
+from mmpipe.game.history import Context as Context
+from mmpipe.game.history import NoSecret, ParsedHistory, read_history
 from mmpipe.game.notation import describe_score
 from mmpipe.game.rulebook import RulesSpec, record_rules
 from mmpipe.game.rules import Code, Rules, Score
@@ -20,17 +20,6 @@ from mmpipe.parsing.values import absent, shown, to_int, truth
 FIELDS = ("id", "history", "secret", "expected", "rules")
 _LARGEST_COUNT = 2**63 - 1
 LABELS = {"feasible": True, "infeasible": False}
-
-
-@dataclass(frozen=True)
-class Context:
-    """The run's settings that affect how a record is parsed."""
-
-    rules: Rules | None = None
-    pad_zeros: bool = False
-    drop_winning_turn: bool = False
-    score_from_secret: bool = False
-    skip_bad_turns: bool = False
 
 
 class OutOfRange(Invalid):
@@ -81,24 +70,18 @@ def _rules(written: object, info: ValidationInfo) -> Rules:
 
 
 def _history(pair: tuple[object, object], info: ValidationInfo) -> ParsedHistory:
-    (written, written_secret), rules, context = pair, info.data["rules"], _context(info)
+    (written, written_secret), secret = pair, None
     if absent(written):
         raise Invalid(ErrorCode.MISSING_FIELD, "no history")
-
-    def secret() -> Code:
-        if (code := _secret(written_secret, info)) is None:
-            cause = "a turn has no score, and score_from_secret finds no secret"
-            raise Invalid(ErrorCode.MISSING_FIELD, f"{cause}; input.fields.secret can map it")
-        return code
-
-    scorer = secret if context.score_from_secret else None
-    known = None
     with suppress(Invalid):  # the secret's own fault is reported after the history's
-        known = _secret(written_secret, info)
-    history = read_history(written, rules, known, context.pad_zeros, context.skip_bad_turns, scorer)
-    if context.drop_winning_turn and history.won and not history.unanswered:
-        history.pop()
-    return history
+        secret = _secret(written_secret, info)
+    try:
+        return read_history(written, info.data["rules"], secret, _context(info))
+    except NoSecret:
+        _secret(written_secret, info)
+        cause = "a turn has no score, and score_from_secret finds no secret"
+        advice = "input.fields.secret can map it"
+        raise Invalid(ErrorCode.MISSING_FIELD, f"{cause}; {advice}") from None
 
 
 def _secret(written: object, info: ValidationInfo) -> Code | None:

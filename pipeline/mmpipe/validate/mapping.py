@@ -47,10 +47,13 @@ class TextField:
 
     def find(self, record: Any) -> str | None:
         """Return the field of one record. Raises Invalid."""
-        with suppress(*([Invalid] if self.forgiving else [])):
+        try:
             for query in self.queries:
                 if (text := self.convert(query.find(record))) is not None:
                     return text
+        except Invalid as fault:
+            if isinstance(fault, TooSlow) or not self.forgiving:
+                raise
         return None
 
     def find_column(self, records: pa.StructArray) -> tuple[pa.Array, Flags]:
@@ -139,6 +142,7 @@ class Mapper:
             settings.drop_winning_turn,
             settings.score_from_secret,
             settings.bad_turns == "skip",
+            settings.empty_ok,
         )
         self.projection = projection = Projection(spec, source)
         self.text_fields = text_fields(projection)
@@ -208,7 +212,10 @@ class Mapper:
             self._note(setting, not absent(fields[name]))
         self._note_rules([fields["rules"]])
         fields["history"] = self._history(fields["history"], fields["rules"], raw)
-        return read_record(fields, context=self.context)
+        record = read_record(fields, context=self.context)
+        if record.history.unanswered:
+            self.projection.notes.leave_out("last guesses that got no reply, which are no turns")
+        return record
 
     def _history(self, written: Any, rules: Any, raw: Mapping[str, Any]) -> Any:
         if absent(written):
