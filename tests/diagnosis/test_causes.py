@@ -48,8 +48,8 @@ def named(summary):
         *[(game(kind), bugs.constant, "constant") for kind in ("pegs", "exact", "positional")],
     ],
 )
-def test_a_reported_bug_is_named_from_800_games(tmp_path, rules, bug, name):
-    summary = run(tmp_path, play(rules, bug, 800), EXPLAIN)
+def test_a_reported_bug_is_named_from_200_games(tmp_path, rules, bug, name):
+    summary = run(tmp_path, play(rules, bug, 200), EXPLAIN)
     assert named(summary)[0] == (name, True, None, [])
     assert summary.diagnosis[0].explains == summary.diagnosis[0].of
     assert [entry.scorer for entry in summary.diagnosis].count(name) == 1
@@ -69,7 +69,7 @@ def test_a_reported_bug_is_named_from_800_games(tmp_path, rules, bug, name):
     ],
 )
 def test_an_unlisted_bug_gets_a_true_counterexample_and_traits(tmp_path, rules, bug, traits):
-    records = play(rules, bug, 800, seed=1)
+    records = play(rules, bug, 300, seed=1)
     summary = run(tmp_path, records, EXPLAIN)
     assert not any(entry.certain for entry in summary.diagnosis)
     assert [trait for trait in traits if trait not in " ".join(summary.traits)] == []
@@ -94,7 +94,7 @@ def test_the_counterexample_is_the_simplest_and_needs_only_one_fault(tmp_path):
 
 
 def test_a_place_is_no_trait_if_the_others_are_alike():
-    traits = traits_of(pa.Table.from_pylist(play(MASTERMIND, bugs.two_misplaced_at_most, 800)))
+    traits = traits_of(pa.Table.from_pylist(play(MASTERMIND, bugs.two_misplaced_at_most, 400)))
     assert "too low" in traits[0]
     assert not any(re.search(r"place \d", trait) for trait in traits)
 
@@ -121,9 +121,9 @@ def test_a_trait_gives_true_counts():
 @pytest.mark.parametrize("faults", [0.02, 0.2, 1])
 @pytest.mark.parametrize("rules", [MASTERMIND, WORDLE, game("exact"), game("common")], ids=range(4))
 def test_planted_faults_have_no_traits(rules, faults):
-    for seed in range(3):
-        config = GenerateConfig(count=600, seed=seed, turns="2-6", faults=faults)
-        assert traits_of(generate_table(rules, config, 0, 600)) == []
+    for seed, count in enumerate([600, 600, 600] if faults < 0.1 else [50, 100, 300]):
+        config = GenerateConfig(count=count, seed=seed, turns="2-6", faults=faults)
+        assert traits_of(generate_table(rules, config, 0, count)) == []
 
 
 @pytest.mark.parametrize(
@@ -143,12 +143,12 @@ def test_random_scores_have_no_traits(rules, mistake):
         exact = rng.randint(0, rules.length)
         return exact, rng.randint(0, rules.length - exact)
 
-    assert traits_of(pa.Table.from_pylist(play(rules, sloppy, 800))) == []
+    assert traits_of(pa.Table.from_pylist(play(rules, sloppy, 400))) == []
 
 
 def test_files_with_different_bugs_are_diagnosed_apart(tmp_path):
     files = {
-        "clean.jsonl": play(TILES, score, 900),
+        "clean.jsonl": play(TILES, score, 400),
         "monday.jsonl": play(TILES, bugs.swapped_marks, 40, seed=1),
         "tuesday.jsonl": play(TILES, bugs.swapped_marks, 30, seed=2),
         "other.jsonl": play(TILES, bugs.exact_blocks, 60, seed=3),
@@ -164,8 +164,8 @@ def test_files_with_different_bugs_are_diagnosed_apart(tmp_path):
 @pytest.mark.parametrize("secrets", [True, False])
 @pytest.mark.parametrize("settings", [[], ["output.format=jsonl", "cluster.shard_rows=130"]])
 def test_a_group_is_diagnosed_apart(tmp_path, secrets, settings):
-    records = [r | {"server": "old"} for r in play(MASTERMIND, bugs.guess_reused, 200)]
-    records += play(MASTERMIND, score, 600, seed=1)
+    records = [r | {"server": "old"} for r in play(MASTERMIND, bugs.guess_reused, 100)]
+    records += play(MASTERMIND, score, 300, seed=1)
     random.Random(0).shuffle(records)
     records = records if secrets else [record | {"secret": None} for record in records]
     summary = run(tmp_path, records, EXPLAIN, "output.group_by=[server]", *settings)

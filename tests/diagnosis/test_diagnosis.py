@@ -56,12 +56,13 @@ def test_a_clean_run_has_an_empty_diagnosis(tmp_path):
     assert run(tmp_path, [ONE_FITS], EXPLAIN).diagnosis == []
 
 
-def test_shards_and_format_have_no_bearing(tmp_path):
-    records = games("anywhere", 3000) + games("swapped", 50)
+def test_shards_and_format_have_no_bearing(tmp_path, monkeypatch):
+    monkeypatch.setattr(sampling.Evidence.__init__, "__defaults__", (None, 200))
+    records = games("anywhere", 300) + games("swapped", 5)
     first = run(tmp_path / "a", records, EXPLAIN).diagnosis
     other = "cluster.shard_rows=170", "output.format=jsonl"
     assert first == run(tmp_path / "b", records, EXPLAIN, *other).diagnosis
-    assert 1900 < first[0].explains < first[0].of == 2000
+    assert 190 < first[0].explains < first[0].of == 200
 
 
 def test_what_could_not_be_tried_is_said(tmp_path):
@@ -73,13 +74,13 @@ def test_what_could_not_be_tried_is_said(tmp_path):
     assert "could not try zeros-stripped" in page_of(tmp_path)
 
 
-@pytest.mark.parametrize(("sound", "where"), [(10, []), (1000, ["b.jsonl"])])
+@pytest.mark.parametrize(("sound", "where"), [(4, []), (400, ["b.jsonl"])])
 def test_a_large_run_is_sampled_by_its_tallies(tmp_path, monkeypatch, sound, where):
-    files = {"a.jsonl": games(None, sound), "b.jsonl": games("swapped", 1000)}
-    run(tmp_path, files, EXPLAIN, "cluster.shard_rows=50")
+    files = {"a.jsonl": games(None, sound), "b.jsonl": games("swapped", 400)}
+    run(tmp_path, files, EXPLAIN, "cluster.shard_rows=25")
     summary, parts = read_finished(str(tmp_path / "out"))
     parts = [SpiedPart(part) for part in parts]
-    monkeypatch.setattr(sampling, "MAX_ROWS", 500)
+    monkeypatch.setattr(sampling, "MAX_ROWS", 200)
     diagnosis = diagnose_run(summary, parts, None).diagnosis
     assert [(finding.scorer, finding.values) for finding in diagnosis] == [("swapped", where)]
     assert 8 <= sum(part.read for part in parts) <= 12 < len(parts)

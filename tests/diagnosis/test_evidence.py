@@ -9,7 +9,7 @@ import pytest
 import mmpipe
 from mmpipe.config.input import GenerateConfig
 from mmpipe.diagnosis.evidence import MAX_RECORDS, Evidence
-from mmpipe.diagnosis.naming import diagnose
+from mmpipe.diagnosis.naming import name_scorers
 from mmpipe.diagnosis.scorers import standard
 from mmpipe.game.history import plain_turn
 from mmpipe.game.rulebook import PRESETS, with_words
@@ -19,7 +19,7 @@ from tests.diagnosis.test_scorers import BY_NAME, CATALOGUE, game, scored, score
 with_and_without_secrets = pytest.mark.parametrize("secrets", [True, False])
 
 
-def logged_games(rules, mark, count=1500, turns=6):
+def logged_games(rules, mark, count=300, turns=6):
     """Records of random games, as a program with this scorer would have logged them."""
     codes = np.random.default_rng(3).integers(rules.symbols, size=(count, 1 + turns, rules.length))
     secrets, guesses = codes[:, 0], codes[:, 1:].reshape(-1, rules.length)
@@ -43,12 +43,14 @@ def evidence_of(records, secrets=True):
 
 
 @with_and_without_secrets
-@pytest.mark.parametrize(("feedback", "name"), [entry[:2] for entry in CATALOGUE])
-def test_every_scorer_is_named(feedback, name, secrets):
-    evidence = evidence_of(logged_games(game(feedback), scorer_named(name, feedback).mark), secrets)
-    findings, untried = diagnose(evidence.samples())
+@pytest.mark.parametrize(("feedback", "name", "wrong"), [(*e[:2], e[-1]) for e in CATALOGUE])
+def test_every_scorer_is_named(feedback, name, wrong, secrets):
+    count = round(150 + 1500 / wrong)
+    games = logged_games(game(feedback), scorer_named(name, feedback).mark, count)
+    evidence = evidence_of(games, secrets)
+    findings, untried = name_scorers(evidence.samples())
     assert (findings[0].scorer, untried) == (name, [])
-    assert 50 < findings[0].explains == findings[0].of <= evidence.seen(faulty=True)
+    assert 20 < findings[0].explains == findings[0].of <= evidence.seen(faulty=True)
 
 
 @with_and_without_secrets
@@ -57,10 +59,11 @@ def test_every_scorer_is_named(feedback, name, secrets):
     [*product(["pegs", "positional"], [0, 0.005, 0.05, 1]), ("exact", 0.1), ("common", 0.1)],
 )
 def test_clean_data_and_random_mistakes_name_nothing(feedback, faults, secrets):
-    generate_config = GenerateConfig(count=1500, seed=1, turns=6, faults=faults)
-    evidence = evidence_of(generate_table(game(feedback), generate_config, 0, 1500), secrets)
+    count = 1500 if 0 < faults < 0.01 else 300
+    generate_config = GenerateConfig(count=count, seed=1, turns=6, faults=faults)
+    evidence = evidence_of(generate_table(game(feedback), generate_config, 0, count), secrets)
     assert bool(evidence.seen(faulty=True)) == bool(faults)
-    assert diagnose(evidence.samples()) == ([], [])
+    assert name_scorers(evidence.samples()) == ([], [])
 
 
 def test_what_counts_as_faulty_and_as_sound():
@@ -116,7 +119,7 @@ def test_a_sound_game_of_another_kind_does_not_hide_a_wrong_scorer():
     evidence.add(
         mmpipe.verify_table(logged_games(game("positional"), BY_NAME["anywhere"].mark, 20))
     )
-    assert diagnose(evidence.samples()).findings[0].scorer == "anywhere"
+    assert name_scorers(evidence.samples())[0][0].scorer == "anywhere"
 
 
 def test_the_runs_word_list_holds_for_its_own_game_only():

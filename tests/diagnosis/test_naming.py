@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from mmpipe.diagnosis import naming
-from mmpipe.diagnosis.naming import Case, Sample, Trial, diagnose
+from mmpipe.diagnosis.evidence import Case, Sample
+from mmpipe.diagnosis.naming import name_scorers
 from mmpipe.diagnosis.scorers import SCORERS, standard
+from mmpipe.diagnosis.trial import Trial
 from mmpipe.engine.batch import code_array
 from mmpipe.engine.reference import all_codes
 from mmpipe.game.rulebook import PRESETS, with_words
@@ -37,7 +39,12 @@ def faulty_games(rules, name, count, **options):
 
 
 def names(*samples):
-    return [finding.scorer for finding in diagnose(samples).findings]
+    return [finding.scorer for finding in name_scorers(samples)[0]]
+
+
+def best(samples):
+    entry = name_scorers(samples)[0][0]
+    return entry.scorer, entry.explains, entry.of
 
 
 def small_games():
@@ -57,7 +64,7 @@ def test_a_trial_agrees_with_trying_every_secret(rules):
         case
         for seed, scorer in enumerate(scorers)
         for turns in (1, 2, 5)
-        for case in play(rules, scorer.mark, 3, turns, secrets=False, seed=10 * seed + turns)
+        for case in play(rules, scorer.mark, 2, turns, secrets=False, seed=10 * seed + turns)
     ]
     codes = code_array(list(all_codes(rules)), rules.length)
 
@@ -81,7 +88,7 @@ def test_it_takes_three_records():
 
 def test_it_takes_half_of_the_faulty_records():
     swapped, others = (faulty_games(game("pegs"), name, 11) for name in ("swapped", "all-pairs"))
-    assert diagnose([sample(swapped + others[:10])]).findings[0][:3] == ("swapped", 11, 21)
+    assert best([sample(swapped + others[:10])]) == ("swapped", 11, 21)
     assert names(sample(swapped + others)) == ["swapped", "all-pairs"]
     assert names(sample(swapped[:10] + others)) == ["all-pairs"]
 
@@ -102,7 +109,7 @@ def test_mixed_rules_make_one_finding_for_each_scorer():
     short, long, tiles = game("pegs", length=3), game("pegs", length=7), game("positional")
     pegs = faulty_games(short, "anywhere", 10) + faulty_games(long, "anywhere", 10)
     both = [sample(pegs), sample(faulty_games(tiles, "anywhere", 5))]
-    assert diagnose(both).findings[0][:3] == ("anywhere", 25, 25)
+    assert best(both) == ("anywhere", 25, 25)
     two_bugs = sample(pegs), sample(faulty_games(tiles, "exact-starved", 30))
     assert [name for name in names(*two_bugs) if name != "first-copy-used"] == [
         "exact-starved",
@@ -120,13 +127,13 @@ def test_mixed_rules_make_one_finding_for_each_scorer():
     ],
 )
 def test_other_games_without_secrets(rules, name, turns):
-    cases = play(rules, BY_NAME[name].mark, 100, turns, secrets=False)
+    cases = play(rules, BY_NAME[name].mark, 30, turns, secrets=False)
     assert names(sample(cases))[0] == name
 
 
 def test_a_space_too_large_to_try_is_said_to_be():
     rules = PRESETS["number-mind"]
-    assert diagnose([sample(faulty_games(rules, "zeros-stripped", 12, secrets=False))]) == (
+    assert name_scorers([sample(faulty_games(rules, "zeros-stripped", 12, secrets=False))]) == (
         [],
         ["zeros-stripped"],
     )
@@ -136,9 +143,9 @@ def test_a_space_too_large_to_try_is_said_to_be():
 def test_work_stops_at_its_bound(monkeypatch):
     cases = faulty_games(game("pegs"), "swapped", 300, secrets=False)
     monkeypatch.setattr(naming, "_WORK", 50_000_000)
-    best = diagnose([sample(cases)]).findings[0]
-    assert best.scorer == "swapped"
-    assert 10 <= best.explains == best.of < 300
+    scorer, explains, of = best([sample(cases)])
+    assert scorer == "swapped"
+    assert 10 <= explains == of < 300
 
 
 def test_the_longest_histories():

@@ -1,6 +1,7 @@
 """Each wrong scorer against a worked example, and its share of wrong scores."""
 
 from collections import Counter
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -55,16 +56,26 @@ def scored(rules, mark, secrets, guesses):
     return as_scores(rules, mark(Pairs(rules, secrets, guesses)))
 
 
+@pytest.fixture(scope="module")
+def every_pair():
+    @cache
+    def with_right_scores(rules):
+        codes = np.array(list(product(range(6), repeat=4)), np.uint8).T
+        pairs = Pairs(rules, codes.repeat(1296, axis=1), np.tile(codes, 1296))
+        return pairs, as_scores(rules, standard(pairs))
+
+    return with_right_scores
+
+
 @pytest.mark.parametrize(("feedback", "name", "secret", "guess", "gives", "wrong"), CATALOGUE)
-def test_example_and_share(feedback, name, secret, guess, gives, wrong):
+def test_example_and_share(feedback, name, secret, guess, gives, wrong, every_pair):
     rules, scorer = game(feedback), scorer_named(name, feedback)
     assert scorer.applies(rules)
     (given,) = scored(rules, scorer.mark, [list(map(int, secret))], [list(map(int, guess))])
     assert (format_marks(given) if feedback == "positional" else tuple(given)) == gives
 
-    codes = np.array(list(product(range(6), repeat=4)), np.uint8).T
-    pairs = Pairs(rules, codes.repeat(1296, axis=1), np.tile(codes, 1296))
-    differ = as_scores(rules, scorer.mark(pairs)) != as_scores(rules, standard(pairs))
+    pairs, right = every_pair(rules)
+    differ = as_scores(rules, scorer.mark(pairs)) != right
     assert round(100 * differ.any(axis=1).mean(), 2) == wrong
 
 

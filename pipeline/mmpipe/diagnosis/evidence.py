@@ -2,21 +2,22 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Any, assert_never, get_args
+from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from mmpipe.columnar.arrays import decoded, is_valid, offsets_of, to_arrow, to_numpy
-from mmpipe.diagnosis.naming import Case, Sample
-from mmpipe.engine.batch import Flags, Ints, code_array
+from mmpipe.diagnosis.scorers import Scores
+from mmpipe.engine.batch import Bytes, Flags, Ints, code_array
+from mmpipe.engine.feedback import revealed
 from mmpipe.game.codes import read_code
 from mmpipe.game.rulebook import record_rules
-from mmpipe.game.rules import MARK_LETTERS, SCORE_FIELDS, Feedback, Rules, Score
+from mmpipe.game.rules import MARK_LETTERS, SCORE_FIELDS, Code, Feedback, Rules, Score
 from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.json_text import load_json
 from mmpipe.results.kinds import KIND_COLUMNS, ResultRows
@@ -27,9 +28,75 @@ from mmpipe.summary.summary import count_misscored, count_well_scored
 #: The columns of a result table that evidence is read from.
 COLUMNS = (*KIND_COLUMNS, "history", "secret", "rules")
 
+#: A run within both limits is read whole, so its diagnosis does not depend on its shards.
+MAX_ROWS, MAX_PARTS = 250_000, 300
+_MIN_PICKS = 8
+
 MAX_RECORDS = 2000
 _MAX_TURNS = 30_000
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A sampled record, with at least one turn."""
+
+    rules: Rules
+    guesses: Bytes  # (turn, position)
+    scores: Scores
+    secret: Code | None
+    faulty: bool
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A random sample of the records with one kind of feedback, and the totals it represents."""
+
+    faulty: Sequence[Case]
+    sound: Sequence[Case]
+    all_faulty: float
+    all_sound: float
+
+
+def is_read_whole(tally: Tally, parts: Sequence[Part]) -> bool:
+    return tally.rows <= MAX_ROWS and len(parts) <= MAX_PARTS
+
+
+def sampled_tables(
+    tally: Tally, parts: Sequence[Part], columns: Sequence[str]
+) -> Iterator[pa.Table]:
+    """Yield every table or, of a large run, the first rows of parts spread over its records."""
+    if is_read_whole(tally, parts):
+        for part in parts:
+            yield from part.tables(columns)
+        return
+    # The smaller the parts, the more of them it takes to fill the sample.
+    picks = min(max(MAX_ROWS // 4 * len(parts) // tally.rows, _MIN_PICKS), MAX_PARTS // 2)
+    tallies = (part.tally for part in parts)
+    faults, sounds = zip(
+        *((count_misscored(t), count_well_scored(t)) for t in tallies), strict=True
+    )
+    faulty, sound = _spread(faults, picks), _spread(sounds, picks // 2)
+    rows_left = 2 * MAX_ROWS
+    for place in sorted(faulty | sound):
+        wanted = min(faults[place], MAX_RECORDS // len(faulty)) if place in faulty else 0
+        for table in parts[place].tables(columns):
+            yield table
+            rows_left -= len(table)
+            wanted -= int(ResultRows(table)["misscored"].sum())
+            if wanted <= 0 or rows_left <= 0:
+                break
+
+
+def _spread(weights: Sequence[int], picks: int) -> set[int]:
+    """Pick indices in proportion to their weights, by systematic sampling.
+
+    >>> sorted(_spread([0, 10, 0, 1, 30], picks=4))
+    [1, 4]
+    """
+    ends = list(accumulate(weights))
+    steps = range(picks if ends[-1] else 0)
+    return {bisect_right(ends, ends[-1] * (2 * step + 1) // (2 * picks)) for step in steps}
 
 
 class Evidence:
@@ -88,42 +155,6 @@ class Evidence:
         return cases
 
 
-def without_padded(sample: Sample) -> Sample:
-    """Drop the records whose every code begins with 0, if most of the faulty ones are such.
-
-    They are shorter games that `pad_zeros` lengthened, and would pass for `zeros-stripped`.
-    """
-    faulty = [case for case in sample.faulty if not _is_padded(case)]
-    if 2 * len(faulty) > len(sample.faulty):
-        return sample
-    share = len(faulty) / len(sample.faulty)
-    return replace(sample, faulty=faulty, all_faulty=share * sample.all_faulty)
-
-
-def _is_padded(case: Case) -> bool:
-    first_symbols = {*case.guesses[:, 0].tolist(), *(case.secret or b"")[:1]}
-    return first_symbols == {case.rules.numbers.get("0")}
-
-
-def result_rules(text: str, run_rules: Rules | None = None) -> Rules:
-    """Parse a result's `rules`, adding the run's word list if it is for the same game."""
-    try:
-        return record_rules(text, run_rules)
-    except Invalid:
-        return record_rules(load_json(text) | {"word_list": None}, None)
-
-
-def logged_score(rules: Rules, turn: dict[str, Any]) -> Score:
-    """Return the score in a turn of a result's `history`."""
-    match rules.feedback:
-        case "positional":
-            return tuple(map(MARK_LETTERS.index, turn["marks"]))
-        case "pegs" | "exact" | "common":
-            return tuple(turn[name] for name in SCORE_FIELDS[rules.feedback])
-        case _:
-            assert_never(rules.feedback)
-
-
 class _Reservoir:
     """A bottom-k sample: the records with the lowest priorities, each a hash of its ordinal."""
 
@@ -166,47 +197,40 @@ def _by_feedback(rules: pa.Array) -> Iterator[tuple[Feedback, Flags]]:
             yield feedback, to_numpy(plays.take(encoded.indices)).astype(bool) & is_valid(rules)
 
 
-#: A run within both limits is read whole, so its diagnosis does not depend on its shards.
-MAX_ROWS, MAX_PARTS = 250_000, 300
-_MIN_PICKS = 8
+def by_rules(cases: Iterable[Case]) -> dict[Rules, list[Case]]:
+    games = defaultdict(list)
+    for case in cases:
+        games[case.rules].append(case)
+    return games
 
 
-def is_read_whole(tally: Tally, parts: Sequence[Part]) -> bool:
-    return tally.rows <= MAX_ROWS and len(parts) <= MAX_PARTS
+def without_padded(sample: Sample) -> Sample:
+    """Drop the records whose every code begins with 0, if most of the faulty ones are such.
 
-
-def sampled_tables(
-    tally: Tally, parts: Sequence[Part], columns: Sequence[str]
-) -> Iterator[pa.Table]:
-    """Yield every table or, of a large run, the first rows of parts spread over its records."""
-    if is_read_whole(tally, parts):
-        for part in parts:
-            yield from part.tables(columns)
-        return
-    # The smaller the parts, the more of them it takes to fill the sample.
-    picks = min(max(MAX_ROWS // 4 * len(parts) // tally.rows, _MIN_PICKS), MAX_PARTS // 2)
-    tallies = (part.tally for part in parts)
-    faults, sounds = zip(
-        *((count_misscored(t), count_well_scored(t)) for t in tallies), strict=True
-    )
-    faulty, sound = _spread(faults, picks), _spread(sounds, picks // 2)
-    rows_left = 2 * MAX_ROWS
-    for place in sorted(faulty | sound):
-        wanted = min(faults[place], MAX_RECORDS // len(faulty)) if place in faulty else 0
-        for table in parts[place].tables(columns):
-            yield table
-            rows_left -= len(table)
-            wanted -= int(ResultRows(table)["misscored"].sum())
-            if wanted <= 0 or rows_left <= 0:
-                break
-
-
-def _spread(weights: Sequence[int], picks: int) -> set[int]:
-    """Pick indices in proportion to their weights, by systematic sampling.
-
-    >>> sorted(_spread([0, 10, 0, 1, 30], picks=4))
-    [1, 4]
+    They are shorter games that `pad_zeros` lengthened, and would pass for `zeros-stripped`.
     """
-    ends = list(accumulate(weights))
-    steps = range(picks if ends[-1] else 0)
-    return {bisect_right(ends, ends[-1] * (2 * step + 1) // (2 * picks)) for step in steps}
+    faulty = [case for case in sample.faulty if not _is_padded(case)]
+    if 2 * len(faulty) > len(sample.faulty):
+        return sample
+    share = len(faulty) / len(sample.faulty)
+    return replace(sample, faulty=faulty, all_faulty=share * sample.all_faulty)
+
+
+def _is_padded(case: Case) -> bool:
+    first_symbols = {*case.guesses[:, 0].tolist(), *(case.secret or b"")[:1]}
+    return first_symbols == {case.rules.numbers.get("0")}
+
+
+def result_rules(text: str, run_rules: Rules | None = None) -> Rules:
+    """Parse a result's `rules`, adding the run's word list if it is for the same game."""
+    try:
+        return record_rules(text, run_rules)
+    except Invalid:
+        return record_rules(load_json(text) | {"word_list": None}, None)
+
+
+def logged_score(rules: Rules, turn: dict[str, Any]) -> Score:
+    """Return the score in a turn of a result's `history`."""
+    if revealed(rules).marks:
+        return tuple(map(MARK_LETTERS.index, turn["marks"]))
+    return tuple(turn[name] for name in SCORE_FIELDS[rules.feedback])

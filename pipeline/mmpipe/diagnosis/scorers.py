@@ -1,4 +1,8 @@
-"""The catalogue of wrong scorers: bugs that the program that made a dataset may have had."""
+"""The catalogue of wrong scorers: bugs that the program that made a dataset may have had.
+
+A scorer says, for many pairs of secret and guess at once, what is exact and what is misplaced at
+each position. The order of the catalogue breaks ties in a diagnosis, so the likelier come first.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -6,12 +6,24 @@ from typing import NamedTuple, assert_never
 
 import numpy as np
 
-from mmpipe.diagnosis.naming import Case, by_rules
+from mmpipe.diagnosis.evidence import Case, by_rules
 from mmpipe.diagnosis.scorers import Pairs, Scores, as_scores, standard
 from mmpipe.engine.batch import Bytes, Flags, code_array
 from mmpipe.engine.feedback import revealed
-from mmpipe.game.rules import ABSENT, EXACT, Code, Rules, Score
+from mmpipe.game.history import plain_turn
+from mmpipe.game.rules import ABSENT, EXACT, Code, Rules
 from mmpipe.parsing.phrases import percent
+from mmpipe.summary.summary import Counterexample
+
+_MIN_RECORDS = 5
+_MIN_SHARE = 0.95
+#: Exceptions must be this many times rarer among the wrong turns than chance would have them.
+_MIN_CONTRAST = 10
+#: The least log-likelihood ratio. By Chernoff's bound, chance reaches it under once in 160,000.
+_MIN_EVIDENCE = 12
+
+#: A statement about a turn, and the turns of which it is true.
+Condition = tuple[str, Flags]
 
 
 class RescoredTurns:
@@ -32,19 +44,6 @@ class RescoredTurns:
         self.wrong_records = len(np.unique(self.record[self.wrong]))
 
 
-class WrongTurn(NamedTuple):
-    rules: Rules
-    secret: Code
-    guess: Code
-    logged: Score
-    correct: Score
-
-    def complexity(self) -> tuple[int, int, int, Code, Code]:
-        """Sort by length, then by distinct symbols, then by the size of the mistake."""
-        error = sum(abs(a - b) for a, b in zip(self.logged, self.correct, strict=True))
-        return len(self.secret), len({*self.secret, *self.guess}), error, self.secret, self.guess
-
-
 def rescore_turns(cases: Iterable[Case]) -> list[RescoredTurns]:
     """Score again each distinct record that has a secret. Return the games with a wrong turn."""
     distinct = {
@@ -56,30 +55,24 @@ def rescore_turns(cases: Iterable[Case]) -> list[RescoredTurns]:
     return [turns for turns in games if turns.wrong_records]
 
 
-def simplest_wrong_turn(games: Iterable[RescoredTurns]) -> WrongTurn | None:
-    wrong_turns = (
-        WrongTurn(
-            turns.rules,
-            turns.pairs.secret[:, at].tobytes(),
-            turns.pairs.guess[:, at].tobytes(),
-            tuple(turns.logged[at].tolist()),
-            tuple(turns.correct[at].tolist()),
-        )
-        for turns in games
-        for at in np.flatnonzero(turns.wrong).tolist()
-    )
-    return min(wrong_turns, key=WrongTurn.complexity, default=None)
+def counterexample(games: Iterable[RescoredTurns]) -> Counterexample | None:
+    """Return the simplest wrong turn: by length, then distinct symbols, then the mistake's size."""
 
+    def complexity(turns: RescoredTurns, at: int) -> tuple[int, int, int, Code, Code]:
+        secret, guess = turns.pairs.secret[:, at].tobytes(), turns.pairs.guess[:, at].tobytes()
+        error = int(np.abs(turns.logged[at].astype(int) - turns.correct[at]).sum())
+        return len(secret), len({*secret, *guess}), error, secret, guess
 
-_MIN_RECORDS = 5
-_MIN_SHARE = 0.95
-#: Exceptions must be this many times rarer among the wrong turns than chance would have them.
-_MIN_CONTRAST = 10
-#: The least log-likelihood ratio. By Chernoff's bound, chance reaches it under once in 160,000.
-_MIN_EVIDENCE = 12
-
-#: A statement about a turn, and the turns of which it is true.
-Condition = tuple[str, Flags]
+    wrong = [(turns, at) for turns in games for at in np.flatnonzero(turns.wrong).tolist()]
+    if not wrong:
+        return None
+    turns, at = min(wrong, key=lambda turn: complexity(*turn))
+    rules, (*_, secret, guess) = turns.rules, complexity(turns, at)
+    example: dict[str, object] = {"secret": rules.format_code(secret)}
+    for name, scores in (("logged", turns.logged), ("correct", turns.correct)):
+        example[name] = turn = plain_turn(rules, guess, tuple(scores[at].tolist()))
+        example["guess"] = turn.pop("guess")
+    return Counterexample.model_validate(example)
 
 
 class _Trait(NamedTuple):

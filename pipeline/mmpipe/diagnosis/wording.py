@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from mmpipe.diagnosis.naming import LEAST_EXPLAINED
 from mmpipe.parsing.phrases import clipped, joined
 from mmpipe.summary.summary import Counterexample, Diagnosis, Summary, count_misscored
 
@@ -29,8 +30,6 @@ def no_suspect(summary: Summary) -> str | None:
         return None
     if summary.diagnosis is None:
         return "To look for the cause, set verify.explain=true."
-    from mmpipe.diagnosis.naming import LEAST_EXPLAINED  # a plain run does without NumPy
-
     if count_misscored(summary) < LEAST_EXPLAINED:
         return f"Diagnosis: it takes {LEAST_EXPLAINED} faulty records to name a wrong scorer."
     return "Diagnosis: no known wrong scorer was found to explain the faults."
