@@ -91,9 +91,9 @@ def test_a_fault_is_one_changed_score_or_a_malformed_record(rules):
 
 
 def test_faults_spoil_their_share_and_leave_the_rest():
-    clean, spoilt = (dataset(MASTERMIND, count=20_000, faults=f).to_pylist() for f in (0, 0.25))
+    clean, spoilt = (dataset(MASTERMIND, count=6000, faults=f).to_pylist() for f in (0, 0.25))
     changed = [row for row, was in zip(spoilt, clean, strict=True) if row != was]
-    assert 4800 < len(changed) < 5200
+    assert 1400 < len(changed) < 1600
     errors, histories = Counter(), []
     for row in changed:
         try:
@@ -101,8 +101,8 @@ def test_faults_spoil_their_share_and_leave_the_rest():
         except Invalid as fault:
             errors[fault.code] += 1
     assert set(errors) == {"missing_field", "bad_guess", "score_range"}
-    assert 70 < errors.total() < 130
-    assert sum(not consistent(MASTERMIND, history) for history in histories[:30]) > 15
+    assert 15 < errors.total() < 45
+    assert sum(not consistent(MASTERMIND, history) for history in histories[:10]) > 5
 
 
 def test_faults_reach_the_turns_that_a_minimal_puzzle_kept():

@@ -1,1 +1,11 @@
-"""Make seeded datasets of puzzles."""
+"""Make seeded datasets of puzzles, for `mmpipe generate` and `input.generate`.
+
+Read in this order:
+
+    records   makes any slice of a dataset as tables, and plants its faults
+    puzzles   makes each kind of puzzle
+    stage     makes a run's input on its workers, and mends it
+
+Every random draw comes from a key that is derived from the seed, the record's number and a label.
+So a record depends on no other, and a label's text must never change.
+"""

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple, Self
@@ -20,13 +19,19 @@ from mmpipe.engine.batch import (
     starts_of,
 )
 from mmpipe.engine.random_keys import RandomKeys
-from mmpipe.engine.rescore import score_all
+from mmpipe.engine.rescore import fits, score_all
 from mmpipe.engine.solve import estimate_seconds, solve
 from mmpipe.errors import ConfigError
 from mmpipe.game.rules import MAX_TURNS, Rules
 
 _REJECTION_DRAWS = 32
 _EFFORT = Effort(count="unique")
+_SYMBOLS_AT_ONCE = 2**21
+#: A pilot run makes this many puzzles first, so that an impossible request fails quickly.
+_PILOT_PUZZLES = 4
+_PILOT_SECONDS = 1.0  # by estimate
+_PILOT_TIMEOUT_SECONDS = 20.0  # by the clock, which may end a request but never changes a puzzle
+_RETRY_FACTOR = 50  # once the pilot shows that a request can be met, allow this many times more
 
 
 class TurnRange(NamedTuple):
@@ -69,143 +74,36 @@ class Games:
 Attempts = tuple[Games, Flags]  # the puzzles, and which of them succeeded
 
 
-def random(rules: Rules, keys: RandomKeys, turns: TurnRange) -> Attempts:
-    """Make puzzles of uniformly random guesses, correctly scored."""
-    secrets = keys.to("secret").codes(rules, 1)[:, 0]
-    guesses = keys.to("guess").codes(rules, turns.room, other_than=secrets)
-    used = np.empty((len(keys), turns.room), np.bool_)
-    games = Games(secrets, guesses, _score(rules, secrets, guesses), used)
-    games.use_first(turns.least + keys.to("turns").below(turns.aim - turns.least + 1))
-    return games, np.ones(len(keys), np.bool_)
-
-
-def played(rules: Rules, keys: RandomKeys, turns: TurnRange) -> Attempts:
-    """Make puzzles in which each guess fits the turns before, until only the secret is left."""
-    games, _ = random(rules, keys, turns)
-    for turn in range(1, turns.most):
-        going = np.flatnonzero(games.used[:, turn])
-        if not len(going):
-            break
-        so_far = games[going]
-        so_far.used[:, turn:] = False
-        guesses, found = _fitting_guesses(rules, keys[going].to(f"turn {turn}"), so_far, turn)
-        games.guesses[going, turn] = guesses
-        games.scores[going, turn] = _score(rules, so_far.secrets, guesses[:, None])[:, 0]
-        games.used[going[~found], turn:] = False
-    return games, games.used.sum(axis=1) >= turns.least
-
-
-def unique(rules: Rules, keys: RandomKeys, turns: TurnRange) -> Attempts:
-    """Make puzzles that exactly one code fits."""
-    return _make_unique(rules, keys, turns, trim_to=turns.most)
-
-
-def minimal(rules: Rules, keys: RandomKeys, turns: TurnRange) -> Attempts:
-    """Make puzzles that exactly one code fits, and in which every turn is needed."""
-    return _make_unique(rules, keys, turns, trim_to=0)
-
-
-def infeasible(rules: Rules, keys: RandomKeys, turns: TurnRange) -> Attempts:
-    """Make puzzles that no code fits, by scoring one turn against another secret.
-
-    Each turn alone is still possible.
-    """
-    games, _ = random(rules, keys, turns)
-    # Seeded puzzles depend on the text "spoil", which is hashed.
-    corrupted = np.arange(len(keys)), keys.to("spoil").below(games.used.sum(axis=1))
-    decoys = keys.to("decoy").codes(rules, 1, other_than=games.guesses[corrupted])[:, 0]
-    games.scores[corrupted] = _score(rules, decoys, games.guesses[corrupted][:, None])[:, 0]
-    return games, _solve(rules, games).counts == 0
-
-
-MakeAttempts = Callable[[Rules, RandomKeys, TurnRange], Attempts]
-KINDS: dict[str, MakeAttempts] = {
-    kind.__name__: kind for kind in (random, played, unique, minimal, infeasible)
-}
-
-
-def _make_unique(rules: Rules, keys: RandomKeys, turns: TurnRange, trim_to: int) -> Attempts:
-    """Add random turns while another code fits, then drop spare ones until `trim_to` are left.
-
-    One pass is enough: a turn that was needed is still needed once others have gone.
-    """
-    games, _ = random(rules, keys, turns)
-    low, high = games.used.sum(axis=1), np.full(len(keys), turns.room + 1)
-    while len(open_ := np.flatnonzero(low < high)):  # bisect for the fewest that are enough
-        middle = (low[open_] + high[open_]) // 2
-        trial = games[open_]
-        trial.use_first(middle)
-        enough = _solve(rules, trial).counts == 1
-        high[open_[enough]] = middle[enough]
-        low[open_[~enough]] = middle[~enough] + 1
-    games.use_first(high)
-    made, lengths = high <= turns.room, high.copy()
-    for turn in range(turns.room):
-        if len(long := np.flatnonzero(made & games.used[:, turn] & (lengths > trim_to))):
-            trial = games[long]
-            trial.used[:, turn] = False
-            spare = long[_solve(rules, trial).counts == 1]
-            games.used[spare, turn] = False
-            lengths[spare] -= 1
-    return games, made & (turns.least <= lengths) & (lengths <= turns.most)
-
-
-def _fitting_guesses(
-    rules: Rules, keys: RandomKeys, games: Games, turns: int
-) -> tuple[Bytes, Flags]:
-    """Pick a code other than the secret that fits the first `turns` turns; flag where one exists.
-
-    While many codes fit, a random draw finds one; once few do, they can be listed.
-    """
-    draws = keys.to("draw").codes(rules, _REJECTION_DRAWS, other_than=games.secrets)
-    fits = np.ones(draws.shape[:2], np.bool_)
-    for turn in range(turns):
-        puzzle, draw = np.nonzero(fits)
-        scores = _score(rules, draws[puzzle, draw], games.guesses[puzzle, turn, None])[:, 0]
-        fits[puzzle, draw] = (scores == games.scores[puzzle, turn]).all(axis=1)
-    first_fit = np.arange(len(keys)), fits.argmax(axis=1)
-    guesses, found = draws[first_fit], fits[first_fit]
-    if len(rest := np.flatnonzero(~found)):
-        answers = _solve(rules, games[rest], examples=256 if rules.size <= ORDERED_UP_TO else 4)
-        first, listed = answers.example_starts[:-1], np.diff(answers.example_starts)
-        pick = keys[rest].to("pick").below(np.maximum(listed - 1, 1))
-        is_secret = (answers.examples[first + pick] == games.secrets[rest]).all(axis=1)
-        guesses[rest] = answers.examples[first + np.where(is_secret, listed - 1, pick)]
-        found[rest] = listed > 1
-    return guesses, found
-
-
-def _score(rules: Rules, secrets: Bytes, guesses: Bytes) -> Bytes:
-    """Guesses (puzzle, turn, position) -> scores (puzzle, turn, rules.score_width)."""
-    puzzles, turns, length = guesses.shape
-    starts = np.arange(puzzles + 1) * turns
-    flat = np.ascontiguousarray(guesses).reshape(-1, length)
-    scores = score_all(rules, np.ascontiguousarray(secrets), starts, flat)
-    return scores.reshape(puzzles, turns, rules.score_width)
-
-
-def _solve(rules: Rules, games: Games, examples: int = 0) -> Answers:
-    effort = replace(_EFFORT, examples=examples)
-    answers = solve(rules, games.histories(), effort)
-    if answers.ran_out.any():  # to try another puzzle instead would let timing change the dataset
-        raise ConfigError(
-            f"a puzzle under these rules took over {effort.budget_seconds:g} seconds to "
-            "solve; use the kind 'random', a shorter code or a smaller alphabet"
-        )
-    return answers
-
-
-_SYMBOLS_AT_ONCE = 2**21
-#: A pilot run makes this many puzzles first, so that an impossible request fails quickly.
-_PILOT_PUZZLES = 4
-_PILOT_SECONDS = 1.0  # by estimate
-_PILOT_TIMEOUT_SECONDS = 20.0  # by the clock, which may end a request but never changes a puzzle
-_RETRY_FACTOR = 50  # once the pilot shows that a request can be met, allow this many times more
-
-
 def generate(rules: Rules, kind: str, turns: TurnRange, keys: RandomKeys) -> Games:
     """Generate one puzzle for each key. Pass at most `batch_size` keys."""
     return _first_successes(rules, kind, turns, keys, _RETRY_FACTOR * _tries(rules, turns))
+
+
+def _first_successes(
+    rules: Rules,
+    kind: str,
+    turns: TurnRange,
+    keys: RandomKeys,
+    limit: int,
+    seconds: float = math.inf,
+) -> Games:
+    """Retry each puzzle until it succeeds. Raise ConfigError after `limit` tries or `seconds`."""
+    games, made = KINDS[kind](rules, keys, turns)
+    tried, deadline = 1, time.thread_time() + seconds  # from here, so that compiling is free
+    while len(pending := np.flatnonzero(~made)):
+        if tried == limit or time.thread_time() >= deadline:
+            span = f"{turns.least} to " * (turns.least < turns.most) + str(turns.most)
+            raise ConfigError(
+                f"found no {kind} puzzle of {span} turn{'s' * (turns.most != 1)} by try {tried:,}; "
+                "under these rules, random guesses seldom or never make one, so ask for other turns"
+            )
+        each = min(tried, limit - tried, max(batch_size(rules, turns) // len(pending), 1))
+        more, good = KINDS[kind](rules, keys[pending].each(np.arange(tried, tried + each)), turns)
+        good = good.reshape(len(pending), each)
+        games[pending] = more[np.arange(len(pending)) * each + good.argmax(axis=1)]
+        made[pending] = good.any(axis=1)
+        tried += each
+    return games
 
 
 def batch_size(rules: Rules, turns: TurnRange) -> int:
@@ -219,6 +117,10 @@ def plan_turns(rules: Rules, kind: str, asked: tuple[int, int] | None) -> TurnRa
 
     Raises ConfigError if the rules forbid it, or if a pilot run finds no such puzzle.
     """
+    if rules.hard_mode:
+        raise ConfigError("generated guesses do not keep to rules.hard_mode; set it to false")
+    if rules.guesses and rules.words is None:
+        raise ConfigError("generating with rules.guesses needs rules.codes")
     limit = MAX_TURNS if rules.max_turns is None else min(rules.max_turns, MAX_TURNS)
     if asked is not None and asked[0] > limit:
         raise ConfigError(f"the rules allow at most {limit} turns, not {asked[0]}")
@@ -266,33 +168,121 @@ def _tries(rules: Rules, turns: TurnRange) -> int:
     return min(max(int(_PILOT_SECONDS / one_try), 200), 20_000)
 
 
-def _first_successes(
-    rules: Rules,
-    kind: str,
-    turns: TurnRange,
-    keys: RandomKeys,
-    limit: int,
-    seconds: float = math.inf,
-) -> Games:
-    """Retry each puzzle until it succeeds. Raise ConfigError after `limit` tries or `seconds`."""
-    games, made = KINDS[kind](rules, keys, turns)
-    tried, deadline = 1, time.thread_time() + seconds  # from here, so that compiling is free
-    while len(pending := np.flatnonzero(~made)):
-        if tried == limit or time.thread_time() >= deadline:
-            raise _give_up_error(kind, turns, tried)
-        each = min(tried, limit - tried, max(batch_size(rules, turns) // len(pending), 1))
-        more, good = KINDS[kind](rules, keys[pending].each(np.arange(tried, tried + each)), turns)
-        good = good.reshape(len(pending), each)
-        games[pending] = more[np.arange(len(pending)) * each + good.argmax(axis=1)]
-        made[pending] = good.any(axis=1)
-        tried += each
-    return games
+def random(rules: Rules, keys: RandomKeys, turns: TurnRange) -> Attempts:
+    """Make puzzles of uniformly random guesses, correctly scored."""
+    secrets = keys.to("secret").codes(rules, 1)[:, 0]
+    has_more_guesses = rules.guesses and not rules.strict_guesses
+    guessable = replace(rules, words=rules.guesses) if has_more_guesses else rules
+    guesses = keys.to("guess").codes(guessable, turns.room, other_than=secrets)
+    used = np.empty((len(keys), turns.room), np.bool_)
+    games = Games(secrets, guesses, _score(rules, secrets, guesses), used)
+    games.use_first(turns.least + keys.to("turns").below(turns.aim - turns.least + 1))
+    return games, np.ones(len(keys), np.bool_)
 
 
-def _give_up_error(kind: str, turns: TurnRange, tried: int) -> ConfigError:
-    span = f"{turns.least} to {turns.most}" if turns.least < turns.most else str(turns.most)
-    noun = "turn" if turns.most == 1 else "turns"
-    return ConfigError(
-        f"found no {kind} puzzle of {span} {noun} by try {tried:,}; under these "
-        "rules, random guesses seldom or never make one, so ask for other turns"
-    )
+def played(rules: Rules, keys: RandomKeys, turns: TurnRange) -> Attempts:
+    """Make puzzles in which each guess fits the turns before, until only the secret is left."""
+    games, _ = random(rules, keys, turns)
+    for turn in range(1, turns.most):
+        going = np.flatnonzero(games.used[:, turn])
+        if not len(going):
+            break
+        so_far = games[going]
+        so_far.used[:, turn:] = False
+        guesses, found = _fitting_guesses(rules, keys[going].to(f"turn {turn}"), so_far)
+        games.guesses[going, turn] = guesses
+        games.scores[going, turn] = _score(rules, so_far.secrets, guesses[:, None])[:, 0]
+        games.used[going[~found], turn:] = False
+    return games, games.used.sum(axis=1) >= turns.least
+
+
+def unique(rules: Rules, keys: RandomKeys, turns: TurnRange) -> Attempts:
+    """Make puzzles that exactly one code fits."""
+    return _make_unique(rules, keys, turns, trim_to=turns.most)
+
+
+def minimal(rules: Rules, keys: RandomKeys, turns: TurnRange) -> Attempts:
+    """Make puzzles that exactly one code fits, and in which every turn is needed."""
+    return _make_unique(rules, keys, turns, trim_to=0)
+
+
+def infeasible(rules: Rules, keys: RandomKeys, turns: TurnRange) -> Attempts:
+    """Make puzzles that no code fits, by scoring one turn against another secret.
+
+    Each turn alone is still possible.
+    """
+    games, _ = random(rules, keys, turns)
+    corrupted = np.arange(len(keys)), keys.to("spoil").below(games.used.sum(axis=1))
+    decoys = keys.to("decoy").codes(rules, 1, other_than=games.guesses[corrupted])[:, 0]
+    games.scores[corrupted] = _score(rules, decoys, games.guesses[corrupted][:, None])[:, 0]
+    return games, _solve(rules, games).counts == 0
+
+
+KINDS = {kind.__name__: kind for kind in (random, played, unique, minimal, infeasible)}
+
+
+def _make_unique(rules: Rules, keys: RandomKeys, turns: TurnRange, trim_to: int) -> Attempts:
+    """Add random turns while another code fits, then drop spare ones until `trim_to` are left.
+
+    One pass is enough: a turn that was needed is still needed once others have gone.
+    """
+    games, _ = random(rules, keys, turns)
+    low, high = games.used.sum(axis=1), np.full(len(keys), turns.room + 1)
+    while len(open_ := np.flatnonzero(low < high)):  # bisect for the fewest that are enough
+        middle = (low[open_] + high[open_]) // 2
+        trial = games[open_]
+        trial.use_first(middle)
+        enough = _solve(rules, trial).counts == 1
+        high[open_[enough]] = middle[enough]
+        low[open_[~enough]] = middle[~enough] + 1
+    games.use_first(high)
+    made, lengths = high <= turns.room, high.copy()
+    for turn in range(turns.room):
+        if len(long := np.flatnonzero(made & games.used[:, turn] & (lengths > trim_to))):
+            trial = games[long]
+            trial.used[:, turn] = False
+            spare = long[_solve(rules, trial).counts == 1]
+            games.used[spare, turn] = False
+            lengths[spare] -= 1
+    return games, made & (turns.least <= lengths) & (lengths <= turns.most)
+
+
+def _fitting_guesses(rules: Rules, keys: RandomKeys, games: Games) -> tuple[Bytes, Flags]:
+    """Pick a code other than the secret that fits every turn, and flag where one exists.
+
+    While many codes fit, a random draw finds one; once few do, they can be listed.
+    """
+    draws = keys.to("draw").codes(rules, _REJECTION_DRAWS, other_than=games.secrets)
+    histories, owners = games.histories(), np.arange(len(keys)).repeat(_REJECTION_DRAWS)
+    turns = histories.starts[owners], histories.starts[owners + 1]
+    fitting = fits(rules, draws.reshape(-1, rules.length), histories, *turns).reshape(len(keys), -1)
+    first_fit = np.arange(len(keys)), fitting.argmax(axis=1)
+    guesses, found = draws[first_fit], fitting[first_fit]
+    if len(rest := np.flatnonzero(~found)):
+        answers = _solve(rules, games[rest], examples=256 if rules.size <= ORDERED_UP_TO else 4)
+        first, listed = answers.example_starts[:-1], np.diff(answers.example_starts)
+        pick = keys[rest].to("pick").below(np.maximum(listed - 1, 1))
+        is_secret = (answers.examples[first + pick] == games.secrets[rest]).all(axis=1)
+        guesses[rest] = answers.examples[first + np.where(is_secret, listed - 1, pick)]
+        found[rest] = listed > 1
+    return guesses, found
+
+
+def _score(rules: Rules, secrets: Bytes, guesses: Bytes) -> Bytes:
+    """Score guesses (puzzle, turn, position), giving (puzzle, turn, rules.score_width)."""
+    puzzles, turns, length = guesses.shape
+    starts = np.arange(puzzles + 1) * turns
+    flat = np.ascontiguousarray(guesses).reshape(-1, length)
+    scores = score_all(rules, np.ascontiguousarray(secrets), starts, flat)
+    return scores.reshape(puzzles, turns, rules.score_width)
+
+
+def _solve(rules: Rules, games: Games, examples: int = 0) -> Answers:
+    effort = replace(_EFFORT, examples=examples)
+    answers = solve(rules, games.histories(), effort)
+    if answers.ran_out.any():  # to try another puzzle instead would let timing change the dataset
+        raise ConfigError(
+            f"a puzzle under these rules took over {effort.budget_seconds:g} seconds to "
+            "solve; use the kind 'random', a shorter code or a smaller alphabet"
+        )
+    return answers

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from mmpipe.columnar.arrays import lists, strings, structs, to_arrow
 from mmpipe.config.input import GenerateConfig
 from mmpipe.engine.batch import Bytes, Flags, Ints
+from mmpipe.engine.feedback import revealed
 from mmpipe.engine.random_keys import RandomKeys
-from mmpipe.errors import ConfigError
 from mmpipe.game.rules import EXACT, MARK_LETTERS, SCORE_FIELDS, Rules
-from mmpipe.generate.puzzles import Games
+from mmpipe.generate.puzzles import Games, batch_size, generate, plan_turns
 from mmpipe.results.columns import code_column, history_column
 
 _FAULTS_FOR_EACH_MALFORMED = 50
@@ -27,7 +27,27 @@ class Damage(NamedTuple):
     large_score: Flags
 
 
-def corrupt(rules: Rules, games: Games, keys: RandomKeys, share: float) -> Damage:
+def generate_tables(
+    rules: Rules, config: GenerateConfig, start: int = 0, stop: int | None = None
+) -> Iterator[pa.Table]:
+    """Generate records `start:stop`, in one or more tables of modest size. Raises ConfigError."""
+    least, _, most = (config.turns or "").partition("-")
+    turns = plan_turns(rules, config.kind, (int(least), int(most)) if most else None)
+    stop = config.count if stop is None else stop
+    step = batch_size(rules, turns)
+    for first in range(start, stop, step) or [stop]:
+        keys = RandomKeys.seeded(config.seed, first, min(first + step, stop))
+        games = generate(rules, config.kind, turns, keys)
+        damage = _corrupt(rules, games, keys.to("faults"), config.faults)
+        yield _as_table(rules, games, damage, first)
+
+
+def generate_table(rules: Rules, config: GenerateConfig, start: int, stop: int) -> pa.Table:
+    """Generate records `start:stop` as one table. A record is the same in every slice."""
+    return pa.concat_tables(generate_tables(rules, config, start, stop))
+
+
+def _corrupt(rules: Rules, games: Games, keys: RandomKeys, share: float) -> Damage:
     """Change one score in most of the chosen games, and say how to malform the others."""
     chosen, turns = keys.chance(share), games.used.sum(axis=1)
     way = keys.to("way").below(3 * _FAULTS_FOR_EACH_MALFORMED)
@@ -63,17 +83,17 @@ def _wrong_scores(rules: Rules, scores: Bytes, keys: RandomKeys) -> Bytes:
     return scores
 
 
-def as_table(rules: Rules, games: Games, damage: Damage, first: int) -> pa.Table:
+def _as_table(rules: Rules, games: Games, damage: Damage, first: int) -> pa.Table:
     """Write games as a table of records, whose ids count up from `first + 1`."""
     histories, count = games.histories(), len(games.secrets)
     first_turns = histories.starts[:-1]
     long_guess, large_score = first_turns[damage.long_guess], first_turns[damage.large_score]
-    if not _has_marks(rules):
+    if not revealed(rules).marks:
         histories.scores[large_score, 0] = rules.length + 1
     turns = history_column(rules, histories).values
     turn = {name: turns.field(name) for name in ("guess", *SCORE_FIELDS[rules.feedback])}
     turn["guess"] = _lengthen(turn["guess"], long_guess, rules.separator + rules.alphabet[0])
-    if _has_marks(rules):
+    if revealed(rules).marks:
         turn["marks"] = _lengthen(turn["marks"], large_score, MARK_LETTERS[EXACT])
     return pa.table(
         {
@@ -85,17 +105,6 @@ def as_table(rules: Rules, games: Games, damage: Damage, first: int) -> pa.Table
     )
 
 
-def _has_marks(rules: Rules) -> bool:
-    """Whether a score is written as a text of marks, rather than as counts."""
-    match rules.feedback:
-        case "positional":
-            return True
-        case "pegs" | "exact" | "common":
-            return False
-        case _:
-            assert_never(rules.feedback)
-
-
 def _lengthen(texts: pa.Array, places: Ints, ending: str) -> pa.Array:
     """Append `ending` to the texts at these places."""
     if not len(places):
@@ -104,33 +113,3 @@ def _lengthen(texts: pa.Array, places: Ints, ending: str) -> pa.Array:
     chosen[places] = True
     longer = pc.binary_join_element_wise(texts.take(to_arrow(places)), *strings([ending, ""]))
     return pc.replace_with_mask(texts, to_arrow(chosen), longer)
-
-
-def generate_tables(
-    rules: Rules, generate_config: GenerateConfig, start: int = 0, stop: int | None = None
-) -> Iterator["pa.Table"]:
-    """Generate records `start:stop`, in one or more tables of modest size. Raises ConfigError."""
-    # Imported here, so that a process which only plans the work loads neither numba nor Arrow.
-    from mmpipe.engine.random_keys import RandomKeys
-    from mmpipe.generate.puzzles import batch_size, generate, plan_turns
-
-    if rules.hard_mode:
-        raise ConfigError("generated guesses do not keep to rules.hard_mode; set it to false")
-    least, _, most = (generate_config.turns or "").partition("-")
-    turns = plan_turns(rules, generate_config.kind, (int(least), int(most)) if most else None)
-    stop = generate_config.count if stop is None else stop
-    step = batch_size(rules, turns)
-    for first in range(start, stop, step) or [stop]:
-        keys = RandomKeys.seeded(generate_config.seed, first, min(first + step, stop))
-        games = generate(rules, generate_config.kind, turns, keys)
-        damage = corrupt(rules, games, keys.to("faults"), generate_config.faults)
-        yield as_table(rules, games, damage, first)
-
-
-def generate_table(
-    rules: Rules, generate_config: GenerateConfig, start: int, stop: int
-) -> "pa.Table":
-    """Generate records `start:stop` as one table. A record is the same in every slice."""
-    import pyarrow as pa
-
-    return pa.concat_tables(generate_tables(rules, generate_config, start, stop))

@@ -9,6 +9,8 @@ from functools import partial
 from itertools import chain, count, filterfalse
 from typing import BinaryIO, NamedTuple
 
+import pyarrow as pa
+
 from mmpipe.config.input import GenerateConfig
 from mmpipe.config.run import Config
 from mmpipe.config.sections import OutputFormat
@@ -17,9 +19,9 @@ from mmpipe.executor.base import Executor, Failed, Work, report_rows
 from mmpipe.executor.progress import Progress
 from mmpipe.executor.stage import Done, RunState, Stage, run_stage
 from mmpipe.game.rules import Rules
-from mmpipe.generate.records import generate_tables
 from mmpipe.parsing.values import counted
 from mmpipe.read.registry import known_extension
+from mmpipe.results.writers import table_writer
 from mmpipe.storage.digests import fingerprint, is_start_of, rules_fingerprint
 from mmpipe.storage.folder import Folder, NoContents
 from mmpipe.storage.locations import locate
@@ -90,9 +92,7 @@ class GenerateTask(Stage[Slice, NoContents]):
         return piece.stop - piece.start
 
     def write(self, piece: Slice, sink: BinaryIO) -> None:
-        from mmpipe.results.writers import table_writer
-
-        tables = generate_tables(self.rules, self.config, piece.start, piece.stop)
+        tables = self._tables(piece.start, piece.stop)
         first, rows = next(tables), 0
         with table_writer(self.format, sink, first.schema) as write:
             for table in chain([first], tables):
@@ -103,7 +103,7 @@ class GenerateTask(Stage[Slice, NoContents]):
     def objection(self, _: object) -> str | None:
         """Return why the dataset cannot be made, if that is plain at once. Raises NotOurs."""
         try:
-            next(generate_tables(self.rules, self.config, 0, 0))
+            next(self._tables(0, 0))
         except ConfigError as error:
             return f"input.generate: {error}"
         self.folder.check(each.name for each in filterfalse(self._is_unrecorded, self.slices()))
@@ -113,6 +113,11 @@ class GenerateTask(Stage[Slice, NoContents]):
         """List the files in the dataset's folder that are no part of it."""
         wanted = {piece.name for piece in self.slices()}
         return [] if self.only_file else [n for n in self.folder.files() if n not in wanted]
+
+    def _tables(self, start: int, stop: int) -> Iterator[pa.Table]:
+        from mmpipe.generate.records import generate_tables  # it loads numba
+
+        return generate_tables(self.rules, self.config, start, stop)
 
     def _is_unrecorded(self, piece: Slice) -> bool:
         """Whether a file has lost its checkpoint or its end, but generating gives its bytes."""
