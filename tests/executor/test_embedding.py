@@ -20,7 +20,7 @@ from mmpipe.cli.exits import Stopped, stop_on_signals
 from mmpipe.config.sections import ClusterConfig
 from mmpipe.errors import RunError
 from mmpipe.executor.base import Work
-from mmpipe.executor.connect import open_executor
+from mmpipe.executor.workers import Workers
 from tests.job.runs import Command, Recorder, rows, run, undisturbed
 
 SCRIPT = """
@@ -28,12 +28,12 @@ import sys
 import mmpipe
 
 print("the script begins")
-print(mmpipe.run("run.yaml").rows, "rows", sorted({"dask", "numba", "pandas"} & set(sys.modules)))
+print(mmpipe.run("run.yaml").rows, "rows", sorted({"dask", "pandas"} & set(sys.modules)))
 """
 
 
 def script_says(folder, workers):
-    config = "{input: {path: in}, output: {path: out}, rules: mastermind, cluster: {workers: %d}}"
+    config = "{input: {path: in}, output: {path: out}, rules: mastermind, cluster: {workers: %s}}"
     (folder / "run.yaml").write_text(config % workers)
     (folder / "script.py").write_text(SCRIPT)
     with Command(folder / "log", "script.py", cwd=folder) as started:
@@ -41,17 +41,14 @@ def script_says(folder, workers):
         return started.said()
 
 
-def test_a_script_needs_no_main_guard_and_the_client_no_numba(folder):
+def test_a_script_needs_no_main_guard(folder):
     said = script_says(folder, workers=1)
     assert said.count("the script begins") == 1
     assert "120 rows" in said
-    assert "numba" not in said
 
 
-def test_no_workers_means_no_dask(folder):
-    said = script_says(folder, workers=0)
-    assert "120 rows" in said
-    assert "dask" not in said
+def test_a_small_job_loads_neither_dask_nor_pandas(folder):
+    assert "120 rows []" in script_says(folder, workers="auto")
 
 
 def test_a_run_from_a_notebook_thread_leaves_the_process_as_it_was(folder):
@@ -77,8 +74,8 @@ def test_a_run_from_a_notebook_thread_leaves_the_process_as_it_was(folder):
 def test_a_worker_past_its_memory_limit_is_replaced_and_its_task_fails_alone():
     cluster, notices, outputs = ClusterConfig(workers=1, memory_limit="450MiB"), [], {}
     work = Work(partial(operator.mul, b"x"), [500 << 20, 2], [1, 1], outputs.__setitem__)
-    with open_executor(cluster, None, notices.append) as connect:
-        connect().run(work)
+    with Workers(cluster, notices.append) as workers:
+        workers.run(work)
     assert "a worker went over cluster.memory_limit (450 MiB)" in notices
     assert "killed every worker" in outputs[500 << 20].error
     assert outputs[2] == b"xx"

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import pytest
 
 from mmpipe.errors import TransientError
-from mmpipe.executor.base import Failed, InProcess
+from mmpipe.executor.base import Failed
 from mmpipe.executor.stage import Done, FileStage, RunState, Stage, map_stage, run_stage
+from mmpipe.executor.workers import Workers
 from mmpipe.read.wordlist import load_spec
 from mmpipe.report.terminal import watching
 from mmpipe.storage.folder import NoContents
@@ -37,7 +38,8 @@ class Scripted(Stage):
 @pytest.fixture
 def state(tmp_path):
     config = configured(tmp_path, r'input.storage_options={secret: "hunter22\nof two lines"}')
-    run = RunState(config, load_spec(config), output_folder(config.output), InProcess, Recorder())
+    workers = Workers(config.cluster, print)
+    run = RunState(config, load_spec(config), output_folder(config.output), workers, Recorder())
     with run.output.locked():
         yield run
 

@@ -3,6 +3,7 @@
 import random
 from itertools import count
 
+import psutil
 import pytest
 
 from mmpipe.engine.budget import Budget
@@ -185,3 +186,14 @@ def test_results_for_standard_output_are_never_put_off(mixed, monkeypatch, capfd
     summary = run(mixed, echo=True, progress=progress)
     assert len(capfd.readouterr().out.splitlines()) == summary.rows
     assert SOLVING not in progress.stages
+
+
+def test_hard_puzzles_move_a_small_job_to_a_cluster(mixed, monkeypatch, searches):
+    expected, seen = undisturbed(mixed), {}
+    searches.clear()
+    monkeypatch.setattr(hard, "allowance", lambda planned: 1e-3)
+    monkeypatch.setattr(hard.PuzzleRange, "seconds", 4)
+    progress = Recorder(lambda stage: seen.setdefault(stage, bool(psutil.Process().children())))
+    run(mixed, "cluster.workers=auto", progress=progress)
+    assert (seen["verifying"], seen[SOLVING], len(searches)) == (False, True, 1)
+    assert rows(mixed / "out") == expected

@@ -1,4 +1,4 @@
-"""The executor interface, and the executor that runs tasks in this process."""
+"""Work to be done in this process or on Dask, and how its items fail or report their rows."""
 
 import time
 import traceback
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from mmpipe.errors import Fatal, format_error, is_transient
 
@@ -34,20 +34,6 @@ class Work(Generic[Item, Output]):
     done: Callable[[Item, Output | Failed], None]
     heartbeat: Callable[[int], None] = lambda rows: None  # now and then, with the rows under way
     label: Callable[[Item], str] = lambda item: "mmpipe"  # begins the name of the item's task
-
-
-class Executor(Protocol):
-    def run(self, work: Work[Item, Output]) -> None:
-        """Call `work.done` once for each item, in any order. Raises RunError if it cannot."""
-
-
-class InProcess:
-    """Runs the items one by one, in order, without Dask."""
-
-    def run(self, work: Work[Item, Output]) -> None:
-        with reporting_to(work.heartbeat):
-            for item in work.items:
-                work.done(item, attempt(work.function, item))
 
 
 def attempt(function: Callable[[Item], Output], item: Item) -> Output | Failed:

@@ -1,8 +1,9 @@
-"""The executor that runs work on a Dask cluster, a bounded window of tasks at a time."""
+"""Connect to a Dask cluster, and run work on it, a bounded window of tasks at a time."""
 
 import asyncio
 import logging
 import operator
+import os
 import pkgutil
 import time
 import uuid
@@ -19,7 +20,9 @@ from typing import Any, Generic
 from dask.task_spec import Task
 from distributed import Client, Future, KilledWorker
 
+from mmpipe.config.sections import ClusterConfig
 from mmpipe.errors import RunError, format_error
+from mmpipe.executor.authentication import RunKey
 from mmpipe.executor.base import HEARTBEAT_SECONDS, Failed, Item, Output, Work
 from mmpipe.executor.local_cluster import LocalCluster
 from mmpipe.executor.remote import ENTRY_POINT, TOPIC, pack, unpack
@@ -28,8 +31,58 @@ from mmpipe.version import __version__
 #: A worker is silent after this many polls with no heartbeat of its own.
 POLLS_UNTIL_SILENT = 30
 _POLLS_FOR_AN_ANSWER, _POLLS_BEFORE_A_NOTICE = 2, 15
+_LONGEST_CONNECT_SECONDS = 30
 
 log = logging.getLogger(__name__)
+
+
+@contextmanager
+def connected(cluster: ClusterConfig, local: LocalCluster | None) -> Iterator[Client]:
+    """Yield a client of the local cluster, or else of the one in the config. Raises RunError."""
+    address, file, security = cluster.address, cluster.scheduler_file, None
+    if local:
+        address, key = local.wait_until_ready()
+        security = RunKey(key)
+    give_up = time.monotonic() + cluster.wait_seconds
+    while file and not os.path.exists(file):  # Dask would wait for ever
+        if time.monotonic() > give_up:
+            raise RunError(f"cluster.scheduler_file: {file} did not appear")
+        time.sleep(0.1)
+    # In two steps, so that one that fails to connect can be closed too. Left to its finaliser,
+    # it would print a traceback as Python exits.
+    client = Client.__new__(Client)
+    try:
+        try:
+            Client.__init__(
+                client,
+                address,
+                scheduler_file=file,
+                security=security,
+                timeout=min(cluster.wait_seconds, _LONGEST_CONNECT_SECONDS),
+                set_as_default=False,
+                name="mmpipe",
+            )
+        except Exception as error:
+            if local:
+                local.check(0)  # it may know a better reason
+            place = address or file
+            raise RunError(f"cannot reach the Dask scheduler at {place}: {error}") from None
+        yield client
+    finally:
+        _close(client)
+
+
+def _close(client: Client) -> None:
+    """Close quietly: without a scheduler, Dask would log its cancelled reconnection as an error."""
+
+    def is_worth_logging(record: logging.LogRecord) -> bool:
+        return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
+
+    dask_log = logging.getLogger("distributed.client")
+    dask_log.addFilter(is_worth_logging)
+    with suppress(Exception):
+        client.close(timeout=2)
+    dask_log.removeFilter(is_worth_logging)
 
 
 def when_done(client: Client, call: Callable[[], Any], then: Callable[[Any], None]) -> None:
@@ -142,10 +195,10 @@ class DaskExecutor:
         return max(self.monitor.threads, self.local.workers if self.local else 1)
 
     def run(self, work: Work[Item, Output]) -> None:
-        if work.items:
-            if not self.local:
-                self.monitor.threads = sum(self.client.nthreads().values())
-            _Submission(self, work).run()
+        """Call `work.done` once for each item, in any order. Raises RunError if it cannot."""
+        if not self.local:
+            self.monitor.threads = sum(self.client.nthreads().values())
+        _Submission(self, work).run()
 
     def check(self, seconds: float) -> None:
         """Wait this long for news of a local cluster. Raises RunError if it has stopped."""

@@ -17,8 +17,9 @@ from mmpipe.config.credentials import find_secrets, redact, scrub
 from mmpipe.config.run import FROM_PATH, Config, VerifySpec, shared_words, split_of
 from mmpipe.config.sections import NO_VALUE
 from mmpipe.errors import RunError
-from mmpipe.executor.base import Executor, Failed, Work
+from mmpipe.executor.base import Failed, Work
 from mmpipe.executor.progress import TRACEBACK_LOG, Progress, ProgressUpdate
+from mmpipe.executor.workers import Workers
 from mmpipe.parsing.values import counted, printable
 from mmpipe.read.projection import Notes
 from mmpipe.storage.folder import ContentsT, Folder, NoContents
@@ -150,7 +151,7 @@ def run_stage(
     for some, may_retry in (items, retry), (postponed, False):
         if some:
             weights, on_done = list(map(stage.weight, some)), partial(done, may_retry)
-            run.connect().run(Work(function, some, weights, on_done, meter.report, label))
+            run.workers.run(Work(function, some, weights, on_done, meter.report, label))
 
 
 def _restore_or_compute(stage: Stage[Item, Value], fresh: bool, item: Item) -> Done[Value]:
@@ -189,12 +190,12 @@ class _Meter(Generic[Item, Value]):
 
 @dataclass
 class RunState:
-    """A run's settings, output, executor and progress, and what has gone wrong so far."""
+    """A run's settings, output, workers and progress, and what has gone wrong so far."""
 
     config: Config
     spec: VerifySpec
     output: Folder
-    connect: Callable[[], Executor]  # waits for the workers, on its first call
+    workers: Workers
     progress: Progress
     fresh: bool = False  # reuse no checkpoint
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)

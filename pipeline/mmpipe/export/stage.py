@@ -259,7 +259,7 @@ def _check_exact(task: ExportTask, copies: Sequence[Copy], run: RunState) -> Non
             raise ConfigError(objection)
 
     if tables := [copy for copy in copies if copy.shards[0].format.name in _TABLES]:
-        run.connect().run(Work(task.objection, tables, list(map(task.weight, tables)), done))
+        run.workers.run(Work(task.objection, tables, list(map(task.weight, tables)), done))
 
 
 def _plan_copies(

@@ -15,9 +15,10 @@ from mmpipe.config.input import GenerateConfig
 from mmpipe.config.run import Config
 from mmpipe.config.sections import OutputFormat
 from mmpipe.errors import ConfigError, LockedError, RunError
-from mmpipe.executor.base import Executor, Failed, Work, report_rows
+from mmpipe.executor.base import Failed, Work, report_rows
 from mmpipe.executor.progress import Progress
 from mmpipe.executor.stage import Done, RunState, Stage, run_stage
+from mmpipe.executor.workers import Workers
 from mmpipe.game.rules import Rules
 from mmpipe.parsing.values import counted
 from mmpipe.read.registry import known_extension
@@ -151,7 +152,7 @@ def generator_of(config: Config, rules: Rules | None, output: Folder) -> Generat
     return generator
 
 
-def check_possible(generator: GenerateTask, executor: Executor) -> None:
+def check_possible(generator: GenerateTask, executor: Workers) -> None:
     """Raise ConfigError if the dataset cannot be made. A worker decides, as that needs numba."""
 
     def done(_: None, objection: str | Failed | None) -> None:

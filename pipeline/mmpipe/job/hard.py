@@ -114,11 +114,17 @@ class PuzzleRange(NamedTuple):
     digest: str  # of the pickled `Records`, which also names their file
     start: int
     stop: int
+    seconds_per_puzzle: float  # the pace so far
 
-    def split(self, seconds_per_puzzle: float) -> list["PuzzleRange"]:
+    @property
+    def seconds(self) -> float:
+        """The time that solving them should take."""
+        return (self.stop - self.start) * self.seconds_per_puzzle
+
+    def split(self) -> list["PuzzleRange"]:
         """Return pieces that should each be a short task."""
         puzzles = self.stop - self.start
-        wanted = math.ceil(puzzles * seconds_per_puzzle / _PLANNED_TASK_SECONDS)
+        wanted = math.ceil(self.seconds / _PLANNED_TASK_SECONDS)
         pieces = min(max(wanted, 2), _MOST_PIECES, puzzles)
         bounds = [self.start + puzzles * at // max(pieces, 1) for at in range(pieces + 1)]
         return [self._replace(start=start, stop=stop) for start, stop in pairwise(bounds)]
@@ -178,10 +184,9 @@ class ShardSolver:
         if solved < len(records):
             digest = sha256(data := pickle.dumps(records)).hexdigest()
             self._output.store.write(f"{self._output.staging}/{digest}", data)
-            source = records.source or ""
-            rest = PuzzleRange(source, self._shard_key, batch_key, digest, solved, len(records))
             pace = (self._seconds - self._seconds_left) / max(self._searched, 1)
-            self._unsolved += rest.split(pace)
+            names = records.source or "", self._shard_key, batch_key, digest
+            self._unsolved += PuzzleRange(*names, solved, len(records), pace).split()
         return tables
 
 
@@ -203,8 +208,8 @@ class _SolveRange(Stage[PuzzleRange, list[PuzzleRange]]):
         tables = search_until(began + LONGEST_TASK_SECONDS, records)
         StoredRows(self.output, puzzles.shard_key).save(puzzles.batch_key, tables)
         solved = sum(map(len, tables))
-        rest = puzzles._replace(start=puzzles.start + solved)
-        return rest.split((clock() - began) / max(solved, 1))
+        pace = (clock() - began) / max(solved, 1)
+        return puzzles._replace(start=puzzles.start + solved, seconds_per_puzzle=pace).split()
 
     def describe(self, puzzles: PuzzleRange) -> str:
         return puzzles.source
@@ -214,6 +219,7 @@ def solve_hard_puzzles(unsolved: Sequence[PuzzleRange], run: RunState) -> dict[s
     """Solve the puzzles, and store their result rows. Return the failures, by shard key."""
     failures: dict[str, Failed] = {}
     while unsolved:
+        run.workers.expect(sum(each.seconds for each in unsolved))
         detail = f"{counted(sum(each.stop - each.start for each in unsolved), 'puzzle')} put off"
         outcomes, left = map_stage(_SolveRange(run.output), unsolved, run, detail), []
         for puzzles, outcome in zip(unsolved, outcomes, strict=True):

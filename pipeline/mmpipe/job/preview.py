@@ -9,10 +9,12 @@ from typing import BinaryIO
 
 from mmpipe.config.credentials import redact, redacted_errors
 from mmpipe.config.run import Config, VerifySpec
+from mmpipe.config.sections import ClusterConfig
 from mmpipe.errors import ConfigError
-from mmpipe.executor.base import Failed, InProcess
+from mmpipe.executor.base import Failed
 from mmpipe.executor.progress import Silent
 from mmpipe.executor.stage import RunState
+from mmpipe.executor.workers import Workers
 from mmpipe.export.folders import export_folders
 from mmpipe.generate.stage import GenerateTask, Slice, generator_of
 from mmpipe.job.scan import Scan, check_ids, compares_ids, cut, scan_files
@@ -60,7 +62,7 @@ def preview_job(config: Config) -> Preview:
                 raise ConfigError(objection)
             return Preview([_unmade(generator, piece) for piece in generator.slices()], [], spec)
         files, left_out = find_input(config)
-        run = RunState(config, spec, output, InProcess, Silent())
+        run = RunState(config, spec, output, Workers(ClusterConfig(workers=0), print), Silent())
         run.settle([file.name for file in files])
         export_folders(run.config, output, files)
         check_ids(files, scans := scan_files(files, run, compares_ids(files, spec)), spec)

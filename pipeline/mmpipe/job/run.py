@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from mmpipe.config.credentials import redacted_errors
 from mmpipe.config.run import Config
 from mmpipe.duplicates.stage import find_duplicates
-from mmpipe.executor.connect import open_executor
 from mmpipe.executor.progress import Logged, Progress
 from mmpipe.executor.stage import RunState
+from mmpipe.executor.workers import Workers
 from mmpipe.export.folders import export_folders
 from mmpipe.export.stage import export_records
 from mmpipe.generate.stage import check_possible, generate_input, generator_of
@@ -27,6 +27,8 @@ from mmpipe.summary.summary import Summary
 
 if TYPE_CHECKING:
     from distributed import Client
+
+_BYTES_A_SECOND = 30e6  # that one process verifies, roughly. The scan gives a better estimate
 
 
 def run_job(
@@ -59,13 +61,10 @@ def _started(
     config: Config, client: Client | None, progress: Progress, fresh: bool
 ) -> Iterator[RunState]:
     """Start the workers, and let no credential out in an error."""
-    with (
-        redacted_errors(config),
-        open_executor(config.cluster, client, progress.notice) as connect,
-    ):
+    with redacted_errors(config), Workers(config.cluster, progress.notice, client) as workers:
         progress.stage("starting", "")
         spec, folder = load_spec(config), output.output_folder(config.output)
-        run = RunState(config, spec, folder, connect, progress, fresh)
+        run = RunState(config, spec, folder, workers, progress, fresh)
         run.warn(spec.rules.warnings if spec.rules else ())
         yield run
 
@@ -83,13 +82,14 @@ def _check(
     output.check_output(run.output)
     exports = export_folders(run.config, run.output, found.files if found else [])
     if generator:
-        check_possible(generator, run.connect())
+        check_possible(generator, run.workers)
 
     def list_inputs() -> list[InputFile]:
         if generator:
             generate_input(generator, run)
         files, left_out = found or find_input(run.config)
         run.note(Notes(left_out=left_out))
+        run.workers.expect(sum(file.size for file in files) / _BYTES_A_SECOND)
         return files
 
     return list_inputs, exports

@@ -215,6 +215,7 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
     remove_stale(run.output, set(map(task.part, shards)), spared=plan.unreadable)
     remove_groups(run.output, list(map(task.part, shards)) if task.keeps_groups else ())
     detail = f"{counted(len(plan.files), 'file')} in {counted(len(shards), 'shard')}"
+    run.workers.expect(sum(shard.seconds for shard in shards))
     _verify_all(task, shards, run, collect, detail)
     failed = {failure.source for failure in run.failures()}
     for file in changed_files(file for file in plan.files if file.name not in failed):
