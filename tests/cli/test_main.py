@@ -1,11 +1,10 @@
-import os
 import subprocess
 import sys
 
 import pytest
 
 from mmpipe import __version__
-from tests.cli.commands import mmpipe
+from tests.cli.commands import in_a_child
 
 
 @pytest.mark.parametrize(
@@ -39,7 +38,7 @@ def test_version(call):
 
 @pytest.mark.parametrize("arguments", ["--help", "score --rules mastermind AFDE ADFE"])
 def test_light_commands_import_nothing_heavy(arguments):
-    imports = mmpipe(*arguments.split(), env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    imports = in_a_child(*arguments.split(), env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     modules = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "typer" in modules
     assert modules.isdisjoint({"dask", "distributed", "numba", "numpy", "pyarrow"})
@@ -47,7 +46,7 @@ def test_light_commands_import_nothing_heavy(arguments):
 
 def test_shell_completion():
     words = {"_MMPIPE_COMPLETE": "complete_bash", "COMP_WORDS": "mmpipe ge", "COMP_CWORD": "1"}
-    assert mmpipe(env=os.environ | words).stdout.split() == ["generate"]
+    assert in_a_child(env=words).stdout.split() == ["generate"]
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ def test_duplicates_and_leaks(call, tmp_path):
     run(tmp_path, "verify.duplicates=exact", "input.fields.split=_source", "cluster.shard_rows=2")
     assert ids(call("show", "out", "--where", "duplicate", "--json")) == ["again"]
     assert ids(call("show", "out", "--where", "leak", "--json")) == ["0-4"]
-    assert "\nleak: a smaller split" in call("show", "out", "--id", "0-4").stdout
+    assert "\nleak: the same puzzle" in call("show", "out", "--id", "0-4").stdout
     shutil.rmtree(tmp_path / "out" / "_mmpipe")
     assert "feasible" in call("show", "out", "--id", "0-4").stdout
     assert "run the job again" in call("show", "out", "--where", "leak", code=2).stderr

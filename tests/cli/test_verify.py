@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from tests.cli.commands import COMMAND, mmpipe
+from tests.cli.commands import COMMAND, in_a_child
 from tests.read.helpers import column, games, lines
 
 RULES = ("--rules", "mastermind")
@@ -93,7 +93,7 @@ def test_a_quiet_run_prints_nothing(tmp_path):
     (tmp_path / "a.jsonl").write_text(lines(games(1)))
     config = tmp_path / "c.yaml"
     config.write_text("{input: {path: a.jsonl}, rules: mastermind, output: {path: out}}")
-    done = mmpipe("run", config, "--quiet", "--fresh", *IN_PROCESS)
+    done = in_a_child("run", config, "--quiet", "--fresh", *IN_PROCESS)
     assert (done.stdout, done.stderr) == ("", "")
     assert (tmp_path / "out" / "_SUCCESS").exists()
 
