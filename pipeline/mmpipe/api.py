@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 from mmpipe.config.run import VerifySpec
 from mmpipe.config.sections import VerifyConfig
 from mmpipe.errors import ConfigError
+from mmpipe.game.codes import score_codes
 from mmpipe.game.history import plain_turn
 from mmpipe.game.record import Context, Record, read_record
 from mmpipe.game.rules import Rules
@@ -20,7 +21,7 @@ from mmpipe.parsing.settings import checked
 from mmpipe.parsing.values import plain
 from mmpipe.read.wordlist import load_rules
 from mmpipe.results.result import Result, Turn
-from mmpipe.results.verify import invalid_result, score_codes, verify_record
+from mmpipe.results.verify import invalid_result, verify_record
 
 if TYPE_CHECKING:
     import pyarrow as pa

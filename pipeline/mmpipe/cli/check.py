@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from mmpipe.cli.exits import complain
+from mmpipe.cli.rules import rules_from_option
 from mmpipe.config.run import VerifySpec
 from mmpipe.config.sections import VerifyConfig
 from mmpipe.errors import ConfigError
@@ -12,21 +13,12 @@ from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.json_text import dump_json
 from mmpipe.parsing.phrases import printable_json
 from mmpipe.parsing.values import shown
-from mmpipe.read.wordlist import load_rules
 from mmpipe.report.boards import Board
 from mmpipe.results.result import columns_for
 from mmpipe.results.verify import invalid_result, verify_record
 
 _EXITS = {"feasible": 0, "infeasible": 1, "invalid": 2, "unknown": 3}
 _WRONG_SECRET = 1
-
-
-def rules_from_option(written: str) -> Rules:
-    """Load the rules, and warn of what their word list left out. Raises ConfigError."""
-    rules = load_rules(written)
-    for warning in rules.warnings:
-        complain(f"warning: {warning}")
-    return rules
 
 
 def check_puzzle(

@@ -153,9 +153,9 @@ def score(
 ) -> None:
     """Print the feedback that a guess gets."""
     with exiting():
-        from mmpipe.cli.check import rules_from_option
+        from mmpipe.cli.rules import rules_from_option
+        from mmpipe.game.codes import score_codes
         from mmpipe.game.notation import format_score
-        from mmpipe.results.verify import score_codes
 
         game = rules_from_option(rules)
         print(format_score(game, score_codes(game, secret, guess)[1]))

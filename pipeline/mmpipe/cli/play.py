@@ -10,7 +10,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import IO
 
-from mmpipe.cli.check import rules_from_option
+from mmpipe.cli.rules import rules_from_option
 from mmpipe.config.run import VerifySpec
 from mmpipe.config.sections import VerifyConfig
 from mmpipe.errors import ConfigError

@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
-from mmpipe.game.rules import Code, Rules
+from mmpipe.errors import ConfigError
+from mmpipe.game.rules import Code, Rules, Score
+from mmpipe.game.scoring import score
 from mmpipe.game.symbols import characters
 from mmpipe.game.verdicts import ErrorCode, Invalid
-from mmpipe.parsing.values import counted, shown, to_int
+from mmpipe.parsing.values import counted, plain, shown, to_int
 
 _PUNCTUATION = ",;[]()'\""
 _LONGEST_TEXT = 1 << 16
@@ -40,6 +42,15 @@ def read_secret(written: object, rules: Rules, pad_zeros: bool = False) -> Code:
     except ValueError as error:
         raise Invalid(ErrorCode.BAD_SECRET, f"secret {shown(written)} {error}") from None
     return secret
+
+
+def score_codes(rules: Rules, secret: object, guess: object) -> tuple[Code, Score]:
+    """Read a secret and a guess, and return the guess and its score. Raises ConfigError."""
+    try:
+        hidden, tried = read_secret(plain(secret), rules), read_guess(plain(guess), rules)
+    except Invalid as fault:
+        raise ConfigError(fault.message) from None
+    return tried, score(rules, hidden, tried)
 
 
 def read_code(written: object, rules: Rules, pad_zeros: bool = False) -> Code:

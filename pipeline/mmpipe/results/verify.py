@@ -13,13 +13,8 @@ from mmpipe.config.run import MOST_SPLITS, VerifySpec
 from mmpipe.config.sections import NO_VALUE
 from mmpipe.engine.batch import Ints
 from mmpipe.engine.solve import estimate_seconds
-from mmpipe.errors import ConfigError
-from mmpipe.game.codes import read_guess, read_secret
 from mmpipe.game.record import Record
-from mmpipe.game.rules import Code, Rules, Score
-from mmpipe.game.scoring import score
 from mmpipe.game.verdicts import Invalid
-from mmpipe.parsing.values import plain
 from mmpipe.read.batch import BATCH_ROWS, Batch, Span
 from mmpipe.read.files import detect_format, read_batches, read_frame
 from mmpipe.read.projection import Notes
@@ -168,12 +163,3 @@ def _results(validated: Validated, table: pa.Table, spec: VerifySpec) -> BatchRe
 
 def _named(texts: pa.Array) -> pa.Array:
     return texts.fill_null(strings([NO_VALUE])[0])
-
-
-def score_codes(rules: Rules, secret: object, guess: object) -> tuple[Code, Score]:
-    """Read a secret and a guess, and return the guess and its score. Raises ConfigError."""
-    try:
-        hidden, tried = read_secret(plain(secret), rules), read_guess(plain(guess), rules)
-    except Invalid as fault:
-        raise ConfigError(fault.message) from None
-    return tried, score(rules, hidden, tried)
