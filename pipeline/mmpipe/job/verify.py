@@ -1,7 +1,6 @@
 """The verifying stage: turn every shard into a part of the results, and add up their counts."""
 
 import math
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -23,7 +22,7 @@ from mmpipe.parsing.values import counted
 from mmpipe.read.batch import Span
 from mmpipe.read.projection import Notes
 from mmpipe.results.verify import verify_file
-from mmpipe.results.writers import result_writer, write_lines
+from mmpipe.results.writers import print_results, result_writer
 from mmpipe.storage.digests import fingerprint
 from mmpipe.storage.folder import Folder
 from mmpipe.storage.inputs import changed_files
@@ -157,8 +156,7 @@ def _span(shard: Shard) -> Span | None:
 def _print(table: pa.Table) -> None:
     """Write results to standard output. If that fails, no other shard could do better."""
     try:
-        write_lines(table, sys.stdout.buffer, escaped=True)
-        sys.stdout.buffer.flush()
+        print_results(table)
     except BrokenPipeError:
         raise PipeClosed("standard output was closed") from None
     except OSError as error:
