@@ -4,10 +4,10 @@ import posixpath
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain, count, filterfalse
-from typing import BinaryIO, NamedTuple
+from typing import IO, BinaryIO, NamedTuple
 
 import pyarrow as pa
 
@@ -15,10 +15,9 @@ from mmpipe.config.input import GenerateConfig
 from mmpipe.config.run import Config
 from mmpipe.config.sections import OutputFormat
 from mmpipe.errors import ConfigError, LockedError, RunError
-from mmpipe.executor.base import Failed, Work, report_rows
+from mmpipe.executor.base import Failed, report_rows
 from mmpipe.executor.progress import Progress
-from mmpipe.executor.stage import Done, RunState, Stage, run_stage
-from mmpipe.executor.workers import Workers
+from mmpipe.executor.stage import Done, FileStage, RunState, run_stage
 from mmpipe.game.rules import Rules
 from mmpipe.parsing.values import counted
 from mmpipe.read.registry import known_extension
@@ -31,6 +30,7 @@ from mmpipe.storage.ownership import OwnedFolder
 _STATE = "_mmpipe-generated"
 _FORMATS: dict[str, OutputFormat] = {"parquet": "parquet", "jsonl": "jsonl"}
 _FILES, _LEAST_ROWS, _MOST_ROWS = 32, 1000, 250_000
+_LEAST_SECONDS_A_RECORD = 3e-6  # to make it and then verify it
 
 
 class Slice(NamedTuple):
@@ -42,7 +42,7 @@ class Slice(NamedTuple):
 
 
 @dataclass(frozen=True)
-class GenerateTask(Stage[Slice, NoContents]):
+class GenerateTask(FileStage[Slice, NoContents]):
     """Writes one file of a generated dataset."""
 
     name = "generating"
@@ -52,9 +52,9 @@ class GenerateTask(Stage[Slice, NoContents]):
     format: OutputFormat
     rules: Rules
     config: GenerateConfig
-    fresh: bool = False
 
     def slices(self) -> list[Slice]:
+        """Cut the dataset into files."""
         total = self.config.count
         if self.only_file:
             return [Slice(self.only_file, 0, total)]
@@ -64,51 +64,37 @@ class GenerateTask(Stage[Slice, NoContents]):
             for at, start in enumerate(range(0, total or 1, step))
         ]
 
-    def is_made(self, piece: Slice) -> bool:
-        checkpoint = self.folder.checkpoint(piece.name, NoContents)
-        if checkpoint is None or checkpoint.key != self._key(piece):
-            return False
-        return self.folder.is_intact(piece.name, checkpoint)
-
-    def restore(self, piece: Slice) -> NoContents | None:
-        self.folder.check_locked()
-        return NoContents() if not self.fresh and self.is_made(piece) else None
-
-    def compute(self, piece: Slice) -> NoContents:
-        def write(sink: BinaryIO) -> NoContents:
-            self.write(piece, sink)
-            return NoContents()
-
-        if self._is_unrecorded(piece):
-            self.folder.store.remove([self.folder.path(piece.name)])
-        return self.folder.make(piece.name, self._key(piece), write)
-
-    def describe(self, piece: Slice) -> str:
+    def file(self, piece: Slice) -> str:
         return piece.name
 
-    def cost(self, piece: Slice) -> float:
-        return max(piece.stop - piece.start, 1)
+    def key(self, piece: Slice) -> str:
+        return fingerprint(rules_fingerprint(self.rules), self.config, piece)
 
     def rows(self, piece: Slice, contents: NoContents | None = None) -> int:
         return piece.stop - piece.start
 
-    def write(self, piece: Slice, sink: BinaryIO) -> None:
-        tables = self._tables(piece.start, piece.stop)
-        first, rows = next(tables), 0
-        with table_writer(self.format, sink, first.schema) as write:
-            for table in chain([first], tables):
-                write(table)
-                if report_rows(rows := rows + len(table)):
-                    self.folder.check_locked()
+    def compute(self, piece: Slice) -> NoContents:
+        self.folder.check_locked()
+        if self._is_unrecorded(piece):
+            self.folder.store.remove([self.folder.path(piece.name)])
+        return super().compute(piece)
 
-    def objection(self, _: object) -> str | None:
-        """Return why the dataset cannot be made, if that is plain at once. Raises NotOurs."""
+    def write(self, piece: Slice, sink: BinaryIO) -> NoContents:
+        for rows in write_tables(self._tables(piece.start, piece.stop), self.format, sink):
+            if report_rows(rows):
+                self.folder.check_locked()
+        return NoContents()
+
+    def is_made(self, piece: Slice) -> bool:
+        return self.folder.reusable(piece.name, self.key(piece), NoContents) is not None
+
+    def check(self) -> None:
+        """Raise ConfigError if no such puzzles can be found, or a file in the way is not ours."""
         try:
             next(self._tables(0, 0))
         except ConfigError as error:
-            return f"input.generate: {error}"
+            raise ConfigError(f"input.generate: {error}") from None
         self.folder.check(each.name for each in filterfalse(self._is_unrecorded, self.slices()))
-        return None
 
     def surplus(self) -> list[str]:
         """List the files in the dataset's folder that are no part of it."""
@@ -127,9 +113,6 @@ class GenerateTask(Stage[Slice, NoContents]):
             return False
         with store.open(path, version) as file:
             return is_start_of(file, partial(self.write, piece))
-
-    def _key(self, piece: Slice) -> str:
-        return fingerprint(rules_fingerprint(self.rules), self.config, piece)
 
 
 def generator_of(config: Config, rules: Rules | None, output: Folder) -> GenerateTask | None:
@@ -152,18 +135,15 @@ def generator_of(config: Config, rules: Rules | None, output: Folder) -> Generat
     return generator
 
 
-def check_possible(generator: GenerateTask, executor: Workers) -> None:
-    """Raise ConfigError if the dataset cannot be made. A worker decides, as that needs numba."""
-
-    def done(_: None, objection: str | Failed | None) -> None:
-        if objection:
-            raise (
-                RunError(objection.error)
-                if isinstance(objection, Failed)
-                else ConfigError(objection)
-            )
-
-    executor.run(Work(generator.objection, [None], [1.0], done))
+def write_tables(
+    tables: Iterator[pa.Table], format: OutputFormat, sink: IO[bytes]
+) -> Iterator[int]:
+    """Write one or more tables as a file, and yield the number of rows so far after each."""
+    first, rows = next(tables), 0
+    with table_writer(format, sink, first.schema) as write:
+        for table in chain([first], tables):
+            write(table)
+            yield (rows := rows + len(table))
 
 
 def generate_input(generator: GenerateTask, run: RunState) -> None:
@@ -175,10 +155,11 @@ def generate_input(generator: GenerateTask, run: RunState) -> None:
             raise RunError(f"input.generate: cannot make {piece.name}: {outcome.error}")
 
     with _locked_in_turn(folder, run.progress):
+        run.workers.expect(generator.config.count * _LEAST_SECONDS_A_RECORD)
         folder.claim()
         folder.remove(generator.surplus())
         detail = counted(generator.config.count, "record")
-        run_stage(replace(generator, fresh=run.fresh), slices, run, collect, detail)
+        run_stage(generator, slices, run, collect, detail)
         folder.finish([piece.name for piece in slices])
 
 

@@ -10,7 +10,6 @@ from typing import BinaryIO
 from mmpipe.config.credentials import redact, redacted_errors
 from mmpipe.config.run import Config, VerifySpec
 from mmpipe.config.sections import ClusterConfig
-from mmpipe.errors import ConfigError
 from mmpipe.executor.base import Failed
 from mmpipe.executor.progress import Silent
 from mmpipe.executor.stage import RunState
@@ -58,8 +57,7 @@ def preview_job(config: Config) -> Preview:
         generator = generator_of(config, spec.rules, output)
         check_output(output)
         if generator and not all(map(generator.is_made, generator.slices())):
-            if objection := generator.objection(None):
-                raise ConfigError(objection)
+            generator.check()
             return Preview([_unmade(generator, piece) for piece in generator.slices()], [], spec)
         files, left_out = find_input(config)
         run = RunState(config, spec, output, Workers(ClusterConfig(workers=0), print), Silent())

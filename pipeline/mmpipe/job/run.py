@@ -14,7 +14,7 @@ from mmpipe.executor.stage import RunState
 from mmpipe.executor.workers import Workers
 from mmpipe.export.folders import export_folders
 from mmpipe.export.stage import export_records
-from mmpipe.generate.stage import check_possible, generate_input, generator_of
+from mmpipe.generate.stage import generate_input, generator_of
 from mmpipe.job.finish import commit, summarise
 from mmpipe.job.scan import plan_shards
 from mmpipe.job.verify import verify_shards
@@ -82,7 +82,7 @@ def _check(
     output.check_output(run.output)
     exports = export_folders(run.config, run.output, found.files if found else [])
     if generator:
-        check_possible(generator, run.workers)
+        generator.check()
 
     def list_inputs() -> list[InputFile]:
         if generator:
