@@ -4,13 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from itertools import accumulate
-from typing import Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mmpipe.engine.budget import clock
 from mmpipe.game.rules import Code, Rules, Score
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
 
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int64]
@@ -176,11 +179,13 @@ class Play:
     ran_out: Flags  # (puzzle,)
 
 
-Output = TypeVar("Output", Answers, Reasons, Play)
+Output = TypeVar("Output", bound="DataclassInstance")
 
 
 def concatenate(parts: Sequence[Output]) -> Output:
     """Join the outputs of consecutive batches, of which there is at least one."""
+    if len(parts) == 1:
+        return parts[0]
 
     def joined(name: str) -> NDArray[Any]:
         arrays = [getattr(part, name) for part in parts]

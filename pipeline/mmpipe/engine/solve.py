@@ -41,6 +41,8 @@ def _capped(answers: Answers, effort: Effort) -> Answers:
 
 def estimate_seconds(rules: Rules) -> float:
     """Estimate the time to solve one typical puzzle of a large batch."""
+    if rules.own_codes:
+        return 1e-4  # each puzzle is a call of its own
     planned = plan(rules)
     if rules.words is not None:
         return 2e-7 + (planned.blocks * 1e-7 if planned else len(rules.words) * 1e-8)
@@ -60,7 +62,7 @@ def estimate_seconds(rules: Rules) -> float:
 
 
 def scan(rules: Rules, histories: Histories, effort: Effort) -> Answers:
-    """Solve over a word list that is too large for a table, by scoring each word.
+    """Solve over a word list that has no table, by scoring each word.
 
     Past the budget, a count is a lower bound.
     """

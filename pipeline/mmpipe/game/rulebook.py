@@ -19,9 +19,11 @@ from pydantic import (
     model_validator,
 )
 
+from mmpipe.game.codes import PAD_ZEROS_ADVICE, read_code
 from mmpipe.game.notation import fold
 from mmpipe.game.rules import (
     MAX_LENGTH,
+    MAX_OWN_CODES,
     MAX_SYMBOLS,
     Feedback,
     Notation,
@@ -33,7 +35,7 @@ from mmpipe.game.symbols import Spellings, characters
 from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import Repeats, dump_json, load_cell
 from mmpipe.parsing.settings import WHOLE, Flag, Section, describe, listed, suggestion
-from mmpipe.parsing.values import listing, shown, to_count, to_int
+from mmpipe.parsing.values import absent, listing, plain, shown, to_count, to_int
 
 _DIGITS = tuple(string.digits)
 _PEGS = Notation(exact=("o",), misplaced=("x",))
@@ -172,7 +174,10 @@ class RulesSpec(Section):
     scoring: Scoring | None = None
     """`anywhere`: a symbol is misplaced whenever the secret holds it. Default: standard."""
     codes: Codes | None = None
-    """The allowed secrets: a file of lines or a JSON list, a column, or a list. Not in a record."""
+    """The allowed secrets: a file of lines or a JSON list, a column, or a list.
+
+    In a record, only a list: that puzzle's own candidates.
+    """
     guesses: Codes | None = None
     """The allowed guesses besides `codes`, in the same forms. Any other guess is illegal."""
     word_list: str | None = None
@@ -284,35 +289,70 @@ def record_rules(written: object, base: Rules | None) -> Rules:
             cause = "no rules: the record has none, and none were given (rules, or --rules)"
             raise Invalid(ErrorCode.BAD_RULES, cause)
         return base
-    if not isinstance(written, str | Mapping):
-        raise Invalid(ErrorCode.BAD_RULES, f"rules: {shown(written)} is no preset or mapping")
-    text = written if isinstance(written, str) else dump_json(_without_repeated_keys(written))
-    if len(text) > _LONGEST_TEXT:
-        raise Invalid(ErrorCode.BAD_RULES, f"rules: longer than {_LONGEST_TEXT:,} characters")
-    return _rules_from_text(text, base)
-
-
-def _without_repeated_keys(written: object) -> object:
-    nested = written.values() if isinstance(written, Mapping) else ()
-    for mapping in (written, *nested):
-        if isinstance(mapping, Repeats):
-            raise Invalid(ErrorCode.BAD_RULES, f"rules: {listing(mapping.repeated())} is repeated")
-    return written
-
-
-@lru_cache(maxsize=1024)
-def _rules_from_text(text: str, base: Rules | None) -> Rules:
     try:
-        text = text.strip()
-        spec = RulesSpec.model_validate(
-            _without_repeated_keys(load_cell(text)) if text[:1] == "{" else text
-        )
-        if spec.codes is not None:
-            raise ValueError("codes names a file, which only a config may do")
-        if spec.guesses is not None:
-            raise ValueError("guesses can be set only for the whole run")
-        return spec.resolve(base)
+        if not lists_codes(written):
+            return _without_codes(written, base)
+        keys = dict(_mapping(written))
+        codes = keys.pop("codes", None)
+        if absent(codes):
+            return _without_codes(keys, base)
+        return _with_own_codes(_without_codes(keys, base, own_codes=True), codes)
     except ValidationError as error:
         raise Invalid(ErrorCode.BAD_RULES, describe(error, "rules")) from None
     except ValueError as error:
         raise Invalid(ErrorCode.BAD_RULES, f"rules: {error}") from None
+
+
+def lists_codes(written: object) -> bool:
+    """Whether a record's `rules` field may have `codes`, and so is likely to be like no other."""
+    if isinstance(written, str):
+        return "codes" in written and written.lstrip().startswith("{")
+    return isinstance(written, Mapping) and not absent(dict(written).get("codes"))
+
+
+def _mapping(written: Any) -> Mapping[Any, Any]:
+    """Decode a record's rules, if they are text. Raises ValueError for a repeated key."""
+    mapping: Mapping[Any, Any] = load_cell(written) if isinstance(written, str) else written
+    for each in (mapping, *mapping.values()):
+        if isinstance(each, Repeats):
+            raise ValueError(f"{listing(each.repeated())} is repeated")
+    return mapping
+
+
+def _without_codes(written: object, base: Rules | None, own_codes: bool = False) -> Rules:
+    if not isinstance(written, str | Mapping):
+        raise ValueError(f"{shown(written)} is no preset or mapping")
+    text = written if isinstance(written, str) else dump_json(_mapping(written))
+    if len(text) > _LONGEST_TEXT:
+        raise ValueError(f"longer than {_LONGEST_TEXT:,} characters")
+    return _from_text(text.strip(), base, own_codes)
+
+
+@lru_cache(maxsize=1024)
+def _from_text(text: str, base: Rules | None, own_codes: bool) -> Rules:
+    spec = RulesSpec.model_validate(_mapping(text) if text.startswith("{") else text)
+    if spec.codes is not None or spec.guesses is not None:
+        key = "codes" if spec.guesses is None else "guesses"
+        raise ValueError(f"{key} can be set so only for the whole run")
+    if own_codes:  # they take the place of the run's
+        return replace(spec.resolve(base and base.listing(None)), own_codes=True)
+    return spec.resolve(base)
+
+
+def _with_own_codes(rules: Rules, written: Any) -> Rules:
+    """Restrict the secrets to a record's list. Unlike a file, it may hold nothing but codes."""
+    if isinstance(written, str) and written.lstrip().startswith(("[", "(")):
+        written = load_cell(written)
+    if not isinstance(entries := plain(written, depth=1), list):
+        cause = "a record cannot name a file; split() in input.fields.rules makes a list of text"
+        raise ValueError(f"codes must be a list, not {shown(written)}: {cause}")
+    if not 0 < len(entries) <= MAX_OWN_CODES:
+        raise ValueError(f"codes has {len(entries):,} entries; the limit is 1 to {MAX_OWN_CODES:,}")
+    codes = set()
+    for entry in entries:
+        try:
+            codes.add(read_code(entry, rules))
+        except ValueError as error:
+            cause = str(error).removesuffix(PAD_ZEROS_ADVICE)
+            raise ValueError(f"codes: {shown(entry)} {cause}") from None
+    return with_words(rules, b"".join(sorted(codes)))

@@ -4,15 +4,16 @@ import hashlib
 import json
 import math
 from bisect import bisect_left
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Literal, assert_never
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import Literal, Self
 
 from mmpipe.game.symbols import Spellings, characters
 
 MAX_LENGTH = 64
 MAX_SYMBOLS = 255
 MAX_TURNS = 1000
+MAX_OWN_CODES = 20_000
 NO_SYMBOL = MAX_SYMBOLS
 
 Feedback = Literal["pegs", "exact", "common", "positional"]
@@ -34,6 +35,9 @@ SCORE_FIELDS: dict[Feedback, tuple[str, ...]] = {
     "common": ("common",),
     "positional": ("marks",),
 }
+
+
+_spellings = lru_cache(maxsize=256)(Spellings)
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,8 @@ class Rules:
     notation: Notation = Notation()
     #: The word list before the other rules filtered it, for a record that overrides them.
     listed: bytes | None = field(default=None, repr=False)
+    #: The word list is one record's own. It gets no table, and `json` spells it out.
+    own_codes: bool = False
     #: Other spellings of symbols, as (alias, symbol).
     aliases: tuple[tuple[str, str], ...] = ()
     hard_mode: bool = False
@@ -83,7 +89,7 @@ class Rules:
 
     @cached_property
     def spellings(self) -> Spellings:
-        return Spellings(self.alphabet, self.aliases)
+        return _spellings(self.alphabet, self.aliases)
 
     @cached_property
     def numbers(self) -> dict[str, int]:
@@ -98,19 +104,14 @@ class Rules:
     @cached_property
     def score_width(self) -> int:
         """How many numbers make a score."""
-        match self.feedback:
-            case "positional":
-                return self.length
-            case "pegs" | "exact" | "common":
-                return len(SCORE_FIELDS[self.feedback])
-            case _:
-                assert_never(self.feedback)
+        return self.length if self.feedback == "positional" else len(SCORE_FIELDS[self.feedback])
 
     @cached_property
     def size(self) -> int:
         """How many secrets the rules allow."""
         if self.words is not None:
             return len(self.words) // self.length
+        assert not self.own_codes, "each puzzle has a list of its own"
         first, rest = self.symbols - (self.banned_first >= 0), self.length - 1
         return first * int(
             self.symbols**rest if self.repeats else math.perm(self.symbols - 1, rest)
@@ -152,7 +153,7 @@ class Rules:
             return "repeats a symbol, and the rules have repeats: false"
         if code[0] == self.banned_first:
             return "begins with 0, and the rules have leading_zero: false"
-        if self.words is not None and not _is_listed(code, self.words):
+        if self.words is not None and not is_listed(code, self.words):
             return "is not in the rules' list of codes"
         return None
 
@@ -160,9 +161,18 @@ class Rules:
         """Say why a well-formed code cannot be guessed, or return None if it can."""
         if self.strict_guesses and (objection := self.objection(code)):
             return f"{objection} (strict_guesses)"
-        if self.guesses and not any(_is_listed(code, each) for each in (self.guesses, self.words)):
+        if self.guesses and not any(is_listed(code, each) for each in (self.guesses, self.words)):
             return "is not in rules.codes or rules.guesses"
         return None
+
+    def listing(self, words: bytes | None) -> Self:
+        """Return these rules with another list of secrets, which they all allow, or with none."""
+        return replace(self, words=words, listed=words)
+
+    @property
+    def shared(self) -> Self:
+        """The rules that puzzles may have in common: these, less a record's own list."""
+        return self.listing(None) if self.own_codes else self
 
     def word(self, place: int) -> Code:
         """The word at this index of the word list."""
@@ -186,12 +196,15 @@ class Rules:
             "feedback": self.feedback,
             "scoring": self.scoring,
         }
-        optional = {
+        optional: dict[str, object] = {
             "strict_guesses": self.strict_guesses or None,
             "max_turns": self.max_turns,
             "hard_mode": self.hard_mode or None,
-            "word_list": self.word_list,
         }
+        if self.own_codes:
+            keys["codes"] = list(map(self.format_code, split_codes(self.words or b"", self.length)))
+        else:
+            optional["word_list"] = self.word_list
         keys |= {key: value for key, value in optional.items() if value is not None}
         return json.dumps(keys, ensure_ascii=False, separators=(",", ":"))
 
@@ -201,7 +214,7 @@ def split_codes(codes: bytes, length: int) -> list[Code]:
     return [codes[at : at + length] for at in range(0, len(codes), length)]
 
 
-def _is_listed(code: Code, codes: bytes | None) -> bool:
+def is_listed(code: Code, codes: bytes | None) -> bool:
     """Whether a code is among some that are sorted and concatenated."""
     length, codes = len(code), codes or b""
     place = bisect_left(range(0, len(codes), length), code, key=lambda at: codes[at : at + length])

@@ -14,7 +14,7 @@ from mmpipe.config.run import VerifySpec
 from mmpipe.engine.batch import Flags, Ints, code_array, starts_of
 from mmpipe.engine.rescore import fits
 from mmpipe.game.codes import read_secret
-from mmpipe.game.rules import Code, Rules
+from mmpipe.game.rules import Code, Rules, is_listed
 from mmpipe.game.verdicts import AnswerVerdict, Invalid
 from mmpipe.parsing.json_text import load_json
 from mmpipe.parsing.values import absent, to_int
@@ -66,7 +66,7 @@ def _verdicts(
 
     codes = list(map(answered, answers, options))
     verdicts = np.where(_fit(puzzles, codes, np.arange(len(codes))), _RIGHT, _WRONG)
-    verdicts[~_given(codes)] = _ILLEGAL
+    verdicts[~_legal(puzzles, codes, np.arange(len(codes)))] = _ILLEGAL
     verdicts[~_given(answers)] = _MISSING
     return coded(_VERDICTS, verdicts)
 
@@ -84,7 +84,16 @@ def _fit(puzzles: Puzzles, codes: Sequence[Code | None], owners: Ints) -> Flags:
     """Flag the codes that fit every turn of the puzzle that owns them."""
     rules, starts = puzzles.rules, puzzles.histories.starts
     array = code_array([code or bytes(rules.length) for code in codes], rules.length)
-    return _given(codes) & fits(rules, array, puzzles.histories, starts[owners], starts[owners + 1])
+    fitting = fits(rules, array, puzzles.histories, starts[owners], starts[owners + 1])
+    return _legal(puzzles, codes, owners) & fitting
+
+
+def _legal(puzzles: Puzzles, codes: Sequence[Code | None], owners: Ints) -> Flags:
+    """Flag the codes that were read and, where puzzles have their own lists, are in the owner's."""
+    if puzzles.own_codes is None:
+        return _given(codes)
+    pairs = zip(codes, puzzles.own_codes[owners], strict=True)
+    return np.array([code is not None and is_listed(code, words) for code, words in pairs], bool)
 
 
 def _given(values: Sequence[object]) -> Flags:

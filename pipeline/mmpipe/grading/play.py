@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from mmpipe.columnar.arrays import lists, to_arrow
 from mmpipe.config.run import VerifySpec
 from mmpipe.engine import play
-from mmpipe.engine.batch import Effort
+from mmpipe.engine.batch import Effort, concatenate
 from mmpipe.game.codes import read_guess
 from mmpipe.game.history import hard_mode_objection
 from mmpipe.game.rules import Code, Rules, Score
@@ -25,8 +25,12 @@ def play_columns(puzzles: Puzzles, spec: VerifySpec) -> dict[str, pa.Array]:
     Three more are only for the summary: `turns_played`, which counts a last guess that was dropped
     or got no reply, `initial_bits`, which is log2 of the game's codes, and `ran_out`.
     """
-    rules, histories, starts = puzzles.rules, puzzles.histories, puzzles.histories.starts
-    graded = play.grade_turns(rules, histories, Effort(0, "exact", spec.verify.budget_seconds))
+    starts, effort = puzzles.histories.starts, Effort(0, "exact", spec.verify.budget_seconds)
+    parts, initial_bits = [], np.empty(len(puzzles))
+    for rules, histories, at in puzzles.games():
+        parts.append(play.grade_turns(rules, histories, effort))
+        initial_bits[at] = math.log2(rules.size)
+    graded = concatenate(parts)
     measured = (graded.before > 0) & (graded.after > 0)
     ratios = np.divide(graded.before, graded.after, out=np.ones(len(measured)), where=measured)
     expected = graded.expected_bits
@@ -38,7 +42,7 @@ def play_columns(puzzles: Puzzles, spec: VerifySpec) -> dict[str, pa.Array]:
         "bits": lists(to_arrow(np.log2(ratios), measured), starts),
         "expected_bits": lists(to_arrow(expected, ~np.isnan(expected)), starts),
         "turns_played": to_arrow(np.diff(starts) + left_out),
-        "initial_bits": to_arrow(np.full(len(puzzles), math.log2(rules.size))),
+        "initial_bits": to_arrow(initial_bits),
         "ran_out": to_arrow(graded.ran_out),
     }
 

@@ -278,7 +278,8 @@ def _root(output: Folder) -> str:
 
 def _is_searched(rules: Rules) -> bool:
     """Return whether a game's puzzles are searched, so that their time cannot be foreseen."""
-    return estimate_seconds(rules) >= _QUICKEST_SEARCH_SECONDS and plan(rules) is None
+    is_slow = estimate_seconds(rules) >= _QUICKEST_SEARCH_SECONDS
+    return is_slow and plan(rules) is None and not rules.own_codes
 
 
 def _positions(tables: Sequence[pa.Table]) -> Ints:

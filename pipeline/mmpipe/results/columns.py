@@ -98,7 +98,10 @@ def secret(solved: Solved) -> pa.Array | None:
 
 @column
 def rules(solved: Solved) -> pa.Array:
-    return repeated(solved.puzzles.rules.json, len(solved.puzzles))
+    puzzles = solved.puzzles
+    if puzzles.own_codes is None:
+        return repeated(puzzles.rules.json, len(puzzles))
+    return strings([own.json for own, _, _ in puzzles.games()]).dictionary_encode()
 
 
 @column

@@ -1,12 +1,13 @@
 """Run the engine on valid puzzles, check its answers against their secrets, and word each fault."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
 from mmpipe.config.sections import VerifyConfig
-from mmpipe.engine.batch import Bytes, Effort, Flags, Ints, starts_of_kept
+from mmpipe.engine.batch import Answers, Bytes, Effort, Flags, Ints, concatenate, starts_of_kept
 from mmpipe.engine.canonical.keys import Keys, puzzle_keys
 from mmpipe.engine.explain import explain
 from mmpipe.engine.rescore import score_all
@@ -30,9 +31,11 @@ class Solved:
         self.puzzles, self.config = puzzles, config
         effort = Effort(config.examples, config.count, config.budget_seconds)
         if config.explain:
-            self.answers, self.reasons = explain(puzzles.rules, puzzles.histories, effort)
+            parts = [explain(rules, histories, effort) for rules, histories, _ in puzzles.games()]
+            self.answers = concatenate([answers for answers, _ in parts])
+            self.reasons = concatenate([reasons for _, reasons in parts])
         else:
-            self.answers = solve(puzzles.rules, puzzles.histories, effort)
+            self.answers = _solve(puzzles, effort)
         self.feasible: Flags = self.answers.counts > 0
         self.decided: Flags = self.feasible | self.answers.exact
         if (self.secret_fits & self.decided & ~self.feasible).any():
@@ -81,9 +84,18 @@ class Solved:
     def keys(self) -> Keys:
         puzzles, config = self.puzzles, self.config
         assert config.duplicates != "none", "only a run with `duplicates` has keys"
-        secrets = puzzles.secrets, puzzles.has_secret
         level, budget = config.duplicates, config.budget_seconds
-        return puzzle_keys(puzzles.rules, puzzles.histories, *secrets, level, budget)
+        parts = [
+            puzzle_keys(
+                rules, histories, puzzles.secrets[at], puzzles.has_secret[at], level, budget
+            )
+            for rules, histories, at in puzzles.games()
+        ]
+        return concatenate(parts)
+
+
+def _solve(puzzles: Puzzles, effort: Effort) -> Answers:
+    return concatenate([solve(rules, histories, effort) for rules, histories, _ in puzzles.games()])
 
 
 class Explanations:
@@ -169,7 +181,9 @@ class Explanations:
     def _witnesses(self, puzzles: Ints, turns: Flags) -> tuple[Bytes, Flags]:
         """Find for each puzzle a code that fits these turns, and flag those found in time."""
         sizes = np.diff(starts_of_kept(turns, self._histories.starts))[puzzles]
-        answers = solve(self._rules, only_turns(self._histories, turns, sizes), self._effort)
+        whole, histories = self._solved.puzzles, only_turns(self._histories, turns, sizes)
+        own_codes = None if whole.own_codes is None else whole.own_codes[puzzles]
+        answers = _solve(replace(whole, histories=histories, own_codes=own_codes), self._effort)
         found = np.diff(answers.example_starts) > 0
         self.ran_out[puzzles] = ~found
         codes = np.zeros((len(puzzles), self._rules.length), np.uint8)

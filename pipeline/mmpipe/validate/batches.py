@@ -120,9 +120,8 @@ class _Validation:
                     self.rejected.append(Rejected(position, record, batch.text(position, raw)))
                     self.slow[_INVALID] += 1
                     continue
-                if (game := games.get(record.rules)) is None:
-                    game = Collector(record.rules, mapper.context.skip_bad_turns)
-                    games[record.rules] = game
+                if (game := games.get(rules := record.rules.shared)) is None:
+                    game = games[rules] = Collector(rules, mapper.context.skip_bad_turns)
                 game.add(position, record)
                 self.slow[self._reasons[self._left[position]]] += 1
         self.puzzles += [game.puzzles() for game in games.values()]

@@ -244,7 +244,7 @@ class Mapper:
     def _find_turns(self, pattern: TurnPattern, texts: Sequence[str], rules: Any) -> list[TextTurn]:
         game = record_rules(None if absent(rules) else rules, self.context.rules)
         try:
-            turns = pattern.turns(texts, game)
+            turns = pattern.turns(texts, game.shared)
         except TimeoutError:
             setting = "input.pattern or input.ignore" if self.input.ignore else "input.pattern"
             raise TooSlow(ErrorCode.BAD_HISTORY, f"{setting} {too_slow(pattern.seconds)}") from None

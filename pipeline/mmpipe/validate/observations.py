@@ -159,7 +159,7 @@ def _observe_puzzles(seen: Observations, puzzles: Puzzles, batch: Batch, ids: pa
     seen.turns += int(turns.sum())
     seen.larger_counts += int(np.count_nonzero(puzzles.expected_counts > 1))
     is_of_letters = "".join(sorted(rules.alphabet)).lower() == ascii_lowercase
-    if is_of_letters and rules.feedback == "positional" and rules.words is None:
+    if is_of_letters and rules.feedback == "positional" and not (rules.words or rules.own_codes):
         seen.unlisted += len(puzzles)
     if _are_padded(puzzles, batch):
         seen.padded_turns += int(turns.sum())

@@ -1,10 +1,12 @@
 """What validation gives: valid records of one game as the engine's arrays, and invalid records."""
 
 from array import array
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mmpipe.engine.batch import Bytes, Flags, Histories, Ints, starts_of
 from mmpipe.game.record import Record
@@ -30,9 +32,22 @@ class Puzzles:
     #: With `bad_turns: skip`, the numbers of the turns left out, and where each puzzle's start.
     skipped_turns: Ints | None = None
     skipped_starts: Ints | None = None
+    #: Where records list their codes, each puzzle's `Rules.words`. `rules` then has no list.
+    own_codes: NDArray[np.object_] | None = None
 
     def __len__(self) -> int:
         return len(self.positions)
+
+    def games(self) -> Iterator[tuple[Rules, Histories, slice]]:
+        """Yield the puzzles that have the same codes: their whole rules, histories and indices.
+
+        That is all of them at once, unless each has its own list.
+        """
+        if self.own_codes is None:
+            yield self.rules, self.histories, slice(None)
+            return
+        for at, words in enumerate(self.own_codes):
+            yield self.rules.listing(words), self.histories.slice(at, at + 1), slice(at, at + 1)
 
     def holds(self, puzzle: int, record: Record) -> bool:
         """Whether a puzzle is this record, which has no skipped turn."""
@@ -55,7 +70,8 @@ class Collector:
     """Builds `Puzzles` from records, in flat arrays that the garbage collector can ignore."""
 
     def __init__(self, rules: Rules, skip_bad_turns: bool = False) -> None:
-        self._rules, self._skip_bad_turns = rules, skip_bad_turns
+        self._rules, self._skip_bad_turns = rules.shared, skip_bad_turns
+        self._own_codes: list[bytes | None] = []
         self._positions, self._counts, self._skipped = (array("q") for _ in range(3))
         self._starts, self._skipped_starts = array("q", [0]), array("q", [0])
         self._guesses, self._scores, self._secrets, self._flags = (bytearray() for _ in range(4))
@@ -72,6 +88,8 @@ class Collector:
         self._counts.append(-1 if record.expected_count is None else record.expected_count)
         self._skipped.extend(history.skipped)
         self._skipped_starts.append(len(self._skipped))
+        if record.rules.own_codes:
+            self._own_codes.append(record.rules.words)
 
     def puzzles(self) -> Puzzles:
         def rows(data: bytearray, width: int) -> Bytes:
@@ -95,6 +113,7 @@ class Collector:
             np.array(self._counts, np.int64),
             np.array(self._skipped, np.int64) if skips else None,
             np.array(self._skipped_starts, np.int64) if skips else None,
+            np.array(self._own_codes, object) if rules.own_codes else None,
         )
 
 

@@ -37,7 +37,7 @@ from mmpipe.game.history import (
     written_guess,
 )
 from mmpipe.game.record import Context, read_expected_count, read_label
-from mmpipe.game.rulebook import record_rules
+from mmpipe.game.rulebook import lists_codes, record_rules
 from mmpipe.game.rules import ABSENT, EXACT, MAX_TURNS, NO_SYMBOL, SCORE_FIELDS, Rules, Score
 from mmpipe.game.scoring import in_range, winning_score
 from mmpipe.game.verdicts import Invalid
@@ -442,7 +442,8 @@ def validate_columns(mapped: MappedColumns, positions: Ints, context: Context) -
 
 def _rules(written: object, context: Context) -> Rules | None:
     with suppress(Invalid):
-        return record_rules(None if absent(written) else written, context.rules)
+        if not lists_codes(written):  # each such row is a game of its own, so the model is quicker
+            return record_rules(None if absent(written) else written, context.rules)
     return None
 
 

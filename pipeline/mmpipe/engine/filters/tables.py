@@ -65,7 +65,7 @@ def _plan(rules: Rules, build: Callable[[Rules], CodeTable], size: TableSize) ->
 @lru_cache(maxsize=1024)
 def plan(rules: Rules) -> TablePlan | None:
     """Plan the table for these rules, or return None if it is too large or slower than search."""
-    table = table_for(rules)
+    table = None if rules.own_codes else table_for(rules)
     if table is None or table.bytes > (LARGEST if rules.words is None else LARGEST_FOR_WORDS):
         return None
     return table if rules.words is not None or table.blocks <= _most_blocks(rules) else None
