@@ -1,5 +1,7 @@
 """The commands and their help. Each imports its work only when it runs, so help is instant."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -235,4 +237,5 @@ def report(folder: Folder) -> None:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # collecting garbage at exit would be a sixth of a small run
     app(prog_name="mmpipe")
