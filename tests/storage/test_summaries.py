@@ -6,7 +6,7 @@ import pytest
 from mmpipe.config.sections import OutputConfig
 from mmpipe.storage import output
 from mmpipe.storage.folder import Folder
-from mmpipe.storage.output import MOST_KEPT, earlier_summaries
+from mmpipe.storage.output import MOST_KEPT
 from mmpipe.summary.summary import Summary
 from tests.test_stored import STORED
 
@@ -18,12 +18,12 @@ def out(tmp_path):
 
 def run(out, summary=None):
     """Return the earlier runs' rows. Without a summary, the run does not reach its end."""
-    output.check_output(out)
+    out.check(out.files())
     with out.locked():
-        output.begin(out)
+        out.begin()
         if summary:
-            output.end(out, summary.model_dump_json(), summary.complete)
-    return [each.rows for each in earlier_summaries(out)]
+            out.end(summary)
+    return [each.rows for each in out.earlier_summaries()]
 
 
 def test_the_last_run_that_passed_outlasts_the_bound(out):

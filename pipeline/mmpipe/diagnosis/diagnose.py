@@ -19,7 +19,7 @@ from mmpipe.diagnosis.traits import RescoredTurns, counterexample, find_traits, 
 from mmpipe.game.rules import Rules
 from mmpipe.parsing.phrases import joined
 from mmpipe.results.kinds import ResultRows
-from mmpipe.storage.parts import Part
+from mmpipe.storage.parts import StoredPart
 from mmpipe.summary.counts import Counts
 from mmpipe.summary.summary import Diagnosis, Summary, count_misscored, count_well_scored
 
@@ -50,7 +50,7 @@ class _Scope:
 _Division = list[_Scope]
 
 
-def diagnose_run(summary: Summary, parts: Sequence[Part], rules: Rules | None) -> Summary:
+def diagnose_run(summary: Summary, parts: Sequence[StoredPart], rules: Rules | None) -> Summary:
     """Return the summary with its diagnosis, counterexample and traits.
 
     `rules` supply the word list. The parts are read a second time, to diagnose files and groups
@@ -101,7 +101,7 @@ def _faultiest(groups: Mapping[str, Counts]) -> list[str]:
     return sorted(faults, key=lambda value: (-faults[value], value))[:_MAX_VALUES]
 
 
-def _examine(divisions: Sequence[_Division], summary: Summary, parts: Sequence[Part]) -> None:
+def _examine(divisions: Sequence[_Division], summary: Summary, parts: Sequence[StoredPart]) -> None:
     """Sample each scope and try the scorers on it. Those of one division share the usual work."""
     scopes = [scope for division in divisions for scope in division]
     dividing = sorted({scope.column.partition(".")[0] for scope in scopes} - {""})

@@ -21,7 +21,7 @@ from mmpipe.game.rules import MARK_LETTERS, SCORE_FIELDS, Code, Feedback, Rules,
 from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.json_text import load_json
 from mmpipe.results.kinds import KIND_COLUMNS, ResultRows
-from mmpipe.storage.parts import Part
+from mmpipe.storage.parts import StoredPart
 from mmpipe.summary.counts import Tally
 from mmpipe.summary.summary import count_misscored, count_well_scored
 
@@ -58,12 +58,12 @@ class Sample:
     all_sound: float
 
 
-def is_read_whole(tally: Tally, parts: Sequence[Part]) -> bool:
+def is_read_whole(tally: Tally, parts: Sequence[StoredPart]) -> bool:
     return tally.rows <= MAX_ROWS and len(parts) <= MAX_PARTS
 
 
 def sampled_tables(
-    tally: Tally, parts: Sequence[Part], columns: Sequence[str]
+    tally: Tally, parts: Sequence[StoredPart], columns: Sequence[str]
 ) -> Iterator[pa.Table]:
     """Yield every table or, of a large run, the first rows of parts spread over its records."""
     if is_read_whole(tally, parts):

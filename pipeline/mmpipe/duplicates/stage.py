@@ -29,7 +29,7 @@ from mmpipe.results.kinds import KIND_COLUMNS, ResultRows
 from mmpipe.results.result import columns_for
 from mmpipe.storage.digests import checksummed, fingerprint, verified_bytes
 from mmpipe.storage.folder import ContentsT, Folder, NoContents
-from mmpipe.storage.parts import GroupFile, StoredPart
+from mmpipe.storage.parts import StoredPart
 
 KindCounts = dict[str, int]
 
@@ -582,7 +582,7 @@ class Flagging(_FileStage[MatchedRange, Duplicates]):
     def _groups(self, part: StoredPart, flags: Flags) -> dict[str, dict[str, KindCounts]]:
         if not self.groups:
             return {}
-        values = GroupFile(part.folder, part.name).read()
+        values = part.groups()
         return {
             field: _count_groups(values.field(field), flags, named)
             for field, named in self.groups.items()

@@ -3,7 +3,6 @@
 import logging
 from dataclasses import dataclass
 from time import monotonic
-from typing import Protocol
 
 from mmpipe.parsing.phrases import compact, duration
 from mmpipe.parsing.values import counted
@@ -27,8 +26,8 @@ class ProgressUpdate:
     reused_rows: int = 0  # these took no time, so a rate should leave them out
 
 
-class Progress(Protocol):
-    """Receives a run's progress, in the thread that runs the job."""
+class Progress:
+    """Receives a run's progress, in the thread that runs the job. This class shows nothing."""
 
     def stage(self, stage: str, detail: str) -> None:
         """A stage begins. `detail` is like "3 files in 80 shards", or empty."""
@@ -40,20 +39,7 @@ class Progress(Protocol):
         """Something worth a line of its own: a retry, a failed shard, a wait."""
 
 
-class Silent:
-    """Shows no progress."""
-
-    def stage(self, stage: str, detail: str) -> None:
-        pass
-
-    def progress(self, progress: ProgressUpdate) -> None:
-        pass
-
-    def notice(self, message: str) -> None:
-        pass
-
-
-class Logged:
+class Logged(Progress):
     """Logs stages and progress as INFO, less often as a stage goes on, and notices as WARNING."""
 
     def __init__(self) -> None:

@@ -23,6 +23,7 @@ from mmpipe.executor.workers import Workers
 from mmpipe.parsing.values import counted, printable
 from mmpipe.read.projection import Notes
 from mmpipe.storage.folder import ContentsT, Folder, NoContents
+from mmpipe.storage.output import OutputFolder
 from mmpipe.summary.summary import Failure
 
 Item = TypeVar("Item")
@@ -194,7 +195,7 @@ class RunState:
 
     config: Config
     spec: VerifySpec
-    output: Folder
+    output: OutputFolder
     workers: Workers
     progress: Progress
     fresh: bool = False  # reuse no checkpoint

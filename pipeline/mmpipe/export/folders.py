@@ -11,11 +11,11 @@ from mmpipe.config.sections import ExportConfig
 from mmpipe.errors import ConfigError
 from mmpipe.read.registry import FileFormat
 from mmpipe.storage.digests import name_digest
-from mmpipe.storage.folder import Folder
+from mmpipe.storage.folder import SUCCESS, Folder
 from mmpipe.storage.inputs import InputFile
 from mmpipe.storage.locations import locate
 from mmpipe.storage.output import part_prefix
-from mmpipe.storage.ownership import SUCCESS, OwnedFolder, refuse
+from mmpipe.storage.ownership import OwnedFolder
 
 #: The formats whose records cannot be divided where they lie, and are written as JSON lines.
 CONVERTED = ("json", "text", "xlsx")
@@ -142,7 +142,7 @@ def _check_sources(folder: OwnedFolder, files: Sequence[InputFile], output: Fold
     prefixes = tuple(map(part_prefix, copies))
     is_read = {source_stem(file.name) for file in files} & set(map(source_stem, copies))
     if not is_read and not any(part.startswith(prefixes) for part in parts):
-        refuse(folder, folder.purpose, copies, "copies of files that this job does not read")
+        folder.refuse(copies, "copies of files that this job does not read")
 
 
 def _overlaps(pattern: str, folder: str) -> bool:

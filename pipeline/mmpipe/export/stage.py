@@ -23,9 +23,9 @@ from mmpipe.job.scan import Shard, ShardPlan
 from mmpipe.job.verify import Verified
 from mmpipe.parsing.values import counted
 from mmpipe.storage.digests import fingerprint
-from mmpipe.storage.folder import NoContents
+from mmpipe.storage.folder import SUCCESS, NoContents
 from mmpipe.storage.output import part_name
-from mmpipe.storage.ownership import SUCCESS, OwnedFolder
+from mmpipe.storage.ownership import OwnedFolder
 from mmpipe.storage.parts import StoredPart
 from mmpipe.summary.summary import Exported
 

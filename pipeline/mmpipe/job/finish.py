@@ -10,6 +10,7 @@ from xxhash import xxh3_128
 
 from mmpipe.config.credentials import redact
 from mmpipe.config.sections import NO_VALUE
+from mmpipe.diagnosis.diagnose import diagnose_run
 from mmpipe.duplicates.stage import Duplicates
 from mmpipe.errors import format_error
 from mmpipe.executor.stage import RunState
@@ -17,8 +18,7 @@ from mmpipe.job.scan import ShardPlan
 from mmpipe.job.verify import Verified
 from mmpipe.report.page import render_page
 from mmpipe.report.samples import first_faults, invalid_files
-from mmpipe.storage import output
-from mmpipe.storage.output import DATASET_CARD, dataset_card, earlier_summaries
+from mmpipe.storage.output import DATASET_CARD, REPORT, dataset_card
 from mmpipe.storage.parts import StoredPart
 from mmpipe.summary.counts import Counts, Tally
 from mmpipe.summary.gates import check_gate_groups, tripped_gates
@@ -106,7 +106,7 @@ def _rows_before(run: RunState) -> int | None:
     """Return the records of the last run that passed, if this one is to be held to them."""
     if run.fresh or run.config.gates.max_shrink is None:
         return None
-    passed = [summary.rows for summary in earlier_summaries(run.output) if summary.passed]
+    passed = [summary.rows for summary in run.output.earlier_summaries() if summary.passed]
     return passed[-1] if passed else None
 
 
@@ -133,19 +133,17 @@ def commit(summary: Summary, parts: Sequence[StoredPart], run: RunState) -> Summ
 
     try:
         if run.spec.verify.explain:
-            from mmpipe.diagnosis.diagnose import diagnose_run  # a plain run has no need of numba
-
             summary = diagnose_run(summary, parts, run.spec.rules)
         summary.first_faults = first_faults(summary, parts)
         summary.invalid_files = invalid_files(summary, parts)
-        page = render_page(summary, parts, earlier_summaries(run.output))
-        run.output.publish(output.REPORT, page.encode())
+        page = render_page(summary, parts, run.output.earlier_summaries())
+        run.output.publish(REPORT, page.encode())
         run.output.publish(DATASET_CARD, dataset_card(run.spec, run.config.output.format))
     except Exception as error:
-        fail(output.REPORT, error)
+        fail(REPORT, error)
     summary.seconds = run.seconds()
     try:
-        output.end(run.output, summary.model_dump_json(indent=2) + "\n", summary.complete)
+        run.output.end(summary)
     except OSError as error:
         fail(str(run.output), error)
     if not summary.complete:

@@ -131,7 +131,10 @@ class PuzzleRange(NamedTuple):
 
 
 class PutOff(Exception):
-    """A shard ran out of time for searching. Its argument lists the ranges that are left."""
+    """A shard ran out of time for searching."""
+
+    def __init__(self, unsolved: list[PuzzleRange]) -> None:
+        self.unsolved = unsolved
 
 
 class ShardSolver:

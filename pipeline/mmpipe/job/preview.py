@@ -11,7 +11,7 @@ from mmpipe.config.credentials import redact, redacted_errors
 from mmpipe.config.run import Config, VerifySpec
 from mmpipe.config.sections import ClusterConfig
 from mmpipe.executor.base import Failed
-from mmpipe.executor.progress import Silent
+from mmpipe.executor.progress import Progress
 from mmpipe.executor.stage import RunState
 from mmpipe.executor.workers import Workers
 from mmpipe.export.folders import export_folders
@@ -19,7 +19,7 @@ from mmpipe.generate.stage import GenerateTask, Slice, generator_of
 from mmpipe.job.scan import Scan, check_ids, compares_ids, cut, scan_files
 from mmpipe.read.wordlist import load_spec
 from mmpipe.storage.inputs import InputFile, find_input
-from mmpipe.storage.output import check_output, output_folder
+from mmpipe.storage.output import output_folder
 
 _GENERATED_TO_SHOW = 20
 
@@ -55,12 +55,12 @@ def preview_job(config: Config) -> Preview:
     with redacted_errors(config):
         spec, output = load_spec(config), output_folder(config.output)
         generator = generator_of(config, spec.rules, output)
-        check_output(output)
+        output.check(output.files())
         if generator and not all(map(generator.is_made, generator.slices())):
             generator.check()
             return Preview([_unmade(generator, piece) for piece in generator.slices()], [], spec)
         files, left_out = find_input(config)
-        run = RunState(config, spec, output, Workers(ClusterConfig(workers=0), print), Silent())
+        run = RunState(config, spec, output, Workers(ClusterConfig(workers=0), print), Progress())
         run.settle([file.name for file in files])
         export_folders(run.config, output, files)
         check_ids(files, scans := scan_files(files, run, compares_ids(files, spec)), spec)

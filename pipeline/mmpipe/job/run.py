@@ -20,9 +20,10 @@ from mmpipe.job.scan import plan_shards
 from mmpipe.job.verify import verify_shards
 from mmpipe.read.projection import Notes
 from mmpipe.read.wordlist import load_spec
-from mmpipe.storage import output
+from mmpipe.storage.folder import SUCCESS
 from mmpipe.storage.inputs import InputFile, InputListing, find_input
-from mmpipe.storage.ownership import SUCCESS, OwnedFolder
+from mmpipe.storage.output import output_folder
+from mmpipe.storage.ownership import OwnedFolder
 from mmpipe.summary.summary import Summary
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ def _started(
     """Start the workers, and let no credential out in an error."""
     with redacted_errors(config), Workers(config.cluster, progress.notice, client) as workers:
         progress.stage("starting", "")
-        spec, folder = load_spec(config), output.output_folder(config.output)
+        spec, folder = load_spec(config), output_folder(config.output)
         run = RunState(config, spec, folder, workers, progress, fresh)
         run.warn(spec.rules.warnings if spec.rules else ())
         yield run
@@ -79,7 +80,7 @@ def _check(
     generator = generator_of(run.config, run.spec.rules, run.output)
     found = None if generator else inputs or find_input(run.config)
     run.settle([file.name for file in found.files] if found else [])
-    output.check_output(run.output)
+    run.output.check(run.output.files())
     exports = export_folders(run.config, run.output, found.files if found else [])
     if generator:
         generator.check()
@@ -103,7 +104,7 @@ def _locked(run: RunState, exports: Sequence[OwnedFolder]) -> Iterator[None]:
             stack.enter_context(folder.locked())
         for export in exports:
             export.claim()
-        output.begin(run.output)
+        run.output.begin()
         for export in exports:
             export.remove([SUCCESS])
             export.store.sync(export.root)

@@ -24,10 +24,10 @@ from mmpipe.read.projection import Notes
 from mmpipe.results.verify import verify_file
 from mmpipe.results.writers import print_results, result_writer
 from mmpipe.storage.digests import fingerprint
-from mmpipe.storage.folder import Folder
+from mmpipe.storage.folder import Folder, NoContents
 from mmpipe.storage.inputs import changed_files
-from mmpipe.storage.output import part_name, remove_stale
-from mmpipe.storage.parts import GroupFile, PartContents, StoredPart, remove_groups
+from mmpipe.storage.output import part_name
+from mmpipe.storage.parts import GROUPS, PartContents, StoredPart, group_file, writing_groups
 from mmpipe.summary.counts import Tally, count_batch
 from mmpipe.summary.summary import Shards
 from mmpipe.validate.observations import Observations
@@ -58,31 +58,22 @@ class ShardTask(Stage[Shard, ShardValue]):
 
     def restore(self, shard: Shard) -> PartContents | None:
         self.output.check_locked()
-        checkpoint = self.output.checkpoint(part := self.part(shard), PartContents)
-        if checkpoint is None or checkpoint.key != self.key(shard):
+        part, key = self.part(shard), self.key(shard)
+        if (contents := self.output.reusable(part, key, PartContents)) is None:
             return None
-        contents = checkpoint.contents
         if contents.tally.ran_out and self.spec.verify.budget_seconds > contents.budget_seconds:
             return None
-        if self.keeps_groups and not GroupFile(self.output, part).has_digest(
-            contents.groups_digest
-        ):
+        folder, name = group_file(self.output, part)
+        if self.keeps_groups and folder.reusable(name, key, NoContents) is None:
             return None
-        if self.leaves_a_part(contents):
-            return contents if self.output.is_intact(part, checkpoint) else None
-        self.output.remove([part])
         return contents
 
     def compute(self, shard: Shard) -> ShardValue:
         self.output.check_locked()
-        part = self.part(shard)
         try:
-            contents = self.output.make(part, self.key(shard), partial(self._verify, shard))
+            return self.output.make(self.part(shard), self.key(shard), partial(self._verify, shard))
         except PutOff as put_off:
-            return list(put_off.args[0])
-        if not self.leaves_a_part(contents):
-            self.output.remove([part])
-        return contents
+            return put_off.unsolved
 
     def describe(self, shard: Shard) -> str:
         return f"{shard.file.name} shard {shard.number}"
@@ -99,10 +90,6 @@ class ShardTask(Stage[Shard, ShardValue]):
         """Return the name of a shard's file of results."""
         return part_name(shard.file.name, shard.number, self.format)
 
-    def leaves_a_part(self, contents: PartContents) -> bool:
-        """An empty Parquet part shows readers the columns, but an empty JSONL part stops them."""
-        return self.format == "parquet" or contents.tally.rows > 0
-
     def key(self, shard: Shard) -> str:
         """Return the fingerprint of all that a shard's results depend on, except the budget."""
         return fingerprint(self._settings, self.part(shard), shard.content, shard.piece)
@@ -115,10 +102,11 @@ class ShardTask(Stage[Shard, ShardValue]):
         seconds = hard.allowance(shard.seconds) if self.may_put_off else math.inf
         solver = ShardSolver(self.output, self.answers_key(shard), seconds, self.is_resumed)
         tally, notes, span = Tally(), Notes(), _span(shard)
-        observations, groups = Observations(), GroupFile(self.output, self.part(shard))
+        observations = Observations()
+        groups = writing_groups(self.output, self.part(shard), self.key(shard), self.spec.group_by)
         with (
             shard.file.open() as file,
-            groups.writing(self.spec.group_by) if self.keeps_groups else nullcontext() as keep,
+            groups if self.keeps_groups else nullcontext() as keep,
             result_writer(self.format, sink, self.spec) as write,
         ):
             name, spec = shard.file.name, self.spec
@@ -136,11 +124,7 @@ class ShardTask(Stage[Shard, ShardValue]):
             solver.finish()
         budget = self.spec.verify.budget_seconds
         return PartContents(
-            tally=tally,
-            notes=notes,
-            budget_seconds=budget,
-            groups_digest=groups.digest,
-            observations=observations,
+            tally=tally, notes=notes, observations=observations, budget_seconds=budget
         )
 
     @cached_property
@@ -188,7 +172,9 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
 
     def accept(shard: Shard, done: Done[PartContents]) -> None:
         contents, name = done.value, task.part(shard)
-        if task.leaves_a_part(contents):
+        if task.format == "jsonl" and not contents.tally.rows:
+            run.output.remove([name])  # it would stop readers, where Parquet shows the columns
+        else:
             run.output.store.sync(run.output.path(name))  # here, so that no worker waits for it
             counts = contents.tally.model_dump_json(exclude={"groups"})
             key = fingerprint(task.key(shard), contents.budget_seconds)
@@ -210,8 +196,9 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
         return run.fail(shard.file.name, shard.number, outcome.error)
 
     # A file that cannot be read today may be back tomorrow, so its parts stay.
-    remove_stale(run.output, set(map(task.part, shards)), spared=plan.unreadable)
-    remove_groups(run.output, list(map(task.part, shards)) if task.keeps_groups else ())
+    run.output.remove_stale(planned := set(map(task.part, shards)), spared=plan.unreadable)
+    grouped = [group_file(run.output, part)[1] for part in planned if task.keeps_groups]
+    run.output.scratch(GROUPS).keep_only(grouped)
     detail = f"{counted(len(plan.files), 'file')} in {counted(len(shards), 'shard')}"
     run.workers.expect(sum(shard.seconds for shard in shards))
     _verify_all(task, shards, run, collect, detail)

@@ -16,7 +16,7 @@ from mmpipe.parsing.values import counted
 from mmpipe.report import figures
 from mmpipe.report.headline import headline
 from mmpipe.report.samples import sample_boards
-from mmpipe.storage.parts import Part
+from mmpipe.storage.parts import StoredPart
 from mmpipe.summary.summary import Summary
 
 _MAX_BARS = 14
@@ -30,7 +30,9 @@ _MAX_SETTINGS_LINES = 150
 _MARKS = re.compile(r"(?<![\w-])([GY-]{2,24})(?![\w-])")
 
 
-def render_page(summary: Summary, parts: Sequence[Part], earlier: Sequence[Summary] = ()) -> str:
+def render_page(
+    summary: Summary, parts: Sequence[StoredPart], earlier: Sequence[Summary] = ()
+) -> str:
     """Return a run's report as HTML, with sample puzzles read from its parts.
 
     `earlier` are the summaries of the runs before it, oldest first.

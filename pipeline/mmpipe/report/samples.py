@@ -19,7 +19,7 @@ from mmpipe.parsing.json_text import dump_json, load_cell
 from mmpipe.report.boards import Board
 from mmpipe.results.kinds import ResultRows
 from mmpipe.results.result import Result
-from mmpipe.storage.parts import Part
+from mmpipe.storage.parts import StoredPart
 from mmpipe.summary.summary import FirstFault, InvalidFiles, Summary
 
 _FIRST_FAULTS = 3
@@ -35,15 +35,15 @@ _QUOTED_OBJECT = re.compile(r"""\{\\?['"](?:.*(?:\}|\.\.\.)|.*)""", re.DOTALL)
 _QUOTED_VALUE = re.compile(r"""(?<=, not )[^;]*|(?<!\w)['"].*['"]""", re.DOTALL)
 
 
-def first_faults(summary: Summary, parts: Sequence[Part]) -> list[FirstFault]:
+def first_faults(summary: Summary, parts: Sequence[StoredPart]) -> list[FirstFault]:
     """Describe the first few faulty records, in the order of the results."""
     results = islice(_faulty(parts), min(summary.faulty, _FIRST_FAULTS))
     return [FirstFault(**_described(result)) for result in results]
 
 
-def invalid_files(summary: Summary, parts: Sequence[Part]) -> list[InvalidFiles]:
+def invalid_files(summary: Summary, parts: Sequence[StoredPart]) -> list[InvalidFiles]:
     """Describe, for each error code, the files in which every record has it."""
-    files: dict[str, list[Part]] = defaultdict(list)
+    files: dict[str, list[StoredPart]] = defaultdict(list)
     for part in parts if summary.errors else ():
         files[part.source].append(part)
     found: dict[str, InvalidFiles] = {}
@@ -61,7 +61,7 @@ def invalid_files(summary: Summary, parts: Sequence[Part]) -> list[InvalidFiles]
     return list(found.values())
 
 
-def sample_boards(summary: Summary, parts: Sequence[Part]) -> list[Board]:
+def sample_boards(summary: Summary, parts: Sequence[StoredPart]) -> list[Board]:
     """Return the first few records of each kind, from as many files as have that kind."""
     quotas = _QUOTAS | dict.fromkeys(summary.errors, 1)
     found: dict[str, dict[str, list[Result]]] = {kind: {} for kind in quotas}  # by kind and file
@@ -102,7 +102,7 @@ def _spread(files: Iterable[list[Result]], count: int) -> list[Result]:
     return [result for _, result in sorted(ranked, key=lambda pair: pair[0])[:count]]
 
 
-def _faulty(parts: Sequence[Part]) -> Iterator[Result]:
+def _faulty(parts: Sequence[StoredPart]) -> Iterator[Result]:
     for part in parts:
         if count := part.tally.faulty:
             tables = map(ResultRows, part.tables())

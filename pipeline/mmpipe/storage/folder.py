@@ -1,29 +1,46 @@
-"""A folder that one run writes at a time. Files appear atomically, each with a checkpoint."""
+"""A folder that one run writes at a time. Files appear atomically, each with a checkpoint.
 
+`Folder.reusable` is the rule for using a file again, and `Folder.check` the rule for touching one.
+"""
+
+import os
 import posixpath
 import socket
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
-from typing import BinaryIO, Generic, Self, TypeVar, cast
+from dataclasses import dataclass, field
+from itertools import filterfalse, islice
+from typing import BinaryIO, Generic, TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
 from xxhash import xxh3_128_hexdigest
 
-from mmpipe.errors import Fatal, RunError, StorageError
+from mmpipe.errors import ConfigError, Fatal, RunError, StorageError
 from mmpipe.storage.digests import HashingSink, checksummed, digest_of, verified_bytes
 from mmpipe.storage.lock import locked
 from mmpipe.storage.stores import Store
 
+SUCCESS = "_SUCCESS"
+
 _STAGING, _CHECKPOINTS = "run-", "checkpoints"
 _TRUST_SECONDS = 5.0  # how long a look at a remote lock holds, except before publishing
+_NAMES_SHOWN = 3
+#: What systems, editors and version control leave in a folder. No reader takes it for data.
+_LITTER = (
+    *(".DS_Store", ".ipynb_checkpoints", "lost+found", ".cache"),
+    *(".git", ".gitattributes", ".gitignore", ".gitkeep"),
+)
 
 ContentsT = TypeVar("ContentsT", bound=BaseModel)
 
 #: When this process last saw each run's lock.
 _lock_seen: dict[str, float] = {}
+
+
+class NotOurs(ConfigError, Fatal):
+    """A folder holds a file that mmpipe may not replace. It stops the run, even from a worker."""
 
 
 class Checkpoint(BaseModel, Generic[ContentsT]):
@@ -48,11 +65,13 @@ class Folder:
     store: Store
     root: str
     state_name: str
-    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+    purpose: str = "output.path"  # the setting that names the folder
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)  # of this run
     scratch_name: str = ""
 
     @property
     def state(self) -> str:
+        """The subfolder for the lock, checkpoints and drafts."""
         return posixpath.dirname(self.root) if self.scratch_name else self.path(self.state_name)
 
     @property
@@ -66,9 +85,12 @@ class Folder:
     def __str__(self) -> str:
         return self.store.show(self.root)
 
-    def scratch(self, name: str) -> Self:
+    def scratch(self, name: str) -> "Folder":
         """Return a folder inside the state, under the same lock, for a stage's working files."""
-        return replace(self, root=f"{self.state}/{name}", scratch_name=name)
+        root = f"{self.state}/{name}"
+        return Folder(self.store, root, self.state_name, self.purpose, self.token, name)
+
+    # The lock
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -90,22 +112,70 @@ class Folder:
                 with suppress(Exception):  # the next run removes what is left
                     self.store.remove_folder(self.staging)
 
-    def check_locked(self) -> None:
-        """Raise Fatal unless this run still has the folder, as seen from this process."""
-        seen = None if self.store.is_local else _lock_seen.get(self.token)
-        if seen is None or time.monotonic() > seen + _TRUST_SECONDS:
-            self._check_locked_now()
+    def check_locked(self, now: bool = False) -> None:
+        """Raise Fatal unless this run still has the folder. A recent remote look does for `now`."""
+        seen = None if now or self.store.is_local else _lock_seen.get(self.token)
+        if seen is not None and time.monotonic() < seen + _TRUST_SECONDS:
+            return
+        if self.store.version(f"{self.staging}/held") is None:
+            raise Fatal(
+                f"this run's files in {self} cannot be seen from {socket.gethostname()}: a worker "
+                "has no access to the folder under that path, or it was removed or taken over"
+            )
+        _lock_seen[self.token] = time.monotonic()
+
+    # Whose files they are
+
+    def names(self) -> list[str]:
+        """Return the names of all that lies directly in the folder."""
+        return [entry.name for entry in self.store.children(self.root)]
+
+    def files(self) -> Iterator[str]:
+        """Yield the names of the files at any depth, apart from the state and from litter."""
+        if (root := self.store.entry(self.root)) and not root.is_folder:
+            raise ConfigError(f"{self.purpose}: {self} is not a folder")
+        return self._files_under(self.root, "")
+
+    def _files_under(self, path: str, prefix: str) -> Iterator[str]:
+        for entry in self.store.children(path):
+            if entry.path == self.state or entry.name in _LITTER or entry.name.startswith(".nfs"):
+                continue
+            # A linked folder counts as a file, as we make none.
+            if entry.is_folder and not (self.store.is_local and os.path.islink(entry.path)):
+                yield from self._files_under(entry.path, f"{prefix}{entry.name}/")
+            else:
+                yield prefix + entry.name
+
+    def may_replace(self, name: str) -> bool:
+        """Return whether a file is ours to replace or delete. A working file always is."""
+        return True
+
+    def check(self, names: Iterable[str], what: str = "files that mmpipe did not write") -> None:
+        """Raise NotOurs unless each of these files may be replaced."""
+        self.refuse(filterfalse(self.may_replace, names), what)
+
+    def refuse(self, names: Iterable[str], what: str) -> None:
+        """Raise NotOurs if there are any such files, and name the first few."""
+        if found := list(islice(names, _NAMES_SHOWN + 1)):
+            shown = ", ".join(found[:_NAMES_SHOWN]) + (" and more" if found[_NAMES_SHOWN:] else "")
+            raise NotOurs(
+                f"{self.purpose}: {self} holds {what}: {shown}; "
+                "move them, or choose a new or empty folder"
+            )
+
+    # Writing and removing
 
     @contextmanager
     def publishing(self, name: str) -> Iterator[HashingSink]:
         """Open a file for writing. It appears only if the block raises nothing."""
         with self.store.draft(self.staging) as draft:
             yield (sink := HashingSink(draft))
-            self._check_locked_now()
+            self.check_locked(now=True)
             self.store.make_folder(posixpath.dirname(path := self.path(name)))
             sink.etag = self.store.commit(draft, path, self.staging)
 
     def publish(self, name: str, data: bytes) -> None:
+        """Write a small file atomically, and see that it would survive a power cut."""
         with self.publishing(name) as sink:
             sink.write(data)
         self.store.sync(self.path(name))
@@ -114,13 +184,26 @@ class Folder:
         """Publish the file that `write` writes, then a checkpoint with what `write` returns."""
         with self.publishing(name) as sink:
             contents = write(cast(BinaryIO, sink))
-        checkpoint = Checkpoint(
-            key=key, size=sink.size, digest=sink.digest(), etag=sink.etag, contents=contents
-        )
-        self.store.make_folder(self._checkpoints)
-        stored = checksummed(checkpoint.model_dump_json().encode())
-        self.store.write(self.checkpoint_path(name), stored)
+        self._write_checkpoint(name, key, sink, contents)
         return contents
+
+    @contextmanager
+    def making(self, name: str, key: str) -> Iterator[BinaryIO]:
+        """Open a file for writing, as `publishing` does, and then give it a plain checkpoint."""
+        with self.publishing(name) as sink:
+            yield cast(BinaryIO, sink)
+        self._write_checkpoint(name, key, sink, NoContents())
+
+    def remove(self, names: Iterable[str]) -> None:
+        self.store.remove(map(self.path, names))
+
+    def keep_only(self, names: Collection[str]) -> None:
+        """Remove all other files, and their checkpoints."""
+        if others := set(self.names()).difference(names):
+            self.forget_others(names)
+            self.remove(sorted(others))
+
+    # Checkpoints
 
     def reusable(self, name: str, key: str, contents: type[ContentsT]) -> ContentsT | None:
         """Return what `make` did for a file, if that was under this key and the file is intact."""
@@ -129,16 +212,23 @@ class Folder:
             return checkpoint.contents
         return None
 
-    def checkpoint(self, name: str, contents: type[ContentsT]) -> Checkpoint[ContentsT] | None:
-        """Read a file's checkpoint, or return None if it is missing or damaged."""
-        return self._read_checkpoint(self.checkpoint_path(name), contents)
+    def checkpoint(
+        self, name: str, contents: type[ContentsT], path: str | None = None
+    ) -> Checkpoint[ContentsT] | None:
+        """Read a file's checkpoint, from its own path or this one. None if missing or damaged."""
+        model = Checkpoint[contents]  # type: ignore[valid-type]
+        try:
+            stored = verified_bytes(self.store.read(path or self.checkpoint_path(name)))
+            return model.model_validate_json(stored) if stored else None
+        except (OSError, ValidationError):
+            return None
 
     def checkpoint_path(self, name: str) -> str:
         """Name a checkpoint by a hash, as dataset readers go by extensions and words in names."""
         return f"{self._checkpoints}/{xxh3_128_hexdigest(ascii(name).encode())}"
 
     def is_intact(self, name: str, checkpoint: Checkpoint[ContentsT]) -> bool:
-        """Whether a file still has the bytes that its checkpoint describes."""
+        """Return whether a file still has the bytes that its checkpoint describes."""
         try:
             version = self.store.version(self.path(name))
             if version is None or version.size != checkpoint.size:
@@ -163,33 +253,20 @@ class Folder:
         """Remove every checkpoint, those of the scratch folders too."""
         self._remove_from_state(_CHECKPOINTS)
 
-    def remove(self, names: Iterable[str]) -> None:
-        self.store.remove(map(self.path, names))
-
     @property
     def _checkpoints(self) -> str:
         suffix = f"-{self.scratch_name}" if self.scratch_name else ""
         return f"{self.state}/{_CHECKPOINTS}{suffix}"
 
-    def _read_checkpoint(
-        self, path: str, contents: type[ContentsT]
-    ) -> Checkpoint[ContentsT] | None:
-        model = Checkpoint[contents]  # type: ignore[valid-type]
-        try:
-            stored = verified_bytes(self.store.read(path))
-            return model.model_validate_json(stored) if stored else None
-        except (OSError, ValidationError):
-            return None
+    def _write_checkpoint(self, name: str, key: str, file: HashingSink, value: BaseModel) -> None:
+        checkpoint = Checkpoint(
+            key=key, size=file.size, digest=file.digest(), etag=file.etag, contents=value
+        )
+        self.store.make_folder(self._checkpoints)
+        stored = checksummed(checkpoint.model_dump_json().encode())
+        self.store.write(self.checkpoint_path(name), stored)
 
     def _remove_from_state(self, prefix: str) -> None:
         for entry in self.store.children(self.state):
             if entry.name.startswith(prefix):
                 self.store.remove_folder(entry.path)
-
-    def _check_locked_now(self) -> None:
-        if self.store.version(f"{self.staging}/held") is None:
-            raise Fatal(
-                f"this run's files in {self} cannot be seen from {socket.gethostname()}: a worker "
-                "has no access to the folder under that path, or it was removed or taken over"
-            )
-        _lock_seen[self.token] = time.monotonic()

@@ -1,6 +1,6 @@
-"""Which files of a folder mmpipe may replace or delete.
+"""A folder of users' data: an export, or a generated input.
 
-The rule for users' data: only with proof that this job wrote those very bytes, for this purpose.
+A file there is replaced only with proof that this job wrote those very bytes, for this purpose.
 The folder's manifest gives the job and the purpose, and a file's checkpoint gives its bytes. A
 checkpoint follows its file, so a note of the bytes goes before the file, in case of a kill.
 """
@@ -10,57 +10,16 @@ import posixpath
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import filterfalse, islice
 
 from pydantic import BaseModel, ValidationError
 
-from mmpipe.errors import ConfigError, Fatal
+from mmpipe.errors import ConfigError
 from mmpipe.storage.digests import HashingSink, digest_of, name_digest
-from mmpipe.storage.folder import Folder, NoContents
-
-SUCCESS = "_SUCCESS"
+from mmpipe.storage.folder import SUCCESS, Folder, NoContents
 
 _VERSION = 2
-_NAMES_SHOWN = 3
 _RECEIPTS = "receipts"  # where the first release kept the checkpoints of generated files
 _UNPROVEN = "files that mmpipe did not write, or that have changed since"
-#: What systems, editors and version control leave in a folder. No reader takes it for data.
-_LITTER = (
-    *(".DS_Store", ".ipynb_checkpoints", "lost+found", ".cache"),
-    *(".git", ".gitattributes", ".gitignore", ".gitkeep"),
-)
-
-
-class NotOurs(ConfigError, Fatal):
-    """A folder holds a file that mmpipe may not replace. It stops the run, even from a worker."""
-
-
-def files_in(folder: Folder, setting: str) -> Iterator[str]:
-    """Yield the names of a folder's files at any depth, apart from its state and from litter."""
-    store = folder.store
-    if (root := store.entry(folder.root)) and not root.is_folder:
-        raise ConfigError(f"{setting}: {folder} is not a folder")
-
-    def walk(path: str, prefix: str) -> Iterator[str]:
-        for entry in store.children(path):
-            if entry.path == folder.state or entry.name in _LITTER or entry.name.startswith(".nfs"):
-                continue
-            # A linked folder counts as a file, as we make none.
-            if entry.is_folder and not (store.is_local and os.path.islink(entry.path)):
-                yield from walk(entry.path, f"{prefix}{entry.name}/")
-            else:
-                yield prefix + entry.name
-
-    return walk(folder.root, "")
-
-
-def refuse(folder: Folder, setting: str, names: Iterable[str], what: str) -> None:
-    """Raise NotOurs if there are any such files, and name the first few."""
-    if found := list(islice(names, _NAMES_SHOWN + 1)):
-        shown = ", ".join(found[:_NAMES_SHOWN]) + (" and more" if found[_NAMES_SHOWN:] else "")
-        raise NotOurs(
-            f"{setting}: {folder} holds {what}: {shown}; move them, or choose a new or empty folder"
-        )
 
 
 class Manifest(BaseModel):
@@ -75,27 +34,23 @@ class Manifest(BaseModel):
 class OwnedFolder(Folder):
     """A folder of users' data. Rather than lose a file that is not ours, it raises NotOurs."""
 
-    purpose: str  # the setting that names the folder
     job: tuple[str, ...] = ()  # hashes, any one of which identifies the job; none if jobs share it
 
-    def files(self) -> Iterator[str]:
-        return files_in(self, self.purpose)
-
-    def check(self, names: Iterable[str]) -> None:
+    def check(self, names: Iterable[str], what: str = _UNPROVEN) -> None:
         """Raise NotOurs unless each of these files is absent or ours."""
         if others := self._others_files():
-            refuse(self, self.purpose, names, others)
+            self.refuse(names, others)
         else:
-            refuse(self, self.purpose, filterfalse(self.may_replace, names), _UNPROVEN)
+            super().check(names, what)
 
     def may_replace(self, name: str) -> bool:
-        """Whether a file is absent, or has the very bytes that were written under its name."""
+        """Return whether a file is absent, or has the bytes that were written under its name."""
         if (version := self.store.version(path := self.path(name))) is None:
             return self.store.entry(path) is None
         if name == SUCCESS:
             return version.size == 0
         paths = self.checkpoint_path(name), f"{self.state}/{_RECEIPTS}/{name}.receipt"
-        checkpoints = (self._read_checkpoint(path, NoContents) for path in paths)
+        checkpoints = (self.checkpoint(name, NoContents, path) for path in paths)
         if any(each and self.is_intact(name, each) for each in checkpoints):
             return True
         with self.store.open(path, version) as file:
@@ -103,6 +58,7 @@ class OwnedFolder(Folder):
         return self.store.version(self._note_path(name, digest)) is not None
 
     def manifest(self) -> Manifest | None:
+        """Read the manifest, if there is one. Raises ConfigError if it is a later release's."""
         stored = self.store.read(self.path(self._manifest_name))
         try:
             manifest = Manifest.model_validate_json(stored or b"")

@@ -1,12 +1,13 @@
-"""Reading an output folder back, a part at a time."""
+"""Read an output folder back, a part at a time."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, BinaryIO, Protocol, cast
+from typing import BinaryIO
 
+import pyarrow as pa
+import pyarrow.json as pj
+import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from mmpipe.config.credentials import redact_url, redacted_errors
@@ -16,87 +17,15 @@ from mmpipe.config.sections import OutputConfig, VerifyConfig
 from mmpipe.errors import ConfigError
 from mmpipe.parsing.settings import checked
 from mmpipe.read.projection import Notes
-from mmpipe.storage.digests import digest_of
-from mmpipe.storage.folder import Folder
-from mmpipe.storage.output import PART, REPORT, SUMMARY, earlier_summaries, output_folder
-from mmpipe.storage.ownership import SUCCESS
+from mmpipe.results.result import result_schema
+from mmpipe.storage.folder import SUCCESS, Folder
+from mmpipe.storage.output import PART, REPORT, SUMMARY, output_folder
 from mmpipe.summary.counts import Tally, count_table
 from mmpipe.summary.summary import Summary, parse_summary
 from mmpipe.validate.observations import Observations
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-
-class Part(Protocol):
-    """One file of results. Nothing is read until it is asked for."""
-
-    @property
-    def tally(self) -> Tally:
-        """Its counts, without `groups`."""
-
-    @property
-    def source(self) -> str:
-        """The input file that its rows came from."""
-
-    def tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        """Its rows in order, a modest table at a time, with the same types in either format.
-
-        In a run that `Config.keeps_groups`, the column `groups` can be asked for too.
-        """
-
-
-class GroupFile:
-    """The group of each row of one part, as Parquet."""
-
-    def __init__(self, folder: Folder, part: str) -> None:
-        self._folder, self._name = folder, f"{folder.state_name}/groups/{_stem(part)}"
-        #: Of the bytes that `writing` wrote.
-        self.digest: str | None = None
-
-    @contextmanager
-    def writing(self, fields: Sequence[str]) -> Iterator[Callable[[dict[str, pa.Array]], None]]:
-        """Yield a function that appends a batch's groups, given as a text column for each field."""
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        schema = pa.schema(dict.fromkeys(fields, pa.string()))
-        self._folder.store.make_folder(f"{self._folder.state}/groups")
-        with self._folder.publishing(self._name) as sink:
-            with pq.ParquetWriter(cast(BinaryIO, sink), schema, compression="zstd") as writer:
-                yield lambda groups: writer.write_table(pa.table(groups, schema))
-            self.digest = sink.digest()
-
-    def has_digest(self, digest: str | None) -> bool:
-        try:
-            with self._folder.store.open(self._folder.path(self._name)) as file:
-                return digest_of(file, 1 << 62) == digest
-        except OSError:
-            return False
-
-    def read(self) -> pa.StructArray:
-        """Return a struct for each row of the part, whose fields are dictionary-encoded."""
-        import pyarrow.parquet as pq
-
-        with self._folder.store.open(self._folder.path(self._name)) as file:
-            fields = pq.read_schema(file).names
-            table = pq.ParquetFile(file, read_dictionary=fields).read(use_threads=False)
-        return table.unify_dictionaries().to_struct_array().combine_chunks()
-
-
-def remove_groups(folder: Folder, except_parts: Collection[str]) -> None:
-    """Remove the group files of all other parts."""
-    kept = set(map(_stem, except_parts))
-    entries = folder.store.children(f"{folder.state}/groups")
-    folder.store.remove(entry.path for entry in entries if entry.name not in kept)
-
-
-def _stem(part: str) -> str:
-    return part.partition(".")[0]  # a reader of datasets would take an extension for data
-
-
-_ROWS = 1 << 14
-_BYTES = 1 << 22
+GROUPS = "groups"  # the scratch folder of `group_file`
+_ROWS, _BYTES = 1 << 14, 1 << 22  # that are read at a time
 
 
 class PartContents(BaseModel):
@@ -106,7 +35,21 @@ class PartContents(BaseModel):
     notes: Notes = Notes()
     observations: Observations = Observations()
     budget_seconds: float = 0.0
-    groups_digest: str | None = None  # of its `GroupFile`, if it has one
+
+
+def group_file(output: Folder, part: str) -> tuple[Folder, str]:
+    """Return the folder and the name of the Parquet file that has each of a part's rows' groups."""
+    return output.scratch(GROUPS), part.partition(".")[0]  # readers take an extension for data
+
+
+@contextmanager
+def writing_groups(
+    output: Folder, part: str, key: str, fields: Sequence[str]
+) -> Iterator[Callable[[dict[str, pa.Array]], None]]:
+    """Yield a function that appends a batch's groups, given as a text column for each field."""
+    (folder, name), schema = group_file(output, part), pa.schema(dict.fromkeys(fields, pa.string()))
+    with folder.making(name, key) as sink, pq.ParquetWriter(sink, schema, compression="zstd") as to:
+        yield lambda groups: to.write_table(pa.table(groups, schema))
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,6 +65,7 @@ class StoredPart:
 
     @property
     def tally(self) -> Tally:
+        """Its counts, without `groups`."""
         if self.counts is not None:
             return Tally.model_validate_json(self.counts)
         if checkpoint := self.folder.checkpoint(self.name, PartContents):
@@ -133,18 +77,31 @@ class StoredPart:
 
     @property
     def source(self) -> str:
+        """The input file that its rows came from."""
         if self.known_source is not None:
             return self.known_source
         sources = (table["source"][0].as_py() for table in self.tables(["source"]) if len(table))
         return next(sources, "")
 
     def tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """Yield its rows in order, a modest table at a time, with the same types in either format.
+
+        In a run that `Config.keeps_groups`, the column `groups` can be asked for too.
+        """
         if columns is None or "groups" not in columns:
             yield from self._results(columns)
             return
-        groups, start = GroupFile(self.folder, self.name).read(), 0
+        groups, start = self.groups(), 0
         for table in self._results([name for name in columns if name != "groups"]):
             yield table.append_column("groups", groups[start : (start := start + len(table))])
+
+    def groups(self) -> pa.StructArray:
+        """Return each row's groups, as a struct whose fields are dictionary-encoded."""
+        folder, name = group_file(self.folder, self.name)
+        with folder.store.open(folder.path(name)) as file:
+            fields = pq.read_schema(file).names
+            table = pq.ParquetFile(file, read_dictionary=fields).read(use_threads=False)
+        return table.unify_dictionaries().to_struct_array().combine_chunks()
 
     def _results(self, columns: Sequence[str] | None) -> Iterator[pa.Table]:
         with self.folder.store.open(self.folder.path(self.name)) as file:
@@ -155,9 +112,6 @@ class StoredPart:
 
 
 def _parquet_tables(file: BinaryIO, columns: Sequence[str] | None) -> Iterator[pa.Table]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     # Each row group was one batch of the run, so it is small even if its records are long.
     parquet = pq.ParquetFile(file)
     for group in range(parquet.num_row_groups):
@@ -168,11 +122,6 @@ def _parquet_tables(file: BinaryIO, columns: Sequence[str] | None) -> Iterator[p
 def _jsonl_tables(
     file: BinaryIO, columns: Sequence[str] | None, spec: VerifySpec
 ) -> Iterator[pa.Table]:
-    import pyarrow as pa
-    import pyarrow.json as pj
-
-    from mmpipe.results.result import result_schema
-
     schema = result_schema(spec)
     if columns is not None:
         schema = pa.schema([schema.field(name) for name in columns])
@@ -193,15 +142,14 @@ def read_finished(path: str) -> tuple[Summary, list[StoredPart]]:
         summary = parse_summary(stored, folder.store.show(folder.path(SUMMARY)))
         if folder.store.entry(folder.path(SUCCESS)) is None:
             raise ConfigError(f"the run in {path} did not finish: run it again first")
-        spec = _spec_of(summary)
-        names = [entry.name for entry in folder.store.children(folder.root)]
-        return summary, [StoredPart(folder, name, spec) for name in names if PART.fullmatch(name)]
+        spec, names = _spec_of(summary), filter(PART.fullmatch, folder.names())
+        return summary, [StoredPart(folder, name, spec) for name in names]
 
 
 def read_earlier(path: str) -> list[Summary]:
     """Read the summaries that a finished run's folder keeps of the runs before it."""
     with redacted_errors(path):
-        return earlier_summaries(output_folder(OutputConfig(path=path)))
+        return output_folder(OutputConfig(path=path)).earlier_summaries()
 
 
 def _spec_of(summary: Summary) -> VerifySpec:
