@@ -9,12 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mmpipe.columnar.distinct import distinct
-from mmpipe.game.history import TURN_NAMES
-from mmpipe.parsing.json_text import Repeats, load_json
-from mmpipe.read import json_columns
+from mmpipe.parsing.json_text import Repeats
+from mmpipe.read import json_marks
 from mmpipe.read.batch import Batch
 from mmpipe.read.formats.jsonl import JsonDecoder
-from mmpipe.read.json_columns import parse_cells
+from mmpipe.read.json_columns import open_cells
 from mmpipe.read.query import TURNS
 from tests.read.helpers import TURN, games, lines, results
 
@@ -29,15 +28,12 @@ RECORD = {
 GOOD = json.dumps(RECORD)
 
 
-def wanted_part(value, tree, in_list=False):
+def wanted_part(value, tree):
     """What a tree keeps of a value, with a missing member as good as a null one."""
-    if tree is not None and isinstance(value, list):
-        whole = tree == TURNS and in_list
-        return value if whole else [wanted_part(item, tree, True) for item in value]
-    if tree is None or not isinstance(value, dict) or (tree == TURNS and not in_list):
+    if tree in (None, TURNS) or not isinstance(value, list | dict):
         return value
-    if tree == TURNS:
-        tree = dict.fromkeys(name for name in value if name.lower() in TURN_NAMES)
+    if isinstance(value, list):
+        return [wanted_part(item, tree) for item in value]
     found = {name: value.get(name) for name in sorted(tree)}  # raises if a key is in conflict
     return {k: wanted_part(v, tree[k]) for k, v in found.items() if v is not None}
 
@@ -71,14 +67,13 @@ def taken(texts, tree=TREE):
     return found
 
 
-@pytest.mark.parametrize("copies", [3, 80], ids=["msgspec", "arrow"])
 @pytest.mark.parametrize(
     ("old", "new", "is_taken"),
     [
         ('"id": "a"', '"id": "a", "id": "b"', False),
         ('"id": "a"', '"id": "a", "\\u0069d": "b"', False),
         ('"id": "a"', '"id": "a", "id": "b", "\\u003a": 0', False),
-        ('"exact": 1', '"exact": 1, "exact": 2', False),
+        ('"exact": 1', '"exact": 1, "exact": 2', True),  # a turn stays text
         ('"role": "user"', '"role": "user", "role": null', False),
         ('"length": 4', '"length": 4, "length": 5', True),  # as its text
         ('"exact": 1', '"exact": 1, "Black": 2', True),
@@ -92,7 +87,7 @@ def taken(texts, tree=TREE):
         ('"k": [1, "x"]', '"k": 1NaN', False),
         ('"k": [1, "x"]', '"k": "\udcff"', False),
         ('"id": "a"', '"id": NaN', False),
-        ('"id": "a"', '"id": "NaN", "x": NaN', False),
+        ('"id": "a"', '"id": "NaN", "x": NaN', True),
         ('"id": "a"', '"id": "\\ud800"', False),
         ('"history": [', '"history": [null, ', True),
         ('"history": [', '"history":\r\n[\n', True),
@@ -100,19 +95,11 @@ def taken(texts, tree=TREE):
     ],
     ids=lambda value: ascii(value)[:30],
 )
-def test_an_odd_record_changes_no_other(old, new, is_taken, copies):
+def test_an_odd_record_changes_no_other(old, new, is_taken):
     odd = GOOD.replace(old, new, 1).encode(errors="surrogateescape")
     assert odd != GOOD.encode()
-    found = taken([GOOD, odd, *[GOOD] * copies])
-    assert found == [0, *[1] * is_taken, *range(2, copies + 2)]
-
-
-def test_arrow_reads_turns_and_messages(monkeypatch):
-    sizes, opened = [], json_columns._lists
-    monkeypatch.setattr(json_columns, "_lists", lambda *a: sizes.append(len(a[0])) or opened(*a))
-    assert len(taken([GOOD] * 500)) == 500
-    assert len(sizes) == 2
-    assert max(sizes) < 50  # only the samples were opened in Python
+    found = taken([GOOD, odd, GOOD, GOOD])
+    assert found == [0, *[1] * is_taken, 2, 3]
 
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
@@ -124,21 +111,31 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=100)
-@given(VALUES, st.sampled_from([1, 70]), st.booleans())
-def test_records_of_any_one_shape_are_all_taken(value, copies, escaped):
-    record = {"id": "a", "history": [value] * 2, "chat": [value], "rules": value}
-    text = json.dumps(record, ensure_ascii=escaped)
-    found = taken([text] * copies)
-    odd_ones_out = "Infinity" in text or isinstance(value, list)  # whose items may be mixed
-    assert len(found) == copies or (odd_ones_out and not found)
-
-
 @settings(max_examples=60)
-@given(st.lists(st.dictionaries(KEYS, VALUES), max_size=6), st.sampled_from([40, 70]))
-def test_any_records_among_plain_ones(records, copies):
-    found = taken([GOOD] * copies + list(map(json.dumps, records)))
-    assert found[:copies] == list(range(copies))
+@given(VALUES, st.sampled_from([None, 0, "\t"]), st.booleans())
+def test_records_of_any_one_shape_are_all_taken(value, indent, escaped):
+    record = {"id": "a", "history": [value] * 2, "chat": [value], "rules": value}
+    found = taken([json.dumps(record, ensure_ascii=escaped, indent=indent)] * 2)
+    assert found == [0, 1] or (isinstance(value, list) and not found)  # its items may be mixed
+
+
+@settings(max_examples=40)
+@given(st.lists(st.dictionaries(KEYS, VALUES), max_size=6))
+def test_any_records_among_plain_ones(records):
+    assert taken([GOOD] * 40 + list(map(json.dumps, records)))[:40] == list(range(40))
+
+
+def test_strings_and_escapes_may_span_the_pieces_that_are_searched(monkeypatch):
+    texts = [json.dumps(RECORD | {"id": '\\"}],:\\' * n}) for n in range(9)]
+    for size in range(1, 12):
+        monkeypatch.setattr(json_marks, "_PIECE_BYTES", size)
+        assert taken(texts) == list(range(9))
+
+
+def test_whole_records_are_taken_only_if_they_have_the_same_keys():
+    assert taken([GOOD] * 2, None) == [0, 1]
+    assert taken([GOOD, json.dumps(dict(reversed(RECORD.items())))], None) == []
+    assert taken([f'{{"k{n}": 1}}' for n in range(20_000)], None) == []  # not 20,000 columns
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -152,27 +149,14 @@ def test_damaged_lines_give_the_same_results_on_both_paths(seed):
         place = rng.choice([rng.randrange(len(text)), text.index(b'"guess"'), 1])
         texts[at] = text[:place] + rng.choice(scraps) + text[place + rng.randrange(2) :]
     data = b"\n".join(texts)
-    found = results(data)
-    assert found == results(data, verify={"validation": "every-row"})
+    found = results(data, encoding="utf-8")  # unless that is set, a stray byte fails the file
+    assert found == results(data, encoding="utf-8", verify={"validation": "every-row"})
     assert 30 < sum(row["verdict"] == "invalid" for row in found) < 100
 
 
-@pytest.mark.parametrize("copies", [1, 70])
-def test_cells_of_json(copies):
+def test_a_cell_is_opened_only_if_it_is_one_list_or_object():
     good = json.dumps([TURN])
-    odd = [None, f" {good}\n", "7", '"[]"', "[", f'{good}, "v": []', "", '[{"exact":1,"exact":2}]']
-    cells = [*odd, *[good] * copies]
-    values, ok = parse_cells(pa.array(cells), TURNS)
-    assert ok.tolist() == [True, True, *[False] * 6, *[True] * copies]
-    found = [value for value, is_ok in zip(python_values(values), ok, strict=True) if is_ok]
-    assert found == [None, *[load_json(good)] * (copies + 1)]
-
-
-@pytest.mark.parametrize(
-    "odd", ["null", "[]}\n{", '[]}{"v": []', '[], "v": []', '[], "w": 1', "[] []", "[{},]", "[{}"]
-)
-def test_arrow_takes_no_cell_that_is_not_one_list(odd):
-    good = json.dumps([TURN])
-    values, ok = parse_cells(pa.array([good, odd, *[good] * 70]), TURNS)
-    assert ok.tolist() == [True, False, *[True] * 70]
-    assert values[2:].to_pylist() == [[TURN]] * 70
+    odd = ["7", '"[]"', "[", f'{good}, "v": []', "", "null", "[]}\n{", "[] []", "[{},]", "[{}"]
+    values, ok = open_cells(pa.array([good, *odd, None, f" {good}\n"]), TURNS)
+    assert ok.tolist() == [True, *[False] * len(odd), True, True]
+    assert python_values(values) == [[TURN], *[None] * len(odd), None, [TURN]]

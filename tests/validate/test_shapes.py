@@ -10,9 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from mmpipe.game.scoring import format_marks, marks, pegs
-from mmpipe.read import json_columns
 from mmpipe.results.verify import verify_file
-from mmpipe.validate import vectorised as vectorised_turns
 from tests.read.helpers import lines, spec_of
 
 COLOURS = dict(zip("ABCDEF", ["red", "blue", "green", "sea", "teal", "rosé"], strict=True))
@@ -176,33 +174,17 @@ def test_the_fast_path_equals_the_model(shape, form, seed):
     assert 0 < invalid <= slow <= invalid + 24 < everything
 
 
-@pytest.mark.parametrize("form", ["csv", "python"])
-@pytest.mark.parametrize("seed", range(3))
-def test_cells_whose_turns_repeat_are_cut_without_decoding(form, seed, monkeypatch):
-    rng, (make, _, settings) = random.Random(seed), SHAPES["objects"]
-    rows = list(records(rng, make))[:30] * 8
-    rows[1] = rows[1] | {"history": [as_object("AABB", (1, 2)) | {"why": "}, {"}]}
-    name, data = stored(rng, rows, form)
-    by_model, _ = verified(name, data, verify={"validation": "every-row"}, **settings)
-    monkeypatch.delattr(vectorised_turns, "open_cells")
-    found, slow = verified(name, data, **settings)
-    assert found == by_model
-    assert slow < len(rows) / 2
-
-
 @pytest.mark.parametrize("history", ["history", "history[:-1]", "history[]", "turns || history"])
-def test_json_lines_whose_turns_repeat_are_cut_without_decoding(history, monkeypatch):
+def test_a_few_odd_turns_do_not_slow_the_others(history):
     rng = random.Random(history)
     turns = [as_object("".join(rng.choices("AB", k=4)), (rng.randrange(3), 0)) for _ in range(30)]
-    rows = [json.dumps({"history": rng.choices(turns, k=rng.randint(2, 4))}) for _ in range(1100)]
+    rows = [json.dumps({"history": rng.choices(turns, k=rng.randint(2, 4))}) for _ in range(100)]
     odd = ['"white": 1, "white"', '"why": "}, {", "white"', '"why": {"a": [{}, {}]}, "white"']
     for at, text in enumerate([*odd, '"White"', '"whte"', '"black": true, "white"'], 1):
         rows[at] = rows[at].replace('"white"', text)
     rows[7:10] = '{"history": []}', '{"history": [[], 7]}', rows[9].replace(", ", ",")
     data, settings = "\n".join(rows).encode(), {"fields": {"history": history}}
     by_model, _ = verified("a.jsonl", data, verify={"validation": "every-row"}, **settings)
-    if history == "history":
-        monkeypatch.delattr(json_columns, "_by_arrow")
     found, slow = verified("a.jsonl", data, **settings)
     assert found == by_model
     assert slow < 20

@@ -10,12 +10,13 @@ import pytest
 
 from mmpipe import RunError
 from mmpipe.game.notation import format_score
+from mmpipe.game.rulebook import PRESETS
 from mmpipe.game.rules import SCORE_FIELDS
 from mmpipe.game.scoring import format_marks, score
 from mmpipe.read.formats.tables import table_batches
 from mmpipe.read.wordlist import load_rules
 from mmpipe.validate import batches as validation
-from mmpipe.validate import vectorised as vectorised_values
+from mmpipe.validate import vectorised
 from mmpipe.validate.mapping import Mapper
 from tests.read.helpers import games, lines, results, spec_of
 
@@ -173,13 +174,21 @@ def test_the_fast_path_equals_the_model_on_turns_found_in_text(seed, accepted):
 
 
 def test_a_disagreement_stops_the_run(monkeypatch):
-    real = vectorised_values.scores
-    monkeypatch.setattr(vectorised_values, "scores", lambda *a: (real(*a)[0] * 0, *real(*a)[1:]))
+    real = vectorised._counts
+    monkeypatch.setattr(vectorised, "_counts", lambda *a: (real(*a)[0] * 0, real(*a)[1]))
     with pytest.raises(RunError, match="row 1: the fast path and the model disagree"):
         results(lines(games(100)))
 
 
 def test_a_secret_must_be_in_the_word_list():
     rules = replace(load_rules("{length: 2, alphabet: abc}"), words=bytes([0, 1, 1, 0, 2, 0]))
-    found, _ = vectorised_values.parse_codes(pa.array(["aa", "ab", "ba", "ca", "cc"]), rules, False)
-    assert vectorised_values.legal(found, rules).tolist() == [False, True, True, True, False]
+    found, _ = vectorised.parse_codes(pa.array(["aa", "ab", "ba", "ca", "cc"]), rules, False)
+    assert vectorised.legal(found, rules).tolist() == [False, True, True, True, False]
+
+
+@pytest.mark.parametrize("unused", ["FFFF", "123"])
+def test_a_dictionary_costs_nothing_for_other_games_codes(unused, monkeypatch):
+    monkeypatch.delattr(vectorised, "read_code")
+    column = pa.DictionaryArray.from_arrays([2, 0] * 5, ["AABC", unused, "FEDA"])
+    found, ok = vectorised.parse_codes(column, PRESETS["mastermind"], False)
+    assert (found.tolist(), ok.all()) == ([[5, 4, 3, 0], [0, 0, 1, 2]] * 5, True)

@@ -1,7 +1,6 @@
 """Read JSON documents: an array of records, records one after another, or `input.records`."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ import msgspec
 import numpy as np
 
 from mmpipe.config.input import MAX_RECORD_BYTES
-from mmpipe.engine.batch import Bytes, Flags, Ints
+from mmpipe.engine.batch import Ints
 from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.expressions import Node, parse_expression
 from mmpipe.parsing.json_text import MAX_NESTING, dump_json, encodable
@@ -20,19 +19,15 @@ from mmpipe.parsing.values import listing, shown
 from mmpipe.read.batch import OBJECT_ROWS, Batch, Span, Unreadable
 from mmpipe.read.formats.header import fold_name, key_names
 from mmpipe.read.formats.jsonl import DECODER, JsonDecoder
+from mmpipe.read.json_marks import Marks, closes, find_marks, opens
 from mmpipe.read.projection import Projection
 from mmpipe.read.query import Query
 from mmpipe.read.registry import FileFormat
 from mmpipe.read.streams import BLOCK_BYTES, MAX_WHOLE_BYTES, utf8_chunks
 
 _OPENERS, _CLOSERS = b"[{", b"]}"
-_IS_MARK = bytes(byte in b"[]{},:" for byte in range(256))
-_STEP = np.zeros(256, np.int8)
-_STEP[list(_OPENERS)], _STEP[list(_CLOSERS)] = 1, -1
-_ESCAPE = re.compile(rb'\\[\\"]')
 _PADDING = b" \t\r\n"
 _MARK = "\ufeff".encode()
-_PIECE_BYTES = 1 << 18  # small enough to stay in the cache
 _MOST_ITEM_BYTES = MAX_RECORD_BYTES + (1 << 16)  # with its padding
 
 
@@ -63,47 +58,6 @@ class Unclosed(Exception):
     """The stream ends within the list, at this offset."""
 
 
-class _Marks(NamedTuple):
-    """A chunk, and its brackets, commas and colons."""
-
-    chunk: bytes
-    places: Ints
-    marks: Bytes
-    levels: Ints  # the depth of the list or object that each belongs to, from 1
-
-
-def _find_marks(chunks: Iterable[bytes]) -> Iterator[_Marks]:
-    depth, in_string, escaped = 0, False, False
-    pieces = (
-        each[at : at + _PIECE_BYTES] for each in chunks for at in range(0, len(each), _PIECE_BYTES)
-    )
-    for chunk in pieces:
-        plain = b"_" + chunk[1:] if escaped else chunk
-        plain = _ESCAPE.sub(b"__", plain) if b"\\" in plain else plain
-        data = np.frombuffer(plain, np.uint8)
-        quoted = _running_parity(data == ord('"'), in_string)
-        places = np.flatnonzero(np.frombuffer(plain.translate(_IS_MARK), bool) > quoted)
-        marks = data.take(places)
-        steps = _STEP.take(marks)
-        yield _Marks(chunk, places, marks, depth + np.cumsum(steps, dtype=np.int64) + (steps < 0))
-        depth, escaped = depth + int(steps.sum()), plain.endswith(b"\\")
-        in_string = bool(quoted[-1])
-
-
-def _running_parity(flags: Flags, before: bool) -> Flags:
-    """Return `np.logical_xor.accumulate(flags) ^ before`, computed eight flags at a time.
-
-    >>> _running_parity(np.array(list("0100000011")) == "1", True).astype(int).tolist()
-    [1, 0, 0, 0, 0, 0, 0, 0, 1, 0]
-    """
-    packed = np.packbits(flags)
-    for shift in (1, 2, 4):
-        packed ^= packed >> shift
-    odd = packed & 1
-    packed ^= (np.bitwise_xor.accumulate(odd) ^ odd ^ np.uint8(before)) * np.uint8(255)
-    return np.unpackbits(packed, count=len(flags)).view(np.bool_)
-
-
 class Splitter:
     """Yields the items of the list at `path` in each top value, and then that value's outline.
 
@@ -122,9 +76,9 @@ class Splitter:
     def split(self, chunks: Iterable[bytes]) -> Iterator[Items | Outline]:
         """Raises Unclosed."""
         offset = 0
-        for found in _find_marks(chunks):
+        for found in find_marks(chunks):
             yield from self._split_chunk(found, offset)
-            offset += len(found.chunk)
+            offset += len(found.text)
         if self._item is not None:
             if last := self._item.strip(_PADDING):
                 yield Items([last], [offset])
@@ -132,12 +86,12 @@ class Splitter:
         if self._outline.text.replace(_MARK, b"").strip():
             yield self._outline
 
-    def _split_chunk(self, found: _Marks, offset: int) -> Iterator[Items | Outline]:
+    def _split_chunk(self, found: Marks, offset: int) -> Iterator[Items | Outline]:
         chunk, places, marks, levels = found
         near_top = np.flatnonzero(levels <= self._level)
         places, marks, levels = places[near_top], marks[near_top], levels[near_top]
         commas = places[(levels == self._level) & (marks == ord(","))]
-        stops = (levels < self._level) | (_STEP[marks] != 0)
+        stops = (levels < self._level) | opens(marks) | closes(marks)
         done = 0
         for place, level in zip(places[stops].tolist(), levels[stops].tolist(), strict=True):
             if self._item is not None:
