@@ -40,7 +40,7 @@ class VerifyKeys(TypedDict, total=False):
     count: Literal["exact", "unique"]
     explain: bool
     play: bool
-    duplicates: Literal["none", "exact", "reordered", "renamed"]
+    duplicates: Literal["none", "exact", "reordered", "renamed", "secret"]
     budget_seconds: float
     validation: Literal["fast", "every-row"]
 

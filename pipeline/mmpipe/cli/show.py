@@ -19,7 +19,7 @@ from mmpipe.parsing.phrases import clipped
 from mmpipe.parsing.settings import suggestion
 from mmpipe.parsing.values import printable, shown
 from mmpipe.report.boards import Board
-from mmpipe.report.figures import REPEATS
+from mmpipe.report.figures import repeats
 from mmpipe.results.kinds import ResultRows
 from mmpipe.results.result import Result
 from mmpipe.results.writers import write_lines
@@ -49,7 +49,7 @@ def show_records(path: str, kind: str | None, id: str | None, limit: int, as_jso
         if as_json:
             write_lines(match.row, sys.stdout.buffer, escaped=True)
         else:
-            print(*_lines(match, is_first=printed == 1), sep="\n")
+            print(*_lines(match, summary, is_first=printed == 1), sep="\n")
     sys.stdout.flush()
     wanted = " and ".join(filter(None, [kind and f"is {kind}", id and f"has the id {shown(id)}"]))
     if not printed:
@@ -105,9 +105,9 @@ def _matches(
         yield from search(None)
 
 
-def _lines(match: _Match, is_first: bool) -> Iterable[str]:
+def _lines(match: _Match, summary: Summary, is_first: bool) -> Iterable[str]:
     result = Result.model_validate(match.row.to_pylist()[0])
     name = "" if result.id is None else f", id {clipped(result.id)}"
     heading = f"== {printable(result.source or '')}, row {result.row}{name}"
-    notes = (f"{kind}: {REPEATS[kind]}" for kind in match.dataset_kinds)
+    notes = (f"{kind}: {repeats(summary, kind)}" for kind in match.dataset_kinds)
     return [*([] if is_first else [""]), heading, *notes, *Board(result).lines()]

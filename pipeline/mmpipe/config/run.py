@@ -168,7 +168,7 @@ class Config(Section):
         if kind == "leak" and self.input.fields.split is None:
             return "input.fields.split, or files whose paths name two splits"
         if kind in ("duplicate", "leak") and self.verify.duplicates == "none":
-            return "verify.duplicates: exact, reordered or renamed"
+            return "verify.duplicates: exact, reordered, renamed or secret"
         if kind == "wrong_key" and self.input.fields.key is None:
             return "input.fields.options and input.fields.key"
         return None

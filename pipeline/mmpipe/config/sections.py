@@ -21,6 +21,8 @@ from mmpipe.parsing.values import shown, to_int
 
 MAX_EXAMPLES = 10_000
 
+DuplicateLevel = Literal["none", "exact", "reordered", "renamed", "secret"]
+
 
 class VerifyConfig(Section):
     """How much to find out about each puzzle."""
@@ -33,7 +35,7 @@ class VerifyConfig(Section):
     """Add the columns that say why, and diagnose the scorer."""
     play: Flag = False
     """Add the columns that grade each guess."""
-    duplicates: Literal["none", "exact", "reordered", "renamed"] = "none"
+    duplicates: DuplicateLevel = "none"
     """Give each puzzle a key, to find duplicates and leaks. With splits, the default is `exact`."""
     budget_seconds: Annotated[float, Field(gt=0, allow_inf_nan=False), NUMBER] = 10.0
     """The CPU time allowed for one puzzle."""

@@ -149,6 +149,8 @@ def find_duplicates(
         return None
     if run.failures():
         return None
+    if run.config.verify.duplicates == "secret":
+        _check_secrets(parts, run)
     parts = sorted(parts, key=lambda part: part.source)  # and a file's parts stay in order
     groups = {field: list(values) for field, values in groups.items()}
     key = fingerprint(*(part.key for part in parts))
@@ -157,6 +159,20 @@ def find_duplicates(
         _remove(run.output, _BUCKETS)
         return found
     return None
+
+
+def _check_secrets(parts: Sequence[StoredPart], run: RunState) -> None:
+    """Warn of records whose secret is not known. Raises ConfigError if that is all of them."""
+    valid = sum(part.tally.rows - part.tally.verdicts["invalid"] for part in parts)
+    if not (keyless := sum(part.tally.keyless or 0 for part in parts)):
+        return
+    if keyless == valid:
+        raise ConfigError(
+            "verify.duplicates: secret has nothing to compare, as no record has a secret or a "
+            "guess that is scored as a win; set input.fields.secret, or choose another level"
+        )
+    share = f"{keyless:,} of {counted(valid, 'valid record')}"
+    run.warn([f"{share} could not be checked for duplicates or leaks: no secret, and no win"])
 
 
 def read_duplicates(output: Folder) -> Duplicates:

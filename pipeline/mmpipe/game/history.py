@@ -270,6 +270,7 @@ class ParsedHistory(list[tuple[Code, Score]]):
     derived: tuple[int, ...] = ()  # the indices of the turns that the secret scored
     won: bool = False  # the last guess is known to be the secret, even if it is no turn
     unanswered: bool = False  # the last guess got no reply, and so is no turn
+    dropped_win: Code | None = None  # the guess that `drop_winning_turn` took away
 
     def written_number(self, index: int) -> int:
         """Return a turn's number in the record, where skipped turns count too."""
@@ -323,7 +324,7 @@ def read_history(
             hints.add(guess, told)
     _check_max_turns(len(history), rules)
     if context.drop_winning_turn and history.won and not history.unanswered:
-        history.pop()
+        history.dropped_win, _ = history.pop()
     return history
 
 

@@ -10,7 +10,7 @@ from mmpipe.game.verdicts import ErrorCode
 from mmpipe.parsing.grids import Cell, Grid, GridRow, number, shortened
 from mmpipe.parsing.phrases import agreeing, clipped, joined, percent
 from mmpipe.parsing.values import counted
-from mmpipe.report.headline import headline
+from mmpipe.report.headline import compared, headline
 from mmpipe.summary.counts import VERDICTS, Counts
 from mmpipe.summary.gates import Tripped
 from mmpipe.summary.summary import Failure, Summary
@@ -33,10 +33,10 @@ _CAUSES: dict[str, str] = {
     ErrorCode.BAD_HISTORY: "its history is no list of turns, or too long",
     ErrorCode.BAD_FIELD: "another field is wrong",
 }
-REPEATS = {
-    "duplicate": "the same puzzle as another record of its split",
+_REPEATS = {
+    "duplicate": "the same {} as another record of its split",
     "duplicate_id": "the same id as another record of its split",
-    "leak": "the same puzzle as a record of a smaller split",
+    "leak": "the same {} as a record of a smaller split",
 }
 #: Fewer than these cost too little time to mention.
 _MANY_SLOW_RECORDS = 50_000
@@ -121,10 +121,15 @@ def duplicates(summary: Summary) -> list[Figure]:
     """Return the counts of the pass over the whole dataset, if there was one."""
     counts = {kind: summary.count_of(kind) for kind in DATASET_KINDS}
     return [
-        Figure(kind, count, summary.rows, REPEATS[kind])
+        Figure(kind, count, summary.rows, repeats(summary, kind))
         for kind, count in counts.items()
         if count is not None
     ]
+
+
+def repeats(summary: Summary, kind: str) -> str:
+    """Say what a duplicate, a repeated id or a leak shares with another record."""
+    return _REPEATS[kind].format(compared(summary))
 
 
 def notes(summary: Summary) -> list[str]:

@@ -73,7 +73,7 @@ def _details(summary: Summary) -> Iterator[str]:
     yield from _leaks(summary)
     if summary.duplicate:
         repeat = agreeing(summary.duplicate, "record repeats", "records repeat")
-        yield f"{repeat} an earlier puzzle."
+        yield f"{repeat} an earlier {compared(summary)}."
     if summary.rows and not summary.faulty:
         yield from _assurances(summary)
     if summary.no_word_list:
@@ -124,6 +124,11 @@ def _causes(diagnosis: Sequence[Diagnosis]) -> Iterator[str]:
             )
 
 
+def compared(summary: Summary) -> str:
+    """Return what a key stands for in this run: a secret, or a puzzle."""
+    return "secret" if summary.config.get("verify", {}).get("duplicates") == "secret" else "puzzle"
+
+
 def _leaks(summary: Summary) -> Iterator[str]:
     """Say how much of each smaller split a larger one gives away, the worst first."""
     sizes = summary.splits or {}
@@ -133,10 +138,13 @@ def _leaks(summary: Summary) -> Iterator[str]:
         for large, shared in others.items()
         if shared and (sizes[small], small) < (sizes[large], large)
     ]
+    one, many = "is", "are"
+    if compared(summary) == "secret":
+        one, many = "has a secret that is", "have a secret that is"
     for shared, small, large in sorted(pairs, key=lambda pair: -pair[0])[:_MAX_CAUSES]:
         yield (
             f"{shared:,} of the {counted(sizes[small], 'record')} of {clipped(small, 60)} "
-            f"{'is' if shared == 1 else 'are'} also in {clipped(large, 60)}."
+            f"{one if shared == 1 else many} also in {clipped(large, 60)}."
         )
 
 

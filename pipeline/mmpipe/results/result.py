@@ -108,7 +108,7 @@ class Result(BaseModel):
     split: str | None = _only_with(lambda spec: spec.input.fields.split)
     """With `fields.split`: the record's split."""
     puzzle_key: str | None = _only_with(lambda spec: spec.verify.duplicates != "none")
-    """With `duplicates`: a hash that is equal exactly for the same puzzle."""
+    """With `duplicates`: a hash that is equal exactly for the same puzzle, or the same secret."""
 
     answer_verdict: AnswerVerdict | None = _only_with(lambda spec: spec.input.fields.answer)
     """With `fields.answer`: `right` is any legal secret that fits every turn."""

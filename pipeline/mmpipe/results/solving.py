@@ -7,7 +7,16 @@ from functools import cache, cached_property, lru_cache
 import numpy as np
 
 from mmpipe.config.sections import VerifyConfig
-from mmpipe.engine.batch import Answers, Bytes, Effort, Flags, Ints, concatenate, starts_of_kept
+from mmpipe.engine.batch import (
+    Answers,
+    Bytes,
+    Effort,
+    Flags,
+    Histories,
+    Ints,
+    concatenate,
+    starts_of_kept,
+)
 from mmpipe.engine.canonical.keys import Keys, puzzle_keys
 from mmpipe.engine.explain import explain
 from mmpipe.engine.rescore import score_all
@@ -15,6 +24,7 @@ from mmpipe.engine.solve import solve
 from mmpipe.errors import RunError
 from mmpipe.game.notation import describe_score
 from mmpipe.game.rules import Rules
+from mmpipe.game.scoring import winning_score
 from mmpipe.parsing.values import counted
 from mmpipe.validate.puzzles import Puzzles, only_turns, per_puzzle
 
@@ -82,13 +92,12 @@ class Solved:
 
     @cached_property
     def keys(self) -> Keys:
-        puzzles, config = self.puzzles, self.config
-        assert config.duplicates != "none", "only a run with `duplicates` has keys"
-        level, budget = config.duplicates, config.budget_seconds
+        puzzles = self.puzzles
+        secrets, known = puzzles.secrets, puzzles.has_secret
+        if self.config.duplicates == "secret":
+            secrets, known = _known_secrets(puzzles)
         parts = [
-            puzzle_keys(
-                rules, histories, puzzles.secrets[at], puzzles.has_secret[at], level, budget
-            )
+            keys_at_level(rules, histories, secrets[at], known[at], self.config)
             for rules, histories, at in puzzles.games()
         ]
         return concatenate(parts)
@@ -96,6 +105,31 @@ class Solved:
 
 def _solve(puzzles: Puzzles, effort: Effort) -> Answers:
     return concatenate([solve(rules, histories, effort) for rules, histories, _ in puzzles.games()])
+
+
+def keys_at_level(
+    rules: Rules, histories: Histories, secrets: Bytes, has_secret: Flags, config: VerifyConfig
+) -> Keys:
+    """Return each puzzle's key, at the level of `config.duplicates`."""
+    level = config.duplicates
+    assert level != "none", "only a run with `duplicates` has keys"
+    if level == "secret":  # a puzzle with no turns is keyed by its secret
+        no_turns = np.zeros_like(histories.starts), histories.guesses[:0], histories.scores[:0]
+        histories, level = Histories(*no_turns), "exact"
+    return puzzle_keys(rules, histories, secrets, has_secret, level, config.budget_seconds)
+
+
+def _known_secrets(puzzles: Puzzles) -> tuple[Bytes, Flags]:
+    """Return each puzzle's given secret, or else its winning guess, and which have either."""
+    histories, secrets, known = puzzles.histories, puzzles.secrets.copy(), puzzles.won.copy()
+    if puzzles.dropped_wins is not None:
+        secrets[puzzles.won] = puzzles.dropped_wins[puzzles.won]
+    if (winning := winning_score(puzzles.rules)) is not None:
+        wins = (histories.scores == winning).all(axis=1)
+        winners = histories.owners_and_places()[0][wins]
+        secrets[winners], known[winners] = histories.guesses[wins], True
+    secrets[puzzles.has_secret] = puzzles.secrets[puzzles.has_secret]
+    return secrets, known | puzzles.has_secret
 
 
 class Explanations:

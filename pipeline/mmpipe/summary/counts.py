@@ -72,6 +72,8 @@ class Tally(Counts):
     """Records that the model read one by one, and not a column at a time."""
     key_fallbacks: int | None = None
     """With `duplicates: renamed`: puzzles too symmetric for the budget, keyed as `reordered`."""
+    keyless: int | None = None
+    """With `duplicates`: valid records that have no `puzzle_key`, and so were not compared."""
     no_word_list: int | None = None
     """Puzzles of a game of words that has no word list, so that every string was counted."""
     lower_bounds: int = 0
@@ -107,6 +109,8 @@ def count_batch(results: "BatchResults") -> Tally:
     tally.ran_out = int(np.count_nonzero(rows.true("ran_out")))
     tally.slow_path = results.observations.slow_path
     tally.no_word_list = results.observations.unlisted
+    if rows.has("puzzle_key"):
+        tally.keyless = int(np.count_nonzero(~rows.known("puzzle_key") & ~rows["invalid"]))
     if rows.has("key_fell_back"):
         tally.key_fallbacks = int(np.count_nonzero(rows.true("key_fell_back")))
     for field, names in results.groups.items():

@@ -34,6 +34,8 @@ class Puzzles:
     skipped_starts: Ints | None = None
     #: Where records list their codes, each puzzle's `Rules.words`. `rules` then has no list.
     own_codes: NDArray[np.object_] | None = None
+    #: With `drop_winning_turn`, the guess that was dropped from each puzzle that `won`.
+    dropped_wins: Bytes | None = None
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -71,6 +73,7 @@ class Collector:
 
     def __init__(self, rules: Rules, skip_bad_turns: bool = False) -> None:
         self._rules, self._skip_bad_turns = rules.shared, skip_bad_turns
+        self._dropped_wins = bytearray()
         self._own_codes: list[bytes | None] = []
         self._positions, self._counts, self._skipped = (array("q") for _ in range(3))
         self._starts, self._skipped_starts = array("q", [0]), array("q", [0])
@@ -83,6 +86,7 @@ class Collector:
         self._guesses += b"".join([guess for guess, _ in history])
         self._scores.extend(chain.from_iterable([score for _, score in history]))
         self._secrets += secret or bytes(self._rules.length)
+        self._dropped_wins += history.dropped_win or bytes(self._rules.length)
         self._flags.extend((secret is not None, label is True, label is not None))
         self._flags.extend((history.won, history.unanswered, record.secret_checked))
         self._counts.append(-1 if record.expected_count is None else record.expected_count)
@@ -114,6 +118,7 @@ class Collector:
             np.array(self._skipped, np.int64) if skips else None,
             np.array(self._skipped_starts, np.int64) if skips else None,
             np.array(self._own_codes, object) if rules.own_codes else None,
+            rows(self._dropped_wins, rules.length),
         )
 
 

@@ -114,6 +114,9 @@ def _accepted(
         logged[histories.starts[1:][won & context.drop_winning_turn] - 1] = False
         any_logged = per_puzzle(logged, histories.starts) > 0
         secret_checked = has_secret & (any_logged | (per_puzzle(derived, histories.starts) == 0))
+    dropped_wins = np.zeros_like(secrets) if context.drop_winning_turn else None
+    if dropped_wins is not None:
+        dropped_wins[won] = histories.guesses[histories.starts[1:][won] - 1]
     if context.drop_winning_turn or not ok.all():
         histories = _selected(histories, ok, won & context.drop_winning_turn)
     taken = slice(None) if ok.all() else np.flatnonzero(ok)
@@ -132,6 +135,7 @@ def _accepted(
         expected_counts=counts[taken],
         skipped_turns=np.zeros(0, np.int64) if skips else None,
         skipped_starts=np.zeros(len(histories) + 1, np.int64) if skips else None,
+        dropped_wins=None if dropped_wins is None else dropped_wins[taken],
     )
 
 
