@@ -165,16 +165,37 @@ def score(
 
 @app.command(
     epilog=_examples(
-        "mmpipe generate --rules mastermind --count 1000 --seed 1 --kind minimal -o book.jsonl"
+        "mmpipe generate --rules mastermind --count 1000 --seed 1 --kind minimal -o book.jsonl",
+        "mmpipe generate --rules mastermind --splits train=2000,test=200 --seed 1 -o benchmark",
     )
 )
 def generate(
     rules: Annotated[str, _RULES],
-    count: Annotated[int, Option(metavar="N", help="How many puzzles.")],
     seed: Annotated[int, Option(metavar="S", help="The same seed gives the same puzzles.")],
     output: Annotated[
-        str, Option("-o", "--output", metavar="FILE", help="A .parquet or .jsonl file, or -.")
+        str,
+        Option("-o", "--output", metavar="PATH", help="A .parquet or .jsonl file, -, or a folder."),
     ],
+    count: Annotated[int | None, Option(metavar="N", help="How many puzzles.")] = None,
+    splits: Annotated[
+        str | None,
+        Option(metavar="NAME=N,...", help="In place of --count: a file for each, in a folder."),
+    ] = None,
+    format: Annotated[
+        str | None, Option(metavar="F", help="With --splits: parquet (the default) or jsonl.")
+    ] = None,
+    distinct: Annotated[
+        str | None,
+        Option(
+            metavar="LEVEL",
+            help="No two puzzles are the same at this level: exact, reordered (the default with"
+            " --splits), renamed or secret.",
+        ),
+    ] = None,
+    options: Annotated[
+        int | None,
+        Option(metavar="N", help="Add N options, the secret among near misses, and their key."),
+    ] = None,
     kind: Annotated[
         str, Option(metavar="K", help="random, played, unique, minimal or infeasible.")
     ] = "random",
@@ -188,7 +209,8 @@ def generate(
         from mmpipe.cli.generate import write_puzzles
 
         keys = {"count": count, "seed": seed, "kind": kind, "turns": turns, "faults": faults}
-        write_puzzles(rules, keys, local_path(output, "-o"))
+        more = {"splits": splits, "format": format, "distinct": distinct, "options": options}
+        write_puzzles(rules, keys, more, local_path(output, "-o"))
 
 
 @app.command(epilog=_examples("mmpipe play --rules bulls-and-cows --save games.jsonl"))

@@ -2,8 +2,10 @@
 
 Read in this order:
 
-    records   makes any slice of a dataset as tables, and plants its faults
+    records   makes any records of a dataset as tables, and plants their faults
     puzzles   makes each kind of puzzle
+    options   finds the wrong options of a multiple-choice question
+    splits    chooses distinct puzzles, and deals them into splits
     stage     makes a run's input on its workers, and mends it
 
 Every random draw comes from a key that is derived from the seed, the record's number and a label.

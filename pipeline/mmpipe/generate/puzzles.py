@@ -278,11 +278,16 @@ def _score(rules: Rules, secrets: Bytes, guesses: Bytes) -> Bytes:
 
 
 def _solve(rules: Rules, games: Games, examples: int = 0) -> Answers:
+    return solve_in_time(rules, games.histories(), examples)
+
+
+def solve_in_time(rules: Rules, histories: Histories, examples: int) -> Answers:
+    """Count each history's codes up to 2, and list some. Raises ConfigError if that is slow."""
     effort = replace(_EFFORT, examples=examples)
-    answers = solve(rules, games.histories(), effort)
+    answers = solve(rules, histories, effort)
     if answers.ran_out.any():  # to try another puzzle instead would let timing change the dataset
         raise ConfigError(
             f"a puzzle under these rules took over {effort.budget_seconds:g} seconds to "
-            "solve; use the kind 'random', a shorter code or a smaller alphabet"
+            "solve; use the kind 'random' without options, a shorter code or a smaller alphabet"
         )
     return answers

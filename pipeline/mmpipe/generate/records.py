@@ -1,6 +1,7 @@
 """Generate any slice of a seeded dataset as tables of records, with faults planted in some."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple, assert_never
 
 import numpy as np
@@ -12,11 +13,16 @@ from mmpipe.config.input import GenerateConfig
 from mmpipe.engine.batch import Bytes, Flags, Ints
 from mmpipe.engine.feedback import revealed
 from mmpipe.engine.random_keys import RandomKeys
+from mmpipe.errors import ConfigError
 from mmpipe.game.rules import EXACT, MARK_LETTERS, SCORE_FIELDS, Rules
-from mmpipe.generate.puzzles import Games, batch_size, generate, plan_turns
+from mmpipe.generate.options import make_options
+from mmpipe.generate.puzzles import Games, TurnRange, batch_size, generate, plan_turns
 from mmpipe.results.columns import code_column, history_column
 
 _FAULTS_FOR_EACH_MALFORMED = 50
+
+#: Which records of a dataset, counted from 0.
+Numbers = range | Ints
 
 
 class Damage(NamedTuple):
@@ -27,38 +33,88 @@ class Damage(NamedTuple):
     large_score: Flags
 
 
+@dataclass(frozen=True)
+class Dataset:
+    """An endless sequence of records. Each depends only on these settings and its number."""
+
+    rules: Rules
+    config: GenerateConfig
+    options: int = 0  # how many each record has
+    id_prefix: str = ""
+
+    def __post_init__(self) -> None:
+        if self.options and self.config.kind == "infeasible":
+            raise ConfigError("--options: no option is right in an infeasible puzzle")
+
+    @property
+    def turns(self) -> TurnRange:
+        """The turns of a history. Raises ConfigError if no such puzzles can be made."""
+        least, _, most = (self.config.turns or "").partition("-")
+        return plan_turns(self.rules, self.config.kind, (int(least), int(most)) if most else None)
+
+    @property
+    def batch_size(self) -> int:
+        return batch_size(self.rules, self.turns)
+
+    def tables(self, numbers: Numbers) -> Iterator[pa.Table]:
+        """Generate these records, in one or more tables of modest size. Raises ConfigError."""
+        for at in range(0, len(numbers) or 1, self.batch_size):
+            some = numbers[at : at + self.batch_size]
+            yield self._table(np.arange(some.start, some.stop) if isinstance(some, range) else some)
+
+    def games(self, numbers: Ints) -> Games:
+        """Generate the puzzles of at most `batch_size` records, without faults."""
+        return generate(self.rules, self.config.kind, self.turns, self._keys(numbers))
+
+    def corrupt(self, games: Games, numbers: Ints) -> Damage:
+        """Choose the faulty records. Change a score in most, and say how to malform the others."""
+        keys, turns = self._keys(numbers).to("faults"), games.used.sum(axis=1)
+        chosen = keys.chance(self.config.faults)
+        way = keys.to("way").below(3 * _FAULTS_FOR_EACH_MALFORMED)
+        way[turns == 0] = 0  # there is no turn to corrupt
+        damage = Damage(*(chosen & (way == each) for each in range(3)))
+        games.used[damage.no_history] = False
+        if len(rows := np.flatnonzero(chosen & (way >= 3))):
+            nth = keys[rows].to("turn").below(turns[rows])
+            place = rows, (games.used[rows].cumsum(axis=1) > nth[:, None]).argmax(axis=1)
+            games.scores[place] = _wrong_scores(self.rules, games.scores[place], keys[rows])
+        return damage
+
+    def _keys(self, numbers: Ints) -> RandomKeys:
+        return RandomKeys(np.full(1, self.config.seed, np.uint64)).each(numbers)
+
+    def _table(self, numbers: Ints) -> pa.Table:
+        rules, games, count = self.rules, self.games(numbers), len(numbers)
+        choices = self._option_columns(games, numbers) if self.options else {}
+        ids = to_arrow(numbers + 1).cast(pa.string())
+        if self.id_prefix:
+            ids = pc.utf8_replace_slice(ids, 0, 0, self.id_prefix)
+        columns = {
+            "id": ids,
+            "history": _history_column(rules, games, self.corrupt(games, numbers)),
+            "secret": code_column(games.secrets, rules),
+            "rules": pa.repeat(strings([rules.json])[0], count),
+        }
+        return pa.table(columns | choices)
+
+    def _option_columns(self, games: Games, numbers: Ints) -> dict[str, pa.Array]:
+        rules, keys = self.rules, self._keys(numbers).to("options")
+        options, key = make_options(rules, games, keys, self.options)
+        codes = code_column(options.reshape(-1, rules.length), rules)
+        starts = np.arange(len(numbers) + 1) * self.options
+        return {"options": lists(codes, starts), "key": to_arrow(key)}
+
+
 def generate_tables(
     rules: Rules, config: GenerateConfig, start: int = 0, stop: int | None = None
 ) -> Iterator[pa.Table]:
     """Generate records `start:stop`, in one or more tables of modest size. Raises ConfigError."""
-    least, _, most = (config.turns or "").partition("-")
-    turns = plan_turns(rules, config.kind, (int(least), int(most)) if most else None)
-    stop = config.count if stop is None else stop
-    step = batch_size(rules, turns)
-    for first in range(start, stop, step) or [stop]:
-        keys = RandomKeys.seeded(config.seed, first, min(first + step, stop))
-        games = generate(rules, config.kind, turns, keys)
-        damage = _corrupt(rules, games, keys.to("faults"), config.faults)
-        yield _as_table(rules, games, damage, first)
+    return Dataset(rules, config).tables(range(start, config.count if stop is None else stop))
 
 
 def generate_table(rules: Rules, config: GenerateConfig, start: int, stop: int) -> pa.Table:
-    """Generate records `start:stop` as one table. A record is the same in every slice."""
+    """Generate records `start:stop` as one table."""
     return pa.concat_tables(generate_tables(rules, config, start, stop))
-
-
-def _corrupt(rules: Rules, games: Games, keys: RandomKeys, share: float) -> Damage:
-    """Change one score in most of the chosen games, and say how to malform the others."""
-    chosen, turns = keys.chance(share), games.used.sum(axis=1)
-    way = keys.to("way").below(3 * _FAULTS_FOR_EACH_MALFORMED)
-    way[turns == 0] = 0  # there is no turn to corrupt
-    damage = Damage(*(chosen & (way == each) for each in range(3)))
-    games.used[damage.no_history] = False
-    if len(misscored := np.flatnonzero(chosen & (way >= 3))):
-        nth = keys[misscored].to("turn").below(turns[misscored])
-        place = misscored, (games.used[misscored].cumsum(axis=1) > nth[:, None]).argmax(axis=1)
-        games.scores[place] = _wrong_scores(rules, games.scores[place], keys[misscored])
-    return damage
 
 
 def _wrong_scores(rules: Rules, scores: Bytes, keys: RandomKeys) -> Bytes:
@@ -83,9 +139,9 @@ def _wrong_scores(rules: Rules, scores: Bytes, keys: RandomKeys) -> Bytes:
     return scores
 
 
-def _as_table(rules: Rules, games: Games, damage: Damage, first: int) -> pa.Table:
-    """Write games as a table of records, whose ids count up from `first + 1`."""
-    histories, count = games.histories(), len(games.secrets)
+def _history_column(rules: Rules, games: Games, damage: Damage) -> pa.Array:
+    """Return the histories, with only the fields that the game has, and some of them malformed."""
+    histories = games.histories()
     first_turns = histories.starts[:-1]
     long_guess, large_score = first_turns[damage.long_guess], first_turns[damage.large_score]
     if not revealed(rules).marks:
@@ -95,14 +151,7 @@ def _as_table(rules: Rules, games: Games, damage: Damage, first: int) -> pa.Tabl
     turn["guess"] = _lengthen(turn["guess"], long_guess, rules.separator + rules.alphabet[0])
     if revealed(rules).marks:
         turn["marks"] = _lengthen(turn["marks"], large_score, MARK_LETTERS[EXACT])
-    return pa.table(
-        {
-            "id": to_arrow(np.arange(first + 1, first + count + 1)).cast(pa.string()),
-            "history": lists(structs(turn), histories.starts, ~damage.no_history),
-            "secret": code_column(games.secrets, rules),
-            "rules": pa.repeat(strings([rules.json])[0], count),
-        }
-    )
+    return lists(structs(turn), histories.starts, ~damage.no_history)
 
 
 def _lengthen(texts: pa.Array, places: Ints, ending: str) -> pa.Array:

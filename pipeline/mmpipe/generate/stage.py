@@ -80,9 +80,7 @@ class GenerateTask(FileStage[Slice, NoContents]):
         return super().compute(piece)
 
     def write(self, piece: Slice, sink: BinaryIO) -> NoContents:
-        for rows in write_tables(self._tables(piece.start, piece.stop), self.format, sink):
-            if report_rows(rows):
-                self.folder.check_locked()
+        write_tables(self._tables(piece.start, piece.stop), self.format, sink)
         return NoContents()
 
     def is_made(self, piece: Slice) -> bool:
@@ -104,7 +102,11 @@ class GenerateTask(FileStage[Slice, NoContents]):
     def _tables(self, start: int, stop: int) -> Iterator[pa.Table]:
         from mmpipe.generate.records import generate_tables  # it loads numba
 
-        return generate_tables(self.rules, self.config, start, stop)
+        rows = 0
+        for table in generate_tables(self.rules, self.config, start, stop):
+            yield table
+            if report_rows(rows := rows + len(table)):
+                self.folder.check_locked()
 
     def _is_unrecorded(self, piece: Slice) -> bool:
         """Whether a file has lost its checkpoint or its end, but generating gives its bytes."""
@@ -135,15 +137,12 @@ def generator_of(config: Config, rules: Rules | None, output: Folder) -> Generat
     return generator
 
 
-def write_tables(
-    tables: Iterator[pa.Table], format: OutputFormat, sink: IO[bytes]
-) -> Iterator[int]:
-    """Write one or more tables as a file, and yield the number of rows so far after each."""
-    first, rows = next(tables), 0
+def write_tables(tables: Iterator[pa.Table], format: OutputFormat, sink: IO[bytes]) -> None:
+    """Write one or more tables as one file."""
+    first = next(tables)
     with table_writer(format, sink, first.schema) as write:
         for table in chain([first], tables):
             write(table)
-            yield (rows := rows + len(table))
 
 
 def generate_input(generator: GenerateTask, run: RunState) -> None:

@@ -85,7 +85,7 @@ class HashingSink(io.RawIOBase):
         return self._digest.hexdigest()
 
 
-def is_start_of(file: BinaryIO, write: Callable[[BinaryIO], None]) -> bool:
+def is_start_of(file: BinaryIO, write: Callable[[BinaryIO], object]) -> bool:
     """Whether a file holds what `write` writes, or a start of that. Stops at a difference."""
     sink = _ComparingSink(file)
     with suppress(_Differs):
