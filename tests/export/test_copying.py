@@ -19,8 +19,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from mmpipe.config.input import MAX_RECORD_BYTES
-from mmpipe.export import copying as lines
 from mmpipe.export import stage as export_stage
+from mmpipe.read import copying as lines
 from tests.job.runs import puzzles, rows, run, save
 
 EXPORT = "export={path: clean, rejects: rejects}"

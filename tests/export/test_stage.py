@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from mmpipe.errors import ConfigError, LockedError
-from mmpipe.export import copying
 from mmpipe.export import stage as export_stage
 from mmpipe.export.folders import STATE
+from mmpipe.read.formats import jsonl
 from mmpipe.storage.folder import Folder
 from mmpipe.storage.stores import LocalStore
 from mmpipe.summary.summary import Unfinished
@@ -139,11 +139,11 @@ def test_an_unfinished_run_exports_nothing(folder):
 
 
 def test_a_lost_record_fails_the_run(folder, monkeypatch):
-    def short_of_a_line(file, file_format, route, *rest):
-        copy_lines(file, file_format, lambda lines: route(lines.clip(max=59)), *rest)
+    def short_of_a_line(file, file_format, span, route, *rest):
+        copy_lines(file, file_format, span, lambda lines: route(lines.clip(max=59)), *rest)
 
-    copy_lines = copying.copy_lines
-    monkeypatch.setattr(copying, "copy_lines", short_of_a_line)
+    copy_lines = jsonl.copy_lines
+    monkeypatch.setattr(jsonl, "copy_lines", short_of_a_line)
     with pytest.raises(Unfinished, match=r"a\.jsonl: not exported: 59 of 60 records"):
         run(folder, EXPORT)
     assert sorted(files(folder / "clean")) == ["b.parquet"]

@@ -17,7 +17,7 @@ import pytest
 
 from mmpipe.errors import ConfigError
 from mmpipe.export import stage as export_stage
-from mmpipe.export import tables
+from mmpipe.read.formats import tables
 from tests.job.runs import rows, run
 
 EXPORT = "export={path: clean, rejects: rejects}"
@@ -81,10 +81,10 @@ def random_table(rng):
 
 def write_parquet(table, path, store_schema=True, **options):
     """Write groups of seven rows. The writer cannot slice nested views, so it is given none."""
-    plain = pa.schema(map(tables._without_views, table.schema))
+    plain = pa.schema(map(tables.without_views, table.schema))
     with pq.ParquetWriter(path, plain, store_schema=False, **options) as writer:
         for batch in table.to_batches(7):
-            arrays = map(tables._cast, batch.columns, plain.types)
+            arrays = map(tables._cast_leaves, batch.columns, plain.types)
             writer.write(pa.record_batch(list(arrays), schema=plain))
         if store_schema:
             writer.add_key_value_metadata({"ARROW:schema": b64encode(table.schema.serialize())})
@@ -127,7 +127,7 @@ def from_duckdb(value, histories=(GOOD, BAD)):
 def test_kept_plus_rejected_is_the_input_whatever_its_schema(tmp_path, monkeypatch, seed):
     rng = random.Random(seed)
     monkeypatch.setattr(export_stage, "PIECE_BYTES", [1 << 30, 3000][seed])
-    monkeypatch.setattr(tables, "_MOST_ROWS", 3)
+    monkeypatch.setattr("mmpipe.read.formats.parquet._MOST_COPIED_ROWS", 3)
     for number in range(8):
         path, table = f"in/{number}.parquet", random_table(rng)
         options = {"use_compliant_nested_type": rng.random() < 0.5}

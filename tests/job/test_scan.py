@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from mmpipe.executor.dask_executor import bundles
 from mmpipe.job import scan
-from mmpipe.job import scan as plan
 from mmpipe.job.preview import preview_job
 from mmpipe.job.scan import Scan, cut
+from mmpipe.read.cuts import cuts_in_groups, spans
 from mmpipe.read.registry import FileFormat
 from mmpipe.read.wordlist import load_spec
 from mmpipe.storage import digests
@@ -23,8 +23,7 @@ def file_of(size):
 
 
 def use_small_blocks(patch, block, chunk):
-    for module in (scan, plan):
-        patch.setattr(module, "BLOCK_BYTES", block)
+    patch.setattr(scan, "BLOCK_BYTES", block)
     patch.setattr(digests, "_CHUNK", chunk)
 
 
@@ -34,29 +33,31 @@ def test_pieces_of_lines_cover_the_file_and_know_their_line(text, shard_rows, bl
     with pytest.MonkeyPatch.context() as patch:
         use_small_blocks(patch, block, chunk)
         blocks = [
-            scan._scan(io.BytesIO(data), at, shard_rows) for at in range(scan.block_count(file))
+            scan.scan_block(io.BytesIO(data), at, shard_rows)
+            for at in range(scan.block_count(file))
         ]
         found = Scan(format=FileFormat("jsonl"), cost=1, shard_rows=shard_rows, blocks=blocks)
-        pieces = [shard.piece for shard in cut(file, found, by_cost=False)]
-    assert (pieces[0].start, pieces[-1].stop) == (0, len(data))
-    assert all(first.stop == second.start for first, second in pairwise(pieces))
-    assert all(piece.newlines_before == data[: piece.start].count(b"\n") for piece in pieces)
-    assert sum(piece.rows for piece in pieces) == len(data.splitlines())
-    assert max(piece.rows for piece in pieces) <= shard_rows * 1.25
+        shards = cut(file, found)
+    lines = data.splitlines(keepends=True)
+    for shard in shards:
+        start, stop, _, bookmark, end = shard.span
+        assert data[bookmark.offset : end] == b"".join(lines[start:stop])
+        assert (bookmark.lines, shard.rows) == (start, len(lines[start:stop]))
+    assert all(first.span.stop == second.span.start for first, second in pairwise(shards))
+    assert sum(shard.rows for shard in shards) == len(lines)
+    assert max(shard.rows for shard in shards) <= shard_rows * 1.25
 
 
 def row_pieces(groups, shard_rows, cost=1e-6, by_cost=False):
-    found = Scan(format=FileFormat("parquet"), cost=cost, shard_rows=shard_rows, row_groups=groups)
-    return [shard.piece for shard in cut(file_of(1), found, by_cost)]
+    cuts = list(cuts_in_groups(groups, shard_rows, cost, by_cost))
+    return [range(sum(groups))[s.start : s.stop] for s, _ in spans(cuts, sum(groups), shard_rows)]
 
 
 @given(st.lists(st.integers(0, 300), max_size=8), st.integers(1, 200), st.booleans())
 def test_pieces_of_rows_cover_the_file(groups, shard_rows, by_cost):
     pieces = row_pieces(groups, shard_rows, by_cost=by_cost)
-    assert [row for piece in pieces for row in range(piece.start, piece.stop)] == [
-        *range(sum(groups))
-    ]
-    assert max(piece.rows for piece in pieces) <= shard_rows * 1.25
+    assert [row for piece in pieces for row in piece] == [*range(sum(groups))]
+    assert max(map(len, pieces)) <= shard_rows * 1.25
 
 
 def test_a_row_group_is_cut_only_as_far_as_skipping_pays():
@@ -80,7 +81,6 @@ def test_tiny_files_share_tasks():
 def test_lines_keep_their_numbers_across_blocks(folder, monkeypatch):
     expected = undisturbed(folder)
     use_small_blocks(monkeypatch, block=1500, chunk=64)
-    monkeypatch.setattr("mmpipe.job.scan.BLOCK_BYTES", 1500)
     run(folder, "cluster.shard_rows=4")
     assert rows(folder / "out") == expected
     text = (folder / "in" / "a.jsonl").read_text()

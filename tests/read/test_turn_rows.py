@@ -103,9 +103,8 @@ def test_the_columns_agree_with_the_model(name, seed, size):
 
 
 @pytest.mark.parametrize("name", SAVERS)
-def test_a_file_of_turn_rows_is_never_cut(name):
+def test_a_games_row_is_its_first_line_or_its_number_in_a_sheet(name):
     data = SAVERS[name]([turn("a"), turn("a"), turn("b")])
-    assert surveyed(data, name).splits is None
     assert column(results(data, name), "row") == [1, 2 if name in ("a.csv", "a.xlsx") else 3]
 
 

@@ -9,16 +9,13 @@ from fnmatch import fnmatchcase
 from mmpipe.config.run import Config
 from mmpipe.config.sections import ExportConfig
 from mmpipe.errors import ConfigError
-from mmpipe.read.registry import FileFormat
+from mmpipe.read.registry import FORMATS, FileFormat
 from mmpipe.storage.digests import name_digest
 from mmpipe.storage.folder import SUCCESS, Folder
 from mmpipe.storage.inputs import InputFile
 from mmpipe.storage.locations import locate
 from mmpipe.storage.output import part_prefix
 from mmpipe.storage.ownership import OwnedFolder
-
-#: The formats whose records cannot be divided where they lie, and are written as JSON lines.
-CONVERTED = ("json", "text", "xlsx")
 
 _EXTENSIONS = re.compile(
     r"(?<=[^/])(\.[A-Za-z]\w*)??(\.(gz|gzip|zst|zstd|bz2|xz))?$", re.IGNORECASE
@@ -66,7 +63,7 @@ def _path(source: str) -> str:
 
 def _name(source: str, file_format: FileFormat, in_full: bool) -> str:
     path = _path(source)
-    if file_format.name not in CONVERTED:
+    if FORMATS[file_format.name].has("copy"):
         return path
     compression = f".{file_format.compression}" if file_format.compression else ""
     return f"{path if in_full else _stem(path)}.jsonl{compression}"

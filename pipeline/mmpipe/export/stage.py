@@ -1,216 +1,61 @@
-"""The exporting stage: copy each input file's records to the kept or to the rejected."""
+"""The exporting stage: copy each input file's records to the kept or to the rejected.
 
-from __future__ import annotations
+Each file is planned as one `Copy`, or a few. Its stored results say where each record goes, a
+`Router` extends that to every stored row, and the format's own `copy` writes them.
+"""
 
 import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from itertools import groupby, pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Self
 
+import numpy as np
+import pyarrow as pa
 from xxhash import xxh3_128
 
+from mmpipe.columnar.arrays import to_numpy
 from mmpipe.config.run import VerifySpec
-from mmpipe.duplicates.stage import Duplicates
+from mmpipe.duplicates.stage import Duplicates, RowFlags, read_flags
+from mmpipe.engine.batch import Flags, Ints
 from mmpipe.errors import ConfigError, RunError, format_error
-from mmpipe.executor.base import Failed, Work, report_rows
-from mmpipe.executor.stage import Done, RunState, Stage, run_stage
+from mmpipe.executor.base import Failed, report_rows
+from mmpipe.executor.stage import RunState, Stage, map_stage
 from mmpipe.export.folders import copy_names, piece_name
-from mmpipe.export.selection import FlaggedPart
-from mmpipe.job.scan import Shard, ShardPlan
-from mmpipe.job.verify import Verified
 from mmpipe.parsing.values import counted
+from mmpipe.read.batch import BATCH_ROWS, WHOLE_FILE, Span
+from mmpipe.read.copying import Inexact, Routes, Sinks, To, copy_as_json_lines
+from mmpipe.read.files import read_batches, read_rows, reader
+from mmpipe.read.projection import Projection
+from mmpipe.read.registry import FORMATS
+from mmpipe.read.turn_rows import game_order
+from mmpipe.results.kinds import KIND_COLUMNS, ResultRows
+from mmpipe.results.result import columns_for
 from mmpipe.storage.digests import fingerprint
 from mmpipe.storage.folder import SUCCESS, NoContents
+from mmpipe.storage.inputs import Shard
 from mmpipe.storage.output import part_name
 from mmpipe.storage.ownership import OwnedFolder
 from mmpipe.storage.parts import StoredPart
 from mmpipe.summary.summary import Exported
-
-if TYPE_CHECKING:
-    from typing import BinaryIO
-
-    from mmpipe.export.routing import Records, Sinks
 
 #: A file of at least twice this size becomes several, if its format lets workers share it.
 PIECE_BYTES = 128 << 20
 
 #: It changes when a copy of the same records would, so that the older one is not reused.
 _VERSION = 2
-#: The formats in which a file that is not divided is copied as it is.
-_TABLES = ("parquet", "arrow")
+_CONTINUED = 4  # added to the route of a row whose record began further up
 
-
-class Copy(NamedTuple):
-    """One file of the export, which has the same name among the kept and the rejected."""
-
-    name: str
-    shards: Sequence[Shard]
-    parts: Sequence[FlaggedPart]  # the results of those that have records
-    following: StoredPart | None  # the results after them, if the input file goes on
-    records: int
-
-    def is_whole_table(self, counts: Exported) -> bool:
-        """Whether it is all of a Parquet or Arrow file, whose records all go the same way."""
-        first = self.shards[0]
-        is_whole = first.number == 0 and self.following is None
-        return first.format.name in _TABLES and is_whole and not (counts.kept and counts.rejected)
-
-
-@dataclass(frozen=True)
-class ExportTask(Stage[Copy, Exported]):
-    """Writes the kept records of one copy and, if there is a folder for them, the rejected."""
-
-    name = "exporting"
-
-    spec: VerifySpec
-    drop: Sequence[str]
-    folders: Sequence[OwnedFolder]  # of the kept, then of the rejected
-    fresh: bool
-
-    def restore(self, copy: Copy) -> Exported | None:
-        key, counts = self._survey(copy)
-        for folder, records in zip(self.folders, _records(counts), strict=False):
-            folder.check_locked()
-            if records:
-                checkpoint = None if self.fresh else folder.checkpoint(copy.name, NoContents)
-                if not (checkpoint and checkpoint.key == key):
-                    return None
-                if not folder.is_intact(copy.name, checkpoint):
-                    return None
-            elif folder.store.entry(folder.path(copy.name)):
-                return None
-        return counts
-
-    def compute(self, copy: Copy) -> Exported:
-        from mmpipe.export.routing import To
-
-        key, counts = self._survey(copy)
-        sides = zip([To.KEPT, To.REJECTED], self.folders, _records(counts), strict=False)
-        wanted = {}
-        for to, folder, records in sides:
-            if records:
-                wanted[to] = folder
-            else:  # a file with no records stops readers such as `datasets`
-                folder.remove([copy.name])
-
-        def write(*sinks: BinaryIO) -> NoContents:
-            """Open the next folder's file, or fill them all in one pass over the input."""
-            for folder in list(wanted.values())[len(sinks) :]:
-                return folder.make(copy.name, key, partial(write, *sinks))
-            if sinks:
-                self._divide(copy, counts, dict(zip(wanted, sinks, strict=True)))
-            return NoContents()
-
-        write()
-        return counts
-
-    def objection(self, copy: Copy) -> str | None:
-        """Return why a table's copy would differ from it, if it would."""
-        from mmpipe.export.tables import inexact_column
-
-        first = copy.shards[0]
-        with first.file.open() as stream:
-            reason = inexact_column(stream, first.format.name)
-        if reason is None or copy.is_whole_table(self._survey(copy)[1]):
-            return None
-        return (
-            f"export: cannot divide {first.file.name} without changing {reason}; "
-            "cast or drop that column, or set export=null"
-        )
-
-    def describe(self, copy: Copy) -> str:
-        return copy.name
-
-    def weight(self, copy: Copy) -> float:
-        return sum(shard.weight for shard in copy.shards)
-
-    def cost(self, copy: Copy) -> float:
-        return copy.records + 1
-
-    def rows(self, copy: Copy, exported: Exported | None = None) -> int:
-        return copy.records
-
-    def _divide(self, copy: Copy, counts: Exported, sinks: Sinks) -> None:
-        # Imported here and below, as only workers need Arrow's readers.
-        from mmpipe.export.copying import Copier
-        from mmpipe.read.batch import Span
-        from mmpipe.read.projection import Projection
-
-        first = copy.shards[0]
-        if copy.is_whole_table(counts):
-            with first.file.open() as stream:
-                shutil.copyfileobj(stream, next(iter(sinks.values())))
-            return
-        offset, _, _, newlines = first.piece or (0, 0, 0, 0)
-        copier = Copier(
-            first.file,
-            first.format,
-            Projection(self.spec, first.file.name),
-            Span(offset, 0, newlines),
-            _stop(copy),
-        )
-        _check_whole(copier.copy(self._reporting(self._results(copy)), sinks), copy.records)
-
-    def _results(self, copy: Copy) -> Records:
-        """Yield the `row` of each record, and where it goes."""
-        import numpy as np
-
-        from mmpipe.columnar.arrays import to_numpy
-        from mmpipe.export.routing import To
-
-        for part in copy.parts:
-            for table, flags in part.tables(self.drop, ["row"]):
-                routes = np.full(len(table), To.KEPT, np.uint8)
-                for dropped in flags.values():
-                    routes[dropped] = To.REJECTED
-                yield to_numpy(table["row"].combine_chunks()), routes
-
-    def _reporting(self, results: Records) -> Records:
-        done = 0
-        for rows, routes in results:
-            yield rows, routes
-            if report_rows(done := done + len(rows)):
-                self.folders[0].check_locked()  # a cluster runs a task on after its run has ended
-
-    def _survey(self, copy: Copy) -> tuple[str, Exported]:
-        """Return a hash of all that decides a copy's bytes, and how its records will divide."""
-        from mmpipe.export.routing import To
-
-        rows, routes, kept = xxh3_128(), xxh3_128(), 0
-        for numbers, ways in self._results(copy):
-            rows.update(numbers.tobytes())
-            routes.update(ways.tobytes())
-            kept += int((ways == To.KEPT).sum())
-        first, spec = copy.shards[0], self.spec
-        reading = first.content, first.format, spec.input, spec.keep, spec.group_by
-        key = fingerprint(_VERSION, reading, rows.hexdigest(), routes.hexdigest(), _stop(copy))
-        return key, Exported(kept=kept, rejected=copy.records - kept)
-
-
-def _stop(copy: Copy) -> int | None:
-    """Return the last row before the next copy of the same file. A game may end after its shard."""
-    if copy.following is None:
-        return None
-    return int(next(filter(len, copy.following.tables(["row"])))["row"][0].as_py()) - 1
-
-
-def _records(exported: Exported) -> tuple[int, int]:
-    """Return the counts in the order of the folders."""
-    return exported.kept, exported.rejected
-
-
-def _check_whole(exported: Exported, records: int) -> None:
-    if (copied := exported.kept + exported.rejected) != records:
-        raise RunError(f"{copied:,} of {records:,} records were exported, which is a bug in mmpipe")
+#: The numbers of the stored rows at which records begin, ascending, and the records' routes.
+Records = Iterator[tuple[Ints, Routes]]
 
 
 def export_records(
     folders: Sequence[OwnedFolder],
-    plan: ShardPlan,
-    verified: Verified,
+    shards: Sequence[Shard],
+    parts: Sequence[StoredPart],
     duplicates: Duplicates | None,
     run: RunState,
 ) -> Exported | None:
@@ -220,77 +65,314 @@ def export_records(
     """
     if run.config.export is None or run.failures():
         return None
-    task = ExportTask(run.spec, run.config.export.drop, folders, run.fresh)
-    counts: dict[str, Exported] = {}
-
-    def collect(copy: Copy, outcome: Done[Exported] | Failed) -> None:
-        if isinstance(outcome, Failed):
-            run.fail(copy.shards[0].file.name, None, f"not exported: {outcome.error}")
-        else:
-            counts[copy.name] = outcome.value
-
     try:
-        copies = _plan_copies(plan, verified, duplicates, run)
-        _check_exact(task, copies, run)
+        copies = _plan_copies(shards, parts, duplicates, run)
+        tables = [copy for copy in copies if FORMATS[copy.first.format.name].has("check_copy")]
+        for objection in map_stage(_CheckCopy(), tables, run, detail=None):
+            if isinstance(objection, str):  # a file that cannot be read fails when it is copied
+                raise ConfigError(objection)
         for folder in folders:
             folder.remove(stale := sorted(set(folder.files()) - {copy.name for copy in copies}))
             folder.remove_empty_folders(stale)
-        run_stage(task, copies, run, collect, counted(len(copies), "file"))
+        outcomes = map_stage(
+            _WriteCopy(run.spec, folders), copies, run, counted(len(copies), "file")
+        )
+        counts = {}
+        for copy, outcome in zip(copies, outcomes, strict=True):
+            if isinstance(outcome, Failed):
+                run.fail(copy.first.file.name, None, f"not exported: {outcome.error}")
+            else:
+                counts[copy.name] = outcome
         if run.failures():
             return None
-        _check_whole(total := sum(counts.values(), Exported()), verified.tally.rows)
-        for at, folder in reversed(list(enumerate(folders))):
-            written = {name for name, each in counts.items() if _records(each)[at]}
-            folder.check(name for name in folder.files() if name not in written)
-            folder.remove_empty_folders(counts.keys() - written)
-            folder.finish(written)
-            folder.publish(SUCCESS, b"")
+        total = sum(counts.values(), Exported())
+        _check_whole(total.kept + total.rejected, sum(part.tally.rows for part in parts))
+        _finish(folders, counts)
     except OSError as error:
         run.fail("export", None, format_error(error))
         return None
     return total
 
 
-def _check_exact(task: ExportTask, copies: Sequence[Copy], run: RunState) -> None:
-    """Raise ConfigError if a copy would change a column. Workers decide, as they read the files."""
+def _finish(folders: Sequence[OwnedFolder], counts: dict[str, Exported]) -> None:
+    """Mark each folder as whole, and that of the kept records last."""
+    for at, folder in reversed(list(enumerate(folders))):
+        written = {name for name, each in counts.items() if _by_folder(each)[at]}
+        folder.check(name for name in folder.files() if name not in written)
+        folder.remove_empty_folders(counts.keys() - written)
+        folder.finish(written)
+        folder.publish(SUCCESS, b"")
 
-    def done(_: Copy, objection: str | Failed | None) -> None:
-        if isinstance(objection, str):  # a file that cannot be read fails when it is copied
-            raise ConfigError(objection)
 
-    if tables := [copy for copy in copies if copy.shards[0].format.name in _TABLES]:
-        run.workers.run(Work(task.objection, tables, list(map(task.weight, tables)), done))
+def _by_folder(exported: Exported) -> tuple[int, int]:
+    return exported.kept, exported.rejected
+
+
+def _check_whole(copied: int, records: int) -> None:
+    if copied != records:
+        raise RunError(f"{copied:,} of {records:,} records were exported, which is a bug in mmpipe")
+
+
+@dataclass(frozen=True)
+class FlaggedPart:
+    """A part, with what the pass over the whole dataset found in it."""
+
+    part: StoredPart
+    found: RowFlags | None
+
+    @classmethod
+    def of(cls, part: StoredPart, duplicates: Duplicates | None) -> Self:
+        return cls(part, duplicates.flags.get(part.name) if duplicates else None)
+
+    def tables(
+        self, kinds: Collection[str], columns: Sequence[str] | None = None
+    ) -> Iterator[tuple[pa.Table, dict[str, Flags]]]:
+        """Yield tables with at least these columns, and which rows are of each of the kinds."""
+        if columns is not None:
+            needed = {*columns, *KIND_COLUMNS, "key_ok"}
+            columns = [name for name in columns_for(self.part.spec) if name in needed]
+        found = read_flags(self.part.folder, self.found) if self.found else {}
+        start = 0
+        for table in self.part.tables(columns):
+            rows, here = ResultRows(table), slice(start, start := start + len(table))
+            yield (
+                table,
+                {kind: found[kind][here] if kind in found else rows[kind] for kind in kinds},
+            )
+
+
+class Copy(NamedTuple):
+    """One file of the export, which has the same name among the kept and the rejected."""
+
+    name: str
+    first: Shard
+    span: Span  # of all its shards
+    parts: Sequence[FlaggedPart]  # the results of those that have records
+    drop: Sequence[str]
+    records: int
+    weight: float
+
+    def results(self) -> Records:
+        """Yield the `row` of each record, and where it goes."""
+        for part in self.parts:
+            for table, flags in part.tables(self.drop, ["row"]):
+                routes = np.full(len(table), To.KEPT, np.uint8)
+                for dropped in flags.values():
+                    routes[dropped] = To.REJECTED
+                yield to_numpy(table["row"].combine_chunks()), routes
+
+    def survey(self) -> tuple[Exported, str]:
+        """Return how the records divide, and a hash of where each goes."""
+        rows, routes, kept = xxh3_128(), xxh3_128(), 0
+        for numbers, ways in self.results():
+            rows.update(numbers.tobytes())
+            routes.update(ways.tobytes())
+            kept += int((ways == To.KEPT).sum())
+        counts = Exported(kept=kept, rejected=self.records - kept)
+        return counts, rows.hexdigest() + routes.hexdigest()
+
+    def is_whole_table(self, counts: Exported) -> bool:
+        """Whether it is all of a table, whose records all go the same way."""
+        is_table = FORMATS[self.first.format.name].has("check_copy")
+        return is_table and self.span == WHOLE_FILE and not (counts.kept and counts.rejected)
 
 
 def _plan_copies(
-    plan: ShardPlan, verified: Verified, duplicates: Duplicates | None, run: RunState
+    shards: Sequence[Shard],
+    parts: Sequence[StoredPart],
+    duplicates: Duplicates | None,
+    run: RunState,
 ) -> list[Copy]:
     """Return a copy for each input file, or several for a large one. Raises RunError."""
-    records = {part.name: part.tally.rows for part in verified.parts}
-    parts = {part.name: FlaggedPart.of(part, duplicates) for part in verified.parts}
-    names = copy_names({shard.file.name: shard.format for shard in plan.shards})
+    assert run.config.export
+    drop, records = run.config.export.drop, {part.name: part.tally.rows for part in parts}
+    flagged = {part.name: FlaggedPart.of(part, duplicates) for part in parts}
+    names = copy_names({shard.file.name: shard.format for shard in shards})
 
-    def parts_of(shards: Sequence[Shard]) -> list[FlaggedPart]:
-        stored = (part_name(s.file.name, s.number, run.config.output.format) for s in shards)
-        return [parts[name] for name in stored if records.get(name)]
+    def copy(name: str, own: Sequence[Shard]) -> Copy:
+        stored = (part_name(each.file.name, each.number, run.config.output.format) for each in own)
+        filled = [each for each in stored if records.get(each)]
+        span = Span(own[0].span.start, own[-1].span.stop, bookmark=own[0].span.bookmark)
+        count, weight = sum(records[each] for each in filled), sum(each.weight for each in own)
+        return Copy(name, own[0], span, [flagged[each] for each in filled], drop, count, weight)
 
     copies = []
-    for source, group in groupby(plan.shards, lambda shard: shard.file.name):
-        pieces = _pieces(shards := list(group))
-        for number, (start, stop) in enumerate(pieces):
-            own, later = parts_of(shards[start:stop]), parts_of(shards[stop:])
-            name = piece_name(names[source], number, len(pieces))
-            count = sum(records[each.part.name] for each in own)
-            copies.append(
-                Copy(name, shards[start:stop], own, later[0].part if later else None, count)
-            )
+    for source, group in groupby(shards, lambda shard: shard.file.name):
+        pieces = _pieces(list(group))
+        for number, piece in enumerate(pieces):
+            copies.append(copy(piece_name(names[source], number, len(pieces)), piece))
     for name, count in Counter(copy.name for copy in copies).items():
         if count > 1:
             raise RunError(f"export: {count} files would be called {name}; rename an input file")
     return copies
 
 
-def _pieces(shards: Sequence[Shard]) -> list[tuple[int, int]]:
-    """Divide a file's shards into ranges of about `PIECE_BYTES` each."""
-    count = min(max(shards[0].file.size // PIECE_BYTES, 1), len(shards))
-    return list(pairwise(len(shards) * at // count for at in range(count + 1)))
+def _pieces(shards: Sequence[Shard]) -> list[Sequence[Shard]]:
+    """Divide a file's shards into runs of about `PIECE_BYTES`, if its format can be copied so."""
+    count = shards[0].file.size // PIECE_BYTES if shards[0].format.splits else 1
+    count = min(max(count, 1), len(shards))
+    bounds = pairwise(len(shards) * at // count for at in range(count + 1))
+    return [shards[start:stop] for start, stop in bounds]
+
+
+class _CheckCopy(Stage[Copy, str | None]):
+    """Returns why a table's copy would differ from it, if it would."""
+
+    name = "exporting"
+
+    def compute(self, copy: Copy) -> str | None:
+        with copy.first.file.open() as stream:
+            try:
+                FORMATS[copy.first.format.name].module.check_copy(stream)
+            except Inexact as change:
+                if not copy.is_whole_table(copy.survey()[0]):
+                    cause = f"cannot divide {copy.first.file.name} without changing {change}"
+                    return f"export: {cause}; cast or drop that column, or set export=null"
+        return None
+
+    def weight(self, copy: Copy) -> float:
+        return copy.weight
+
+
+@dataclass(frozen=True)
+class _WriteCopy(Stage[Copy, Exported]):
+    """Writes the kept records of one copy and, if there is a folder for them, the rejected."""
+
+    name = "exporting"
+
+    spec: VerifySpec
+    folders: Sequence[OwnedFolder]  # of the kept, then of the rejected
+
+    def restore(self, copy: Copy) -> Exported | None:
+        counts, key = self._counts_and_key(copy)
+        for folder, records in zip(self.folders, _by_folder(counts), strict=False):
+            if records and folder.reusable(copy.name, key, NoContents) is None:
+                return None
+            if not records and folder.store.entry(folder.path(copy.name)):
+                return None
+        return counts
+
+    def compute(self, copy: Copy) -> Exported:
+        counts, key = self._counts_and_key(copy)
+        sides = zip([To.KEPT, To.REJECTED], self.folders, _by_folder(counts), strict=False)
+        with ExitStack() as stack:
+            sinks = {}
+            for to, folder, records in sides:
+                if records:
+                    sinks[to] = stack.enter_context(folder.making(copy.name, key))
+                else:  # a file with no records stops readers such as `datasets`
+                    folder.remove([copy.name])
+            if sinks:
+                self._divide(copy, counts, sinks)
+        return counts
+
+    def describe(self, copy: Copy) -> str:
+        return copy.name
+
+    def weight(self, copy: Copy) -> float:
+        return copy.weight
+
+    def rows(self, copy: Copy, exported: Exported | None = None) -> int:
+        return copy.records
+
+    def _counts_and_key(self, copy: Copy) -> tuple[Exported, str]:
+        """Return how the records divide, and a hash of all that decides the copy's bytes."""
+        for folder in self.folders:
+            folder.check_locked()
+        (counts, routes), first, spec = copy.survey(), copy.first, self.spec
+        reading = first.content, first.format, spec.input, spec.keep, spec.group_by
+        return counts, fingerprint(_VERSION, reading, routes, copy.span.stop)
+
+    def _divide(self, copy: Copy, counts: Exported, sinks: Sinks) -> None:
+        file, file_format = copy.first.file, copy.first.format
+        projection, format = Projection(self.spec, file.name), FORMATS[file_format.name]
+        with file.open() as stream:
+            if copy.is_whole_table(counts):
+                shutil.copyfileobj(stream, next(iter(sinks.values())))
+                return
+            router = Router(copy, projection, self._reporting(copy.results()))
+            if format.has("copy"):
+                format.module.copy(stream, file_format, copy.span, router, sinks)
+            else:
+                rows = read_rows(stream, file_format, projection, None, BATCH_ROWS)
+                copy_as_json_lines(rows, file_format.compression, router, sinks)
+        _check_whole(router.reached, copy.records)
+
+    def _reporting(self, results: Records) -> Records:
+        done = 0
+        for rows, routes in results:
+            yield rows, routes
+            if report_rows(done := done + len(rows)):
+                self.folders[0].check_locked()  # a cluster runs a task on after its run has ended
+
+
+class Router:
+    """Gives a stored row the route of the last record that begins at or before it.
+
+    So a game keeps all its rows. A sheet's titles and headers go both ways. Rows are numbered by
+    their line or, if they are to become JSON lines, by their place, as a line may hold several.
+    They must be asked for in order, and only a batch is held.
+    """
+
+    def __init__(self, copy: Copy, projection: Projection, results: Records) -> None:
+        self._file, self._format, self._projection = copy.first.file, copy.first.format, projection
+        format = FORMATS[self._format.name]
+        self._by_line, self._stop = format.has("copy"), copy.span.stop
+        self._headers: set[int] = set()
+        if self._format.interleaved:
+            results = self._interleaved(results)
+        elif format.is_sheet or not self._by_line:
+            results = self._renumbered(results)
+        self._records, self._starts = results, np.zeros(1, np.int64)
+        self._routes = np.array([To.BOTH if format.is_sheet else To.NEITHER], np.uint8)
+        #: How many records have been given their route.
+        self.reached = 0
+
+    def __call__(self, rows: Ints) -> Routes:
+        if not len(rows):
+            return self._routes[:0]
+        while self._starts[-1] <= rows[-1] and (more := next(self._records, None)):
+            self._starts = np.append(self._starts, more[0])
+            self._routes = np.append(self._routes, more[1])
+        owners = np.searchsorted(self._starts, rows, side="right") - 1
+        routes, last = self._routes[owners] & np.uint8(To.BOTH), owners[-1]
+        routes[rows > self._stop] = To.NEITHER
+        if self._headers:
+            routes[np.isin(rows, list(self._headers))] = To.BOTH
+        reached = owners[np.diff(owners, prepend=0) > 0]  # the first was counted by the last call
+        self.reached += int(np.count_nonzero(self._routes[reached] < _CONTINUED))
+        self._starts, self._routes = self._starts[last:], self._routes[last:]
+        return routes
+
+    def _renumbered(self, results: Records) -> Records:
+        """Read the records as verifying did, as their results do not say where they are stored."""
+        held, place = np.zeros(0, np.uint8), 1
+        with self._file.open() as stream:
+            for batch in read_batches(stream, self._format, self._projection, None, BATCH_ROWS):
+                while len(held) < len(batch):
+                    if (more := next(results, None)) is None:
+                        raise RunError("a record has no result, which is a bug in mmpipe")
+                    held = np.append(held, more[1])
+                sizes = np.ones(len(batch), np.int64) if batch.sizes is None else batch.sizes
+                ends = place + np.cumsum(sizes)
+                self._headers.update(batch.header_lines)
+                yield batch.lines if self._by_line else ends - sizes, held[: len(batch)]
+                held, place = held[len(batch) :], int(ends[-1])
+
+    def _interleaved(self, results: Records) -> Records:
+        """Give every stored row its game's route, as the rows of a game lie apart."""
+        counts, lines = [], []
+        with self._file.open() as stream:
+            order = game_order(reader(stream, self._projection), self._format, self._projection)
+            for games in read_batches(stream, self._format, self._projection, None, BATCH_ROWS):
+                assert games.sizes is not None
+                counts.append(games.sizes)
+            for rows in read_rows(stream, self._format, self._projection, None, BATCH_ROWS):
+                lines.append(rows.lines)
+                self._headers.update(rows.header_lines)
+        sizes = np.concatenate(counts)
+        routes = np.repeat(np.concatenate([routes for _, routes in results]) | _CONTINUED, sizes)
+        routes[np.cumsum(sizes) - sizes] -= _CONTINUED
+        by_place = np.empty_like(routes)
+        by_place[order] = routes
+        yield np.concatenate(lines) if self._by_line else np.arange(1, len(order) + 1), by_place

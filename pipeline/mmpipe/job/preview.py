@@ -71,8 +71,8 @@ def _planned(file: InputFile, scan: Scan | Failed, config: Config) -> PlannedFil
     if isinstance(scan, Failed):
         error = redact(scan.error, config)
         return PlannedFile(file.name, file.open, file.size, error=error)
-    shards = cut(file, scan, by_cost=config.cluster.shard_rows is None)
-    rows = sum(shard.piece.rows for shard in shards if shard.piece) if scan.format.splits else None
+    shards = cut(file, scan)
+    rows = None if shards[0].rows is None else sum(shard.rows or 0 for shard in shards)
     return PlannedFile(file.name, file.open, file.size, scan.format.name, rows, len(shards))
 
 

@@ -52,7 +52,7 @@ def run_job(
             plan = plan_shards(list_inputs(), run)
             verified = verify_shards(plan, run, echo)
             duplicates = find_duplicates(verified.parts, verified.tally.groups, run)
-            exported = export_records(exports, plan, verified, duplicates, run)
+            exported = export_records(exports, plan.shards, verified.parts, duplicates, run)
             summary = summarise(plan, verified, duplicates, exported, run)
             return commit(summary, verified.parts, run)
 

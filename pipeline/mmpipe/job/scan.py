@@ -1,13 +1,12 @@
 """The scanning stage: find each input file's format, cost and digest, and cut it into shards."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import BinaryIO, NamedTuple
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from xxhash import xxh3_128
 
@@ -15,7 +14,22 @@ from mmpipe.config.run import VerifySpec
 from mmpipe.executor.base import Failed
 from mmpipe.executor.stage import Done, RunState, Stage, run_stage
 from mmpipe.parsing.values import counted
-from mmpipe.read.registry import FileFormat
+from mmpipe.read.batch import BATCH_ROWS, WHOLE_FILE, Batch, Bookmark, Span, Unreadable
+from mmpipe.read.cuts import (
+    LONGEST_UNCUT_SECONDS,
+    SHARD_SECONDS,
+    Cut,
+    Cuts,
+    cuts_in_groups,
+    most_pieces,
+    spans,
+)
+from mmpipe.read.files import detect_format, reader, row_groups
+from mmpipe.read.projection import Projection
+from mmpipe.read.registry import CODECS, FORMATS, FileFormat
+from mmpipe.read.survey import check_games, choose_fields
+from mmpipe.read.turn_rows import game_ids, id_in_both, ids_with_hash, shared_hashes
+from mmpipe.results.verify import sample_cost
 from mmpipe.storage.digests import (
     checksummed,
     chunks,
@@ -24,7 +38,7 @@ from mmpipe.storage.digests import (
     rules_fingerprint,
     verified_bytes,
 )
-from mmpipe.storage.inputs import InputFile
+from mmpipe.storage.inputs import InputFile, Shard
 
 
 def spec_fingerprint(spec: VerifySpec) -> str:
@@ -36,8 +50,9 @@ def spec_fingerprint(spec: VerifySpec) -> str:
 BLOCK_BYTES = 64 << 20
 _CHEAP_TO_HASH_BYTES = 2 << 20  # a remote file this small is fetched whole for its first record
 
-SHARD_SECONDS = 1.0
 MOST_SHARD_ROWS = 250_000
+_GUESSED_BYTES_A_ROW = 50
+_GUESSED_COMPRESSION = 10
 
 
 class Block(BaseModel):
@@ -45,7 +60,8 @@ class Block(BaseModel):
 
     digest: str
     newlines: int = 0
-    cuts: list[int] = []  # the file's offset after every `shard_rows` newlines of this block
+    #: For some of them, the offset after it in the file, and the block's newlines up to there.
+    line_ends: list[tuple[int, int]] = []
     ends_a_line: bool = True
 
 
@@ -58,6 +74,8 @@ class Scan(BaseModel):
     cost: float  # estimated seconds a record
     shard_rows: int
     row_groups: list[int] = []
+    cuts: list[Cut] = []
+    records: int | None = None  # None: not counted
     blocks: list[Block] = []  # none if the ETag stands for the bytes
     etag: str | None = None
     games: int = 0  # that turn rows make
@@ -90,149 +108,106 @@ def cut_every(scan: Scan) -> int | None:
 def scan_file(
     file: InputFile, spec: VerifySpec, shard_rows: int | None, with_ids: bool = False
 ) -> Scan:
-    """Find a file's format and cost, and scan its first block, which for most is all of it."""
-    # Imported here and below, as only workers need Arrow's readers and numba.
-    from mmpipe.read.files import detect_format, reader, row_groups
-    from mmpipe.read.projection import Projection
-    from mmpipe.read.survey import survey
-    from mmpipe.results.verify import sample_cost
-
+    """Find a file's format, cost and cuts, and hash its first block, which for most is all."""
     with file.open() as stream:
-        file_format = detect_format(stream, file.name, spec.input)
         projection = Projection(spec, file.name)
-        file_format, ids = survey(reader(stream, projection), file_format, projection)
-        stream.seek(0)
-        unordered = replace(file_format, interleaved=False)  # a sample needs no whole games
-        cost = max(sample_cost(stream, file.name, spec, unordered), 1e-9)
-        by_cost = min(max(int(SHARD_SECONDS / cost), 1), MOST_SHARD_ROWS)
-        scan = Scan(
-            format=file_format,
-            cost=cost,
-            shard_rows=shard_rows or by_cost,
-            row_groups=row_groups(stream, file_format),
-        )
-        if ids:
+        read = reader(stream, projection)
+        file_format = choose_fields(read, detect_format(stream, file.name, spec.input), projection)
+        cost = max(sample_cost(stream, file.name, spec, file_format), 1e-9)
+        cuts = Cuts(shard_rows or min(max(int(SHARD_SECONDS / cost), 1), MOST_SHARD_ROWS))
+        groups = row_groups(stream, file_format)
+        scan = Scan(format=file_format, cost=cost, shard_rows=cuts.every, row_groups=groups)
+        if file_format.row_kind == "turn":
+            ids = game_ids(read, file_format, projection, cuts)
+            scan.format = replace(file_format, interleaved=ids.interleaved)
             scan.games, scan.turn_rows = len(ids.hashes), ids.rows
             scan.id_hashes = ids.hashes.tobytes() if with_ids else b""
+            if not ids.interleaved:
+                scan.cuts, scan.records = cuts.found, cuts.records
+        elif file_format.splits == "rows":
+            scan.cuts = list(cuts_in_groups(groups, cuts.every, cost, by_cost=not shard_rows))
+            scan.records = sum(groups)
+        elif not file_format.splits and _can_skip(file_format):
+            least = 0 if shard_rows else LONGEST_UNCUT_SECONDS / cost
+            projection.tree = {}  # the records are only counted
+            with suppress(Unreadable):  # as one shard, it gets the message for its first fault
+                if _read_through(read(file_format, BATCH_ROWS), file, file_format, least, cuts):
+                    scan.cuts, scan.records = cuts.found, cuts.records
         if file.etag and file.size > _CHEAP_TO_HASH_BYTES and file_format.splits != "lines":
             scan.etag = f"{file.size} {file.etag}"  # hashing would fetch it all a second time
         else:
-            scan.blocks = [_scan(stream, 0, cut_every(scan))]
+            scan.blocks = [scan_block(stream, 0, cut_every(scan))]
     return scan
 
 
-def scan_block(block: LaterBlock) -> Block:
-    with block.file.open() as stream:
-        return _scan(stream, block.number, block.cut_every)
+def _can_skip(file_format: FileFormat) -> bool:
+    """Whether a shard can get to its records much faster than the ones before are verified."""
+    return not file_format.compression or CODECS[file_format.compression].is_quick
 
 
-def _scan(stream: BinaryIO, number: int, every: int | None) -> Block:
-    import numpy as np
+def _read_through(
+    batches: Iterator[Batch], file: InputFile, file_format: FileFormat, least: float, cuts: Cuts
+) -> bool:
+    """Find a file's cuts. Return False if it has none, or seems to have under `least` records."""
+    size = file.size * (_GUESSED_COMPRESSION if file_format.compression else 1)
+    for batch in batches:
+        if not cuts.records and not (batch.bookmark and size / batch.row_bytes() >= least):
+            return False
+        cuts.add(batch.lines, batch.bookmark)
+    return True
 
+
+def scan_block(stream: BinaryIO, number: int, every: int | None) -> Block:
+    """Hash a block of a file, and find the end of one line in `every`."""
     offset = stream.seek(number * BLOCK_BYTES)
     if every is None:
         return Block(digest=digest_of(stream, BLOCK_BYTES))
-    digest, newlines, cuts, chunk = xxh3_128(), 0, list[int](), b"\n"
+    digest, newlines, ends, chunk = xxh3_128(), 0, list[tuple[int, int]](), b"\n"
+    first = 0 if number else every - 1
     for chunk in chunks(stream, BLOCK_BYTES):
         digest.update(chunk)
         is_newline = np.frombuffer(chunk, np.uint8) == ord("\n")
-        count, next_cut = int(np.count_nonzero(is_newline)), every - 1 - newlines % every
-        if next_cut < count:
-            cuts += (np.flatnonzero(is_newline)[next_cut::every] + offset + 1).tolist()
+        count = int(np.count_nonzero(is_newline))
+        if chosen := range((first - newlines) % every, count, every):
+            places = np.flatnonzero(is_newline)
+            ends += [(offset + int(places[at]) + 1, newlines + at + 1) for at in chosen]
         newlines, offset = newlines + count, offset + len(chunk)
-    ends_a_line = chunk.endswith(b"\n")
-    return Block(digest=digest.hexdigest(), newlines=newlines, cuts=cuts, ends_a_line=ends_a_line)
+    is_ended = chunk.endswith(b"\n")
+    return Block(digest=digest.hexdigest(), newlines=newlines, line_ends=ends, ends_a_line=is_ended)
 
 
-_SLACK = 1.25  # a shard may be this much too large, rather than leave a sliver
-
-# A shard in the middle of a row group must first decode the rows before it.
-_PIECES_OF_A_GROUP = 8
-_SKIP_SECONDS_A_ROW = 0.25e-6
-_LONGEST_UNCUT_SECONDS = 4 * SHARD_SECONDS
-
-_GUESSED_BYTES_A_ROW = 50
-
-
-class Piece(NamedTuple):
-    """A range of a file: of bytes if it is cut at lines, and of rows if it is a table."""
-
-    start: int
-    stop: int
-    rows: int
-    newlines_before: int = 0
-
-
-class Shard(NamedTuple):
-    """The records that become one part of the output."""
-
-    file: InputFile
-    format: FileFormat
-    content: str  # the digest of the file's bytes
-    number: int
-    piece: Piece | None  # None: the whole file
-    seconds: float  # estimated
-    weight: float  # its share of a full task
-
-
-def cut(file: InputFile, scan: Scan, by_cost: bool) -> list[Shard]:
+def cut(file: InputFile, scan: Scan) -> list[Shard]:
     """Return a file's shards. Even an empty file has one, whose part shows the columns."""
     content = scan.digest
 
-    def shard(number: int, piece: Piece | None) -> Shard:
-        rows = max(piece.rows if piece else file.size // _GUESSED_BYTES_A_ROW, 1)
-        seconds, weight = rows * scan.cost, rows / scan.shard_rows
-        return Shard(file, scan.format, content, number, piece, seconds, weight)
+    def shard(number: int, span: Span, rows: int | None) -> Shard:
+        size = max(file.size // _GUESSED_BYTES_A_ROW if rows is None else rows, 1)
+        seconds, weight = size * scan.cost, size / scan.shard_rows
+        return Shard(file, scan.format, content, number, span, rows, seconds, weight)
 
-    if scan.format.splits is None:
-        return [shard(0, None)]
-    pieces = _lines(scan, file.size) if scan.format.splits == "lines" else _rows(scan, by_cost)
-    joined = list(_joined(pieces, scan.shard_rows * _SLACK)) or [Piece(0, 0, 0)]
-    return [shard(number, piece) for number, piece in enumerate(joined)]
-
-
-def _lines(scan: Scan, size: int) -> Iterator[Piece]:
-    marks, newlines = [], 0  # each an offset and the newlines before it
-    for number, block in enumerate(scan.blocks):
-        for count, offset in enumerate([number * BLOCK_BYTES, *block.cuts]):
-            marks.append((offset, newlines + count * scan.shard_rows))
-        newlines += block.newlines
-    marks.append((size, newlines + (not scan.blocks[-1].ends_a_line)))
-    for (start, before), (stop, after) in pairwise(marks):
-        yield Piece(start, stop, after - before, before)
+    is_lines = scan.format.splits == "lines"
+    cuts, records = _cuts_at_lines(scan.blocks) if is_lines else (scan.cuts, scan.records)
+    if records is None or not _can_skip(scan.format):
+        return [shard(0, WHOLE_FILE, records)]
+    found = spans(cuts, records, max(scan.shard_rows, records / _most_shards(scan, records)))
+    return [shard(number, span, rows) for number, (span, rows) in enumerate(found)]
 
 
-def _rows(scan: Scan, by_cost: bool) -> Iterator[Piece]:
-    start = 0
-    for rows in filter(None, scan.row_groups):
-        count = min(-(-rows // scan.shard_rows), _most_pieces(rows, scan.cost))
-        if rows <= scan.shard_rows * _SLACK or (
-            by_cost and rows * scan.cost <= _LONGEST_UNCUT_SECONDS and rows > 1 << 16
-        ):
-            count = 1
-        for first, last in pairwise(start + rows * at // count for at in range(count + 1)):
-            yield Piece(first, last, last - first)
-        start += rows
+def _cuts_at_lines(blocks: Sequence[Block]) -> tuple[list[Cut], int]:
+    """Return the cuts of plain JSON lines, and the number of lines."""
+    cuts, before = [], 0
+    for block in blocks:
+        for offset, newlines in block.line_ends:
+            cuts.append(Cut(lines := before + newlines, lines, Bookmark(offset, lines)))
+        before += block.newlines
+    return cuts, before + (not blocks[-1].ends_a_line)
 
 
-def _most_pieces(rows: int, cost: float) -> int:
-    """Return how many shards a row group may give: many only if skipping rows is cheap."""
-    affordable = max(SHARD_SECONDS / rows, cost / 10) / _SKIP_SECONDS_A_ROW
-    return max(_PIECES_OF_A_GROUP, int(affordable))
-
-
-def _joined(pieces: Iterable[Piece], most_rows: float) -> Iterator[Piece]:
-    pending = None
-    for piece in pieces:
-        if pending is None:
-            pending = piece
-        elif pending.rows + piece.rows <= most_rows or not piece.rows:
-            pending = pending._replace(stop=piece.stop, rows=pending.rows + piece.rows)
-        else:
-            yield pending
-            pending = piece
-    if pending is not None:
-        yield pending
+def _most_shards(scan: Scan, records: int) -> float:
+    """Return how many shards a file may have, given what each must decode before its own rows."""
+    if scan.format.splits or (scan.format.is_seekable and not FORMATS[scan.format.name].magic):
+        return math.inf
+    return sum(most_pieces(rows, scan.cost) for rows in scan.row_groups or [records])
 
 
 Scans = dict[str, Scan | Failed]  # by the file's name
@@ -273,7 +248,8 @@ class _ScanBlock(Stage[LaterBlock, Block]):
     name = "scanning"
 
     def compute(self, block: LaterBlock) -> Block:
-        return scan_block(block)
+        with block.file.open() as stream:
+            return scan_block(stream, block.number, block.cut_every)
 
     def describe(self, block: LaterBlock) -> str:
         return f"{block.file.name} block {block.number}"
@@ -289,7 +265,7 @@ def plan_shards(files: Sequence[InputFile], run: RunState) -> ShardPlan:
             run.fail(file.name, None, scan.error)
         else:
             plan.digests[file.name] = scan.digest
-            plan.shards.extend(cut(file, scan, by_cost=run.config.cluster.shard_rows is None))
+            plan.shards.extend(cut(file, scan))
     return plan
 
 
@@ -303,13 +279,6 @@ def check_ids(files: Sequence[InputFile], scans: Scans, spec: VerifySpec) -> Non
     found = [(f, scan) for f in files if isinstance(scan := scans[f.name], Scan) and scan.turn_rows]
     if not found:
         return
-    # Imported here, as other runs do without Arrow's readers on the client.
-    import numpy as np
-
-    from mmpipe.read.files import reader
-    from mmpipe.read.projection import Projection
-    from mmpipe.read.survey import check_games
-    from mmpipe.read.turn_rows import id_in_both, ids_with_hash, shared_hashes
 
     def ids(hashed: int, file: InputFile, scan: Scan) -> set[str]:
         projection = Projection(spec, file.name)

@@ -17,15 +17,14 @@ from mmpipe.executor.base import Failed, report_rows
 from mmpipe.executor.stage import Done, RunState, Stage, run_stage
 from mmpipe.job import hard
 from mmpipe.job.hard import PutOff, PuzzleRange, ShardSolver
-from mmpipe.job.scan import Shard, ShardPlan, spec_fingerprint
+from mmpipe.job.scan import ShardPlan, spec_fingerprint
 from mmpipe.parsing.values import counted
-from mmpipe.read.batch import Span
 from mmpipe.read.projection import Notes
 from mmpipe.results.verify import verify_file
 from mmpipe.results.writers import print_results, result_writer
 from mmpipe.storage.digests import fingerprint
 from mmpipe.storage.folder import Folder, NoContents
-from mmpipe.storage.inputs import changed_files
+from mmpipe.storage.inputs import Shard, changed_files
 from mmpipe.storage.output import part_name
 from mmpipe.storage.parts import GROUPS, PartContents, StoredPart, group_file, writing_groups
 from mmpipe.summary.counts import Tally, count_batch
@@ -84,7 +83,7 @@ class ShardTask(Stage[Shard, ShardValue]):
     def rows(self, shard: Shard, value: ShardValue | None = None) -> int | None:
         if value is not None:
             return 0 if isinstance(value, list) else value.tally.rows
-        return shard.piece.rows if shard.piece else None
+        return shard.rows
 
     def part(self, shard: Shard) -> str:
         """Return the name of a shard's file of results."""
@@ -92,7 +91,7 @@ class ShardTask(Stage[Shard, ShardValue]):
 
     def key(self, shard: Shard) -> str:
         """Return the fingerprint of all that a shard's results depend on, except the budget."""
-        return fingerprint(self._settings, self.part(shard), shard.content, shard.piece)
+        return fingerprint(self._settings, self.part(shard), shard.content, shard.span)
 
     def answers_key(self, shard: Shard) -> str:
         """Return the fingerprint of all that a shard's results depend on."""
@@ -101,7 +100,7 @@ class ShardTask(Stage[Shard, ShardValue]):
     def _verify(self, shard: Shard, sink: BinaryIO) -> PartContents:
         seconds = hard.allowance(shard.seconds) if self.may_put_off else math.inf
         solver = ShardSolver(self.output, self.answers_key(shard), seconds, self.is_resumed)
-        tally, notes, span = Tally(), Notes(), _span(shard)
+        tally, notes, span = Tally(), Notes(), shard.span
         observations = Observations()
         groups = writing_groups(self.output, self.part(shard), self.key(shard), self.spec.group_by)
         with (
@@ -130,11 +129,6 @@ class ShardTask(Stage[Shard, ShardValue]):
     @cached_property
     def _settings(self) -> str:
         return spec_fingerprint(self.spec)
-
-
-def _span(shard: Shard) -> Span | None:
-    piece = shard.piece
-    return Span(piece.start, piece.stop, piece.newlines_before) if piece else None
 
 
 def _print(table: pa.Table) -> None:

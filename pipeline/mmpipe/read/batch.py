@@ -1,5 +1,6 @@
 """A batch of raw records, as every format's reader yields them, and the size of batches."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,7 @@ from mmpipe.read.query import Tree
 BATCH_BYTES = 16 << 20
 BATCH_ROWS = 1 << 16
 OBJECT_ROWS = 1 << 13  # Python objects take ten times the memory of their text
+_SAMPLED_ROWS = 16
 
 
 class Unreadable(RunError):
@@ -36,13 +38,25 @@ def given_twice(name: str) -> str:
     return f"the field {shown(name)} is given twice, with different values"
 
 
-@dataclass(frozen=True)
-class Span:
-    """A piece of a file: the lines that begin in these bytes, or these rows of a table."""
+class Bookmark(NamedTuple):
+    """A place in a file from which its reader can go on. The default is the file's start."""
 
-    start: int
-    stop: int
-    newlines_before: int = 0
+    offset: int = 0  # in the text, once that is decompressed and in UTF-8
+    lines: int = 0  # before it, as `Batch.lines` counts them
+    context: tuple[str, ...] = ()  # what else the reader must know, such as a sheet's header
+
+
+class Span(NamedTuple):
+    """The records of a file whose `Batch.lines` are above `start`, up to and including `stop`."""
+
+    start: int = 0
+    stop: int = sys.maxsize
+    records_before: int = 0
+    bookmark: Bookmark = Bookmark()  # at or before the first record
+    end: int = sys.maxsize  # the offset after the line `stop`, if that is known
+
+
+WHOLE_FILE = Span()
 
 
 class Refused(dict[str, Any]):
@@ -88,6 +102,13 @@ class Decoder(ABC):
     @abstractmethod
     def text(self, position: int, loaded: Any) -> str:
         """Return the whole record as it came, given what `load` made of it."""
+
+    def as_json(self, count: int) -> list[str]:
+        """Return all `count` records as JSON, or as they came if they cannot be decoded."""
+        return [
+            self.text(position, record) if isinstance(record, Invalid) else dump_json(record)
+            for position, record in enumerate(self.load(np.arange(count)))
+        ]
 
     @abstractmethod
     def take(self, positions: Ints | slice) -> Self:
@@ -138,6 +159,7 @@ class Batch:
     faults: Mapping[int, Invalid] = field(default_factory=dict)  # the reader's, by position
     sheet: str | None = None  # the worksheet that holds the records
     document: Any = None  # the rest of the JSON document that holds the records
+    bookmark: Bookmark | None = None  # at or before the records, if the file can be cut at them
     header_lines: tuple[int, ...] = ()  # where a sheet's columns change, before these records
     sizes: Ints | None = None  # if records were joined from turn rows, how many make each
     declined: Mapping[str, int] = field(default_factory=dict)  # by `tables`, for each reason
@@ -193,6 +215,12 @@ class Batch:
         """Return the whole record as it came, given what `load` made of it."""
         return self.decoder.text(position, loaded)
 
+    def row_bytes(self) -> float:
+        """Estimate the mean size of a record's text."""
+        positions = np.linspace(0, len(self) - 1, _SAMPLED_ROWS).astype(np.int64)
+        texts = map(self.text, positions.tolist(), self.load(positions))
+        return 1 + sum(map(len, texts)) / _SAMPLED_ROWS
+
     def part(self, start: int, stop: int) -> Self:
         """Return the records from one position up to another."""
         return self if (start, stop) == (0, len(self)) else self.take(slice(start, stop))
@@ -221,6 +249,7 @@ def joined(batches: Sequence[Batch]) -> Batch:
         decoder=first.decoder.join([batch.decoder for batch in later]),
         rows=np.concatenate([batch.rows for batch in batches]),
         lines=np.concatenate([batch.lines for batch in batches]),
+        bookmark=first.bookmark,
         faults={
             start + at: fault
             for start, batch in zip(starts, batches, strict=False)

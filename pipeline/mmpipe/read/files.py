@@ -17,7 +17,7 @@ from mmpipe.errors import ConfigError
 from mmpipe.parsing.json_text import from_pairs
 from mmpipe.parsing.text import UTF_8, detect_encoding
 from mmpipe.parsing.values import plain, printable
-from mmpipe.read.batch import OBJECT_ROWS, Batch, ObjectDecoder, Span, Unreadable, sized
+from mmpipe.read.batch import OBJECT_ROWS, WHOLE_FILE, Batch, ObjectDecoder, Span, Unreadable, sized
 from mmpipe.read.formats.csv import has_header
 from mmpipe.read.formats.tables import table_batches
 from mmpipe.read.projection import Projection
@@ -77,7 +77,11 @@ def read_batches(
     """Yield the records of a file or a span of it, at most `rows` a batch. Raises Unreadable."""
     if file_format.row_kind is None:
         file_format, _ = survey(reader(file, projection), file_format, projection)
-    yield from as_puzzles(reader(file, projection, span), file_format, projection, rows)
+    before = span.records_before if span else 0
+    for batch in as_puzzles(reader(file, projection, span), file_format, projection, rows):
+        if FORMATS[file_format.name].is_sheet:
+            batch.rows = np.arange(before, before := before + len(batch)) + 1
+        yield batch
 
 
 def reader(file: IO[bytes], projection: Projection, span: Span | None = None) -> Rows:
@@ -89,9 +93,17 @@ def read_rows(
     file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
 ) -> Iterator[Batch]:
     """Yield rows as `read_batches` does, but without joining turns into puzzles."""
-    read = FORMATS[file_format.name].module.read
+    read, span = FORMATS[file_format.name].module.read, span or WHOLE_FILE
     with reporting_damage(file_format):
-        yield from sized(read(file, file_format, projection, span, rows), rows)
+        batches = read(file, file_format, projection, span, rows)
+        yield from sized(batches if span == WHOLE_FILE else _within(span, batches), rows)
+
+
+def _within(span: Span, batches: Iterator[Batch]) -> Iterator[Batch]:
+    for batch in filter(len, batches):
+        yield batch.part(*np.searchsorted(batch.lines, [span.start, span.stop], "right").tolist())
+        if batch.lines[-1] >= span.stop:
+            return
 
 
 def first_rows(file: IO[bytes], name: str, config: InputConfig, count: int) -> list[Any]:
@@ -106,8 +118,8 @@ def first_rows(file: IO[bytes], name: str, config: InputConfig, count: int) -> l
 
 
 def row_groups(file: IO[bytes], file_format: FileFormat) -> list[int]:
-    """The number of rows in each group of a file that splits by rows; none for any other."""
-    if file_format.splits != "rows":
+    """Return the number of rows in each group, if the file's format has groups."""
+    if FORMATS[file_format.name].splits != "rows":
         return []
     with reporting_damage(file_format):
         return list(FORMATS[file_format.name].module.row_groups(file))

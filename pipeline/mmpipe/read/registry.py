@@ -1,8 +1,4 @@
-"""The table of input formats, and what was found out about one file.
-
-To add a format, write its module in `formats/` and give it a row in `FORMATS`. Modules are
-imported on first use, so that a process that only plans a run need not load Arrow.
-"""
+"""The table of input formats, and what was found out about one file."""
 
 import re
 from collections.abc import Container
@@ -22,16 +18,25 @@ RowKind = Literal["puzzle", "turn", "one-turn puzzle"]
 
 @dataclass(frozen=True)
 class Format:
-    """One input format.
+    """One input format. Its module in `formats/` has `read`, and may have the others.
 
-    Its module has `read(file, file_format, projection, span, rows)`, which yields batches; `rows`
-    is how many are needed at a time. One that splits by rows also has `row_groups(file)`.
+    `read(file, file_format, projection, span, rows)` yields batches, of which `rows` records are
+    needed at a time. The file can be cut at the records of a batch that has a `bookmark`; asked
+    for a `span`, the reader goes on from that, and records outside the span are dropped for it.
+
+    `copy(file, file_format, span, route, sinks)` writes each stored row where `route` sends its
+    line. Without it, the format is exported as JSON lines.
+
+    `check_copy(file)` raises Inexact if `copy` would change a column. Such a format's file is
+    copied byte for byte when it need not be divided.
+
+    `row_groups(file)` returns the size of each group, in a format that splits by rows.
     """
 
     module_name: str
     extensions: tuple[str, ...]
     magic: tuple[bytes, ...] = ()  # how a binary format's files begin; text has none
-    splits: Splits | None = None
+    splits: Splits | None = None  # how a file can be cut without reading its records
     seconds: float = 5e-6  # to read a record, roughly; it only sizes shards
     unit: Literal["line", "row"] = "row"  # what messages call a place in it
     is_sheet: bool = False  # `row` counts puzzles, as titles and headers lie among them
@@ -39,6 +44,9 @@ class Format:
     @property
     def module(self) -> ModuleType:
         return import_module(f"{__package__}.formats.{self.module_name}")
+
+    def has(self, function: Literal["copy", "check_copy"]) -> bool:
+        return hasattr(self.module, function)
 
 
 FORMATS: dict[InputFormat, Format] = {
@@ -58,11 +66,12 @@ class Codec(NamedTuple):
     title: str
     extensions: tuple[str, ...]
     magic: bytes  # a regular expression
+    is_quick: bool = False  # to decompress, beside verifying, so a shard can skip the ones before
 
 
 CODECS: dict[Compression, Codec] = {
-    "gz": Codec("gzip", ("gz", "gzip"), rb"\x1f\x8b"),
-    "zst": Codec("zstd", ("zst", "zstd"), rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
+    "gz": Codec("gzip", ("gz", "gzip"), rb"\x1f\x8b", True),
+    "zst": Codec("zstd", ("zst", "zstd"), rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", True),
     "bz2": Codec("bzip2", ("bz2",), rb"BZh[1-9](1AY|\x17rE)"),
     "xz": Codec("xz", ("xz",), rb"\xfd7zXZ"),
 }
@@ -84,9 +93,14 @@ class FileFormat:
 
     @property
     def splits(self) -> Splits | None:
-        """How the file can be cut into shards. Turn rows cannot, as a game must stay whole."""
-        stored_as_read = not self.compression and self.encoding == UTF_8 and not self.lone_returns
-        return FORMATS[self.name].splits if stored_as_read and self.row_kind != "turn" else None
+        """How the file can be cut without reading its records. A game must stay whole."""
+        is_plain = self.is_seekable and not self.lone_returns and self.row_kind != "turn"
+        return FORMATS[self.name].splits if is_plain else None
+
+    @property
+    def is_seekable(self) -> bool:
+        """Whether the file is stored as it is read, so that reading can begin at any offset."""
+        return not self.compression and self.encoding == UTF_8
 
     @property
     def seconds(self) -> float:

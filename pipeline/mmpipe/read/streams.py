@@ -4,6 +4,7 @@ import bz2
 import codecs
 import io
 import lzma
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, compress
@@ -15,7 +16,7 @@ from xopen import xopen
 from mmpipe.config.input import MAX_RECORD_BYTES
 from mmpipe.engine.batch import Ints
 from mmpipe.parsing.text import UTF_8, without_marks
-from mmpipe.read.batch import Span
+from mmpipe.read.batch import Bookmark, Span
 from mmpipe.read.registry import Compression, FileFormat
 
 BLOCK_BYTES = 4 << 20
@@ -69,24 +70,30 @@ def decompressed(file: IO[bytes], compression: Compression | None) -> IO[bytes]:
 
 
 def utf8_chunks(
-    file: IO[bytes], file_format: FileFormat, span: Span | None = None
+    file: IO[bytes], file_format: FileFormat, start: int = 0, stop: int = sys.maxsize
 ) -> Iterator[bytes]:
-    """Return the text of a file or a span as UTF-8, cut anywhere. Raises UnicodeError.
+    """Yield a file's text as UTF-8, cut anywhere, from an offset in that. Raises UnicodeError.
 
-    Stray bytes pass through if the config says that the file is UTF-8.
+    Nothing after `stop` is needed. Stray bytes pass if the config says that the file is UTF-8.
     """
-    chunks: Iterator[bytes]
-    if span:
-        chunks = _span_chunks(file, span)
-    else:
-        chunks = iter(partial(decompressed(file, file_format.compression).read, BLOCK_BYTES), b"")
+    stream = decompressed(file, file_format.compression)
+    offset, stop = (stream.seek(start), stop) if file_format.is_seekable else (0, sys.maxsize)
+    chunks = _blocks(stream, offset, stop)
     if file_format.assumed_utf8:
         chunks = _checked_as_utf8(chunks)
     if file_format.encoding != UTF_8:
         chunks = (text.encode() for text in codecs.iterdecode(chunks, file_format.encoding))
-    if file_format.lone_returns:
-        chunks = (chunk.replace(b"\r", b"\n") for chunk in chunks)
-    return chunks
+    for chunk in chunks:
+        if wanted := chunk[max(start - offset, 0) :]:
+            yield wanted.replace(b"\r", b"\n") if file_format.lone_returns else wanted
+        offset += len(chunk)
+
+
+def _blocks(stream: IO[bytes], offset: int, stop: int) -> Iterator[bytes]:
+    """Read blocks that end at the same offsets, wherever the first begins."""
+    while block := stream.read(min(BLOCK_BYTES - offset % BLOCK_BYTES, stop - offset)):
+        offset += len(block)
+        yield block
 
 
 def _checked_as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -99,50 +106,30 @@ def _checked_as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def line_blocks(
-    file: IO[bytes], file_format: FileFormat, span: Span | None = None
-) -> Iterator[bytes]:
-    """Blocks of whole UTF-8 lines. A line past the size limit is cut a little beyond it."""
-    return map(without_marks, _whole_lines(utf8_chunks(file, file_format, span)))
+    file: IO[bytes], file_format: FileFormat, start: int = 0, stop: int = sys.maxsize
+) -> Iterator[tuple[int, bytes]]:
+    """Yield blocks of whole lines, each after its offset. A giant line is cut past the limit."""
+    offset, unfinished = start, b""
+    for chunk in utf8_chunks(file, file_format, start, stop):
+        if end := chunk.rfind(b"\n") + 1:
+            yield start, without_marks(b"".join([unfinished, memoryview(chunk)[:end]]))
+            start, unfinished = offset + end, chunk[end:]
+        elif len(unfinished) < MAX_RECORD_BYTES + io.DEFAULT_BUFFER_SIZE:
+            unfinished += chunk
+        offset += len(chunk)
+    if unfinished:
+        yield start, without_marks(unfinished)
 
 
 def numbered_lines(
-    file: IO[bytes], file_format: FileFormat, span: Span | None = None
-) -> Iterator[tuple[list[bytes], Ints]]:
-    """Blocks of the lines that are not blank, with their numbers. Only LF ends a line."""
-    first = span.newlines_before + 1 if span else 1
-    for block in line_blocks(file, file_format, span):
-        lines = io.BytesIO(block).readlines()
-        numbers = np.arange(first, first := first + len(lines))
+    file: IO[bytes], file_format: FileFormat, span: Span
+) -> Iterator[tuple[list[bytes], Ints, Bookmark]]:
+    """Yield blocks of the lines that are not blank, with their numbers. Only LF ends a line."""
+    before = span.bookmark.lines
+    for offset, block in line_blocks(file, file_format, span.bookmark.offset, span.end):
+        lines, bookmark = io.BytesIO(block).readlines(), Bookmark(offset, before)
+        numbers = np.arange(before + 1, (before := before + len(lines)) + 1)
         if any(map(bytes.isspace, lines)):
-            has_ink = [bool(line.strip(b" \t\r\n")) for line in lines]
-            lines, numbers = list(compress(lines, has_ink)), numbers[has_ink]
-        yield lines, numbers
-
-
-def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    unfinished = b""
-    for chunk in chunks:
-        end = chunk.rfind(b"\n") + 1
-        if end:
-            yield b"".join([unfinished, memoryview(chunk)[:end]])
-            unfinished = chunk[end:]
-        elif len(unfinished) < MAX_RECORD_BYTES + io.DEFAULT_BUFFER_SIZE:
-            unfinished += chunk
-    if unfinished:
-        yield unfinished
-
-
-def _span_chunks(file: IO[bytes], span: Span) -> Iterator[bytes]:
-    """The lines that begin in a span. One that began earlier is left as a blank line."""
-    file.seek(max(span.start - 1, 0))
-    in_earlier_line = span.start > 0 and file.read(1) != b"\n"
-    left, chunk = span.stop - span.start, b"\n"
-    while left > 0 and (chunk := file.read(min(left, BLOCK_BYTES))):
-        left -= len(chunk)
-        if not in_earlier_line:
-            yield chunk
-        elif (end := chunk.find(b"\n")) >= 0:
-            in_earlier_line = False
-            yield chunk[end:]
-    while not in_earlier_line and chunk and not chunk.endswith(b"\n"):
-        yield (chunk := file.readline(BLOCK_BYTES))
+            is_filled = [bool(line.strip(b" \t\r\n")) for line in lines]
+            lines, numbers = list(compress(lines, is_filled)), numbers[is_filled]
+        yield lines, numbers, bookmark

@@ -36,6 +36,15 @@ def survey(
     read: Rows, file_format: FileFormat, projection: Projection
 ) -> tuple[FileFormat, GameIds | None]:
     """Complete a file's format, and hash its ids if it has turn rows. Raises Unreadable."""
+    file_format = choose_fields(read, file_format, projection)
+    if file_format.row_kind != "turn":
+        return file_format, None
+    ids = game_ids(read, file_format, projection)
+    return replace(file_format, interleaved=ids.interleaved), ids
+
+
+def choose_fields(read: Rows, file_format: FileFormat, projection: Projection) -> FileFormat:
+    """Add to a file's format what its first rows show. Raises Unreadable."""
     sample = _sample(read, file_format)
     names = list(dict.fromkeys(name for batch in sample for name in batch.field_names))
     kind = _row_kind(sample, names, projection)
@@ -53,12 +62,9 @@ def survey(
         secret = "secret" if secrets and has_own else next(found, None)
         turn = next((name for name in turns if _numbers_turns(name, rows, projection)), None)
         file_format = replace(file_format, secret=secret, turn=turn)
-    del sample
-    if kind != "turn":
-        return file_format, None
-    _check_for_ids(names, projection)
-    ids = game_ids(read, file_format, projection)
-    return replace(file_format, interleaved=ids.interleaved), ids
+    if kind == "turn":
+        _check_for_ids(names, projection)
+    return file_format
 
 
 def check_games(games: int, rows: int, config: InputConfig) -> None:

@@ -43,6 +43,7 @@ from mmpipe.read.batch import (
     given_twice,
     joined,
 )
+from mmpipe.read.cuts import Cuts
 from mmpipe.read.projection import Projection
 from mmpipe.read.query import NotColumnar, Query, Tree, find_column, merged, wanted, wanted_among
 from mmpipe.read.registry import FORMATS, FileFormat
@@ -129,8 +130,9 @@ class Turns:
         return Invalid(code, f"{self.unit} {self.batch.lines[position]}: {cause}")
 
 
-def _game_batch(turns: Turns, starts: Ints, rows: Ints, sizes: Ints | None) -> Batch:
-    lines, decoder = turns.batch.lines[starts[:-1]], GameDecoder(turns, starts)
+def _game_batch(turns: Turns, starts: Ints, sizes: Ints | None) -> Batch:
+    rows, lines = turns.batch.rows[starts[:-1]], turns.batch.lines[starts[:-1]]
+    decoder = GameDecoder(turns, starts)
     return replace(turns.batch, decoder=decoder, rows=rows, lines=lines, faults={}, sizes=sizes)
 
 
@@ -291,7 +293,6 @@ Hashes = NDArray[np.uint64]
 MOST_INTERLEAVED_ROWS, MOST_WAITING_ROWS, MOST_WAITING_BYTES = 4_000_000, 1_000_000, 64 << 20
 
 _TURNS_A_PUZZLE = 4  # roughly; it only sizes batches
-_SAMPLED_ROWS = 16
 _SPACING = r"[\pZ\p{Cc}\p{Cf}]+"  # with the characters that cannot be seen
 _NO_ID = xxh3_64_intdigest(b"")
 
@@ -306,12 +307,12 @@ def as_puzzles(
         batches = read(file_format, min(most * _TURNS_A_PUZZLE, 2 * BATCH_ROWS))
         if file_format.interleaved:
             batches = _reordered(batches, game_order(read, file_format, projection))
-        for games in _games(batches, projection, format.unit, format.is_sheet):
+        for games in _games(batches, projection, format.unit):
             yield from cut(games, most)
     elif file_format.row_kind == "one-turn puzzle":
         for batch in read(file_format, most):
             turns = Turns(batch, projection, format.unit)
-            yield _game_batch(turns, np.arange(len(batch) + 1), batch.rows, None)
+            yield _game_batch(turns, np.arange(len(batch) + 1), None)
     else:
         yield from read(file_format, most)
 
@@ -320,11 +321,9 @@ def _sheet_of(batch: Batch) -> tuple[str | None, int]:
     return batch.section
 
 
-def _games(
-    batches: Iterator[Batch], projection: Projection, unit: str, count_games: bool
-) -> Iterator[Batch]:
+def _games(batches: Iterator[Batch], projection: Projection, unit: str) -> Iterator[Batch]:
     """Join rows into games. A batch's last game waits for the next batch, which may continue it."""
-    waiting, left_out, count = None, 0, 0
+    waiting, left_out = None, 0
     for batch, following in pairwise(chain(batches, [None])):
         assert batch is not None
         turns = Turns(joined([waiting, batch]) if waiting else batch, projection, unit)
@@ -338,10 +337,8 @@ def _games(
             starts, sizes = starts[:-1], sizes[:-1]
         else:
             waiting, left_out = None, 0
-        if len(firsts := starts[:-1]):
-            numbers = np.arange(count + 1, (count := count + len(firsts)) + 1)
-            rows = numbers if count_games else turns.batch.rows[firsts]
-            yield _game_batch(turns, starts, rows, sizes)
+        if len(sizes):
+            yield _game_batch(turns, starts, sizes)
 
 
 def _game_starts(turns: Turns, projection: Projection) -> Ints:
@@ -425,13 +422,17 @@ class _Runs(NamedTuple):
     end: int  # the sheet's rows so far
 
 
-def _runs(sheet: Iterable[Batch], projection: Projection) -> Iterator[_Runs]:
-    """Yield the runs that begin in each batch of a sheet."""
+def _runs(
+    sheet: Iterable[Batch], projection: Projection, cuts: Cuts | None = None
+) -> Iterator[_Runs]:
+    """Yield the runs that begin in each batch of a sheet, and show them to `cuts`."""
     above, end = "", 0
     for batch in sheet:
         keys = _keys(_ids(Turns(batch, projection, "row", only_ids=True), projection), above)
         begins, _ = _changes(keys, above)
         begins[0] |= not end
+        if cuts:
+            cuts.add(batch.lines[begins], batch.bookmark)
         above, starts, end = keys[-1].as_py(), np.flatnonzero(begins) + end, end + len(batch)
         yield _Runs(keys.filter(to_arrow(begins)), starts, end)
 
@@ -444,13 +445,15 @@ class GameIds(NamedTuple):
     interleaved: bool
 
 
-def game_ids(read: Rows, file_format: FileFormat, projection: Projection) -> GameIds:
+def game_ids(
+    read: Rows, file_format: FileFormat, projection: Projection, cuts: Cuts | None = None
+) -> GameIds:
     """Hash a file's ids. Raises Unreadable past a limit, or Misunderstood if sheets share one."""
     sheets: list[tuple[str, Hashes]] = []
     rows, interleaved = 0, False
     for (name, _), sheet in groupby(read(file_format, BATCH_ROWS), _sheet_of):
         found, end, checked = list[Hashes](), 0, 0
-        for runs in _runs(sheet, projection):
+        for runs in _runs(sheet, projection, cuts):
             found.append(_hashes(runs.keys))
             if (end := runs.end) > max(MOST_INTERLEAVED_ROWS, 2 * checked):  # to refuse early
                 checked = end
@@ -548,7 +551,7 @@ def _reordered(batches: Iterator[Batch], order: Ints) -> Iterator[Batch]:
     held, places, read, done, size = None, order[:0], 0, 0, 0.0
     for batch in batches:
         places = np.append(places, np.arange(read, read := read + len(batch), dtype=order.dtype))
-        size += len(batch) * _row_bytes(batch)
+        size += len(batch) * batch.row_bytes()
         if waiting > (most := min(MOST_WAITING_ROWS, int(MOST_WAITING_BYTES * read / size))):
             raise _unsorted(f"{waiting:,} rows would wait for a game to end, where {most:,} may")
         held = joined([held, batch]) if held else batch
@@ -559,10 +562,3 @@ def _reordered(batches: Iterator[Batch], order: Ints) -> Iterator[Batch]:
         if len(positions):
             rest = np.delete(np.arange(len(held)), positions)
             held, places = held.take(rest) if len(rest) else None, places[rest]
-
-
-def _row_bytes(batch: Batch) -> float:
-    """Estimate the mean size of a row's text."""
-    positions = np.linspace(0, len(batch) - 1, _SAMPLED_ROWS).astype(np.int64)
-    texts = map(batch.text, positions.tolist(), batch.load(positions))
-    return 1 + sum(map(len, texts)) / _SAMPLED_ROWS

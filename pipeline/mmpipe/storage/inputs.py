@@ -19,7 +19,8 @@ from mmpipe.config.run import Config
 from mmpipe.errors import ConfigError, Fatal, RunError, TransientError
 from mmpipe.game.rulebook import CodesColumn
 from mmpipe.parsing.values import printable
-from mmpipe.read.registry import known_extension, why_no_records
+from mmpipe.read.batch import Span
+from mmpipe.read.registry import FileFormat, known_extension, why_no_records
 from mmpipe.storage.http import HttpStore
 from mmpipe.storage.locations import locate
 from mmpipe.storage.ranges import BlockCache
@@ -77,6 +78,19 @@ class InputFile:
             )
         if version != self.version:
             raise RunError(f"{self.name} changed during the run")
+
+
+class Shard(NamedTuple):
+    """The records of an input file that become one part of the output."""
+
+    file: InputFile
+    format: FileFormat
+    content: str  # the digest of the file's bytes
+    number: int
+    span: Span
+    rows: int | None  # None: not counted. In plain JSON lines, blank ones count
+    seconds: float  # estimated
+    weight: float  # its share of a full task
 
 
 class InputListing(NamedTuple):

@@ -2,15 +2,13 @@ import bz2
 import gzip
 import json
 import lzma
-import random
-from itertools import pairwise
 
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mmpipe.read.batch import Span, Unreadable
+from mmpipe.read.batch import Unreadable
 from tests.read.helpers import TURN, column, games, lines, results
 
 TEXT = lines(games(120)).replace('"g1"', '"é\u2028"')
@@ -85,17 +83,6 @@ def test_a_bad_line_is_kept_and_moves_no_neighbour(bad, code):
 def test_an_object_over_two_lines_cannot_hide_behind_two_on_one():
     rows = results(TEXT + GOOD.replace(', "secret"', '\n, "secret"') + f"\n{GOOD}{GOOD}\n")
     assert column(rows, "error_code")[119:] == [None, "malformed", "malformed", "malformed"]
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_any_spans_give_each_line_once(seed):
-    rng = random.Random(seed)
-    text = "".join(rng.choice([GOOD + "\n", GOOD + "\r\n", "\n", "x\n"]) for _ in range(30))
-    data = (text + GOOD * (seed % 2)).encode("utf-8-sig")
-    ends = [at + 1 for at, byte in enumerate(data) if byte == 10]
-    cuts = sorted({0, 1, len(data), *rng.sample(range(len(data)), 12), *rng.sample(ends, 6)})
-    spans = [Span(a, b, data.count(b"\n", 0, a)) for a, b in pairwise(cuts)]
-    assert [row for span in spans for row in results(data, span=span)] == results(data)
 
 
 @pytest.mark.parametrize("codec", ["gzip", "zstd", "bz2", "xz"])

@@ -1,4 +1,4 @@
-"""Read CSV and TSV. Every cell is text, so `0123` keeps its zero.
+"""Read and copy CSV and TSV. Every cell is text, so `0123` keeps its zero.
 
 The plain parser takes a row at a time, and so can isolate a bad one. Arrow's is given only the
 blocks that it reads the same way.
@@ -9,7 +9,7 @@ import io
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -23,7 +23,8 @@ from mmpipe.engine.batch import Bytes, Flags, Ints
 from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import encodable
 from mmpipe.parsing.values import listing
-from mmpipe.read.batch import Batch, Span, Unreadable, given_twice, too_large
+from mmpipe.read.batch import Batch, Bookmark, Span, Unreadable, given_twice, too_large
+from mmpipe.read.copying import Route, Sinks, copy_lines
 from mmpipe.read.formats.header import HEADER_WITHIN, Header, find_header, leave_out_title
 from mmpipe.read.formats.tables import TableDecoder
 from mmpipe.read.json_columns import pack
@@ -58,21 +59,39 @@ class CsvRow:
 class Lines:
     """A file's lines, to be taken singly or by the block, with a way to put some back."""
 
-    def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks = blocks
+    def __init__(self, file: IO[bytes], file_format: FileFormat, span: Span) -> None:
+        self._blocks = line_blocks(file, file_format, span.bookmark.offset)
         self._ahead: deque[bytes] = deque()
-        self.number = 1  # of the next line
+        self._peeked = b""  # the rest of the first block
+        self._bookmarks = [span.bookmark]  # of the blocks so far
+        self.number = span.bookmark.lines + 1  # of the next line
+        while self.number <= span.start and (block := self.take_block()):
+            lines, skipped = block.splitlines(keepends=True), span.start + 1 - self.number
+            self._ahead.extend(lines[skipped:])
+            self.number += min(skipped, len(lines))
+
+    def _next_block(self) -> bytes:
+        block, self._peeked = self._peeked, b""
+        if not block:
+            offset, block = next(self._blocks, (0, b""))
+            if block:
+                self._bookmarks.append(Bookmark(offset, self.number + len(self._ahead) - 1))
+        return block
+
+    def bookmark(self, line: int) -> Bookmark:
+        """Return the start of the block that holds a line which has been taken."""
+        return next(each for each in reversed(self._bookmarks) if each.lines < line)
 
     def take(self) -> bytes:
         """Return the next line, which is empty at the end."""
         if not self._ahead:
-            self._ahead.extend(next(self._blocks, b"").splitlines(keepends=True))
+            self._ahead.extend(self._next_block().splitlines(keepends=True))
         self.number += bool(self._ahead)
         return self._ahead.popleft() if self._ahead else b""
 
     def take_block(self) -> bytes:
         """Return many lines, which the caller must add to `number` or put back."""
-        block = b"".join([*self._ahead, next(self._blocks, b"")])
+        block = b"".join([*self._ahead, self._next_block()])
         self._ahead.clear()
         return block
 
@@ -87,7 +106,7 @@ class Lines:
         block = self.take_block()
         end = sum(map(len, islice(io.BytesIO(block), HEADER_WITHIN)))
         self.put_back(block[:end])
-        self._blocks = chain(filter(None, [block[end:]]), self._blocks)
+        self._peeked = block[end:]
         lines = islice(self._ahead, HEADER_WITHIN)
         return [line[:_SAMPLED_CHARS].decode(errors="replace").rstrip("\r\n") for line in lines]
 
@@ -252,31 +271,33 @@ _NO_HEADER = "if the file has no header, set input.csv.columns"
 
 
 def read(
-    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
+    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span, rows: int
 ) -> Iterator[Batch]:
-    lines, options = Lines(line_blocks(file, file_format)), projection.input.csv
-    if not (head := lines.peek()):
+    lines, options = Lines(file, file_format, span), projection.input.csv
+    if span.start:
+        has_key, (delimiter, *names) = True, span.bookmark.context
+    elif head := lines.peek():
+        has_key, titles, delimiter = locate_header(head, projection)
+        for line, title in enumerate(split_lines(head[:titles], delimiter), 1):
+            leave_out_title(title, f"line {line}", projection)
+            lines.take()
+        names = list(options.columns or _header_cells(lines, Dialect(delimiter, options.escape)))
+    else:
         return
-    has_key, titles, delimiter = locate_header(head, projection)
-    dialect = Dialect(delimiter, options.escape)
-    for line, title in enumerate(split_lines(head[:titles], delimiter), 1):
-        leave_out_title(title, f"line {line}", projection)
-        lines.take()
-    if not (names := options.columns or _header_cells(lines, dialect)):
+    if not names:
         return
     sheet = _Sheet(Header(names, projection), projection)
-    while block := lines.take_block():
-        parsed = parse_block(block, lines.number, dialect, len(sheet.header.names))
-        if parsed and (batch := sheet.from_grid(parsed.grid)) is not None:
-            lines.number += parsed.line_count
-            lines.put_back(parsed.rest)
-            yield batch
-        else:
-            end = lines.number + lines.put_back(block)
-            yield from sheet.from_rows(plain_rows(lines, dialect, end))
-    if not has_key and not sheet.count:
+    for batch in filter(len, sheet.batches(lines, Dialect(delimiter, options.escape))):
+        has_key, context = True, (delimiter, *sheet.header.cells)
+        batch.bookmark = lines.bookmark(batch.lines[0])._replace(context=context)
+        yield batch
+    if not has_key:
         cause = f"no history or guess column in the header: {listing(sheet.header.names)}"
         raise Unreadable(f"{cause}; {_NO_HEADER}")
+
+
+def copy(file: IO[bytes], file_format: FileFormat, span: Span, route: Route, sinks: Sinks) -> None:
+    copy_lines(file, file_format, span, route, sinks, newline="")
 
 
 def _header_cells(lines: Lines, dialect: Dialect) -> list[str]:
@@ -291,10 +312,21 @@ class _Sheet:
 
     def __init__(self, header: Header, projection: Projection) -> None:
         self.header, self._projection = header, projection
-        self.count = 0
         self._header_lines: tuple[int, ...] = ()
 
-    def from_grid(self, grid: Grid) -> Batch | None:
+    def batches(self, lines: Lines, dialect: Dialect) -> Iterator[Batch]:
+        """Yield the rest of the file. Each batch is under `header` as that is then."""
+        while block := lines.take_block():
+            parsed = parse_block(block, lines.number, dialect, len(self.header.names))
+            if parsed and (batch := self._from_grid(parsed.grid)) is not None:
+                lines.number += parsed.line_count
+                lines.put_back(parsed.rest)
+                yield batch
+            else:
+                end = lines.number + lines.put_back(block)
+                yield from self._from_rows(plain_rows(lines, dialect, end))
+
+    def _from_grid(self, grid: Grid) -> Batch | None:
         """Return None if a header among the rows changes the columns."""
         columns = list(map(_trimmed, grid.columns))
         kept = np.any([np.diff(offsets_of(column)) > 0 for column in columns], axis=0)
@@ -309,7 +341,7 @@ class _Sheet:
         texts, *columns = (each.filter(to_arrow(kept)) for each in (grid.texts, *columns))
         return self._batch(Grid(columns, texts, grid.lines[kept]), {})
 
-    def from_rows(self, rows: Iterator[CsvRow]) -> Iterator[Batch]:
+    def _from_rows(self, rows: Iterator[CsvRow]) -> Iterator[Batch]:
         held: list[CsvRow] = []
         for row in rows:
             if row.fault or not self.header.is_header(row.cells):
@@ -347,16 +379,14 @@ class _Sheet:
                 for at in np.flatnonzero(to_numpy(pc.not_equal(cells[name], column))).tolist():
                     faults.setdefault(at, Invalid(ErrorCode.MALFORMED, given_twice(name)))
         values = [_values(cells[name], name in self.header.blank_is_text) for name in cells]
-        first, self.count = self.count + 1, self.count + len(grid.lines)
         decoder = TableDecoder(pa.Table.from_arrays(values, list(cells)), grid.texts)
-        rows = np.arange(first, self.count + 1)
-        return Batch(decoder, rows, grid.lines, faults, header_lines=self._header_lines)
+        return Batch(decoder, grid.lines, grid.lines, faults, header_lines=self._header_lines)
 
 
 def _trimmed(cells: pa.Array) -> pa.Array:
     data = bytes_of(cells)
-    all_ink = not len(data) or (data.min() > ord(" ") and data.max() < 0x80)
-    return cells if all_ink else pc.utf8_trim_whitespace(cells)
+    has_no_space = not len(data) or (data.min() > ord(" ") and data.max() < 0x80)
+    return cells if has_no_space else pc.utf8_trim_whitespace(cells)
 
 
 def _is_name(cells: pa.Array, name: str) -> Flags:

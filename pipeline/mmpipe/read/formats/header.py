@@ -49,7 +49,7 @@ def find_header(rows: Sequence[Sequence[str]], projection: Projection) -> tuple[
     names = list(map(_folded, rows))
 
     def is_title(at: int) -> bool:
-        """Whether a row's one known word is chance: a better header comes before any history."""
+        """Whether a row has one known name, and one with several follows before any history."""
         for cells, later in zip(rows[at + 1 :], names[at + 1 :], strict=True):
             if later & keys and len(later & known) > 1:
                 return len(names[at] & known) == 1
@@ -125,7 +125,7 @@ class Header:
     """The names of a sheet's columns. One in another case takes the name that the config uses."""
 
     def __init__(self, cells: Sequence[str], projection: Projection) -> None:
-        given = [cell.strip() for cell in cells]
+        self.cells = given = [cell.strip() for cell in cells]
         asked = {fold_name(name): name for name in (*TURN_NAMES, *sorted(projection.names))}
         asked = {folded: name for folded, name in asked.items() if name not in given}
         self.names = [asked.get(fold_name(name), name) for name in given]
@@ -133,9 +133,9 @@ class Header:
         self.read_names = TURN_NAMES | projection.names
         known = self._folded & _known_names(projection)
         self.is_full = len(known) > 1
-        self._telltale = known if self.is_full else None
+        self._known = known if self.is_full else None
         #: A name that any later header has too.
-        self.anchor = max(sorted(self._telltale or self._folded), key=len, default="")
+        self.anchor = max(sorted(self._known or self._folded), key=len, default="")
         # Blank feedback means no pegs, unless the score has columns of its own.
         others = TURN_NAMES.intersection(self.names) - {"guess", "feedback", "score", "correct"}
         self.blank_is_text = set() if others else {"feedback"}
@@ -145,4 +145,4 @@ class Header:
     def is_header(self, cells: Sequence[str]) -> bool:
         """Whether a row is the header of a sheet joined on, perhaps with its columns reordered."""
         names = _folded(cells)
-        return self._telltale <= names if self._telltale else names == self._folded
+        return self._known <= names if self._known else names == self._folded

@@ -3,8 +3,9 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import islice, pairwise
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, islice, pairwise
 from typing import IO, Any, NamedTuple
 
 import msgspec
@@ -16,7 +17,7 @@ from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.expressions import Node, parse_expression
 from mmpipe.parsing.json_text import MAX_NESTING, dump_json, encodable
 from mmpipe.parsing.values import listing, shown
-from mmpipe.read.batch import OBJECT_ROWS, Batch, Span, Unreadable
+from mmpipe.read.batch import OBJECT_ROWS, WHOLE_FILE, Batch, Bookmark, Span, Unreadable
 from mmpipe.read.formats.header import fold_name, key_names
 from mmpipe.read.formats.jsonl import DECODER, JsonDecoder
 from mmpipe.read.json_marks import Marks, closes, find_marks, opens
@@ -73,9 +74,9 @@ class Splitter:
         self._item: bytes | None = None  # the start of an item, while within the list
         self._list_is_empty = True
 
-    def split(self, chunks: Iterable[bytes]) -> Iterator[Items | Outline]:
-        """Raises Unclosed."""
-        offset = 0
+    def split(self, chunks: Iterable[bytes], offset: int = 0) -> Iterator[Items | Outline]:
+        """Split a stream that begins at this offset. Raises Unclosed."""
+        self._outline.start = offset
         for found in find_marks(chunks):
             yield from self._split_chunk(found, offset)
             offset += len(found.text)
@@ -155,15 +156,17 @@ class _NotJson(Exception):
 
 
 def read(
-    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
+    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span, rows: int
 ) -> Iterator[Batch]:
-    records = projection.input.records
+    records, cursor = projection.input.records, _Cursor(file, file_format, projection, span)
     try:
         try:
             if records:
-                yield from _Selection(records).read(file, file_format, projection.uses_document)
+                yield from _Selection(records).read(cursor, projection.uses_document)
+            elif span == WHOLE_FILE:
+                yield from _unless_columns(_at_the_top(cursor), projection)
             else:
-                yield from _unless_columns(_at_the_top(utf8_chunks(file, file_format)), projection)
+                yield from _at_the_top(cursor)
         except Unclosed as error:
             raise _NotJson("Expecting ',' or ']'", error.args[0]) from None
     except _NotJson as error:
@@ -173,33 +176,60 @@ def read(
         raise Unreadable(f"nested more than {MAX_NESTING} deep") from None
 
 
-def _at_the_top(chunks: Iterator[bytes]) -> Iterator[Batch]:
+class _Cursor:
+    """Numbers the records from a span's bookmark on, and keeps a bookmark for the next.
+
+    A bookmark is the end of a record. Its context is JSON that stands in for all up to there.
+    """
+
+    def __init__(
+        self, file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span
+    ) -> None:
+        self._chunks, self._span = partial(utf8_chunks, file, file_format), span
+        self._only_counts = projection.tree == {}
+        self._bookmark, self.row = span.bookmark, span.bookmark.lines + 1
+
+    def split(self, path: Sequence[str] | None, limit: int) -> Iterator[Items | Outline]:
+        offset, _, context = self._span.bookmark
+        stand_in = "".join(context).encode()
+        chunks = chain([stand_in], self._chunks(offset))
+        return Splitter(path, limit).split(chunks, offset - len(stand_in))
+
+    def batch(self, items: Items, stand_in: str, advice: str = "") -> Batch:
+        """Return those of the next records that are in the span."""
+        first, last = (max(line + 1 - self.row, 0) for line in (self._span.start, self._span.stop))
+        texts, ends, row = items.texts[first:last], items.ends[first:last], self.row + first
+        batch = _batch(texts, row) if self._only_counts else _checked(texts, ends, row, advice)
+        batch.bookmark, self.row = self._bookmark, self.row + len(items.texts)
+        self._bookmark = Bookmark(items.ends[-1], self.row - 2, (stand_in,))
+        return batch
+
+
+def _at_the_top(cursor: _Cursor) -> Iterator[Batch]:
     """Each value at the top of the file, or each item of an array there."""
     texts: list[bytes] = []
     ends: list[int] = []
-    row = 1
-
-    def checked() -> Batch:
-        return _checked(texts, ends, row, _IF_A_DOCUMENT)
-
+    stand_in = ""
     try:
-        for piece in Splitter([], MAX_RECORD_BYTES).split(chunks):
+        for piece in cursor.split([], MAX_RECORD_BYTES):
             if isinstance(piece, Items):
                 texts += piece.texts
                 ends += piece.ends[: len(piece.texts)]
+                stand_in = "[0" if piece.texts else stand_in
             elif piece.lists:
                 _parse(piece, _SYNTAX_ONLY)
             else:
                 texts.append(bytes(piece.text).strip().removeprefix("\ufeff".encode()).lstrip())
-                ends.append(piece.offset(len(piece.text)))
+                ends.append(piece.start + piece.size)
+                stand_in = "{}"
             if texts and _is_full(texts, ends):
-                yield checked()
-                texts, ends, row = [], [], row + len(texts)
+                yield cursor.batch(Items(texts, ends), stand_in, _IF_A_DOCUMENT)
+                texts, ends = [], []
     except Unclosed:
-        checked()  # an earlier fault is the likelier cause
+        _checked(texts, ends, cursor.row)  # an earlier fault is the likelier cause
         raise
     if texts:
-        yield checked()
+        yield cursor.batch(Items(texts, ends), stand_in, _IF_A_DOCUMENT)
 
 
 def _unless_columns(batches: Iterator[Batch], projection: Projection) -> Iterator[Batch]:
@@ -281,35 +311,33 @@ class _Selection:
         self._query, self._path = Query(expression), _path_of(source)
         self._takes_items = source is tree
 
-    def read(
-        self, file: IO[bytes], file_format: FileFormat, with_document: bool
-    ) -> Iterator[Batch]:
-        def pieces() -> Iterator[Items | Outline]:
-            return Splitter(self._path, MAX_WHOLE_BYTES).split(utf8_chunks(file, file_format))
-
+    def read(self, cursor: _Cursor, with_document: bool) -> Iterator[Batch]:
+        pieces = partial(cursor.split, self._path, MAX_WHOLE_BYTES)
         # The rest of a document may come after its records, so it takes a pass of its own.
         outlines = (piece for piece in pieces() if isinstance(piece, Outline))
-        documents = iter([self._rest(self._load(each)) for each in outlines if with_document])
-        document, row = next(documents, None), 1
+        documents = iter(
+            [self._rest(self._load(each)) for each in outlines] if with_document else ()
+        )
+        document = next(documents, None)
         for piece in _gathered(pieces()):
-            for batch in self._batches(piece, row):
-                batch.document, row = document, row + len(batch)
-                yield batch
+            for batch in self._batches(piece, cursor):
+                yield replace(batch, document=document, bookmark=None) if with_document else batch
             if isinstance(piece, Outline):
                 document = next(documents, None)
 
-    def _batches(self, piece: Items | Outline, row: int) -> Iterator[Batch]:
+    def _batches(self, piece: Items | Outline, cursor: _Cursor) -> Iterator[Batch]:
         if isinstance(piece, Outline):
             document = self._load(piece)
-            yield from _dumped([] if piece.lists else self._find(document), row)
+            yield from _dumped([] if piece.lists else self._find(document), cursor)
         elif piece.texts and self._takes_items:
-            yield _checked(piece.texts, piece.ends, row)
+            keys = "".join(f"{{{json.dumps(key)}:" for key in self._path or ())
+            yield cursor.batch(piece, f"{keys}[0")
         elif piece.texts:
             items = zip(piece.texts, piece.ends, strict=False)
             document = [_parse(Outline(bytearray(t), end - len(t)), DECODER) for t, end in items]
             for key in reversed(self._path or ()):
                 document = {key: document}
-            yield from _dumped(self._find(document), row)
+            yield from _dumped(self._find(document), cursor)
 
     def _load(self, outline: Outline) -> Any:
         if outline.size > MAX_WHOLE_BYTES:
@@ -371,9 +399,11 @@ def _path_of(node: Node) -> list[str] | None:
     return [step["value"] for step in steps] if all(s["type"] == "field" for s in steps) else None
 
 
-def _dumped(records: list[Any], row: int) -> Iterator[Batch]:
+def _dumped(records: list[Any], cursor: _Cursor) -> Iterator[Batch]:
     for at in range(0, len(records), OBJECT_ROWS):
-        yield _batch(list(map(_dump, records[at : at + OBJECT_ROWS])), row + at)
+        batch = _batch(list(map(_dump, records[at : at + OBJECT_ROWS])), cursor.row)
+        cursor.row += len(batch)
+        yield batch
 
 
 def _dump(record: Any) -> bytes:

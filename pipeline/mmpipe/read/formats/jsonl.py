@@ -1,4 +1,4 @@
-"""Read JSON lines. A blank line is no record, and `row` is the line's number."""
+"""Read and copy JSON lines. A blank line is no record, and `row` is the line's number."""
 
 import json
 from collections.abc import Collection, Iterator, Sequence
@@ -16,6 +16,7 @@ from mmpipe.engine.batch import Ints
 from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import Repeats, TooLarge, load_json
 from mmpipe.read.batch import Batch, Columns, Decoder, Span, items_at, too_large
+from mmpipe.read.copying import Route, Sinks, copy_lines
 from mmpipe.read.json_columns import JsonRecords
 from mmpipe.read.projection import Projection
 from mmpipe.read.query import Tree
@@ -92,6 +93,9 @@ class JsonDecoder(Decoder):
     def text(self, position: int, loaded: Any) -> str:
         return _without_line_end(self.texts[position]).decode(errors="backslashreplace")
 
+    def as_json(self, count: int) -> list[str]:
+        return [self.text(position, None) for position in range(count)]
+
     def take(self, positions: Ints | slice) -> Self:
         return replace(self, texts=items_at(self.texts, positions))
 
@@ -107,7 +111,11 @@ _IF_A_DOCUMENT = "; if the file is one JSON document, set input.format and input
 
 
 def read(
-    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
+    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span, rows: int
 ) -> Iterator[Batch]:
-    for lines, numbers in numbered_lines(file, file_format, span):
-        yield Batch(JsonDecoder(lines, _IF_A_DOCUMENT), numbers, numbers)
+    for lines, numbers, bookmark in numbered_lines(file, file_format, span):
+        yield Batch(JsonDecoder(lines, _IF_A_DOCUMENT), numbers, numbers, bookmark=bookmark)
+
+
+def copy(file: IO[bytes], file_format: FileFormat, span: Span, route: Route, sinks: Sinks) -> None:
+    copy_lines(file, file_format, span, route, sinks, "\r" if file_format.lone_returns else "\n")

@@ -1,13 +1,16 @@
-"""Arrow tables, from a file or from a caller, as batches of bounded size and plain types."""
+"""Arrow tables, from a file or a caller: read as batches of plain types, and copied as they are."""
 
+import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import IO, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from pyarrow import types
 
 from mmpipe.columnar.arrays import (
@@ -20,10 +23,11 @@ from mmpipe.columnar.arrays import (
     to_arrow,
 )
 from mmpipe.config.input import MAX_RECORD_BYTES
-from mmpipe.engine.batch import Ints
+from mmpipe.engine.batch import Flags, Ints
 from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import dump_json, from_pairs
-from mmpipe.read.batch import Batch, Columns, Decoder, too_large
+from mmpipe.read.batch import BATCH_BYTES, Batch, Bookmark, Columns, Decoder, too_large
+from mmpipe.read.copying import Inexact, Route, Sinks, To
 from mmpipe.read.query import Tree, wanted_among
 
 _SMALL_DICTIONARY = 1 << 20
@@ -124,7 +128,7 @@ def _mended(value: Any, kind: pa.DataType) -> Any:
     return f"about {value:g}" if too_coarse else value
 
 
-def salvaged(cell: pa.Scalar) -> Any:
+def _legible(cell: pa.Scalar) -> Any:
     """Return as much of a value as can be shown."""
     cell = cell.value if isinstance(cell, pa.DictionaryScalar) and cell.is_valid else cell
     try:
@@ -217,7 +221,7 @@ class TableDecoder(Decoder):
         if not isinstance(loaded, Invalid):
             return dump_json(loaded)
         cells = (column[position] for column in self._table.columns)
-        return dump_json(dict(zip(self._table.column_names, map(salvaged, cells), strict=True)))
+        return dump_json(dict(zip(self._table.column_names, map(_legible, cells), strict=True)))
 
     def take(self, positions: Ints | slice) -> Self:
         rows = None if self.rows is None else self.rows[positions]
@@ -264,7 +268,8 @@ def table_batches(
     """Yield a batch for each of some consecutive tables."""
     for table in tables:
         rows = np.arange(first_row, first_row := first_row + table.num_rows)
-        yield Batch(TableDecoder(table, None, skipped, rows if skipped else None), rows, rows)
+        decoder = TableDecoder(table, None, skipped, rows if skipped else None)
+        yield Batch(decoder, rows, rows, bookmark=Bookmark())
 
 
 def with_range_index(
@@ -283,3 +288,109 @@ def with_range_index(
                     table = table.append_column(str(note["name"]), to_arrow(values))
         first += table.num_rows
         yield table
+
+
+_ROW_GROUP_BYTES = 2 * BATCH_BYTES
+_FOR_VIEWS = [(pa.string_view(), pa.large_string()), (pa.binary_view(), pa.large_binary())]
+
+Writer: TypeAlias = pq.ParquetWriter | pa.ipc.RecordBatchStreamWriter | pa.ipc.RecordBatchFileWriter
+
+
+def check_can_filter(schema: pa.Schema) -> None:
+    """Raise Inexact if Arrow cannot select the rows of some column."""
+    for field in schema:
+        try:
+            pa.nulls(1, without_views(field).type).filter(to_arrow(np.ones(1, bool)))
+        except pa.ArrowNotImplementedError:
+            raise Inexact(field.name, f"as Arrow cannot filter {field.type}") from None
+
+
+def copy_tables(
+    groups: Iterable[Iterable[pa.Table]],
+    rows: range,
+    total: int | None,
+    route: Route,
+    sinks: Sinks,
+    schema: pa.Schema,
+    writer: Callable[[IO[bytes]], Writer],
+) -> None:
+    """Divide groups of tables that begin with the first of these `rows`, from 0, of `total`.
+
+    Row groups are never joined, as their dictionaries together might overflow the index's type.
+    """
+    row = rows.start
+    with ExitStack() as stack:
+        writers = {to: stack.enter_context(writer(sink)) for to, sink in sinks.items()}
+        for group in groups:
+            held: dict[To, list[pa.Table]] = {to: [] for to in sinks}
+            for table in with_range_index(group, row, total):
+                routes = route(np.arange(row, row := row + len(table)) + 1)
+                for to, tables in held.items():
+                    tables.append(_select(table, routes == to, schema))
+                    if sum(map(stored_bytes, tables)) >= _ROW_GROUP_BYTES:
+                        _flush(tables, writers[to])
+                if row >= rows.stop:
+                    break
+            for to, tables in held.items():
+                _flush(tables, writers[to])
+
+
+def _flush(tables: list[pa.Table], writer: Writer) -> None:
+    if filled := list(filter(len, tables)):
+        writer.write_table(pa.concat_tables(filled))
+    tables.clear()
+
+
+def _select(table: pa.Table, chosen: Flags, schema: pa.Schema) -> pa.Table:
+    """Return the chosen rows of a table of one batch, in a schema that may differ in its views."""
+    mask, columns = to_arrow(chosen), []
+    for column, field in zip(table.columns, schema, strict=True):
+        plain = _cast_leaves(column.chunk(0), without_views(field).type)
+        columns.append(_cast_leaves(plain.filter(mask), field.type))
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def _cast_leaves(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Cast only the leaves that differ, as Arrow's own cast damages a list of nulls."""
+    if array.type == kind:
+        return array
+    if not (kind.num_fields and array.type.num_fields):
+        return array.cast(kind)
+    if pa.types.is_struct(kind):
+        members = [_cast_leaves(array.field(at), field.type) for at, field in enumerate(kind)]
+        return pa.StructArray.from_arrays(members, fields=list(kind), mask=array.is_null())
+    buffers, items = (
+        array.buffers()[: kind.num_buffers],
+        _cast_leaves(array.values, kind.field(0).type),
+    )
+    return pa.Array.from_buffers(kind, len(array), buffers, offset=array.offset, children=[items])
+
+
+def without_views(field: pa.Field) -> pa.Field:
+    """Replace the view types, which polars writes and Arrow cannot filter, at any depth."""
+    kind = field.type
+    if isinstance(kind, pa.BaseExtensionType):
+        plain = without_views(field.with_type(kind.storage_type))
+        return field if plain.type == kind.storage_type else plain
+    inner = [without_views(kind.field(at)) for at in range(kind.num_fields)]
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct(inner))
+    if pa.types.is_map(kind):
+        return field.with_type(pa.map_(*inner[0].type, kind.keys_sorted))
+    if pa.types.is_large_list(kind):
+        return field.with_type(pa.large_list(*inner))
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return field.with_type(pa.list_(*inner, getattr(kind, "list_size", -1)))
+    return field.with_type(next((plain for view, plain in _FOR_VIEWS if kind == view), kind))
+
+
+def with_stored_index(schema: pa.Schema, total: int | None) -> pa.Schema:
+    """Give a column to the named index that pandas only noted as a range, which has gaps now."""
+    empty = pa.Table.from_batches([], schema)
+    indexed = next(with_range_index([empty], 0, total)).schema
+    if len(indexed) == len(schema):
+        return schema
+    name, notes = indexed.names[-1], schema.pandas_metadata
+    column = {"name": name, "field_name": name, "pandas_type": "int64", "numpy_type": "int64"}
+    notes |= {"index_columns": [name], "columns": [*notes["columns"], column | {"metadata": None}]}
+    return indexed.with_metadata(schema.metadata | {b"pandas": json.dumps(notes)})

@@ -1,6 +1,7 @@
 """Read plain text: each line that is not blank is a record, or each match of `input.records`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import IO, NamedTuple
 
@@ -33,15 +34,15 @@ class _Found(NamedTuple):
 
 
 def read(
-    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
+    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span, rows: int
 ) -> Iterator[Batch]:
     config = projection.input
     if config.records is None:
-        for lines, numbers in numbered_lines(file, file_format):
+        for lines, numbers, bookmark in numbered_lines(file, file_format, span):
             texts = (_decoded(line).rstrip("\r\n") for line in lines)
             found = (_Found(*each, {}) for each in zip(numbers, texts, strict=True))
             if some := [each for each in found if not _is_ignored(each.text, config)]:
-                yield _batch(some, config)
+                yield replace(_batch(some, config), bookmark=bookmark)
         return
     matches = _matches(_whole_text(file, file_format), config.records, projection)
     while some := list(islice(matches, OBJECT_ROWS)):
@@ -54,7 +55,7 @@ def _decoded(data: bytes | bytearray) -> str:
 
 def _whole_text(file: IO[bytes], file_format: FileFormat) -> str:
     data = bytearray()
-    for block in line_blocks(file, file_format):
+    for _, block in line_blocks(file, file_format):
         data += block.replace(b"\r\n", b"\n")
         if len(data) > MAX_WHOLE_BYTES:
             limit = f"{MAX_WHOLE_BYTES >> 30} GiB"

@@ -177,16 +177,15 @@ class _Table(NamedTuple):
 
 
 def read(
-    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
+    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span, rows: int
 ) -> Iterator[Batch]:
-    row = 1
     for table in _tables_of_games(Workbook(file), projection):
         records = _records(table, projection)
         while some := list(islice(records, min(rows, OBJECT_ROWS))):
             lines, texts, found = zip(*some, strict=True)
-            numbers = np.arange(row, row := row + len(some))
+            numbers = np.array(lines)
             faults = {at: fault for at, fault in enumerate(found) if fault}
-            yield Batch(JsonDecoder(list(texts)), numbers, np.array(lines), faults, table.sheet)
+            yield Batch(JsonDecoder(list(texts)), numbers, numbers, faults, table.sheet)
 
 
 def _tables_of_games(book: Workbook, projection: Projection) -> list[_Table]:
