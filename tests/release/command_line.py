@@ -1,4 +1,4 @@
-"""Cases for `python -m mmpipe`: every command and flag, its exit code and its data."""
+"""Cases for the command line: every command and flag, its exit code and its data."""
 
 import json
 import random
@@ -9,66 +9,63 @@ from functools import partial
 from pathlib import Path
 
 import mmpipe
-from tests.cli.commands import COMMAND
+from tests.cli import commands
 from tests.release import observations as see
 from tests.release.configs import write_config
 
 
 def command(line, *more, input=""):
-    arguments = [*COMMAND, *line.split(), *more]
-    done = subprocess.run(arguments, input=input, capture_output=True, text=True, timeout=300)
-    assert "Traceback" not in done.stderr
-    return done
+    return commands.mmpipe(*line.split(), *more, code=None, input=input)
 
 
 def exit_code(line):
-    return {"exit": command(line).returncode}
+    return {"exit": command(line).exit_code}
 
 
 def printed(line, input=""):
     done = command(line, input=input)
-    return {"exit": done.returncode, "stdout": done.stdout}
+    return {"exit": done.exit_code, "stdout": done.stdout}
 
 
 def records(line, input=""):
     done = command(line, input=input)
-    return {"exit": done.returncode} | see.json_lines(done.stdout)
+    return {"exit": done.exit_code} | see.json_lines(done.stdout)
 
 
 def version():
     done = command("--version")
-    return {"exit": done.returncode, "names it": done.stdout == f"mmpipe {mmpipe.__version__}\n"}
+    return {"exit": done.exit_code, "names it": done.stdout == f"mmpipe {mmpipe.__version__}\n"}
 
 
 def help_text():
     done = command("-h")
     listed = re.findall(r"^  (--[a-z-]+|[a-z]+)  ", done.stdout, re.MULTILINE)
-    return {"exit": done.returncode, "listed": dict.fromkeys(listed, True)}
+    return {"exit": done.exit_code, "listed": dict.fromkeys(listed, True)}
 
 
 def run_afresh():
     mmpipe.run(write_config(fail_on=[]))
     done = command("run job.yaml --fresh --quiet")
     shards = json.loads(Path("out/_summary.json").read_text())["shards"]
-    return {"exit": done.returncode, "stdout": done.stdout, "reused": shards["reused"]}
+    return {"exit": done.exit_code, "stdout": done.stdout, "reused": shards["reused"]}
 
 
 def run_on_a_worker():
     sets = ["cluster.workers=1", "cluster.memory_limit=2GiB", "output.keep=[id, secret]"]
     done = command("run", write_config(), *(f"--set={setting}" for setting in sets))
-    return {"exit": done.returncode, "stdout": done.stdout} | see.results()
+    return {"exit": done.exit_code, "stdout": done.stdout} | see.results()
 
 
 def dry_run():
     done = command("run --dry-run", write_config())
     listed = "games.jsonl" in done.stdout
-    return {"exit": done.returncode, "lists the file": listed, "writes": Path("out").exists()}
+    return {"exit": done.exit_code, "lists the file": listed, "writes": Path("out").exists()}
 
 
 def run_unfinished():
     Path("cut.json").write_text('[{"history": []}, {"hist')
     done = command("run", write_config(input={"path": "cut.json"}))
-    return {"exit": done.returncode, "succeeded": "_SUCCESS" in see.markers()}
+    return {"exit": done.exit_code, "succeeded": "_SUCCESS" in see.markers()}
 
 
 def write_endless_games():
@@ -83,7 +80,7 @@ def write_endless_games():
 def run_locked_and_stopped():
     mmpipe.run(write_config())
     config = write_endless_games()
-    with subprocess.Popen([*COMMAND, "run", config], stderr=subprocess.DEVNULL) as holder:
+    with subprocess.Popen([*commands.COMMAND, "run", config], stderr=subprocess.DEVNULL) as holder:
         try:
             while "_SUCCESS" in see.markers() and holder.poll() is None:  # it goes under the lock
                 time.sleep(0.02)
@@ -98,7 +95,7 @@ def verify_to_folder():
         "verify games.jsonl games.parquet --rules mastermind --output out",
         *("--set", "cluster.workers=0", "--set", "fail_on=[]"),
     )
-    return {"exit": done.returncode, "files": see.markers()} | see.results()
+    return {"exit": done.exit_code, "files": see.markers()} | see.results()
 
 
 def generate_file():
@@ -106,21 +103,21 @@ def generate_file():
         "generate --rules mastermind --count 4 --seed 7 --kind played --turns 2-3 --faults 0.5",
         *("--output", "made.parquet"),
     )
-    return {"exit": done.returncode} | see.files(["made.parquet"])
+    return {"exit": done.exit_code} | see.files(["made.parquet"])
 
 
 def play():
     done = command("play --rules bulls-and-cows --seed 1 --save a.jsonl", input="0123\nquit\n")
     seen = see.files(["a.jsonl"])
     del seen["values"]["id"]  # a random one
-    return {"exit": done.returncode} | seen
+    return {"exit": done.exit_code} | seen
 
 
 def report():
     mmpipe.run(write_config())
     (page := Path("out/_report.html")).unlink()
     done = command("report out")
-    return {"exit": done.returncode, "prints its path": page.samefile(done.stdout.strip())}
+    return {"exit": done.exit_code, "prints its path": page.samefile(done.stdout.strip())}
 
 
 CASES = {
