@@ -1,7 +1,19 @@
-"""Starts `cluster_process`, reads its reports, and stops it."""
+"""A local cluster, which lives in a child process: this module, run with `python -m`.
+
+In the run's own process, Dask's cluster would need a main guard in the caller's script and would
+change the caller's environment. The child reports to the run in lines on standard output:
+`ready ADDRESS WORKERS KEY`, or `info`, `notice` or `fatal` and a text. That pipe keeps the key from
+other users. It ends, with its workers, when the run writes to its standard input or dies.
+"""
+
+from __future__ import annotations
 
 import logging
+import multiprocessing.forkserver
+import multiprocessing.util
 import os
+import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,11 +25,14 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from mmpipe.config.sections import ClusterConfig
 from mmpipe.errors import ConfigError, RunError
 
+if TYPE_CHECKING:
+    from mmpipe.config.sections import ClusterConfig
+
+_LONGEST_TEMPORARY_PATH = 50  # the fork server's socket lies below it, and has about 100 bytes
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 log = logging.getLogger(__name__)
@@ -38,7 +53,7 @@ class LocalCluster:
         cluster = self._cluster
         arguments = [str(cluster.workers), str(cluster.memory_limit), cluster.dashboard or ""]
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "mmpipe.executor.cluster_process", *arguments],
+            [sys.executable, "-P", "-m", __name__, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._stderr,
@@ -111,3 +126,49 @@ def _environment() -> dict[str, str]:
         **dict.fromkeys(_ONE_THREAD, "1"),
         "PYTHONPATH": os.pathsep.join(search_path),
     }
+
+
+# The child process
+
+
+def _main(workers: str, memory_limit: str, dashboard: str) -> None:
+    """Hold the cluster, and end with the run."""
+    parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_PATH else "/tmp"
+    tempfile.tempdir = tempfile.mkdtemp(prefix="mmpipe-", dir=parent)
+    threading.Thread(target=_end_with_the_run, args=(os.getppid(),), daemon=True).start()
+    # Python 3.11.0 would give the fork server a socket that any user can reach (CVE-2022-42919).
+    multiprocessing.util.abstract_sockets_supported = False  # type: ignore[misc]
+    try:
+        # First, so that the fork server does its imports while this process imports Dask.
+        multiprocessing.set_forkserver_preload(["mmpipe.executor.preload"])
+        multiprocessing.forkserver.ensure_running()
+        from mmpipe.executor.nannies import serve
+
+        serve(workers, memory_limit, dashboard, _report)
+    except Exception as error:
+        _report("fatal", str(error.__cause__ or error) or repr(error))
+    _end()
+
+
+def _report(kind: str, text: str) -> None:
+    with suppress(BrokenPipeError):
+        os.write(sys.stdout.fileno(), f"{kind} {text}\n".encode())
+
+
+def _end_with_the_run(run_pid: int) -> None:
+    """The parent is checked too, because a process that the run forked can hold the pipe open."""
+    while os.getppid() == run_pid and not select.select([sys.stdin], [], [], 0.5)[0]:
+        pass
+    _end()
+
+
+def _end() -> None:
+    """End this process group. multiprocessing's tracker outlives SIGTERM, to free semaphores."""
+    shutil.rmtree(tempfile.gettempdir(), ignore_errors=True)
+    os.killpg(os.getpid(), signal.SIGCONT)
+    os.killpg(os.getpid(), signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # the run may have ignored it
+    _main(*sys.argv[1:])

@@ -62,7 +62,7 @@ _LOOPBACK: dict[str, Any] = {
 }
 
 
-async def serve(workers: str, memory_limit: str, dashboard: str, report: Report) -> None:
+def serve(workers: str, memory_limit: str, dashboard: str, report: Report) -> None:
     """Run the cluster until its scheduler stops."""
     routes = _DASHBOARD_ROUTES if dashboard else []
     dask.config.set(_DASK_SETTINGS | {"distributed.scheduler.http.routes": routes})
@@ -72,6 +72,10 @@ async def serve(workers: str, memory_limit: str, dashboard: str, report: Report)
     fitting = max(min(dask.system.CPU_COUNT, memory // _BYTES_PER_WORKER), 1)
     count = fitting if workers == "auto" else int(workers)
     limit = memory // count if memory_limit == "auto" else int(memory_limit)
+    asyncio.run(_serve(count, limit, dashboard, report))
+
+
+async def _serve(count: int, limit: int, dashboard: str, report: Report) -> None:
     security = RunKey(secrets.token_bytes(32))
     options = {**_LOOPBACK, "dashboard_address": dashboard} if dashboard else _LOOPBACK
     async with Scheduler(security=security, dashboard=bool(dashboard), **options) as scheduler:

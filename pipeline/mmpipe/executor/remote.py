@@ -14,7 +14,10 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
-from mmpipe.errors import RunError
+from distributed import get_worker
+
+from mmpipe.errors import Fatal, RunError
+from mmpipe.executor.base import attempt, reporting_to
 from mmpipe.version import __version__
 
 TOPIC = "mmpipe"  # of the Dask events that carry a task's rows so far, and its log records
@@ -28,6 +31,9 @@ def pack(value: object) -> bytes:
 
 def unpack(packed: bytes) -> Any:
     return pickle.loads(zlib.decompress(packed))
+
+
+_unpack_once = lru_cache(maxsize=2)(unpack)
 
 
 def run_task(version: str, *task: Any) -> bytes:
@@ -44,11 +50,6 @@ def run_task(version: str, *task: Any) -> bytes:
 
 
 def _run_items(name: str, log_level: int, function: bytes, items: bytes) -> bytes:
-    from distributed import get_worker
-
-    from mmpipe.errors import Fatal
-    from mmpipe.executor.base import attempt, reporting_to
-
     worker = get_worker()
 
     def send(message: object) -> None:
@@ -84,6 +85,3 @@ def _relaying_logs(send: Callable[[object], None], level: int) -> Iterator[None]
         yield
     finally:
         logger.removeHandler(relay)
-
-
-_unpack_once = lru_cache(maxsize=2)(unpack)

@@ -7,7 +7,7 @@ import socket
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
 from itertools import groupby, takewhile
@@ -21,10 +21,8 @@ from mmpipe.game.rulebook import CodesColumn
 from mmpipe.parsing.values import printable
 from mmpipe.read.batch import Span
 from mmpipe.read.registry import FileFormat, known_extension, why_no_records
-from mmpipe.storage.http import HttpStore
 from mmpipe.storage.locations import locate
 from mmpipe.storage.ranges import BlockCache
-from mmpipe.storage.remote import RemoteStore
 from mmpipe.storage.stores import Entry, FileVersion, Store
 
 _WILDCARD = re.compile(r"[*?[]")
@@ -132,8 +130,7 @@ def _find(config: Config) -> InputListing:
     shared_cache = cache(BlockCache.create)
     for location in config.input.path:
         store, path = locate(location, config.input.storage_options, "input.path")
-        if isinstance(store, RemoteStore):
-            store = replace(store, cache=shared_cache())
+        store = store.cached(shared_cache)
         if f"{store.identity(path)}/".startswith(output):
             raise ConfigError(f"input.path: {location} lies in output.path; keep the two apart")
         root, matches = _expand(store, path, output, config.input.format)
@@ -237,7 +234,7 @@ def _named(entries: list[tuple[Store, Entry]], roots: list[tuple[Store, str]]) -
     for store, entry in entries:
         path = store.without_query(entry.path)
         name = _relative(path, root) if one_store else store.show(path)
-        if isinstance(store, HttpStore):
+        if not store.has_folders:  # the path is a whole URL, which may have a login
             name = re.sub(r"//[^/]*@", "//", name)
         name = os.fsencode(name).decode(errors="backslashreplace")
         files.append(InputFile(name, store, entry.path, entry.version))

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from http import HTTPStatus
-from typing import Any, BinaryIO, NamedTuple, TypeVar, cast
+from typing import Any, BinaryIO, NamedTuple, Self, TypeVar, cast
 
 import fsspec
 from tenacity import (
@@ -176,6 +176,9 @@ class RemoteStore(Store):
 
     def show(self, path: str) -> str:
         return str(self.fs.unstrip_protocol(path))
+
+    def cached(self, cache: Callable[[], BlockCache]) -> Self:
+        return replace(self, cache=cache())
 
     def entry(self, path: str) -> Entry | None:
         entry = self._info(path)

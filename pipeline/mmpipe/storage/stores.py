@@ -6,11 +6,13 @@ import shutil
 import stat
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, ClassVar, NamedTuple
+from typing import BinaryIO, ClassVar, NamedTuple, Self
+
+from mmpipe.storage.ranges import BlockCache
 
 
 class FileVersion(NamedTuple):
@@ -61,6 +63,10 @@ class Store(ABC):
     def without_query(self, path: str) -> str:
         """Return the part of a path that names the file, without a URL's query."""
         return path
+
+    def cached(self, cache: Callable[[], BlockCache]) -> Self:
+        """Return this store, keeping what it fetches in a cache if it is remote."""
+        return self
 
     @abstractmethod
     def entry(self, path: str) -> Entry | None:
