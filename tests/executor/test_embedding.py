@@ -9,6 +9,7 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import product
 from urllib.request import ProxyHandler, build_opener
 
 import dask
@@ -32,17 +33,24 @@ print(mmpipe.run("run.yaml").rows, "rows", sorted({"dask", "pandas"} & set(sys.m
 """
 
 
-def script_says(folder, workers):
+def script_says(folder, workers, env=()):
     config = "{input: {path: in}, output: {path: out}, rules: mastermind, cluster: {workers: %s}}"
     (folder / "run.yaml").write_text(config % workers)
     (folder / "script.py").write_text(SCRIPT)
-    with Command(folder / "log", "script.py", cwd=folder) as started:
+    with Command(folder / "log", "script.py", cwd=folder, env=env) as started:
         assert started.exit_code() == 0, started.said()
         return started.said()
 
 
-def test_a_script_needs_no_main_guard(folder):
-    said = script_says(folder, workers=1)
+def test_a_script_needs_no_main_guard_and_dasks_tls_settings_do_not_disturb_it(folder):
+    keys, env = distributed.Security.temporary(), {"REQUIRE_ENCRYPTION": "True"}
+    (folder / "CERT").write_text(keys.tls_ca_file)
+    (folder / "KEY").write_text(keys.tls_client_key)
+    env["TLS__CA_FILE"] = folder / "CERT"
+    for role, file in product(["SCHEDULER", "WORKER", "CLIENT"], ["CERT", "KEY"]):
+        env[f"TLS__{role}__{file}"] = folder / file
+    env = {f"DASK_DISTRIBUTED__COMM__{name}": str(value) for name, value in env.items()}
+    said = script_says(folder, 1, env)
     assert said.count("the script begins") == 1
     assert "120 rows" in said
 

@@ -94,10 +94,10 @@ def snapshot(folder):
 
 
 def wait_for(condition):
-    give_up = time.monotonic() + PATIENCE
+    began = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < give_up, "waited in vain"
-        time.sleep(0.02)
+        assert (waited := time.monotonic() - began) < PATIENCE, "waited in vain"
+        time.sleep(min(0.01 + waited / 10, 0.2))  # a look at the processes is dear
     return result
 
 

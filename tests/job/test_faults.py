@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from mmpipe.errors import LockedError
+from tests.cli.commands import mmpipe
 from tests.job.runs import (
     LINUX_ONLY,
     SHARDS,
@@ -50,52 +51,74 @@ def assert_all_end(started):
     wait_for(lambda: not started.family())
 
 
-def test_a_killed_client_takes_its_workers_and_frees_its_lock(folder):
+def test_a_run_shares_a_machine_but_not_its_output_and_takes_its_workers_when_killed(folder):
     with gate(folder / "out", "b.parquet", 2) as held, command(folder, SHARDS, TWO) as started:
         held.caught(started)
-        wait_for(lambda: parts(folder / "out"))
+        wait_for(lambda: parts(folder / "out") and len(started.family()) == 6)
         with pytest.raises(LockedError, match=f"process {started.pid} on "):
             run(folder, SHARDS)
-        with command(folder, name="second") as second:
-            assert second.exit_code() == 4
-            assert f"process {started.pid} on " in second.said()
-        assert len(started.family()) == 6
+        assert f"process {started.pid} on " in mmpipe("run", folder / "run.yaml", code=4).stderr
+
+        sockets = [each for process in started.family() for each in process.net_connections()]
+        listening = [each.laddr for each in sockets if each.status == psutil.CONN_LISTEN]
+        assert {address.ip for address in listening} == {"127.0.0.1"}
+        assert not {8786, 8787} & {address.port for address in listening}
+        run(folder, ONE, f"output.path={folder}/other")
+        assert rows(folder / "other") == undisturbed(folder)
+
         started.kill()
         assert_all_end(started)
     assert_a_rerun_mends(folder)
 
 
-def test_a_killed_or_frozen_worker_costs_only_a_retry(folder):
+WATCH_THE_NETWORK = """
+import os, sys
+
+def watch(event, arguments):
+    if event in ("socket.connect", "socket.bind", "socket.sendto"):
+        host = arguments[1][0] if isinstance(arguments[1], tuple) else "127.0.0.1"
+    elif event in ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"):
+        host = arguments[0]
+    else:
+        return
+    with open(os.environ["HOSTS_SEEN"], "a") as seen:
+        print(host, file=seen)
+    if host not in ("127.0.0.1", "::1"):
+        raise OSError("not loopback")
+
+sys.addaudithook(watch)
+"""
+
+
+def test_a_lost_worker_costs_a_retry_a_deadly_shard_fails_alone_and_all_is_on_loopback(folder):
+    (folder / "site").mkdir()
+    (folder / "site" / "sitecustomize.py").write_text(WATCH_THE_NETWORK)
+    env = {"HOSTS_SEEN": str(folder / "hosts"), "MMPIPE_FROZEN_SECONDS": "2"}
     with (
-        gate(folder / "out", "a.jsonl", 0) as first,
-        gate(folder / "out", "b.parquet", 2) as last,
-        command(folder, SHARDS, ONE, env={"MMPIPE_FROZEN_SECONDS": "2"}) as started,
+        gate(folder / "out", "a.jsonl", 0) as killing,
+        gate(folder / "out", "a.jsonl", 1) as deadly,
+        gate(folder / "out", "b.parquet", 2) as freezing,
+        command(folder, SHARDS, ONE, env=env | importing_from(folder / "site")) as started,
     ):
-        for held, fault in (first, psutil.Process.kill), (last, psutil.Process.suspend):
-            fault(worker := held.caught(started))
-            held.open()
-            wait_for(lambda worker=worker: not is_alive(worker))
-        assert started.exit_code() == 0, started.said()
-        assert "a worker has been frozen for 2 seconds" in started.said()
-        assert not started.family()
-    assert rows(folder / "out") == undisturbed(folder)
-    assert stored_summary(folder)["rows"] == 120
-
-
-def test_a_shard_that_keeps_killing_workers_fails_alone(folder):
-    with gate(folder / "out", "a.jsonl", 1) as held, command(folder, SHARDS, ONE) as started:
+        once = {killing: psutil.Process.kill, freezing: psutil.Process.suspend}
 
         def has_ended():
-            if worker := held.holds(started.family()):
-                kill(worker)
+            for held in (deadly, *once):
+                if worker := held.holds(started.family()):
+                    once.pop(held, psutil.Process.kill)(worker)
+                    if held is not deadly:
+                        held.open()
+                    wait_for(lambda worker=worker: not is_alive(worker))
             return started.poll() is not None
 
         wait_for(has_ended)
-        assert started.returncode == 3
+        assert (started.returncode, once, started.family()) == (3, {}, []), started.said()
+        assert "a worker has been frozen for 2 seconds" in started.said()
     [failure] = stored_summary(folder)["failures"]
     assert (failure["source"], failure["shard"]) == ("a.jsonl", 1)
     assert "killed every worker" in failure["error"]
     assert_a_rerun_mends(folder, reused=5)
+    assert set((folder / "hosts").read_text().split()) - {"::1"} == {"127.0.0.1"}
 
 
 def test_the_loss_of_the_local_cluster_ends_the_run(folder):
@@ -133,14 +156,14 @@ def test_a_closed_standard_output_is_an_error_only_if_it_is_written_to(folder):
 
 DEAF = """
 import sys, time
-from mmpipe.cli import signals
-signals.GRACE_SECONDS = float(sys.argv[1])
-with signals.stop_on_signals():
+from mmpipe.cli import exits
+exits.GRACE_SECONDS = float(sys.argv[1])
+with exits.stop_on_signals():
     while True:
         try:
             print("ready", flush=True)
             time.sleep(1000)
-        except signals.Stopped:
+        except exits.Stopped:
             print("ignored", flush=True)
 """
 
@@ -172,7 +195,7 @@ def test_a_part_that_cannot_be_written_is_named_and_the_rest_finishes(folder):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
 
-    with command(folder, SHARDS, ONE, preexec_fn=limit_files) as started:
+    with command(folder, SHARDS, preexec_fn=limit_files) as started:
         assert started.exit_code() == 3
     [failure] = stored_summary(folder)["failures"]
     assert (failure["source"], failure["error"]) == ("0.jsonl.gz", "File too large")
@@ -192,47 +215,10 @@ def test_a_full_disk_still_gets_its_summary(folder):
     (folder / "run.yaml").write_text(
         "{input: {path: in}, output: {path: small/out}, rules: mastermind}"
     )
-    mmpipe = f"{sys.executable} -m mmpipe run run.yaml --set {SHARDS} --set cluster.workers=0"
-    script = f"{mount}; {mmpipe}; code=$?; cp -r small/out out; exit $code"
+    job = f"{sys.executable} -m mmpipe run run.yaml --set {SHARDS} --set cluster.workers=0"
+    script = f"{mount}; {job}; code=$?; cp -r small/out out; exit $code"
     assert subprocess.run([*private, script], cwd=folder, capture_output=True).returncode == 3
     summary = stored_summary(folder)
     assert summary["shards"]["failed"] > 0
     assert all("the disk is full" in failure["error"] for failure in summary["failures"])
     assert_a_rerun_mends(folder, reused=66 - summary["shards"]["failed"])
-
-
-WATCH_THE_NETWORK = """
-import os, sys
-
-def watch(event, arguments):
-    if event in ("socket.connect", "socket.bind", "socket.sendto"):
-        host = arguments[1][0] if isinstance(arguments[1], tuple) else "127.0.0.1"
-    elif event in ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"):
-        host = arguments[0]
-    else:
-        return
-    with open(os.environ["HOSTS_SEEN"], "a") as seen:
-        print(host, file=seen)
-    if host not in ("127.0.0.1", "::1"):
-        raise OSError("not loopback")
-
-sys.addaudithook(watch)
-"""
-
-
-def test_two_runs_work_side_by_side_on_loopback_alone(folder):
-    (folder / "site").mkdir()
-    (folder / "site" / "sitecustomize.py").write_text(WATCH_THE_NETWORK)
-    env = importing_from(folder / "site") | {"HOSTS_SEEN": str(folder / "hosts")}
-    with gate(folder / "out", "a.jsonl", 0) as held, command(folder, env=env) as first:
-        held.caught(first)
-        sockets = [each for process in first.family() for each in process.net_connections()]
-        listening = [each.laddr for each in sockets if each.status == psutil.CONN_LISTEN]
-        assert {address.ip for address in listening} == {"127.0.0.1"}
-        assert not {8786, 8787} & {address.port for address in listening}
-        with command(folder, ONE, f"output.path={folder}/other", name="second") as second:
-            assert second.exit_code() == 0, second.said()
-        held.open()
-        assert first.exit_code() == 0, first.said()
-    assert rows(folder / "out") == rows(folder / "other") == undisturbed(folder)
-    assert set((folder / "hosts").read_text().split()) - {"::1"} == {"127.0.0.1"}

@@ -193,7 +193,8 @@ def test_hard_puzzles_move_a_small_job_to_a_cluster(mixed, monkeypatch, searches
     searches.clear()
     monkeypatch.setattr(hard, "allowance", lambda planned: 1e-3)
     monkeypatch.setattr(hard.PuzzleRange, "seconds", 4)
-    progress = Recorder(lambda stage: seen.setdefault(stage, bool(psutil.Process().children())))
+    children = psutil.Process().children
+    progress = Recorder(lambda stage: seen.setdefault(stage, len(children())))
     run(mixed, "cluster.workers=auto", progress=progress)
-    assert (seen["verifying"], seen[SOLVING], len(searches)) == (False, True, 1)
+    assert (seen[SOLVING] - seen["verifying"], len(searches)) == (1, 1)
     assert rows(mixed / "out") == expected
