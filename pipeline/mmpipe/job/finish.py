@@ -4,7 +4,6 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from heapq import nsmallest
-from typing import Any
 
 from xxhash import xxh3_128
 
@@ -39,7 +38,7 @@ def summarise(
     tally, config, failures = verified.tally, run.config, run.failures()
     sources = _count_sources(verified.parts)
     if duplicates:
-        _add_duplicates(duplicates, tally, sources)
+        duplicates.copy_counts(tally, sources)
     tripped = list(tripped_gates(tally, sources, config, _rows_before(run)))
     if failures:  # the records that are missing may be in what failed
         tripped = [each for each in tripped if each.gate not in ("min_rows", "max_shrink")]
@@ -88,18 +87,6 @@ def _count_sources(parts: Sequence[StoredPart]) -> dict[str, Counts]:
     for part in parts:
         sources[part.source].add(part.tally)
     return sources
-
-
-def _add_duplicates(duplicates: Duplicates, tally: Tally, sources: Mapping[str, Counts]) -> None:
-    """Set the counts of the kinds that were sought: in all, in each file and in each group."""
-    targets: list[tuple[Counts, Mapping[Any, int]]] = [(tally, duplicates.counts)]
-    targets += [(counts, duplicates.sources.get(name, {})) for name, counts in sources.items()]
-    for field, groups in tally.groups.items():
-        found = duplicates.groups.get(field, {})
-        targets += [(counts, found.get(value, {})) for value, counts in groups.items()]
-    for counts, numbers in targets:
-        for kind in duplicates.counts:
-            setattr(counts, kind, numbers.get(kind, 0))
 
 
 def _rows_before(run: RunState) -> int | None:

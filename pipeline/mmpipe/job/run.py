@@ -51,7 +51,7 @@ def run_job(
         with _locked(run, exports):  # nothing has been changed before here
             plan = plan_shards(list_inputs(), run)
             verified = verify_shards(plan, run, echo)
-            duplicates = find_duplicates(verified.parts, verified.tally.groups, run)
+            duplicates = find_duplicates(verified.parts, verified.tally, verified.splits, run)
             exported = export_records(exports, plan.shards, verified.parts, duplicates, run)
             summary = summarise(plan, verified, duplicates, exported, run)
             return commit(summary, verified.parts, run)

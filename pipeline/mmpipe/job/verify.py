@@ -151,6 +151,7 @@ class Verified:
     parts: list[StoredPart] = field(default_factory=list)
     tally: Tally = field(default_factory=Tally)
     shards: Shards = field(default_factory=Shards)
+    splits: list[str] = field(default_factory=list)  # their names, in order
 
 
 def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verified:
@@ -205,6 +206,7 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
         observations.check_dataset(run.spec, config.asks_about_ids)
         run.warn(observations.warnings())
     verified.parts = [parts[name] for name in map(task.part, shards) if name in parts]
+    verified.splits = observations.splits
     return verified
 
 
