@@ -273,7 +273,7 @@ class PrefixSolver:
             if uncounted and needed > HOPELESS * seconds:
                 self.ran_out = True
                 return math.nan
-        return _entropy(parts)
+        return entropy(parts)
 
     def _prefix(self, turns: int) -> Histories:
         return Histories(np.array([0, turns]), self._guesses[:turns], self._scores[:turns])
@@ -303,11 +303,15 @@ class PrefixSolver:
 
 def _entropy_of_rows(scores: Bytes) -> float:
     """Return the entropy of the scores (code, score_width), or NaN if there are none."""
-    if not len(scores):
-        return math.nan
-    return _entropy(list(Counter(scores.view(f"S{scores.shape[1]}").ravel().tolist()).values()))
+    return entropy(part_sizes(scores)) if len(scores) else math.nan
 
 
-def _entropy(parts: list[int]) -> float:
+def part_sizes(scores: Bytes) -> list[int]:
+    """Return how often each distinct score occurs among the scores (code, score_width)."""
+    return list(Counter(scores.view(f"S{scores.shape[1]}").ravel().tolist()).values())
+
+
+def entropy(parts: list[int]) -> float:
+    """Return the entropy, in bits, of a split into parts of these sizes."""
     total = sum(parts)
     return math.fsum(part / total * math.log2(total / part) for part in parts if part)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import permutations, product
 
 from mmpipe.engine.batch import History
+from mmpipe.game.history import hard_mode_objection
 from mmpipe.game.rules import Code, Rules
 from mmpipe.game.scoring import score
 
@@ -44,3 +45,22 @@ def expected_bits(rules: Rules, history: History, guess: Code) -> float | None:
     left = consistent(rules, history)
     parts = Counter(score(rules, code, guess) for code in left).values()
     return sum(n / len(left) * math.log2(len(left) / n) for n in parts) if left else None
+
+
+def best(rules: Rules, history: History, strategy: str) -> tuple[Code, float, int] | None:
+    """The best legal guess, with its entropy and worst case. None if there is no code or guess.
+
+    The entropy is greatest where the product of n to the power n, over the parts, is least.
+    """
+    left, ranked = consistent(rules, history), []
+    for guess in map(bytes, product(range(rules.symbols), repeat=rules.length)):
+        if left and not (
+            rules.guess_objection(guess) or hard_mode_objection(rules, history, guess)
+        ):
+            parts = Counter(score(rules, code, guess) for code in left).values()
+            cost = math.prod(n**n for n in parts) if strategy == "entropy" else max(parts)
+            ranked.append((cost, guess not in left, guess, max(parts)))
+    if not ranked:
+        return None
+    _, _, guess, worst = min(ranked)
+    return guess, expected_bits(rules, history, guess) or 0.0, worst

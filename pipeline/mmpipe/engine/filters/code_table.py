@@ -129,13 +129,13 @@ def record(counts: ScoreCounts, met: int, number: int) -> int:
 
 
 @inlined
-def take_entropy(counts: ScoreCounts, met: int, total: int) -> float:
-    """Return the entropy of the score over the `total` codes counted, and clear the counts."""
-    weighted = _n_log_n(total)
+def take_split(counts: ScoreCounts, met: int, total: int) -> tuple[float, int]:
+    """Return the score's entropy over the `total` codes and the largest count, and clear all."""
+    weighted, largest = _n_log_n(total), 0
     for number in counts.met[:met]:
         weighted -= _n_log_n(counts.codes[number])
-        counts.codes[number] = 0
-    return weighted / total
+        largest, counts.codes[number] = max(largest, counts.codes[number]), 0
+    return weighted / total, largest
 
 
 @inlined

@@ -28,7 +28,7 @@ from mmpipe.engine.filters.code_table import (
     count_scores,
     fitting,
     prepare_turn,
-    take_entropy,
+    take_split,
 )
 from mmpipe.engine.jit import bare_kernel, inlined
 from mmpipe.game.rules import Rules
@@ -87,7 +87,7 @@ def _follow(
                 bits[turn] = 0.0 if left else np.nan
             elif np.isnan(bits[turn]):
                 prepare_turn(table, buffers.prepared, 0, guesses[turn:], buffers.highest, 0)
-                bits[turn] = _entropy(table, buffers, left, turn == first)
+                bits[turn] = _split(table, buffers, left, turn == first)[0]
             if left:
                 prepare_turn(table, buffers.prepared, 0, guesses, scores, turn)
                 left = _apply(table, buffers, turn == first)
@@ -97,16 +97,26 @@ def _follow(
     return puzzle
 
 
+@bare_kernel
+def rate_guesses(
+    table: CodeTable, buffers: EntropyBuffers, size: int, guesses: Bytes, bits: Floats, worst: Ints
+) -> None:
+    """Fill in each guess's entropy over all `size` codes, and the most that give it one score."""
+    for row in range(len(guesses)):
+        prepare_turn(table, buffers.prepared, 0, guesses[row:], buffers.highest, 0)
+        bits[row], worst[row] = _split(table, buffers, size, True)
+
+
 @inlined
-def _entropy(table: CodeTable, buffers: EntropyBuffers, left: int, first: bool) -> float:
-    """Return the prepared guess's entropy over the codes left: all, if it is the first."""
+def _split(table: CodeTable, buffers: EntropyBuffers, left: int, first: bool) -> tuple[float, int]:
+    """Return the prepared guess's entropy and worst case over the codes left: all, if `first`."""
     met = 0
     for group in range(len(table.groups)):
         for place in load(table.groups, group) if first else load(buffers.blocks, group):
             block = group * width(table.groups) + place
             lanes = codes(table, block) if first else load(buffers.lanes, block)
             met = count_scores(table, buffers.prepared, block, lanes, buffers.counts, met)
-    return take_entropy(buffers.counts, met, left)
+    return take_split(buffers.counts, met, left)
 
 
 @inlined
