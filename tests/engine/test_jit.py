@@ -8,16 +8,17 @@ import sys
 import time
 from pathlib import Path
 
+import numba
 import pytest
 
 from mmpipe.engine import jit
 from mmpipe.engine.jit import ENGINE, RULES_CONSTANTS, kernel, read_entry, source_hash, write_entry
 
 KERNELS = """
-from mmpipe.engine.jit import bare_kernel
+from mmpipe.engine.jit import kernel
 from mmpipe.engine.steps import step
 
-@bare_kernel
+@kernel
 def advance(number):
     return step(number)
 """
@@ -167,7 +168,7 @@ def test_an_inlined_function_is_compiled_once_whatever_its_constant_arguments():
     def double(number):
         return 2 * number
 
-    assert jit.helper(lambda number: double(1) + double(2) + double(number))(3) == 12
+    assert numba.njit(lambda number: double(1) + double(2) + double(number))(3) == 12
     assert len(jit._inlinable(double).signatures) == 1
 
 

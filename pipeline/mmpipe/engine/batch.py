@@ -1,6 +1,5 @@
 """The engine's inputs and outputs: many puzzles of one game, as flat arrays with offsets."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from itertools import accumulate
@@ -9,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from mmpipe.engine.budget import clock
 from mmpipe.game.rules import Code, Rules, Score
 
 if TYPE_CHECKING:
@@ -118,17 +116,10 @@ class Effort:
     examples: int = 3
     count: Literal["exact", "unique"] = "exact"
     budget_seconds: float = 10.0
-    #: Once `budget.clock` passes this, no further puzzle that may be slow is begun. The result
-    #: then covers only the puzzles before that one, which may be none.
-    pause_at: float = math.inf
     #: The search may stop counting here, and give this as a lower bound.
     count_limit: int = 2**63 - 1
     #: A hint that the count is large, and is all that is wanted. It changes only the speed.
     many_codes: bool = False
-
-    @property
-    def paused(self) -> bool:
-        return self.pause_at < math.inf and clock() > self.pause_at
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from mmpipe.engine.batch import (
-    Answers,
-    Effort,
-    Flags,
-    Histories,
-    Ints,
-    Reasons,
-    concatenate,
-)
+from mmpipe.engine.batch import Answers, Effort, Flags, Histories, Ints, Reasons, concatenate
 from mmpipe.engine.budget import Budget
 from mmpipe.engine.conflict import deletion_filter
 from mmpipe.engine.feedback import revealed
@@ -81,22 +73,18 @@ def explain_by_solving(
 ) -> tuple[Answers, Reasons]:
     """Explain each puzzle within its own budget, unless the whole batch can be done quickly."""
     solve(rules, Histories.of(rules, []), effort)  # so that no budget pays for imports
-    puzzles, unpaused = len(histories), replace(effort, pause_at=math.inf)
+    puzzles = len(histories)
     # Positional puzzles take microseconds, far less than the overhead of solving them one by one.
     if revealed(rules).marks and puzzles > 1:
         seconds = BATCH_SHARE * effort.budget_seconds
         each = seconds / (3 * histories.longest + 2)
-        answers, reasons = SubsetSolver(rules, histories, puzzles * seconds, each).run(unpaused)
+        answers, reasons = SubsetSolver(rules, histories, puzzles * seconds, each).run(effort)
         if not reasons.ran_out.any():
             return answers, reasons
-    alone = []
-    for puzzle in range(puzzles):
-        if effort.paused:
-            break
-        solver = SubsetSolver(rules, histories.slice(puzzle, puzzle + 1), effort.budget_seconds)
-        alone.append(solver.run(unpaused))
-    if not alone:
-        return SubsetSolver(rules, histories.slice(0, 0), effort.budget_seconds).run(unpaused)
+    alone = [
+        SubsetSolver(rules, histories.slice(at, at + 1), effort.budget_seconds).run(effort)
+        for at in range(max(puzzles, 1))
+    ]
     return concatenate([part for part, _ in alone]), concatenate([part for _, part in alone])
 
 

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 from itertools import product
-from typing import NamedTuple, assert_never
+from typing import NamedTuple
 
-from mmpipe.game.rules import ABSENT, EXACT, MISPLACED, Rules, Score
+from mmpipe.game.rules import ABSENT, EXACT, MISPLACED, Feedback, Rules, Score
 
 
 class Revealed(NamedTuple):
@@ -14,23 +14,17 @@ class Revealed(NamedTuple):
     common: bool = False  # the number of exact and misplaced matches together
 
 
-_PEGS, _EXACT = Revealed(exact=True, common=True), Revealed(exact=True)
-_COMMON, _MARKS = Revealed(common=True), Revealed(marks=True)
+_REVEALED: dict[Feedback, Revealed] = {
+    "pegs": Revealed(exact=True, common=True),
+    "exact": Revealed(exact=True),
+    "common": Revealed(common=True),
+    "positional": Revealed(marks=True),
+}
 
 
 def revealed(rules: Rules) -> Revealed:
     """Return what a score says about the secret under these rules."""
-    match rules.feedback:
-        case "pegs":
-            return _PEGS
-        case "exact":
-            return _EXACT
-        case "common":
-            return _COMMON
-        case "positional":
-            return _MARKS
-        case _:
-            assert_never(rules.feedback)
+    return _REVEALED[rules.feedback]
 
 
 def possible_scores(rules: Rules) -> Iterator[Score]:

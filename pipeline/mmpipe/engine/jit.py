@@ -21,6 +21,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding as llvm
 import numba
 import numpy as np
 from numba import types
@@ -49,30 +50,18 @@ KEEP_SECONDS = 7 * 24 * 3600
 
 _LOG = logging.getLogger(__name__)
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-
-# A bare function has no numba runtime. It cannot allocate, but neither does it count references,
-# which would cost two atomic operations for each array of a table on every call.
-_BARE = {**_OPTIONS, "_nrt": False}
+# Compiled code does without numba's runtime. It cannot allocate, but neither does it count
+# references, which would cost two atomic operations for each array of a table on every call.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls."""
-    return cast(Function, _cached(numba.njit(**_OPTIONS)(function)))
-
-
-def helper(function: Function) -> Function:
-    """Compile a function that only kernels call."""
-    return cast(Function, numba.njit(**_OPTIONS)(function))
-
-
-def bare_kernel(function: Function) -> Function:
-    """Compile a kernel that allocates nothing: its caller brings the arrays that it fills."""
-    return cast(Function, _cached(numba.njit(**_BARE)(function)))
+    """Compile a function that Python calls. Its caller brings the arrays that it fills."""
+    return cast(Function, _cached(numba.njit(**_OPTIONS, pipeline_class=_Compiler)(function)))
 
 
 def inlined(function: Function) -> Function:
-    """Compile a helper that allocates nothing, into the body of each kernel that calls it."""
+    """Compile a function into the body of each kernel that calls it."""
     _inline_calls(function, lambda _: function)
     return function
 
@@ -110,17 +99,45 @@ def _inline_calls(called: Any, choose: Callable[[Any], Any]) -> None:
 
 @cache
 def _inlinable(function: Any) -> Any:
-    options = {"forceinline": True, "no_cpython_wrapper": True, "pipeline_class": _InlineCompiler}
-    return numba.njit(**_BARE, **options)(function)
+    options = {"forceinline": True, "no_cpython_wrapper": True, "pipeline_class": _Compiler}
+    return numba.njit(**_OPTIONS, **options)(function)
 
 
-class _InlineCompiler(Compiler):  # type: ignore[misc]
+# Optimising each piece of code once
+
+
+class _Compiler(Compiler):  # type: ignore[misc]
     def define_pipelines(self) -> Any:
-        self.state.library = _InlineLibrary(self.state.targetctx.codegen(), "inlined")
+        library = _InlineLibrary if self.state.flags.forceinline else _KernelLibrary
+        self.state.library = library(self.state.targetctx.codegen(), "mmpipe")
+        self.state.library.enable_object_caching()
         return super().define_pipelines()
 
 
-class _InlineLibrary(JITCodeLibrary):  # type: ignore[misc]
+class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """A kernel's LLVM code. numba would optimise it three times, to remove reference counts."""
+
+    def add_ir_module(self, module: Any) -> None:
+        if module.name == "wrapper":  # it only unpacks the arguments, once for each call
+            for function in module.functions:
+                if not function.is_declaration:
+                    function.attributes.update(("noinline", "optnone"))
+        super().add_ir_module(module)
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_instruction_combine_pass()
+        passes.run(module, self._codegen._pass_builder())
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _InlineLibrary(_KernelLibrary):
     """An inlined function's LLVM code, which is optimised only as a part of a kernel.
 
     numba would also optimise it and make machine code of it at each level of inlining.
@@ -164,7 +181,6 @@ class KernelCache(NullCache):  # type: ignore[misc]
 
     def __init__(self, name: str, dispatcher: Any) -> None:
         self._name, self._context = name, dispatcher.targetctx
-        self._allocates = dispatcher.targetoptions.get("_nrt", True)
 
     @contextmanager
     def lock(self, signature: Any) -> Iterator[None]:
@@ -177,8 +193,6 @@ class KernelCache(NullCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(OSError):
             if payload := read_entry(self._path(signature)):
-                if self._allocates:
-                    context.refresh()  # which starts the whole compiler: a bare kernel needs none
                 rtsys.initialize(context)
                 return CompileResult._rebuild(context, *pickle.loads(payload))
         _log_compiling()

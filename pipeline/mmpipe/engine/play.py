@@ -28,7 +28,7 @@ from mmpipe.engine.filters.entropy import EntropyBuffers, follow, new_buffers
 from mmpipe.engine.filters.first_turn import group_guesses
 from mmpipe.engine.filters.tables import TABLES
 from mmpipe.engine.filters.words import LONGEST_MARKS
-from mmpipe.engine.jit import bare_kernel
+from mmpipe.engine.jit import kernel
 from mmpipe.engine.rescore import fits, legal, score_against
 from mmpipe.engine.solve import solve
 from mmpipe.game.rules import Code, Rules, Score
@@ -57,7 +57,6 @@ def grade_turns(rules: Rules, histories: Histories, effort: Effort) -> Play:
     """Grade every turn. Without a table, each puzzle has a budget of its own for this."""
     if (table := _table(rules, histories)) is None:
         after, bits, ran_out = follow_by_solving(rules, histories, effort)
-        histories = histories.slice(0, len(ran_out))
     else:
         bits, ran_out = _opening_bits(rules, table, histories), np.zeros(len(histories), np.bool_)
         after = follow(rules, table, _buffers(rules, table), histories, bits)
@@ -97,7 +96,7 @@ def _check_guesses(rules: Rules, histories: Histories) -> tuple[Flags, Flags]:
     return legal(rules, guesses) & fits(rules, guesses, histories, first, turns), repeated
 
 
-@bare_kernel
+@kernel
 def _find_repeats(guesses: Bytes, first: Ints, repeated: Flags) -> None:
     """Flag each turn t whose guess is also that of one of the turns `first[t]:t`."""
     for turn in range(len(guesses)):
@@ -166,8 +165,6 @@ def follow_by_solving(
     openings, group_of_game = np.full(len(samples), np.nan), iter(groups)
     ran_out: list[bool] = []
     for first, last in pairwise(histories.starts):
-        if effort.paused:
-            break
         turns = slice(first, last)
         guesses, scores = histories.guesses[turns], histories.scores[turns]
         solver = PrefixSolver(rules, guesses, scores, effort.budget_seconds)
@@ -177,8 +174,7 @@ def follow_by_solving(
             after[turns] = solver.follow(bits[turns])
             openings[group] = bits[first]
         ran_out.append(solver.ran_out)
-    done = histories.starts[len(ran_out)]
-    return after[:done], bits[:done], np.array(ran_out, np.bool_)
+    return after, bits, np.array(ran_out, np.bool_)
 
 
 class PrefixSolver:

@@ -1,14 +1,14 @@
 """Counter-based random numbers: each puzzle has its own key, so it depends on no other puzzle."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mmpipe.engine.batch import Bytes, Flags, Ints
-from mmpipe.engine.jit import helper, kernel
+from mmpipe.engine.jit import inlined, kernel
 from mmpipe.game.rules import NO_SYMBOL, Rules
 
 Keys = NDArray[np.uint64]
@@ -35,7 +35,8 @@ class RandomKeys:
 
     def each(self, numbers: Ints) -> Self:
         """Derive a new key for every (key, number) pair, with the numbers varying fastest."""
-        return type(self)(_derive(self.keys, numbers))
+        bases = _mix(self.keys + _STEP)[:, None]
+        return type(self)(_mix(bases + numbers.astype(np.uint64) * _STEP).reshape(-1))
 
     def to(self, purpose: str) -> Self:
         """Derive keys for one named use. The name is hashed, so changing it changes the draws."""
@@ -57,40 +58,31 @@ class RandomKeys:
         if other_than is None:
             other_than = np.full((len(self), rules.length), NO_SYMBOL, np.uint8)
         words = np.frombuffer(rules.words or b"", np.uint8).reshape(-1, rules.length)
-        shape = rules.symbols, rules.repeats, rules.banned_first
-        return _draw(self.keys, count, np.ascontiguousarray(other_than), words, *shape)
+        avoid, taken = np.ascontiguousarray(other_than), np.full(rules.symbols, -1)
+        codes = np.empty((len(self), count, rules.length), np.uint8)
+        _draw(self.keys, avoid, words, rules.repeats, rules.banned_first, taken, codes)
+        return codes
 
 
-@helper
-def _mix(key: np.uint64) -> np.uint64:
+@inlined
+def _mix(key: Any) -> Any:
+    """Scramble a key or, called from Python, an array of them."""
     key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return key ^ (key >> np.uint64(31))
 
 
-@helper
+@inlined
 def _below(state: np.uint64, limit: int) -> np.int64:
     return np.int64((_mix(state) >> np.uint64(32)) * np.uint64(limit) >> np.uint64(32))
 
 
 @kernel
-def _derive(keys: Keys, numbers: Ints) -> Keys:
-    derived = np.empty(len(keys) * len(numbers), np.uint64)
-    for k in range(len(keys)):
-        base = _mix(keys[k] + _STEP)
-        for n in range(len(numbers)):
-            derived[k * len(numbers) + n] = _mix(base + np.uint64(numbers[n]) * _STEP)
-    return derived
-
-
-@kernel
 def _draw(
-    keys: Keys, count: int, avoid: Bytes, words: Bytes, symbols: int, repeats: bool, banned: int
-) -> Bytes:
-    length = avoid.shape[1]
-    codes = np.empty((len(keys), count, length), np.uint8)
-    taken = np.full(symbols, -1, np.int64)  # the last attempt that used each symbol
-    tries = 0
+    keys: Keys, avoid: Bytes, words: Bytes, repeats: bool, banned: int, taken: Ints, codes: Bytes
+) -> None:
+    """Fill `codes`. `taken` is scratch space: the last try that used each symbol."""
+    (_, count, length), symbols, tries = codes.shape, len(taken), 0
     for puzzle in range(len(keys)):
         state, made = keys[puzzle], 0
         while made < count:
@@ -109,4 +101,3 @@ def _draw(
                 codes[puzzle, made, p] = symbol
                 differs |= symbol != avoid[puzzle, p]
             made += differs
-    return codes

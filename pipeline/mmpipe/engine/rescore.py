@@ -8,7 +8,7 @@ from numpy import uint64
 
 from mmpipe.engine.batch import Bytes, Flags, Histories, Ints
 from mmpipe.engine.feedback import revealed
-from mmpipe.engine.jit import bare_kernel, inlined
+from mmpipe.engine.jit import inlined, kernel
 from mmpipe.game.rules import EXACT, MISPLACED, Rules
 
 #: Whether scoring is `anywhere`, then the fields of `Revealed`. numba takes a plain tuple fastest.
@@ -51,7 +51,7 @@ def _scoring(rules: Rules) -> _Scoring:
     return rules.scoring == "anywhere", *revealed(rules)
 
 
-@bare_kernel
+@kernel
 def _score_all(
     scoring: _Scoring, secrets: Bytes, starts: Ints, guesses: Bytes, spare: Ints, scores: Bytes
 ) -> None:
@@ -60,7 +60,7 @@ def _score_all(
             _score(scoring, secrets[puzzle], guesses[turn], spare, scores[turn])
 
 
-@bare_kernel
+@kernel
 def _fits(
     scoring: _Scoring,
     codes: Bytes,
@@ -111,7 +111,7 @@ def _score(scoring: _Scoring, secret: Bytes, guess: Bytes, spare: Ints, score: B
         score[0] = hits + near_misses * tells_common
 
 
-@bare_kernel
+@kernel
 def _legal(codes: Bytes, repeats: bool, banned_first: int, words: Bytes, allowed: Flags) -> None:
     for row in range(len(codes)):
         code = codes[row]

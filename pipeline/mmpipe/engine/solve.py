@@ -70,9 +70,6 @@ def scan(rules: Rules, histories: Histories, effort: Effort) -> Answers:
     counts, ran_out = np.zeros(len(histories), np.int64), np.zeros(len(histories), np.bool_)
     examples = [words[:0]]
     for puzzle in range(len(histories)):
-        if effort.paused:
-            counts, ran_out = counts[:puzzle], ran_out[:puzzle]
-            break
         first, last = histories.starts[puzzle : puzzle + 2]
         step = min(MOST_WORDS_AT_ONCE, SYMBOLS_AT_ONCE // ((last - first) * rules.length + 1) + 1)
         budget = Budget(effort.budget_seconds)

@@ -15,7 +15,7 @@ import numpy as np
 from mmpipe.engine.batch import Bytes, Flags, Histories, Ints, starts_of
 from mmpipe.engine.canonical.renaming import pack_turns, rename, room_for_turns, sort_turns
 from mmpipe.engine.canonical.siphash import Words, absorb, finish, key_words, start
-from mmpipe.engine.jit import bare_kernel
+from mmpipe.engine.jit import kernel
 from mmpipe.game.rules import Rules
 
 Level = Literal["exact", "reordered", "renamed"]
@@ -101,7 +101,7 @@ def _hash(key: bytes, histories: Histories, sort: bool) -> Bytes:
     return digests.astype("<u8", copy=False).view(np.uint8)
 
 
-@bare_kernel
+@kernel
 def _hash_turns(
     key: Words, starts: Ints, guesses: Bytes, scores: Bytes, sort: bool, packed: Words, out: Words
 ) -> None:

@@ -18,7 +18,7 @@ import numpy as np
 
 from mmpipe.engine.batch import Bytes, Flags, Histories, Ints
 from mmpipe.engine.canonical.siphash import Words
-from mmpipe.engine.jit import bare_kernel, inlined
+from mmpipe.engine.jit import inlined, kernel
 
 #: The budget is counted in steps, so that a key does not depend on the machine or its load.
 _STEPS_A_SECOND = 5e8
@@ -65,38 +65,14 @@ def rename(
         best_distinct=np.empty(symbols, np.int64),
         best_turns=np.empty_like(turns),
     )
-    guesses, tied = np.empty_like(histories.guesses), np.empty(len(histories), np.bool_)
+    guesses, gave_up = np.empty_like(histories.guesses), np.empty(len(histories), np.bool_)
     batch = histories.starts, histories.guesses, histories.scores
-    room = scratch.numbers, scratch.ranks[0], scratch.hashes
-    _rename_untied(*batch, fixed, *room, guesses, tied)
-    if tied.any():  # seldom, so most runs never compile the search
-        _rename_tied(*batch, fixed, budget_seconds * _STEPS_A_SECOND, scratch, guesses, tied)
-    return guesses, tied
+    _rename(*batch, fixed, budget_seconds * _STEPS_A_SECOND, scratch, guesses, gave_up)
+    return guesses, gave_up
 
 
-@bare_kernel
-def _rename_untied(
-    starts: Ints,
-    guesses: Bytes,
-    scores: Bytes,
-    fixed: int,
-    numbers: Ints,
-    ranks: Ints,
-    hashes: Words,
-    renamed: Bytes,
-    tied: Flags,
-) -> None:
-    """Rename the puzzles whose symbols refinement alone can rank, and flag the others as tied."""
-    for puzzle in range(len(tied)):
-        turns = slice(starts[puzzle], starts[puzzle + 1])
-        named = renamed[turns]
-        symbols = _start_ranks(guesses[turns], fixed, numbers, named, ranks)
-        tied[puzzle] = _refine(named, scores[turns], ranks[:symbols], hashes)[0] < symbols
-        _translate(named, ranks, named)
-
-
-@bare_kernel
-def _rename_tied(
+@kernel
+def _rename(
     starts: Ints,
     guesses: Bytes,
     scores: Bytes,
@@ -104,18 +80,17 @@ def _rename_tied(
     steps: float,
     scratch: _Scratch,
     renamed: Bytes,
-    tied: Flags,
+    gave_up: Flags,
 ) -> None:
-    """Rename the tied puzzles by search, and clear their flags unless the steps run out."""
-    for puzzle in range(len(tied)):
-        if tied[puzzle]:
-            turns = slice(starts[puzzle], starts[puzzle + 1])
-            named, ranks = renamed[turns], scratch.ranks[0]
-            symbols = _start_ranks(guesses[turns], fixed, scratch.numbers, named, ranks)
-            _refine(named, scores[turns], ranks[:symbols], scratch.hashes)
-            if _search(named, scores[turns], symbols, steps, scratch):
-                _translate(named, scratch.best_ranks, named)
-                tied[puzzle] = False
+    """Rename each puzzle by refinement and, if that leaves a tie, by a search of so many steps."""
+    for puzzle in range(len(gave_up)):
+        turns = slice(starts[puzzle], starts[puzzle + 1])
+        named, ranks = renamed[turns], scratch.ranks[0]
+        symbols = _start_ranks(guesses[turns], fixed, scratch.numbers, named, ranks)
+        tied = _refine(named, scores[turns], ranks[:symbols], scratch.hashes)[0] < symbols
+        found = tied and _search(named, scores[turns], symbols, steps, scratch)
+        _translate(named, scratch.best_ranks if found else ranks, named)
+        gave_up[puzzle] = tied and not found
 
 
 @inlined
@@ -164,7 +139,7 @@ def _refine(guesses: Bytes, scores: Bytes, ranks: Ints, hashes: Words) -> tuple[
             for position in range(guesses.shape[1]):
                 hashes[guesses[turn, position]] += _mix(mixed + np.uint64(position))
         before, distinct, rounds = distinct, _rank_again(ranks, hashes), rounds + 1
-        if distinct in (before, symbols):
+        if (distinct == before) | (distinct == symbols):
             return distinct, rounds
 
 

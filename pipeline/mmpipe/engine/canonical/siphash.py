@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmpipe.engine.batch import Bytes, Ints
-from mmpipe.engine.jit import bare_kernel, inlined
+from mmpipe.engine.jit import inlined, kernel
 
 Words = NDArray[np.uint64]
 _State = tuple[Any, Any, Any, Any]
@@ -27,7 +27,7 @@ def key_words(key: bytes) -> Words:
     return np.frombuffer(key, "<u8").astype(np.uint64)
 
 
-@bare_kernel
+@kernel
 def _hash_texts(data: Bytes, starts: Ints, key: Words, digests: Words) -> None:
     for text in range(len(digests)):
         state, word, size = start(key), np.uint64(0), starts[text + 1] - starts[text]

@@ -30,7 +30,7 @@ from mmpipe.engine.filters.code_table import (
     prepare_turn,
     take_split,
 )
-from mmpipe.engine.jit import bare_kernel, inlined
+from mmpipe.engine.jit import inlined, kernel
 from mmpipe.game.rules import Rules
 from mmpipe.game.scoring import winning_score
 
@@ -66,7 +66,7 @@ def follow(
     return after
 
 
-@bare_kernel
+@kernel
 def _follow(
     table: CodeTable,
     buffers: EntropyBuffers,
@@ -97,7 +97,7 @@ def _follow(
     return puzzle
 
 
-@bare_kernel
+@kernel
 def rate_guesses(
     table: CodeTable, buffers: EntropyBuffers, size: int, guesses: Bytes, bits: Floats, worst: Ints
 ) -> None:

@@ -27,7 +27,7 @@ from mmpipe.engine.filters.code_table import (
     prepare_turn,
 )
 from mmpipe.engine.filters.first_turn import count_first_turns
-from mmpipe.engine.jit import bare_kernel, inlined
+from mmpipe.engine.jit import inlined, kernel
 from mmpipe.game.rules import Rules
 
 
@@ -55,7 +55,7 @@ def find_reasons(rules: Rules, table: CodeTable, histories: Histories) -> tuple[
     return remaining, sole
 
 
-@bare_kernel
+@kernel
 def _find_reasons(
     table: CodeTable,
     prepared: PreparedTurns,

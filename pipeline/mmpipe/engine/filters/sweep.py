@@ -24,7 +24,7 @@ from mmpipe.engine.filters.code_table import (
     prepare_turn,
     survivors,
 )
-from mmpipe.engine.jit import bare_kernel, inlined
+from mmpipe.engine.jit import inlined, kernel
 
 #: The size of the output buffer of one kernel call, in codes.
 EXAMPLES_PER_CALL = 2**17
@@ -53,7 +53,7 @@ def sweep(table: CodeTable, histories: Histories, examples: int) -> Answers:
     return Answers(counts, ~never, never, example_starts, listed)
 
 
-@bare_kernel
+@kernel
 def _sweep(
     table: CodeTable,
     prepared: PreparedTurns,

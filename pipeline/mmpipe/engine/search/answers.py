@@ -64,31 +64,29 @@ class _Batch:
             )
             if len(counts):
                 self._add(counts, np.minimum(counts, self._effort.examples), codes)
-            elif self._effort.paused:
-                break
             else:
                 self._solve_hard()
 
     def solve_easy(self) -> None:
         easy = EasySearch(self._rules, self._histories, self._effort, ordered=self._ordered)
-        while self._done < self._puzzles and not self._effort.paused:
+        while self._done < self._puzzles:
             self._done, begun = easy.solve(self._done, self._counts, self._starts, self._examples)
             if begun:
                 self._solve_hard(begun)
 
     def solve_each(self) -> None:
-        while self._done < self._puzzles and not self._effort.paused:
+        while self._done < self._puzzles:
             self._solve_hard()
 
     def answers(self) -> Answers:
-        """Return the answers so far, with the counts capped as the effort asks."""
+        """Return the answers, with the counts capped as the effort asks."""
         top = 2 if self._effort.count == "unique" else self._effort.count_limit
-        counts, starts = np.minimum(self._counts[: self._done], top), self._starts[: self._done + 1]
+        counts, starts = np.minimum(self._counts, top), self._starts
         exact = counts < top
         for puzzle in self._lower_bounds:
             exact[puzzle] = False
         examples = self._examples[: starts[-1]]
-        return Answers(counts, exact, self._ran_out[: self._done], starts, examples)
+        return Answers(counts, exact, self._ran_out, starts, examples)
 
     def _solve_hard(self, begun: Begun | None = None) -> None:
         histories = self._histories

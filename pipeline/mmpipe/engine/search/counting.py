@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmpipe.engine.batch import Bytes, Flags, Ints
-from mmpipe.engine.jit import bare_kernel, inlined
+from mmpipe.engine.jit import inlined, kernel
 from mmpipe.engine.search.arithmetic import TOO_MANY, Struct, Structs, Uint64s, capped_sum, only
 from mmpipe.engine.search.profiles import Profiles, caps_of
 from mmpipe.engine.search.puzzle import Puzzle
@@ -147,7 +147,7 @@ def _first_layer(
     return layer
 
 
-@bare_kernel
+@kernel
 def _list_moves(
     places: Uint64s,
     position: int,
@@ -200,7 +200,7 @@ def _next_layer(
     return Layer(after.profiles[:rows], after.ways[:rows])
 
 
-@bare_kernel
+@kernel
 def _apply_moves(
     layer: Layer,
     after: Layer,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmpipe.engine.batch import Bytes, Effort, Histories, Ints
-from mmpipe.engine.jit import bare_kernel, inlined
+from mmpipe.engine.jit import inlined, kernel
 from mmpipe.engine.search.placing import SearchTree, cleared, place
 from mmpipe.engine.search.portfolio import Begun
 from mmpipe.engine.search.profiles import Walk, begin_walk, find_caps, walk_on
@@ -18,7 +18,7 @@ from mmpipe.engine.search.puzzle import KernelRules, Puzzle, read_counts, trimme
 from mmpipe.game.rules import Rules
 
 QUOTA = 500_000  # for one puzzle
-#: Python gets control back after this much work, so that it can pause or be interrupted.
+#: Python gets control back after this much work, so that it can be interrupted.
 QUOTA_FOR_A_CALL = 5_000_000
 
 
@@ -89,7 +89,7 @@ class EasySearch:
         return stop, Begun(walk, tree)
 
 
-@bare_kernel
+@kernel
 def _solve_easy(
     game: KernelRules,
     starts: Ints,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmpipe.engine.batch import Bytes, Histories, Ints
-from mmpipe.engine.jit import bare_kernel, inlined
+from mmpipe.engine.jit import inlined, kernel
 from mmpipe.engine.search.arithmetic import (
     Struct,
     Structs,
@@ -82,7 +82,7 @@ def solve_marks(
     return counts[:solved], codes[:written]
 
 
-@bare_kernel
+@kernel
 def _solve_marks(
     game: KernelRules,
     starts: Ints,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmpipe.engine.batch import Bytes, Ints
-from mmpipe.engine.jit import bare_kernel, inlined
+from mmpipe.engine.jit import inlined, kernel
 from mmpipe.engine.search.arithmetic import (
     NOWHERE,
     ONE,
@@ -105,7 +105,7 @@ def cleared(tree: SearchTree, constraints: int) -> SearchTree:
     )
 
 
-@bare_kernel
+@kernel
 def place(
     puzzle: Puzzle,
     tree: SearchTree,

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmpipe.engine.batch import Bytes, Ints
-from mmpipe.engine.jit import bare_kernel, inlined
+from mmpipe.engine.jit import inlined, kernel
 from mmpipe.engine.search.arithmetic import Structs, Uint64s
 from mmpipe.engine.search.puzzle import Puzzle
 
@@ -83,7 +83,7 @@ class Profiles:
         return found[:count], work
 
 
-@bare_kernel
+@kernel
 def find_caps(held: Bytes, reach: int, least: Ints, most: Ints, caps: Ints) -> None:
     for symbol in range(len(caps)):
         cap = least[symbol]
@@ -92,7 +92,7 @@ def find_caps(held: Bytes, reach: int, least: Ints, most: Ints, caps: Ints) -> N
         caps[symbol] = min(cap, most[symbol])
 
 
-@bare_kernel
+@kernel
 def begin_walk(puzzle: Puzzle, caps: Ints, walk: Walk) -> None:
     """List each depth's options with their costs, and go to the start.
 
@@ -153,7 +153,7 @@ def _take_largest(counts: Ints) -> int:
     return largest
 
 
-@bare_kernel
+@kernel
 def walk_on(puzzle: Puzzle, walk: Walk, found: Bytes, quota: int) -> tuple[int, int]:
     """Go depth first until `found` is full or the quota is spent; return (found, work)."""
     options, starts, cursors = walk.options, walk.starts, walk.cursors

@@ -6,7 +6,7 @@ import numpy as np
 
 from mmpipe.engine.batch import Bytes, Ints
 from mmpipe.engine.feedback import revealed
-from mmpipe.engine.jit import bare_kernel, inlined
+from mmpipe.engine.jit import inlined, kernel
 from mmpipe.engine.search.arithmetic import NOWHERE, Uint64s, everywhere, only, size
 from mmpipe.game.rules import ABSENT, EXACT, MAX_LENGTH, Rules
 
@@ -103,7 +103,7 @@ def trimmed(puzzle: Puzzle, exacts: int, commons: int) -> Puzzle:
     )
 
 
-@bare_kernel
+@kernel
 def read_counts(game: KernelRules, guesses: Bytes, scores: Bytes, blank: Puzzle) -> tuple[int, int]:
     """Fill a puzzle's arrays, and return how many exact and common turns it keeps.
 
@@ -133,7 +133,7 @@ def read_counts(game: KernelRules, guesses: Bytes, scores: Bytes, blank: Puzzle)
     return exacts, commons
 
 
-@bare_kernel
+@kernel
 def read_marks(
     game: KernelRules, guesses: Bytes, marks: Bytes, places: Uint64s, least: Ints, most: Ints
 ) -> None:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmpipe.engine.batch import Bytes, Ints
-from mmpipe.engine.jit import bare_kernel, inlined
+from mmpipe.engine.jit import inlined, kernel
 from mmpipe.engine.search.arithmetic import Struct, Structs
 from mmpipe.engine.search.puzzle import Puzzle
 from mmpipe.engine.search.weights import SWEEPS, UNIT, step_towards
@@ -66,7 +66,7 @@ class WeightedProfiles:
         return found[:count], work
 
 
-@bare_kernel
+@kernel
 def _walk_on(walk: WalkState, depth: int, found: Bytes, quota: int) -> tuple[int, int, int]:
     """Go depth first until `found` is full or the quota is spent; return (depth, found, work)."""
     count = work = 0
