@@ -13,6 +13,7 @@ TITLES = {
     "memory": "Memory",
     "filters": "Filters",
     "search": "Search",
+    "best": "Best play",
     "s3": "Object storage",
     "soak": "Faults",
 }

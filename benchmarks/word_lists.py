@@ -43,15 +43,20 @@ def make_word_puzzles(size: int, rows: int, seed: int = 0) -> WordPuzzles:
     return WordPuzzles(words, marks_table, guesses, marks_table[guesses, secrets])
 
 
+def make_words(size: int) -> np.ndarray:
+    """Draw distinct words, as (word, position) of letter numbers."""
+    numbers = np.random.default_rng(size).choice(26**LENGTH, size, replace=False)
+    return np.stack(np.unravel_index(numbers, [26] * LENGTH), axis=1).astype(np.uint8)
+
+
 @cache
 def _word_list(size: int) -> tuple[np.ndarray, np.ndarray]:
-    numbers = np.random.default_rng(size).choice(26**LENGTH, size, replace=False)
-    words = np.stack(np.unravel_index(numbers, [26] * LENGTH), axis=1).astype(np.uint8)
+    words = make_words(size)
     letters = np.ascontiguousarray(words.T)
-    return words, np.stack([_marks_of(guess, letters) for guess in words])
+    return words, np.stack([marks_of(guess, letters) for guess in words])
 
 
-def _marks_of(guess: np.ndarray, letters: np.ndarray) -> np.ndarray:
+def marks_of(guess: np.ndarray, letters: np.ndarray) -> np.ndarray:
     """Mark a guess against every secret, given as (position, secret)."""
     missed, marks = letters != guess[:, None], np.zeros(letters.shape[1], np.uint8)
     for p, letter in enumerate(guess):

@@ -17,13 +17,13 @@ RECORDS = [*games(2), {"id": "none", "history": None, "secret": None}]
 
 def test_the_public_names():
     assert dir(mmpipe) == [
-        *("ConfigError", "Error", "Game", "Grade", "LockedError", "Result", "RunError"),
-        *("Summary", "Turn", "__version__", "run", "score", "verify", "verify_table"),
+        *("BestGuess", "ConfigError", "Error", "Game", "Grade", "LockedError", "Result"),
+        *("RunError", "Summary", "Turn", "__version__", "run", "score", "verify", "verify_table"),
     ]
     functions = (mmpipe.verify, mmpipe.verify_table, mmpipe.score, mmpipe.run)
     assert [list(inspect.signature(function).parameters) for function in functions] == [
         ["history", "rules", "secret", "keys"],
-        ["table", "rules", "keys"],
+        ["table", "rules", "input", "keys"],
         ["secret", "guess", "rules"],
         ["config", "client", "fresh"],
     ]
@@ -110,3 +110,39 @@ def test_pandas_cells_that_arrow_would_refuse_or_reorder():
 def test_an_empty_table_has_the_columns():
     table = pa.Table.from_pylist(RECORDS)
     assert mmpipe.verify_table(table[:0]).schema == mmpipe.verify_table(table).schema
+
+
+def test_a_table_of_chats_is_graded_with_a_configs_mapping():
+    def chat(*texts):
+        return [{"content": text} for text in texts]
+
+    rollouts = [
+        {"n": 7, "messages": chat("Guess: ABCD", "4 exact, 0 misplaced"), "final": "ABCD"},
+        {"n": 8, "messages": chat("Guess: AAAA", "0 exact, 0 misplaced"), "final": "ABBB"},
+    ]
+    mapping = {
+        "fields": {"id": "n", "history": "join(' ', messages[].content)", "answer": "final"},
+        "pattern": r"Guess: (?P<guess>\w+) (?P<exact>\d) exact, (?P<misplaced>\d) misplaced",
+    }
+    for table in (rollouts, pa.Table.from_pylist(rollouts)):
+        first, second = mmpipe.verify_table(
+            table, "mastermind", input=mapping, play="best"
+        ).to_pylist()
+        assert (first["id"], first["won"], first["answer_verdict"]) == ("7", True, "right")
+        assert (second["count"], second["answer_verdict"]) == (625, "wrong")
+        assert second["expected_bits"] < second["best_bits"]
+
+
+@pytest.mark.parametrize(
+    ("mapping", "message"),
+    [
+        ({"path": "games.csv"}, "input.path is only for files"),
+        ({"records": "games"}, "input.records is only for files"),
+        ({"feilds": {}}, "did you mean 'fields'"),
+        ({"fields": {"key": "k"}}, "input.fields.key needs input.fields.options"),
+        ("fields", "must be a mapping"),
+    ],
+)
+def test_a_table_refuses_a_mapping_that_it_cannot_apply(mapping, message):
+    with pytest.raises(mmpipe.ConfigError, match=message):
+        mmpipe.verify_table([{"history": []}], "mastermind", input=mapping)

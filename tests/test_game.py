@@ -32,6 +32,37 @@ def test_hard_mode_and_strict_guesses_decide_what_is_legal():
     assert [strict.grade([], guess).legal for guess in ("0011", np.arange(4))] == [False, True]
 
 
+def test_no_guess_is_legal_after_the_last_turn():
+    game = mmpipe.Game({"preset": "mastermind", "max_turns": 1})
+    assert [game.grade(history, "ACCC").legal for history in ([], HISTORY)] == [True, False]
+    assert (game.best([]).guess, game.best(HISTORY)) == ("ABCD", None)
+
+
+def test_the_best_guess_may_be_no_answer_but_is_an_allowed_guess():
+    rules = {"preset": "wordle", "codes": ["batch", "catch", "hatch", "match"]}
+    best = mmpipe.Game(rules | {"guesses": ["climb", "zebra"]}).best([])
+    assert best == mmpipe.BestGuess(guess="climb", expected_bits=2, worst_case=1)
+    hard = mmpipe.Game(rules | {"guesses": ["climb", "watch"], "hard_mode": True})
+    assert hard.best([["watch", "-GGGG"]]).guess == "batch"
+
+
+def test_there_is_no_best_guess_where_no_code_is_left():
+    assert mmpipe.Game("mastermind").best([["AABB", 3, 1]]) is None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"history": [["AAB", 1, 0]]}, "turn 1"),
+        ({"history": [], "strategy": "knuth"}, "entropy or minimax"),
+        ({"history": [], "budget_seconds": 0}, "budget_seconds"),
+    ],
+)
+def test_best_refuses_bad_arguments(arguments, message):
+    with pytest.raises(mmpipe.ConfigError, match=message):
+        mmpipe.Game("mastermind").best(**arguments)
+
+
 def test_it_agrees_with_the_functions_and_checks_a_secret():
     game = mmpipe.Game("mastermind")
     assert game.score("AFDE", "ADFE") == mmpipe.score("AFDE", "ADFE", "mastermind")

@@ -8,11 +8,12 @@ from mmpipe.version import __version__
 
 if TYPE_CHECKING:
     from mmpipe.api import Game, run, score, verify, verify_table
-    from mmpipe.grading.play import Grade
+    from mmpipe.grading.play import BestGuess, Grade
     from mmpipe.results.result import Result, Turn
     from mmpipe.summary.summary import Summary
 
 __all__ = [
+    "BestGuess",
     "ConfigError",
     "Error",
     "Game",
@@ -31,6 +32,7 @@ __all__ = [
 
 _HOMES = {
     "Summary": "summary.summary",
+    "BestGuess": "grading.play",
     "Grade": "grading.play",
     "Result": "results.result",
     "Turn": "results.result",

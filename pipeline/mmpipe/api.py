@@ -1,4 +1,4 @@
-"""The public functions and `Game`. Heavy imports wait until they are needed."""
+"""The public functions and `Game`. Only `run` loads what a job needs."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -8,39 +8,47 @@ from functools import lru_cache
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
-from mmpipe.config.run import VerifySpec
-from mmpipe.config.sections import VerifyConfig
+import pyarrow as pa
+
+from mmpipe.config.input import InputConfig, InputSection
+from mmpipe.config.run import VerifySpec, config_from, load_config
+from mmpipe.config.sections import DuplicateLevel, VerifyConfig
+from mmpipe.engine.batch import History
+from mmpipe.engine.best import Strategy
 from mmpipe.errors import ConfigError
 from mmpipe.game.codes import score_codes
 from mmpipe.game.history import plain_turn
 from mmpipe.game.record import Context, Record, read_record
 from mmpipe.game.rules import Rules
 from mmpipe.game.verdicts import Invalid
+from mmpipe.grading.play import BestGuess, Grade, choose_guess, grade_guess
 from mmpipe.parsing.json_text import dump_json
 from mmpipe.parsing.settings import checked
 from mmpipe.parsing.values import plain
 from mmpipe.read.wordlist import load_rules
 from mmpipe.results.result import Result, Turn
-from mmpipe.results.verify import invalid_result, verify_record
+from mmpipe.results.verify import invalid_result, verify_frame, verify_record
 
 if TYPE_CHECKING:
-    import pyarrow as pa
     from distributed import Client
 
-    from mmpipe.grading.play import Grade
     from mmpipe.summary.summary import Summary
 
 WrittenRules = str | Mapping[str, Any]
 WrittenHistory = Sequence[Any] | Mapping[Any, Any]
 WrittenCode = str | int | Sequence[str | int]
 
+#: The keys of `input` that say where a file is and how to take it apart.
+_FILE_KEYS = {"format", "encoding", "records", "csv", "id_scope"}
+_FILE_KEYS |= InputSection.model_fields.keys() - InputConfig.model_fields.keys()
+
 
 class VerifyKeys(TypedDict, total=False):
     examples: int
     count: Literal["exact", "unique"]
     explain: bool
-    play: bool
-    duplicates: Literal["none", "exact", "reordered", "renamed", "secret"]
+    play: bool | Literal["best"]
+    duplicates: DuplicateLevel
     budget_seconds: float
     validation: Literal["fast", "every-row"]
 
@@ -78,12 +86,28 @@ class Game:
         except Invalid as fault:
             return invalid_result(fault, dump_json(plain(fields)))
 
-    def grade(self, history: WrittenHistory, guess: object) -> "Grade":
+    def grade(self, history: WrittenHistory, guess: object) -> Grade:
         """Grade a next guess. A bad guess is not `legal`; a bad history raises ConfigError."""
-        from mmpipe.grading.play import grade_guess
+        return grade_guess(self._rules, self._history(history), guess)
 
+    def best(
+        self, history: WrittenHistory, strategy: Strategy = "entropy", *, budget_seconds: float = 10
+    ) -> BestGuess | None:
+        """Return the legal guess that tells the most or, by `minimax`, has the least worst case.
+
+        Ties go to a guess that could be the secret, then to the first in alphabet order. Returns
+        None if no code or turn is left, or the game is too large for the budget. A bad history
+        raises ConfigError.
+
+        >>> Game("mastermind").best([], "minimax").guess
+        'AABB'
+        """
+        seconds = _spec({"budget_seconds": budget_seconds}).verify.budget_seconds
+        return choose_guess(self._rules, self._history(history), strategy, seconds)
+
+    def _history(self, written: WrittenHistory) -> History:
         try:
-            return grade_guess(self._rules, self._record({"history": history}).history, guess)
+            return self._record({"history": written}).history
         except Invalid as fault:
             raise ConfigError(f"the history is invalid: {fault}") from None
 
@@ -109,12 +133,18 @@ def verify(
 
 
 def verify_table(
-    table: Any, rules: WrittenRules | None = None, **keys: Unpack[VerifyKeys]
-) -> "pa.Table":
-    """Verify an Arrow, pandas or polars table in this process: a result for each row, in order."""
-    from mmpipe.results.verify import verify_frame
+    table: Any,
+    rules: WrittenRules | None = None,
+    *,
+    input: Mapping[str, Any] | None = None,
+    **keys: Unpack[VerifyKeys],
+) -> pa.Table:
+    """Verify an Arrow, pandas or polars table in this process: a result for each row, in order.
 
-    return verify_frame(table, replace(_spec(keys), rules=None if rules is None else _load(rules)))
+    `input` has the keys of a config's `input` that map records, such as `fields` and `pattern`.
+    """
+    spec = replace(_spec(keys), rules=None if rules is None else _load(rules))
+    return verify_frame(table, spec if input is None else replace(spec, input=_mapping(input)))
 
 
 def score(secret: WrittenCode, guess: WrittenCode, rules: WrittenRules) -> Turn:
@@ -137,7 +167,6 @@ def run(
     Relative paths in a mapping start at the working directory. `fresh` redoes every shard.
     Raises ConfigError, RunError or LockedError. A tripped gate is `passed == False`.
     """
-    from mmpipe.config.run import config_from, load_config
     from mmpipe.job.run import run_job
 
     settings = config_from(config) if isinstance(config, Mapping) else load_config(fspath(config))
@@ -149,6 +178,16 @@ def _load(written: WrittenRules) -> Rules:
     for warning in rules.warnings:
         warnings.warn(warning, stacklevel=3)
     return rules
+
+
+def _mapping(written: Mapping[str, Any]) -> InputConfig:
+    for key in written if isinstance(written, Mapping) else ():
+        if key in _FILE_KEYS:
+            raise ConfigError(f"input.{key} is only for files, and verify_table is given records")
+    mapping = checked(InputConfig, written, "input")
+    if mapping.fields.key and not mapping.fields.options:
+        raise ConfigError("input.fields.key needs input.fields.options")
+    return mapping
 
 
 def _spec(keys: Mapping[str, Any]) -> VerifySpec:

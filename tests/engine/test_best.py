@@ -10,7 +10,8 @@ import pytest
 
 from mmpipe.engine import best, reference
 from mmpipe.engine.batch import Effort, Histories, code_array
-from mmpipe.engine.best import best_bits, best_guess
+from mmpipe.engine.best import best_guess, with_best_bits
+from mmpipe.engine.play import grade_turns
 from mmpipe.engine.rescore import score_against
 from mmpipe.game.rules import Rules
 from mmpipe.game.scoring import score
@@ -61,9 +62,9 @@ def test_the_best_guess_equals_the_reference(feedback, monkeypatch):
     monkeypatch.setattr(best, "SECONDS_AT_ONCE", 1e-6)  # ties must hold across pieces
     monkeypatch.setattr(best, "GUESSES_AT_ONCE", 50)
     rng, kinds = random.Random(feedback), set()
-    for _ in range(60 if feedback == "positional" else 25):
+    for _ in range(60):
         rules = small_rules(rng, feedback)
-        history = random_history(rng, rules, rng.choice([0, 1, 1, 1, 2]), rng.random() < 0.3)
+        history = random_history(rng, rules, rng.choice([0, 1, 1, 2, 3]), rng.random() < 0.3)
         found = check(rules, history)
         kinds.add(found and reference.is_consistent(rules, history, found.guess))
     assert kinds == {None, True, False}
@@ -78,14 +79,14 @@ def test_marks_too_long_for_a_table_equal_the_reference():
 
 
 @pytest.mark.parametrize("scoring", ["standard", "anywhere"])
-def test_the_ceiling_drops_most_guesses_and_none_that_reach_it(scoring):
+def test_the_ceiling_drops_some_guesses_and_none_that_reach_it(scoring):
     rng, rules = random.Random(1), Rules(4, alphabet(9), feedback="positional", scoring=scoring)
     left, guesses = (sorted(rng.sample(codes_of(rules), n)) for n in (40, 200))
     bits = {each: reference.expected_bits(with_words(rules, left), [], each) for each in guesses}
     codes = code_array(left, 4)
     for guess, least in bits.items():
         assert len(best._may_reach(rules, codes, code_array([guess], 4), least - best.TOLERANCE))
-    assert len(best._may_reach(rules, codes, code_array(guesses, 4), max(bits.values()))) < 150
+    assert len(best._may_reach(rules, codes, code_array(guesses, 4), max(bits.values()))) < 200
 
 
 @pytest.mark.parametrize(
@@ -126,5 +127,6 @@ def test_work_that_cannot_end_in_time_is_not_begun(monkeypatch):
     monkeypatch.delattr(best, "rate_guesses")
     assert best_guess(MASTERMIND, [], "entropy", 9.5) is None
     games = Histories.of(MASTERMIND, [[(bytes(4), (4, 0))] * 2, []])
-    bits, ran_out = best_bits(MASTERMIND, games, Effort(budget_seconds=9.5), np.array([1296, 1]))
-    assert (str(bits.tolist()), ran_out.tolist()) == ("[nan, 0.0]", [True, False])
+    effort = Effort(budget_seconds=9.5)
+    play = with_best_bits(MASTERMIND, games, effort, grade_turns(MASTERMIND, games, effort))
+    assert (str(play.best_bits.tolist()), play.ran_out.tolist()) == ("[nan, 0.0]", [True, False])

@@ -6,8 +6,9 @@ from collections import Counter
 import pytest
 
 import mmpipe
-from mmpipe.engine.reference import consistent
+from mmpipe.engine.reference import best, consistent
 from mmpipe.game.scoring import is_win, score
+from mmpipe.grading.tables import play_grids
 from mmpipe.read.wordlist import load_rules
 from tests.results.games import RULES, games, run, turns
 
@@ -55,6 +56,24 @@ def test_a_grade_equals_its_definition(written):
         assert grade.model_dump() == pytest.approx(values)
 
 
+@pytest.mark.parametrize("written", RULES, ids=str)
+def test_best_bits_and_the_best_guess_equal_the_reference(written):
+    rules, game = load_rules(written), mmpipe.Game(written)
+    played = [history for _, history in games(written, 8)]
+    records = [{"history": turns(rules, history)} for history in played]
+    column = mmpipe.verify_table(records, written, play="best")["best_bits"].to_pylist()
+    for history, found in zip(played, column, strict=True):
+        wanted = [best(rules, history[:turn], "entropy") for turn in range(len(history))]
+        assert found == pytest.approx([each and each[1] for each in wanted])
+        chosen, wanted = (
+            game.best(turns(rules, history), "minimax"),
+            best(rules, history, "minimax"),
+        )
+        assert (chosen and (chosen.guess, chosen.worst_case)) == (
+            wanted and (rules.format_code(wanted[0]), wanted[2])
+        )
+
+
 def test_a_common_count_shows_a_win_only_with_the_secret():
     rules = {"length": 2, "alphabet": "AB", "feedback": "common"}
     won = [
@@ -72,7 +91,7 @@ PLAY = {"verify": {"play": True}, "output": {"group_by": "model"}}
 def test_the_summary_counts_play_by_group_and_finds_no_fault(tmp_path):
     summary, _ = run(tmp_path, [WON, WON, LOST], fail_on="faulty", **PLAY)
     play, first = summary.play, math.log2(1296 / 256)
-    assert (summary.passed, summary.faulty) == (True, 0)
+    assert (summary.passed, summary.faulty, play.compared, play.efficiency) == (True, 0, None, None)
     assert (play.games, play.won, play.turns, play.inconsistent, play.repeated) == (3, 2, 7, 2, 2)
     assert (play.mean_bits, play.turns_to_win) == pytest.approx(((3 * first + 16) / 7, 3))
     assert play.games_by_turn == {0: 3, 1: 3, 2: 2, 3: 2}
@@ -80,6 +99,28 @@ def test_the_summary_counts_play_by_group_and_finds_no_fault(tmp_path):
     assert play.bits_left_by_turn == pytest.approx(left, abs=1e-5)
     groups = summary.groups["model"]
     assert [(groups[name].play.games, groups[name].play.won) for name in "ab"] == [(2, 2), (1, 0)]
+
+
+def test_efficiency_is_over_the_turns_whose_best_is_known(tmp_path):
+    opening, wasted = (
+        mmpipe.Game("mastermind").grade([], g).expected_bits for g in ("ABCD", "AABB")
+    )
+    perfect = {"model": "a", "history": [["ABCD", 4, 0]]}
+    too_large = {"model": "c", "rules": "number-mind", "history": [["0" * 16, 1]]}
+    summary, rows = run(tmp_path, [perfect, LOST, too_large], **PLAY | {"verify": {"play": "best"}})
+    assert [row["best_bits"] for row in rows] == [[opening], [pytest.approx(opening)], [None]]
+    assert (summary.play.turns, summary.play.compared) == (3, 2)
+    assert summary.play.efficiency == pytest.approx((opening + wasted) / (2 * opening))
+    assert [summary.groups["model"][name].play.efficiency for name in "ac"] == [1, None]
+    (grid,) = play_grids(summary, 10)
+    assert grid.header[-2:] == ["efficiency", "best unknown"]
+    assert {name: [cell.text for cell in cells[-2:]] for name, cells in grid.rows} == {
+        "a": ["100%", "0%"],
+        "b": ["94.4%", "0%"],
+        "c": ["-", "100%"],
+        "(all)": ["97.2%", "33.3%"],
+    }
+    assert grid.note == "efficiency leaves out 1 turn with no known best guess"
 
 
 def test_a_win_is_judged_before_it_is_dropped(tmp_path):

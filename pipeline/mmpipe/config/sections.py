@@ -17,11 +17,17 @@ from mmpipe.parsing.settings import (
     listed,
     suggestion,
 )
-from mmpipe.parsing.values import shown, to_int
+from mmpipe.parsing.values import shown, to_int, truth
 
 MAX_EXAMPLES = 10_000
 
 DuplicateLevel = Literal["none", "exact", "reordered", "renamed", "secret"]
+
+
+def _play(value: object) -> object:
+    if (choice := "best" if value == "best" else truth(value)) is None:
+        raise ValueError(f"must be true, false or best, not {shown(value)}")
+    return choice
 
 
 class VerifyConfig(Section):
@@ -33,8 +39,8 @@ class VerifyConfig(Section):
     """`unique` counts no further than 2."""
     explain: Flag = False
     """Add the columns that say why, and diagnose the scorer."""
-    play: Flag = False
-    """Add the columns that grade each guess."""
+    play: Annotated[bool | Literal["best"], BeforeValidator(_play)] = False
+    """Add the columns that grade each guess. `best` also compares it with the best legal guess."""
     duplicates: DuplicateLevel = "none"
     """Give each puzzle a key, to find duplicates and leaks. With splits, the default is `exact`."""
     budget_seconds: Annotated[float, Field(gt=0, allow_inf_nan=False), NUMBER] = 10.0

@@ -167,6 +167,7 @@ class Play:
     consistent: Flags  # (turn,): the guess is a legal secret that fits the earlier turns
     repeated: Flags  # (turn,): an earlier turn has the same guess
     expected_bits: Floats  # (turn,): the entropy of its score over the codes `before`, or NaN
+    best_bits: Floats  # (turn,): the most that any legal guess had, or NaN; see `best`
     ran_out: Flags  # (puzzle,)
 
 

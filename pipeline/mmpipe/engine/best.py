@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from mmpipe.engine.batch import Bytes, Effort, Flags, Floats, Histories, History, Ints, code_array
+from mmpipe.engine.batch import Bytes, Effort, Floats, Histories, History, Ints, Play, code_array
 from mmpipe.engine.budget import Budget
 from mmpipe.engine.feedback import revealed
 from mmpipe.engine.filters import words
@@ -39,6 +39,8 @@ SLOWER = 50  # without a table
 #: After about this long, the clock is read, and a perfect guess ends the search.
 SECONDS_AT_ONCE = 1e-4
 GUESSES_AT_ONCE = 2**15
+#: A whole game takes about this long for each legal guess.
+SECONDS_A_GUESS = 1e-7
 
 
 class Choice(NamedTuple):
@@ -60,20 +62,18 @@ def best_guess(rules: Rules, history: History, strategy: Strategy, seconds: floa
     return _remembered(rules, _position(history), strategy, seconds)[0]
 
 
-def best_bits(
-    rules: Rules, histories: Histories, effort: Effort, before: Ints
-) -> tuple[Floats, Flags]:
-    """Return the most entropy that a guess had at each turn, or NaN, and the puzzles that ran out.
+def with_best_bits(rules: Rules, histories: Histories, effort: Effort, play: Play) -> Play:
+    """Return the grades of some games with their `best_bits`, as far as the budget allows.
 
-    `before` has the number of codes left before each turn. Each position gets the whole budget,
-    since other games may share it, but a game begins none once it has spent its own.
+    Each position gets the whole budget, since other games may share it, but a game begins none once
+    it has spent its own.
     """
-    bits, ran_out = np.where(before == 1, 0.0, np.nan), np.zeros(len(histories), np.bool_)
+    bits, ran_out = np.where(play.before == 1, 0.0, np.nan), play.ran_out.copy()
     for puzzle in range(len(histories)):
         history, first = histories.history(puzzle), histories.starts.item(puzzle)
         budget = Budget(effort.budget_seconds)
         for turn in reversed(range(len(history))):  # the later turns are the quicker
-            if before[first + turn] <= 1:
+            if play.before[first + turn] <= 1:
                 continue
             if budget.left < 0:
                 ran_out[puzzle] = True
@@ -82,7 +82,16 @@ def best_bits(
             choice, late = _remembered(rules, position, "entropy", effort.budget_seconds)
             bits[first + turn] = choice.expected_bits if choice else math.nan
             ran_out[puzzle] |= late
-    return bits, ran_out
+    # The guess that was made may be the best, with a sum that was rounded another way.
+    bits = np.where(abs(bits - play.expected_bits) <= TOLERANCE, play.expected_bits, bits)
+    return replace(play, best_bits=bits, ran_out=ran_out)
+
+
+def estimate_best_seconds(rules: Rules) -> float:
+    """Estimate the time to find the best guesses of one typical game."""
+    if _lists_guesses(rules):
+        return len(rules.guesses or rules.words or b"") / rules.length * SECONDS_A_GUESS
+    return int(rules.symbols**rules.length) * SECONDS_A_GUESS if _can_list_strings(rules) else 0
 
 
 def _position(history: History) -> bytes:
@@ -217,6 +226,10 @@ def _entropies_of_facts(rules: Rules, codes: Bytes) -> Floats:
 # The legal guesses
 
 
+def _lists_guesses(rules: Rules) -> bool:
+    return rules.guesses is not None or (rules.strict_guesses and rules.words is not None)
+
+
 def _can_list_strings(rules: Rules) -> bool:
     return bool(rules.symbols**rules.length * rules.length <= MOST_STRING_BYTES)
 
@@ -224,7 +237,7 @@ def _can_list_strings(rules: Rules) -> bool:
 @lru_cache(maxsize=4)
 def _all_guesses(rules: Rules) -> Bytes | None:
     """List the guesses that are legal, hard mode apart, in alphabet order. None if too many."""
-    if rules.guesses is not None or (rules.strict_guesses and rules.words is not None):
+    if _lists_guesses(rules):
         listed = code_array([rules.guesses or b"", rules.words or b""], rules.length)
         guesses = np.unique(listed.view(f"V{rules.length}")).view(np.uint8)
         guesses = guesses.reshape(-1, rules.length)

@@ -43,7 +43,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 ENGINE = Path(__file__).parent
 
 #: The constants of `game.rules` that the engine imports. Kernels may compile their values in.
-RULES_CONSTANTS = ("ABSENT", "MISPLACED", "EXACT", "MAX_LENGTH", "MAX_TURNS", "NO_SYMBOL")
+RULES_CONSTANTS = ("ABSENT", "MISPLACED", "EXACT", "MAX_LENGTH", "NO_SYMBOL")
 
 #: Entries for other sources are kept this long, since another install may share the folder.
 KEEP_SECONDS = 7 * 24 * 3600

@@ -62,7 +62,8 @@ def grade_turns(rules: Rules, histories: Histories, effort: Effort) -> Play:
         after = follow(rules, table, _buffers(rules, table), histories, bits)
     before = np.roll(after, 1)
     before[histories.first_turns] = size_or_unknown(rules)
-    return Play(before, after, *_check_guesses(rules, histories), bits, ran_out)
+    unsought = np.full(len(bits), np.nan)
+    return Play(before, after, *_check_guesses(rules, histories), bits, unsought, ran_out)
 
 
 def grade_guess(rules: Rules, history: History, guess: Code | None, effort: Effort) -> GuessGrade:

@@ -37,11 +37,11 @@ class PlayCounts(Additive):
     """Turns whose `bits` is established."""
     bits: float = 0.0
     """The sum of their `bits`."""
-    compared: int = 0
+    compared: int | None = None
     """With `play: best`: turns whose `expected_bits` and `best_bits` are both established."""
-    expected_bits: float = 0.0
+    expected_bits: float | None = None
     """The sum of their `expected_bits`."""
-    best_bits: float = 0.0
+    best_bits: float | None = None
     """The sum of their `best_bits`."""
     games_by_turn: dict[int, int] = {}
     """Games with a known number of codes left after this many turns, from 0 to 20."""
@@ -64,7 +64,7 @@ class PlayCounts(Additive):
     @property
     def efficiency(self) -> float | None:
         """With `play: best`: `expected_bits` over `best_bits`. The best play has 1."""
-        return self.expected_bits / self.best_bits if self.best_bits else None
+        return (self.expected_bits or 0) / self.best_bits if self.best_bits else None
 
 
 def count_play(table: pa.Table, games: Grouping) -> list[PlayCounts]:

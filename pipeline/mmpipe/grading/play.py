@@ -1,7 +1,8 @@
-"""Grade how each game was played, turn by turn, and grade one next guess."""
+"""Grade how each game was played, turn by turn, and grade or choose one next guess."""
 
 import math
 from contextlib import suppress
+from typing import get_args
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +11,14 @@ from pydantic import BaseModel, ConfigDict
 from mmpipe.columnar.arrays import lists, to_arrow
 from mmpipe.config.run import VerifySpec
 from mmpipe.engine import play
-from mmpipe.engine.batch import Effort, concatenate
+from mmpipe.engine.batch import Effort, Floats, History, concatenate
+from mmpipe.engine.best import Strategy, best_guess, with_best_bits
+from mmpipe.errors import ConfigError
 from mmpipe.game.codes import read_guess
 from mmpipe.game.history import hard_mode_objection
-from mmpipe.game.rules import Code, Rules, Score
+from mmpipe.game.rules import Code, Rules
 from mmpipe.game.verdicts import Invalid
-from mmpipe.parsing.values import plain
+from mmpipe.parsing.values import plain, shown
 from mmpipe.validate.puzzles import Puzzles
 
 
@@ -27,24 +30,30 @@ def play_columns(puzzles: Puzzles, spec: VerifySpec) -> dict[str, pa.Array]:
     """
     starts, effort = puzzles.histories.starts, Effort(0, "exact", spec.verify.budget_seconds)
     parts, initial_bits = [], np.empty(len(puzzles))
+    seeks_best = spec.verify.play == "best"
     for rules, histories, at in puzzles.games():
-        parts.append(play.grade_turns(rules, histories, effort))
+        part = play.grade_turns(rules, histories, effort)
+        parts.append(with_best_bits(rules, histories, effort, part) if seeks_best else part)
         initial_bits[at] = math.log2(rules.size)
     graded = concatenate(parts)
     measured = (graded.before > 0) & (graded.after > 0)
     ratios = np.divide(graded.before, graded.after, out=np.ones(len(measured)), where=measured)
-    expected = graded.expected_bits
     left_out = puzzles.unanswered | (puzzles.won & spec.input.drop_winning_turn)
     return {
         "won": _won(puzzles),
         "consistent": lists(to_arrow(graded.consistent), starts),
         "repeated": lists(to_arrow(graded.repeated), starts),
         "bits": lists(to_arrow(np.log2(ratios), measured), starts),
-        "expected_bits": lists(to_arrow(expected, ~np.isnan(expected)), starts),
+        "expected_bits": lists(_nan_as_null(graded.expected_bits), starts),
+        **({"best_bits": lists(_nan_as_null(graded.best_bits), starts)} if seeks_best else {}),
         "turns_played": to_arrow(np.diff(starts) + left_out),
         "initial_bits": to_arrow(initial_bits),
         "ran_out": to_arrow(graded.ran_out),
     }
+
+
+def _nan_as_null(values: Floats) -> pa.Array:
+    return to_arrow(values, ~np.isnan(values))
 
 
 def _won(puzzles: Puzzles) -> pa.Array:
@@ -60,6 +69,9 @@ def _won(puzzles: Puzzles) -> pa.Array:
     is_secret[played] = (histories.guesses[last] == puzzles.secrets[played]).all(axis=1)
     won = puzzles.won | (all_common & is_secret)
     return to_arrow(won, known & (puzzles.has_secret | ~all_common))
+
+
+# One next guess
 
 
 _EFFORT = Effort()
@@ -82,7 +94,7 @@ class Grade(BaseModel):
     """The entropy of the guess's score over those codes; None if illegal or not established."""
 
 
-def grade_guess(rules: Rules, history: list[tuple[Code, Score]], written: object) -> Grade:
+def grade_guess(rules: Rules, history: History, written: object) -> Grade:
     """Grade a guess as a player wrote it, after a valid history."""
     guess = _legal_guess(rules, history, written)
     found = play.grade_guess(rules, history, guess, _EFFORT)
@@ -95,8 +107,39 @@ def grade_guess(rules: Rules, history: list[tuple[Code, Score]], written: object
     )
 
 
-def _legal_guess(rules: Rules, history: list[tuple[Code, Score]], written: object) -> Code | None:
+def _legal_guess(rules: Rules, history: History, written: object) -> Code | None:
     with suppress(Invalid):
         guess = read_guess(plain(written), rules)
-        return None if hard_mode_objection(rules, history, guess) else guess
+        if _has_a_turn_left(rules, history) and not hard_mode_objection(rules, history, guess):
+            return guess
     return None
+
+
+def _has_a_turn_left(rules: Rules, history: History) -> bool:
+    return rules.max_turns is None or len(history) < rules.max_turns
+
+
+class BestGuess(BaseModel):
+    """The best legal guess, given the turns before it."""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+    guess: str
+    expected_bits: float
+    """The entropy of its score over the codes left."""
+    worst_case: int
+    """The most codes that its score could leave."""
+
+
+def choose_guess(
+    rules: Rules, history: History, strategy: Strategy, seconds: float
+) -> BestGuess | None:
+    """Return the best guess after a valid history, if there is one and it is found in time."""
+    if strategy not in get_args(Strategy):
+        raise ConfigError(f"strategy must be entropy or minimax, not {shown(strategy)}")
+    if not _has_a_turn_left(rules, history):
+        return None
+    if (found := best_guess(rules, history, strategy, seconds)) is None:
+        return None
+    guess = rules.format_code(found.guess)
+    return BestGuess(guess=guess, expected_bits=found.expected_bits, worst_case=found.worst_case)

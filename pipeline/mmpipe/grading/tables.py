@@ -51,15 +51,17 @@ def answer_grids(summary: Summary, limit: int) -> list[Grid]:
         }
 
     rankings = () if summary.answers is None else _rankings(summary, _accuracy, limit)
-    return [_grid(summary, each, cells, "accuracy") for each in rankings]
+    return [_grid(summary, each, cells, _left_out(summary, "accuracy")) for each in rankings]
 
 
 def play_grids(summary: Summary, limit: int) -> list[Grid]:
-    """Tabulate wins, and the shares of the guesses that were wasted."""
+    """Tabulate wins, the shares of the guesses that were wasted, and how much they learned."""
 
     def cells(counts: Counts) -> dict[str, Cell]:
         play, skipped = counts.play or PlayCounts(), counts.skipped_turns or 0
         skips = {"skipped": _share(skipped, play.turns + skipped)}
+        efficiency = {"efficiency": _share(play.expected_bits or 0, play.best_bits or 0)}
+        best_unknown = {"best unknown": _share(play.turns - (play.compared or 0), play.turns)}
         return {
             "games": number(play.games),
             **({"outcome unknown": number(play.outcome_unknown)} if unknown else {}),
@@ -70,14 +72,17 @@ def play_grids(summary: Summary, limit: int) -> list[Grid]:
             "repeated": _share(play.repeated, play.turns),
             **({} if summary.skipped_turns is None else skips),
             "bits a turn": _mean(play.mean_bits),
-            **({"efficiency": _share(play.expected_bits, play.best_bits)} if compared else {}),
+            **({} if compared is None else efficiency),
+            **(best_unknown if uncompared else {}),
         }
 
     if summary.play is None:
         return []
     unknown, compared = summary.play.outcome_unknown, summary.play.compared
-    rankings = _rankings(summary, _win_rate, limit)
-    return [_grid(summary, each, cells, "the win rate", unknown) for each in rankings]
+    uncompared = 0 if compared is None else summary.play.turns - compared
+    note = f"efficiency leaves out {counted(uncompared, 'turn')} with no known best guess"
+    notes = [*_left_out(summary, "the win rate", unknown), *([note] if uncompared else [])]
+    return [_grid(summary, each, cells, notes) for each in _rankings(summary, _win_rate, limit)]
 
 
 class Rate(NamedTuple):
@@ -133,22 +138,21 @@ def _rankings(summary: Summary, rate: Callable[[Counts], Rate], limit: int) -> I
         yield Ranked(shortened(field, 60), best_first, len(groups) - len(largest))
 
 
-def _grid(
-    summary: Summary,
-    ranked: Ranked,
-    cells: Callable[[Counts], dict[str, Cell]],
-    rate: str,
-    unknown: int = 0,
-) -> Grid:
-    is_whole = len(ranked.groups) == 1 and not ranked.left_out
-    groups = ranked.groups if is_whole else [*ranked.groups, (ALL, summary)]
-    smaller = counted(ranked.left_out, "smaller group")
-    notes = [f"{smaller} in _summary.json"] if ranked.left_out else []
+def _left_out(summary: Summary, rate: str, unknown: int = 0) -> list[str]:
+    """Return a note on the records that a rate does not count, if there are any."""
     left_out = [f"{counted(unknown, 'game')} of unknown outcome"] if unknown else []
     if invalid := summary.verdicts["invalid"]:
         left_out.append(counted(invalid, "invalid record"))
-    if left_out:
-        notes.append(f"{rate} leaves out {joined(left_out)}")
+    return [f"{rate} leaves out {joined(left_out)}"] if left_out else []
+
+
+def _grid(
+    summary: Summary, ranked: Ranked, cells: Callable[[Counts], dict[str, Cell]], notes: list[str]
+) -> Grid:
+    is_whole = len(ranked.groups) == 1 and not ranked.left_out
+    groups = ranked.groups if is_whole else [*ranked.groups, (ALL, summary)]
+    if ranked.left_out:
+        notes = [f"{counted(ranked.left_out, 'smaller group')} in _summary.json", *notes]
     return Grid(
         [ranked.field, *cells(summary)],
         [GridRow(value, list(cells(counts).values())) for value, counts in groups],

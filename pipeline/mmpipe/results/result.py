@@ -127,7 +127,7 @@ class Result(BaseModel):
     """With `play`, for each turn: log2 of the codes left before, over those left after."""
     expected_bits: list[float | None] | None = _only_with(_played)
     """With `play`, for each turn: the entropy of the guess's score over the codes left before."""
-    best_bits: list[float | None] | None = _only_with(lambda spec: str(spec.verify.play) == "best")
+    best_bits: list[float | None] | None = _only_with(lambda spec: spec.verify.play == "best")
     """With `play: best`, for each turn: the most `expected_bits` that any legal guess had."""
 
 

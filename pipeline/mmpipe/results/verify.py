@@ -12,6 +12,7 @@ from mmpipe.columnar.arrays import decoded, strings
 from mmpipe.config.run import MOST_SPLITS, VerifySpec
 from mmpipe.config.sections import NO_VALUE
 from mmpipe.engine.batch import Ints
+from mmpipe.engine.best import estimate_best_seconds
 from mmpipe.engine.solve import estimate_seconds
 from mmpipe.game.record import Record
 from mmpipe.game.verdicts import Invalid
@@ -142,7 +143,8 @@ def sample_cost(file: IO[bytes], name: str, spec: VerifySpec, file_format: FileF
     games = games or ([spec.rules] if spec.rules else [])
     solving = sum(map(estimate_seconds, games)) / max(len(games), 1)
     extras = spec.verify.explain + bool(spec.verify.play)
-    return reading + solving * (1 + _EXPLAIN_FACTOR * extras)
+    best = max(map(estimate_best_seconds, games), default=0) if spec.verify.play == "best" else 0
+    return reading + solving * (1 + _EXPLAIN_FACTOR * extras) + best
 
 
 def _batch_rows(spec: VerifySpec) -> int:
