@@ -7,6 +7,8 @@ import random
 import pyarrow as pa
 import pytest
 
+import mmpipe
+from mmpipe.errors import Misunderstood
 from mmpipe.job.preview import preview_job
 from mmpipe.read import streams
 from mmpipe.read.cuts import most_pieces
@@ -153,3 +155,21 @@ def test_a_run_that_lost_a_part_redoes_only_its_shard(tmp_path):
     settings = f"output.path={tmp_path}/10/out", "output.keep=[level]"
     again = run(tmp_path, "cluster.shard_rows=10", *settings)
     assert (again.shards.reused, rows(tmp_path / "10" / "out")) == (count - 1, before[0])
+
+
+@pytest.mark.parametrize("between", ["", "\n\n", "7\n"], ids=["adjacent", "blank", "invalid"])
+def test_neighbours_that_share_an_id_are_noticed_across_a_cut(tmp_path, between):
+    first, second = (lines([{"id": "e", "history": [["AABB", n, 0]]}]) for n in (2, 0))
+    save(tmp_path, "a.jsonl", first + between + second)
+    with pytest.raises(Misunderstood, match="share the id 'e'"):
+        run(tmp_path, "cluster.shard_rows=1")
+    save(tmp_path, "a.jsonl", first + between + first)
+    save(tmp_path, "b.jsonl", second)
+    assert run(tmp_path, "cluster.shard_rows=1").shards.total >= 3
+
+
+def test_they_are_noticed_across_batches_too(monkeypatch):
+    monkeypatch.setattr("mmpipe.read.files.OBJECT_ROWS", 1)
+    steps = [{"id": "e", "history": [["AABB", n, 0]]} for n in (2, 0)]
+    with pytest.raises(Misunderstood, match="share the id 'e'"):
+        mmpipe.verify_table(steps, rules="mastermind")

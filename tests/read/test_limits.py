@@ -14,33 +14,32 @@ from tests.read.helpers import TURN, column, games, lines, results
 
 MIB = gzip.compress(b"a" * (1 << 20))
 MEASURE = """
-import json, resource, sys
+import json, re, sys
 from tests.read.helpers import column, results
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-try:
-    found = column(results(open(sys.argv[1], "rb").read(), sys.argv[1]), "error_code")
-except Exception as error:
-    found = str(error)
-print(json.dumps([found, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) >> 10]))
+
+def peak():  # unlike ru_maxrss, it is not inherited from the parent
+    return int(re.search(r"VmHWM:\\s+(\\d+) kB", open("/proc/self/status").read())[1]) >> 10
+
+before = peak()
+found = [column(results(open(path, "rb").read(), path), "error_code") for path in sys.argv[1:]]
+print(json.dumps([found, peak() - before]))
 """
+#: What comes before and after a gigabyte, and the errors of the records.
+GIANTS = {
+    "a.jsonl.gz": (b'{"id": "', b'"}\n{}\n', ["too_large", "missing_field"]),
+    "a.csv.gz": (b"id,history\n1,", b"\n2,\n", ["too_large", "missing_field"]),
+    "a.json.gz": (b'["', b'"]', ["too_large"]),
+}
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in KiB on Linux")
-@pytest.mark.parametrize(
-    ("name", "before", "after", "expected"),
-    [
-        ("a.jsonl.gz", '{"id": "', '"}\n{}\n', ["too_large", "missing_field"]),
-        ("a.csv.gz", "id,history\n1,", "\n2,\n", ["too_large", "missing_field"]),
-        ("a.json.gz", '["', '"]', ["too_large"]),
-    ],
-)
-def test_a_gigabyte_in_one_record(tmp_path, pytestconfig, name, before, after, expected):
-    path = tmp_path / name
-    path.write_bytes(gzip.compress(before.encode()) + MIB * 1025 + gzip.compress(after.encode()))
-    command = [sys.executable, "-c", MEASURE, path]
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak of memory in /proc")
+def test_a_gigabyte_in_one_record(tmp_path, pytestconfig):
+    for name, (before, after, _) in GIANTS.items():
+        (tmp_path / name).write_bytes(gzip.compress(before) + MIB * 1025 + gzip.compress(after))
+    command = [sys.executable, "-c", MEASURE, *(tmp_path / name for name in GIANTS)]
     found, mebibytes = json.loads(subprocess.check_output(command, cwd=pytestconfig.rootpath))
-    assert found == expected
-    assert mebibytes < 400
+    assert found == [errors for *_, errors in GIANTS.values()]
+    assert MAX_RECORD_BYTES >> 20 < mebibytes < 400
 
 
 @pytest.mark.parametrize("over", [0, 1])

@@ -116,7 +116,7 @@ class ShardTask(Stage[Shard, ShardValue]):
                 if self.echo:
                     _print(results.table)
                 tally.add(count_batch(results))
-                observations.add(results.observations)
+                observations.extend(results.observations)
                 observations.check_splits()
                 if report_rows(tally.rows):
                     self.output.check_locked()  # a cluster runs a task on after its run has ended
@@ -163,7 +163,7 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
     task = ShardTask(run.spec, run.output, config.output.format, echo, config.keeps_groups)
     verified = Verified(shards=Shards(total=len(shards)))
     parts: dict[str, StoredPart] = {}
-    observations, by_file = Observations(), defaultdict[str, Observations](Observations)
+    observations, by_file = Observations(), defaultdict[str, dict[int, Observations]](dict)
 
     def accept(shard: Shard, done: Done[PartContents]) -> None:
         contents, name = done.value, task.part(shard)
@@ -175,7 +175,7 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
             key = fingerprint(task.key(shard), contents.budget_seconds)
             parts[name] = StoredPart(run.output, name, run.spec, counts, shard.file.name, key)
         verified.tally.add(contents.tally)
-        by_file[shard.file.name].add(contents.observations)
+        by_file[shard.file.name][shard.number] = contents.observations
         observations.add(contents.observations)
         observations.check_splits()
         verified.shards.reused += done.reused
@@ -201,8 +201,12 @@ def verify_shards(plan: ShardPlan, run: RunState, echo: bool = False) -> Verifie
     for file in changed_files(file for file in plan.files if file.name not in failed):
         run.fail(file.name, None, f"{file.name} changed during the run")
     if not run.failures():  # else what was not read may hold what was not found
-        for name, of_file in sorted(by_file.items()):
+        for name, by_shard in sorted(by_file.items()):
+            of_file = Observations()
+            for number in sorted(by_shard):
+                of_file.extend(by_shard[number])
             of_file.check_file(name)
+            observations.continued_id = observations.continued_id or of_file.continued_id
         observations.check_dataset(run.spec, config.asks_about_ids)
         run.warn(observations.warnings())
     verified.parts = [parts[name] for name in map(task.part, shards) if name in parts]

@@ -84,7 +84,7 @@ def verify_frame(frame: Any, spec: VerifySpec) -> pa.Table:
         results = verify_batch(batch, mapper, spec, None)
         arrays = [decoded(column.chunk(0)) for column in results.table.columns]
         tables.append(pa.Table.from_arrays(arrays, schema=schema))
-        observations.add(results.observations)
+        observations.extend(results.observations)
     observations.check_file("the table")
     observations.check_dataset(spec)
     return pa.concat_tables(tables) if tables else schema.empty_table()

@@ -1,10 +1,12 @@
 """What validation noticed in a file or a dataset, and whether that shows it was misunderstood."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import islice
 from string import ascii_lowercase
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +28,23 @@ _MOST_NAMES = 21
 #: So many different guesses do not all begin with 0 by chance: in a dataset, and in any one of
 #: its files, or where `pad_zeros` says that zeros were lost.
 _FEW_PADDED, _MANY_PADDED = 5, 20
+
+
+class Neighbour(NamedTuple):
+    """As much of a valid record as shows whether the next may be a piece of the same game."""
+
+    id: str | None
+    rules: str  # their `repr`
+    guesses: str  # in hexadecimal, as the next two are
+    scores: str
+    secret: str | None
+    won: bool
+
+    def may_go_on_in(self, later: Self) -> bool:
+        """Whether the two share an id, and are not plainly copies or separate games."""
+        is_copy = later.guesses.startswith(self.guesses) and later.scores.startswith(self.scores)
+        are_apart = self.won or len({self.secret, later.secret} - {None}) > 1
+        return bool(self.id) and self[:2] == later[:2] and not is_copy and not are_apart
 
 
 class Observations(BaseModel):
@@ -56,6 +75,18 @@ class Observations(BaseModel):
     """The different guesses of each such batch."""
     continued_id: str | None = None
     """An id that neighbouring records share, which may be pieces of one game."""
+
+    ends: tuple[Neighbour, Neighbour] | None = None
+    """The first and the last valid record, unless they are made of turn rows."""
+
+    def extend(self, later: Self) -> None:
+        """Add the facts about the records that come next in the same file."""
+        self.add(later)
+        if self.ends and later.ends:
+            if not self.continued_id and self.ends[1].may_go_on_in(later.ends[0]):
+                self.continued_id = clipped(self.ends[1].id or "")
+            self.ends = self.ends[0], later.ends[1]
+        self.ends = self.ends or later.ends
 
     def add(self, other: Self) -> None:
         for name, value in other:
@@ -145,13 +176,15 @@ def observe(
     if not all(seen.found.values()):
         seen.fields = [encodable(clipped(n)) for n in islice(batch.field_names, _MOST_FIELDS)]
     for puzzles in games:
-        _observe_puzzles(seen, puzzles, batch, ids)
+        _observe_puzzles(seen, puzzles, batch)
+    if games and not batch.turn_rows:
+        _observe_neighbours(seen, games, ids)
     if games and not seen.turns:
         seen.lost_turns = _lost_turns(batch, mapper, games[0])
     return seen
 
 
-def _observe_puzzles(seen: Observations, puzzles: Puzzles, batch: Batch, ids: pa.Array) -> None:
+def _observe_puzzles(seen: Observations, puzzles: Puzzles, batch: Batch) -> None:
     rules, guesses = puzzles.rules, puzzles.histories.guesses
     lengths = np.diff(puzzles.histories.starts)
     turns = np.maximum(lengths, puzzles.won)  # a game that is won at once may keep no turn
@@ -164,20 +197,37 @@ def _observe_puzzles(seen: Observations, puzzles: Puzzles, batch: Batch, ids: pa
     if _are_padded(puzzles, batch):
         seen.padded_turns += int(turns.sum())
         seen.padded_guesses += len(np.unique(guesses, axis=0))
-    if not batch.turn_rows and ids.null_count < len(ids):
-        seen.continued_id = seen.continued_id or _continued_id(puzzles, ids)
 
 
-def _continued_id(puzzles: Puzzles, ids: pa.Array) -> str | None:
-    """Return an id that two neighbours share, unless they are plainly copies or separate games."""
-    own = ids if len(ids) == len(puzzles) else ids.take(to_arrow(puzzles.positions))
-    same = pc.equal(own[1:], own[:-1])
-    for at in np.flatnonzero(is_valid(same) & to_numpy(same) & ~puzzles.won[:-1]).tolist():
-        first, second = puzzles.histories.history(at), puzzles.histories.history(at + 1)
-        secrets = {puzzles.secrets[n].tobytes() for n in (at, at + 1) if puzzles.has_secret[n]}
-        if first and second[: len(first)] != first and len(secrets) < 2:
-            return clipped(own[at].as_py())
-    return None
+def _observe_neighbours(seen: Observations, games: Sequence[Puzzles], ids: pa.Array) -> None:
+    """Compare each valid record with the next, and keep the two at the ends."""
+    if not (games := list(filter(len, games))):
+        return
+    rules = cache(lambda game: repr(games[game].rules))
+    starts = np.cumsum([0, *map(len, games)]).tolist()
+    positions = np.concatenate([puzzles.positions for puzzles in games])
+    order = np.argsort(positions, kind="stable")
+    own = ids if len(ids) == len(order) else ids.take(to_arrow(positions[order]))
+
+    def neighbour(rank: int) -> Neighbour:
+        game = bisect(starts, order[rank]) - 1
+        puzzles, at = games[game], order[rank] - starts[game]
+        turns = slice(*puzzles.histories.starts[at : at + 2])
+        return Neighbour(
+            own[rank].as_py(),
+            rules(game),
+            puzzles.histories.guesses[turns].tobytes().hex(),
+            puzzles.histories.scores[turns].tobytes().hex(),
+            puzzles.secrets[at].tobytes().hex() if puzzles.has_secret[at] else None,
+            bool(puzzles.won[at]),
+        )
+
+    seen.ends = neighbour(0), neighbour(len(order) - 1)
+    same, won = pc.equal(own[1:], own[:-1]), np.concatenate([puzzles.won for puzzles in games])
+    for rank in np.flatnonzero(is_valid(same) & to_numpy(same) & ~won[order[:-1]]).tolist():
+        if neighbour(rank).may_go_on_in(neighbour(rank + 1)):
+            seen.continued_id = clipped(own[rank].as_py())
+            return
 
 
 def _are_padded(puzzles: Puzzles, batch: Batch) -> bool:

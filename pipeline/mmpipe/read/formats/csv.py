@@ -263,7 +263,9 @@ def _read(data: Bytes, dialect: Dialect, width: int) -> list[pa.Array] | None:
         )
     except pa.ArrowInvalid:  # a row of another width, or a stray byte
         return None
-    return [column.combine_chunks() for column in table.columns]
+    return [
+        each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table.columns
+    ]
 
 
 _KEPT_AS_TEXT = r'^="([^"]*)"$'  # how a spreadsheet export guards leading zeros
