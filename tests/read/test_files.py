@@ -1,7 +1,6 @@
 """Small files as people really have them, and what `mmpipe verify` must make of each.
 
-`rows` are the results. `says` must stand in a warning or an error. `either` accepts one of the
-two, where the file is ambiguous. All the files are made up.
+`rows` are the results. `says` must stand in a warning or an error. All the files are made up.
 """
 
 # ruff: noqa: E501, RUF001
@@ -28,7 +27,6 @@ class Case:
     settings: dict = field(default_factory=dict)
     rows: list | None = None
     says: str | None = None
-    either: bool = False
     exit: int | None = None
 
 
@@ -71,7 +69,7 @@ CASES = [
          {"input.fields.history": "turns[*] || `[]`"}, [game(ONE, count=480)]),
     Case("a flag that CSV holds as the text False",
          {"a.csv": "id,guess,bulls,cows,parsed\na,0456,1,0,True\na,0456,0,0,False\n"}, BULLS,
-         {"input.fields.history": "history[?parsed]"}, [game(ONE)], "parsed", either=True),
+         {"input.fields.history": "history[?parsed]"}, [game(ONE)]),
     Case("a field in another letter case", {"a.jsonl": [RECORD | {"Secret": "9876"}]}, BULLS,
          rows=[{"secret": "9876"}]),
     Case("a mapping that finds nothing", {"a.jsonl": [RECORD | {"config": {}}]}, BULLS,
@@ -79,14 +77,14 @@ CASES = [
     Case("a rule that is null in every record", {"a.jsonl": [{"history": [["123", 1, 0]]}]}, BULLS,
          {"input.fields.rules": "{length: size}"}, says="length"),
     Case("a decimal comma", {"a.csv": "id;guess;bulls;cows;secret\na;0456;1;0;123,0\n"}, BULLS,
-         rows=[game(ONE, secret="0123")], says="123,0", either=True),
+         rows=[game(ONE, secret="0123")]),
     Case("joined sheets whose columns differ in order",
          {"a.csv": "id,guess,bulls,cows\na,0123,0,0\nid,guess,cows,bulls\na,0456,0,1\n"}, BULLS,
          rows=[game("0123=0,0 0456=1,0")]),
     Case("one game's rows cut across two files",
          {"in/1.csv": "id,guess,bulls,cows\ng7,0123,0,0\n",
           "in/2.csv": "id,guess,bulls,cows\ng7,0132,2,2\n"},
-         BULLS, rows=[game("0123=0,0 0132=2,2")], says="g7", either=True),
+         BULLS, rows=[], says="g7", exit=2),
     Case("steps of one episode, taken for puzzles",
          {"a.jsonl": [{"id": "e7", "history": [["AABB", n, 0]]} for n in (2, 0)]}, "mastermind",
          says="e7"),
@@ -126,7 +124,7 @@ CASES = [
          says="format"),
     Case("a JSON object of columns",
          {"a.json": pd.DataFrame([RECORD, RECORD]).to_json()}, BULLS,
-         rows=[game(ONE)] * 2, says="columns", either=True),
+         rows=[game(ONE)] * 2),
 
     # Formats
     Case("text, a game a line", {"a.txt": "crane --GG- slate -GG--\n\ncrane --GG-\n"}, "wordle",
@@ -149,7 +147,7 @@ CASES = [
     Case("a history cell as NumPy prints it",
          {"a.csv": "id,history\na,\"[{'guess': '0456', 'exact': 1, 'misplaced': 0}\n"
                    " {'guess': '0132', 'exact': 2, 'misplaced': 2}]\"\n"}, BULLS,
-         rows=[game(TWO)], says="NumPy", either=True),
+         rows=[INVALID], says="NumPy", exit=1),
     Case("an Arrow file", {"a.feather": arrow([RECORD], pa.ipc.new_file)}, BULLS, rows=[game(ONE)]),
     Case("an Arrow stream", {"a.arrow": arrow([RECORD], pa.ipc.new_stream)}, BULLS,
          rows=[game(ONE)]),
@@ -280,10 +278,6 @@ def test_file(case, tmp_path, monkeypatch):
         len(rows) == len(case.rows)
         and all(want.items() <= row.items() for want, row in zip(case.rows, rows, strict=True))
     )
-    says = case.says is None or case.says in told
-    if case.either:  # a message does not excuse a wrong result
-        assert reads or (says and (ran.exit_code != 0 or len(case.files) > 1)), (rows, told)
-    else:
-        assert reads, (rows, told)
-        assert says, told
-        assert case.exit in (None, ran.exit_code)
+    assert reads, (rows, told)
+    assert case.says is None or case.says in told, told
+    assert case.exit in (None, ran.exit_code)

@@ -178,7 +178,7 @@ def _text_format(
     text: str, is_whole: bool, named: InputFormat | None, projection: Projection
 ) -> InputFormat:
     """Tell the text formats apart. JSON lines and documents often carry each other's extension."""
-    if named == "csv":
+    if named and named not in ("json", "jsonl"):
         return named
     first, *rest = [line for line in re.split(r"[\r\n]+", text) if line.strip()] or [""]
     more_records = any(line.lstrip("\ufeff").startswith("{") for line in rest)
