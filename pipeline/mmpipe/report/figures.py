@@ -13,7 +13,7 @@ from mmpipe.parsing.values import counted
 from mmpipe.report.headline import compared, headline
 from mmpipe.summary.counts import VERDICTS, Counts
 from mmpipe.summary.gates import Tripped
-from mmpipe.summary.summary import Failure, Summary
+from mmpipe.summary.summary import Summary
 
 _VERDICTS = {
     "feasible": "some code fits every turn",
@@ -157,7 +157,7 @@ def alerts(summary: Summary, limit: int) -> dict[str, list[str]]:
     """Describe the run's `warnings`, its `failures`, and the `gates` that tripped."""
     return {
         "warnings": _first(summary.warnings, limit),
-        "failures": _first(list(map(_failure, summary.failures)), limit),
+        "failures": _first(list(map(str, summary.failures)), limit),
         "gates": _first([_gate(gate, summary) for gate in summary.tripped], limit),
     }
 
@@ -192,11 +192,6 @@ def _where(gate: Tripped) -> str:
         return ""
     value = clipped(gate.value or "")
     return f" in {value}" if gate.field == "source" else f" where {clipped(gate.field)} is {value}"
-
-
-def _failure(failure: Failure) -> str:
-    shard = "" if failure.shard is None else f", shard {failure.shard}"
-    return f"{clipped(failure.source)}{shard}: {clipped(failure.error, 600)}"
 
 
 def _first(lines: Sequence[str], limit: int) -> list[str]:

@@ -10,7 +10,6 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from mmpipe.columnar.arrays import (
     coded,
@@ -195,8 +194,6 @@ def _turn_numbers(solved: Solved, flags: Flags, known: Flags) -> pa.Array | None
 def code_column(codes: Bytes, rules: Rules, valid: Flags | None = None) -> pa.Array:
     """Return codes, shaped (code, position), as strings."""
     starts = even_offsets(*codes.shape)
-    if rules.ascii_start is not None:  # adding is ten times as quick as translating
-        return strings_from(codes.reshape(-1) + np.uint8(rules.ascii_start), starts, valid)
     if rules.to_ascii:
         return strings_from(codes.tobytes().translate(rules.to_ascii), starts, valid)
     symbols = strings(rules.alphabet).take(to_arrow(codes.reshape(-1)))
@@ -209,17 +206,8 @@ def history_column(rules: Rules, histories: Histories) -> pa.Array:
     if rules.feedback == "positional":
         given["marks"] = code_column(histories.scores, _MARKS)
     else:
-        given |= zip(
-            SCORE_FIELDS[rules.feedback], map(to_arrow, _counts(histories.scores)), strict=True
-        )
+        for at, name in enumerate(SCORE_FIELDS[rules.feedback]):
+            given[name] = to_arrow(histories.scores[:, at].astype(np.int16))
     turns = len(histories.guesses)
     fields = {f.name: given[f.name] if f.name in given else nulls(turns, f.type) for f in TURN}
     return lists(structs(fields), histories.starts)
-
-
-def _counts(scores: Bytes) -> list[NDArray[np.int16]]:
-    """Split scores into a column for each count. Shifting is quicker than a strided copy."""
-    if scores.shape[1] == 1:
-        return [scores[:, 0].astype(np.int16)]
-    pairs = scores.view("<i2")[:, 0]
-    return [pairs & 255, pairs >> 8]

@@ -1,7 +1,7 @@
 """Write tables as Parquet or JSON lines."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import IO
 
@@ -18,7 +18,7 @@ from mmpipe.results.result import CATEGORICAL, encoded, result_schema
 
 Write = Callable[[pa.Table], None]
 
-_TEXT_BYTES = 1 << 20  # of Arrow data turned into text at once: it stays in the cache
+_TEXT_BYTES = 1 << 23  # of Arrow data turned into text at once
 _SHOWN_OF_A_RECORD = 400
 _FILTERED_ON = ["source", "row", "verdict", "count", "error_code"]  # statistics cost time
 _FEW_VALUES = [*CATEGORICAL, "secret", "examples.list.element"]
@@ -31,6 +31,7 @@ _PACKED += [f"history.list.element.{name}" for name in ("exact", "misplaced", "c
 def result_writer(
     format: OutputFormat, sink: IO[bytes], spec: VerifySpec
 ) -> AbstractContextManager[Write]:
+    """Return a `table_writer` for the results of a run with these settings."""
     return table_writer(format, sink, result_schema(spec))
 
 
@@ -44,7 +45,7 @@ def table_writer(format: OutputFormat, sink: IO[bytes], schema: pa.Schema) -> It
     with pq.ParquetWriter(
         sink,
         schema,
-        compression={leaf: "none" if leaf == "puzzle_key" else "zstd" for leaf in _leaves(schema)},
+        compression="zstd",
         store_schema=False,  # so that readers see strings, not dictionaries
         use_dictionary=_FEW_VALUES,
         column_encoding=dict.fromkeys(_PACKED, "DELTA_BINARY_PACKED"),
@@ -54,15 +55,6 @@ def table_writer(format: OutputFormat, sink: IO[bytes], schema: pa.Schema) -> It
         yield lambda table: writer.write_table(
             table if table.schema == schema else table.cast(schema)
         )
-
-
-def _leaves(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[str]:
-    """Yield the path of each Parquet column. A codec given by path is for that column alone."""
-    for field in fields:
-        kind, path = field.type, prefix + field.name
-        while pa.types.is_list(kind):
-            kind, path = kind.value_type, f"{path}.list.element"
-        yield from _leaves(kind, f"{path}.") if pa.types.is_struct(kind) else [path]
 
 
 def write_lines(table: pa.Table, sink: IO[bytes], escaped: bool = False) -> None:
