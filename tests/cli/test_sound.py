@@ -15,9 +15,8 @@ from pathlib import Path
 
 import openpyxl
 import pytest
-from typer.testing import CliRunner
 
-from mmpipe.cli.main import app
+from tests.cli.commands import mmpipe
 
 
 @dataclass
@@ -257,7 +256,7 @@ def test_case(case, tmp_path, monkeypatch):
     settings = {"cluster.workers": 0, "output.format": "jsonl"} | case.settings
     arguments = ["verify", next(iter(case.files)).split("/")[0], "--rules", case.rules, "-o", "out"]
     arguments += [f"--set={key}={value}" for key, value in settings.items()]
-    ran = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    ran = mmpipe(*arguments, code=None)
 
     assert ran.exit_code in (case.exit if isinstance(case.exit, tuple) else [case.exit]), ran.stderr
     rows = results(Path("out"))

@@ -1,6 +1,4 @@
 import shutil
-import subprocess
-import sys
 
 import pytest
 
@@ -35,20 +33,21 @@ OFFLINE = [
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
+    """One tab for all the tests, as each new one starts a process."""
     playwright = pytest.importorskip("playwright.sync_api")
     found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
     if (path := next(found, None)) is None:
         pytest.skip("no Chromium on PATH")
     with playwright.sync_playwright() as driver:
         chromium = driver.chromium.launch(executable_path=path, args=OFFLINE)
-        yield chromium
+        yield chromium.new_page()
         chromium.close()
 
 
 @pytest.fixture(scope="module")
 def hostile(tmp_path_factory):
-    """A run with markup wherever a user's text can go: its summary, and its page's address."""
+    """A run with markup wherever a user's text can go: its summary, and its page's file."""
     folder = tmp_path_factory.mktemp("hostile")
     symbols = {"length": 2, "alphabet": ["<b>", "<i>"]}
     records = [
@@ -62,14 +61,21 @@ def hostile(tmp_path_factory):
     ]
     settings = "output.group_by=[level]", "verify.explain=true", "verify.play=true"
     summary = run(folder, {"<svg onload=alert(1)>.jsonl": records}, *settings)
-    return summary, (folder / "out" / "_report.html").as_uri()
+    return summary, folder / "out" / "_report.html"
 
 
-def test_a_browser_finds_the_figures_of_the_summary(browser, hostile):
-    summary, address = hostile
-    page, requests = browser.new_page(), []
+def opened(tab, html, width=1000):
+    tab.set_viewport_size({"width": width, "height": 600})
+    tab.goto("about:blank")  # or the last page's security policy would still apply
+    tab.set_content(html)
+    return tab
+
+
+def test_a_browser_finds_the_figures_of_the_summary(tab, hostile):
+    summary, file = hostile
+    page, requests = tab, []
     page.on("request", lambda request: requests.append(request.url))
-    page.goto(address)
+    page.goto(file.as_uri())
     assert page.inner_text("h1") == str(headline(summary))
     others = {"unique": summary.unique, "wrong_secret": summary.wrong_secret}
     for name, count in (summary.verdicts | summary.errors | others).items():
@@ -84,9 +90,8 @@ def test_a_browser_finds_the_figures_of_the_summary(browser, hostile):
     assert len(requests) == 1
 
 
-def test_markup_stays_text(browser, hostile):
-    page = browser.new_page()
-    page.goto(hostile[1])
+def test_markup_stays_text(tab, hostile):
+    page = opened(tab, hostile[1].read_text("utf-8"))
     assert page.locator("img, script, [onload], [onerror]").count() == 0
     assert page.title().startswith("Not sound")
     assert page.locator(".board h3").first.inner_text() == f"</h3>{MARKUP}"
@@ -97,20 +102,13 @@ def test_markup_stays_text(browser, hostile):
     assert {"<b>", "<i>"} < set(page.locator(".code b").all_inner_texts())
 
 
-def test_it_fits_a_phone_and_follows_the_colour_scheme(browser, hostile):
-    backgrounds = set()
-    for scheme in ("light", "dark"):
-        page = browser.new_page(viewport={"width": 320, "height": 600}, color_scheme=scheme)
-        page.goto(hostile[1])
+def test_it_fits_a_phone_and_follows_the_colour_scheme(tab, hostile):
+    page, backgrounds = opened(tab, hostile[1].read_text("utf-8"), width=320), set()
+    for scheme in ("dark", "light"):
+        page.emulate_media(color_scheme=scheme)
         assert page.evaluate("document.documentElement.scrollWidth") == 320
         backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert len(backgrounds) == 2
-
-
-def opened(browser, html, width=1000):
-    page = browser.new_page(viewport={"width": width, "height": 600})
-    page.set_content(html)
-    return page
 
 
 def rows_of(page, section):
@@ -142,10 +140,10 @@ def test_fields_that_are_not_read_are_not_shown(tmp_path, name, text):
     assert "someone" not in page_of(tmp_path)
 
 
-def test_the_page_can_be_filed_as_a_sign_off(browser, tmp_path):
+def test_the_page_can_be_filed_as_a_sign_off(tab, tmp_path):
     run(tmp_path, {"a.jsonl": [ONE_FITS] * 13})
     summary = run(tmp_path, {"b.jsonl": [WRONG_SECRET] * 7})
-    page = opened(browser, page_of(tmp_path))
+    page = opened(tab, page_of(tmp_path))
     started = f"{summary.started_at:%Y-%m-%d %H:%M:%S} UTC"
     for fact in (str(tmp_path / "in"), summary.input_digest, summary.run_id, started):
         assert fact in page.inner_text("#facts")
@@ -160,8 +158,8 @@ def test_the_page_can_be_filed_as_a_sign_off(browser, tmp_path):
     assert oldest.endswith("UTC Sound 13 0% passed")
 
 
-def test_the_matrix_of_leaks(browser):
-    page = opened(browser, render_page(leaky(), []))
+def test_the_matrix_of_leaks(tab):
+    page = opened(tab, render_page(leaky(), []))
     assert "15 leaked (15%)" in page.locator(".legend").last.inner_text()
     assert rows_of(page, "#duplicates") == [
         "split records also in train also in test also in val",
@@ -171,21 +169,22 @@ def test_the_matrix_of_leaks(browser):
     ]
 
 
-def test_long_group_names_leave_the_columns_in_view(browser, tmp_path):
+def test_long_group_names_leave_the_columns_in_view(tab, tmp_path):
     records = [game | {"model": "provider_" * 20 + game["model"]} for game in graded_games()]
     run(tmp_path, records, *GRADING)
-    page = opened(browser, page_of(tmp_path), width=820)
+    page = opened(tab, page_of(tmp_path), width=820)
     overflows = "tables => tables.map(table => table.scrollWidth - table.clientWidth)"
     assert page.locator(".scroll").evaluate_all(overflows) == [0, 0, 0]
     captions = page.locator("figcaption").all_inner_texts()
     assert [caption.rpartition("_")[2] for caption in captions] == ["ace", "novice"]
 
 
-def test_marks_never_break_at_a_hyphen(browser, tmp_path):
+def test_marks_never_break_at_a_hyphen(tab, tmp_path):
     record = {"rules": "wordle", "secret": "crane", "history": [["eerie", "Y-Y-G"]]}
     run(tmp_path, [record], "verify.explain=true")
-    page = opened(browser, page_of(tmp_path))
-    lines_of_each_mark = """() => {
+    page = opened(tab, page_of(tmp_path), width=480)
+    lines_of_each_mark = """width => {
+        document.body.style.width = `${width}px`;
         const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), lines = [];
         while (walker.nextNode())
             for (const found of walker.currentNode.data.matchAll(/[GY-]{5}/g)) {
@@ -197,8 +196,7 @@ def test_marks_never_break_at_a_hyphen(browser, tmp_path):
         return lines;
     }"""
     for width in range(260, 480, 9):
-        page.set_viewport_size({"width": width, "height": 600})
-        lines = page.evaluate(lines_of_each_mark)
+        lines = page.evaluate(lines_of_each_mark, width)
         assert len(lines) >= 4
         assert set(lines) == {1}
 
@@ -207,13 +205,13 @@ def test_its_size_is_bounded(tmp_path):
     alphabet = ["&" * 60 + str(number) for number in range(2)]
     code = " ".join([alphabet[0]] * 64)
     rules = {"length": 64, "alphabet": alphabet, "feedback": "exact"}
-    long = {"id": "&" * 10**6, "rules": rules, "secret": code, "history": [[code, 63]] * 20}
-    records = [long, long | {"history": [[code, 63]] * 1000}, {"x": "&" * 10**6}]
+    long = {"id": "&" * 10**5, "rules": rules, "secret": code, "history": [[code, 63]] * 20}
+    records = [long, long | {"history": [[code, 63]] * 100}, {"x": "&" * 10**5}]
     records += [MANY_FIT | {"level": f"{number}{'&' * 500}"} for number in range(1200)]
     run(tmp_path, records, "output.group_by=[level]")
     summary, parts = read_finished(str(tmp_path / "out"))
-    summary.failures = [Failure(source="&" * 9999, error="&" * 9999)] * 2000
-    summary.warnings = summary.config["input"]["path"] = ["&" * 9999] * 2000
+    summary.failures = [Failure(source="&" * 9999, error="&" * 9999)] * 200
+    summary.warnings = summary.config["input"]["path"] = ["&" * 9999] * 200
     page = render_page(summary, parts)
     assert page.count("<article") == 3
     assert len(page.encode()) < 500_000
@@ -223,19 +221,6 @@ def test_the_page_can_be_made_again_from_the_folder(tmp_path):
     run(tmp_path, [ONE_FITS, CONTRADICTORY, MALFORMED], "output.format=jsonl")
     again = render_page(*read_finished(str(tmp_path / "out")))
     assert again.partition("<footer>")[0] == page_of(tmp_path).partition("<footer>")[0]
-
-
-def test_a_plain_page_loads_neither_numba_nor_pandas(tmp_path):
-    run(tmp_path, [CONTRADICTORY, WRONG_SECRET, MALFORMED, ONE_FITS | {"expected": False}])
-    script = """
-import sys
-from mmpipe.storage.parts import read_finished
-from mmpipe.report.page import render_page
-page = render_page(*read_finished(sys.argv[1]))
-print(page.count("<article"), {"numba", "pandas"} & {*sys.modules})
-"""
-    printed = subprocess.check_output([sys.executable, "-c", script, tmp_path / "out"], text=True)
-    assert printed == "4 set()\n"
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import io
 import json
+from unittest.mock import patch
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -8,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmpipe import Result
+from mmpipe.columnar import to_json
 from mmpipe.columnar.to_json import json_text
 from mmpipe.results.result import result_schema
 from mmpipe.results.verify import verify_file
-from mmpipe.results.writers import result_writer
+from mmpipe.results.writers import print_results, result_writer
 from tests.read.helpers import column, games, lines, results, spec_of
 
 COLOURS = {"length": 2, "alphabet": ["red", 'a"b', "é"], "feedback": "common"}
@@ -54,6 +56,16 @@ def test_results_are_valid_input(format):
     assert column(again, *names) == column(results(DATA), *names)
 
 
+@pytest.mark.parametrize(("is_terminal", "rows", "size"), [(True, 1, 400), (False, 50, 1012)])
+def test_a_terminal_gets_one_of_many_like_faults(capsys, monkeypatch, is_terminal, rows, size):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: is_terminal)
+    data = io.BytesIO(lines([{"text": "x" * 1000}] * 50).encode())
+    print_results(next(verify_file(data, "a.jsonl", RECIPE)).table)
+    out, err = capsys.readouterr()
+    assert [len(json.loads(line)["record"]) for line in out.splitlines()] == [size] * rows
+    assert ("and 49 more like it" in err) == is_terminal
+
+
 def nullable(values):
     return st.none() | values
 
@@ -75,5 +87,7 @@ def test_json_text_reads_back(values, skipped):
 def test_json_text_of_rows_with_one_layout(width, skipped, data):
     row = {"a": st.text("xy", min_size=width, max_size=width), "é": st.integers(0, 9)}
     values = data.draw(st.lists(st.fixed_dictionaries(row), max_size=6))
-    texts = json_text(pa.array(values, pa.struct({"a": pa.string(), "é": pa.int16()}))[skipped:])
-    assert list(map(json.loads, texts.to_pylist())) == values[skipped:]
+    rows = pa.array(values, pa.struct({"a": pa.string(), "é": pa.int16()}))[skipped:]
+    with patch.object(to_json, "_join_fixed_width", wraps=to_json._join_fixed_width) as fast:
+        assert list(map(json.loads, json_text(rows).to_pylist())) == values[skipped:]
+    assert fast.called == bool(width and len(rows))
