@@ -178,3 +178,20 @@ def test_no_single_typo_loses_a_turn(game, form, turns, at):
             if len(read(game, "\n".join(["Find the code.", *lines]))) != len(turns):
                 lost.append(lines[at])
     assert not lost, lost
+
+
+def test_the_largest_game():
+    symbols = [f"s{number}" for number in range(255)]
+    game = {"length": 64, "alphabet": symbols}, r"(?m)^(?P<guess>[\w ]+) -> (?P<feedback>\d,\d)$"
+    code, legend = " ".join(symbols[:64]), " ".join(symbols * 20)
+    assert len(read(game, f"Symbols: {legend}\n{code} -> 1,0")) == 1
+    with pytest.raises(Invalid, match="looks like a turn"):
+        read(game, f"{code} => 1,0\n{code} -> 1,0")
+
+
+@pytest.mark.parametrize("between", ["\n", " "])
+def test_passed_over_text_counts_toward_the_time_limit(between):
+    prose = between.join(f"Perhaps CAFE: turn {number}" for number in range(200_000))
+    transcript = Transcript(r"\AI play (?P<guess>\w+) -> (?P<feedback>o)", None, 0.05)
+    with pytest.raises(TimeoutError):
+        transcript.turns([f"I play AABB -> o\n{prose}"], load_rules("mastermind"))

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from typing import Any
 
 from mmpipe.errors import ConfigError
 from mmpipe.game.rules import Code, Rules, Score
@@ -58,18 +59,14 @@ def read_code(written: object, rules: Rules, pad_zeros: bool = False) -> Code:
 
     Raises ValueError, with a message that is worded to follow the quoted code.
     """
-    if isinstance(written, str):
-        if len(written) == rules.length and not rules.separator:
-            try:
-                return bytes(map(rules.numbers.__getitem__, written))
-            except KeyError:
-                pass
-        symbols = _split(written, rules, pad_zeros)
-    elif isinstance(written, list | tuple):
-        symbols = written
-        if len(symbols) == rules.length:
+    symbols: Sequence[Any]
+    if isinstance(written, str | list | tuple):
+        # Most codes are just their symbols, with a space between them or nothing.
+        symbols = written.split(" ") if isinstance(written, str) and " " in written else written
+        if len(symbols) == rules.length and not (rules.separator and isinstance(symbols, str)):
             with suppress(KeyError, TypeError):
                 return bytes(map(rules.numbers.__getitem__, symbols))
+        symbols = _split(written, rules, pad_zeros) if isinstance(written, str) else written
     elif (number := to_int(written)) is not None and 0 <= number < 10**rules.length:
         symbols = _digits(str(number), rules, pad_zeros=True)
     elif number is not None and rules.length == 1:

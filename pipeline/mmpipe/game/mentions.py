@@ -1,63 +1,93 @@
-"""Find the codes that a text mentions, by splitting it into words and looking each one up."""
+"""Find the codes that a text mentions, in a time that is in step with its length."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
-from itertools import accumulate
-from typing import NamedTuple
+from itertools import count
 
 from mmpipe.game.notation import is_tokens
 from mmpipe.game.rules import Rules
 
 _LETTERS_FOR_WORDS = 20  # with this many letters in the alphabet, prose is full of codes
-_BETWEEN_SYMBOLS, _WIDEST_GAP = " ,;|/-'\".", 4
+_GAP = re.compile(r"""[ ,;|/'".-]{1,4}""")  # what may stand between a code's symbols
+_LETTER = r"[^\W_]"
 _ONE_SYMBOL = (1, 0)
 
 
-class Mention(NamedTuple):
-    """A code in a text, or what is one typo from a code."""
-
-    start: int
-    stop: int
-    is_legal: bool
-    gap: str  # what lies between it and the next word
-    next_word: str
-
-
 class CodeFinder:
-    """Finds the codes of one game. The time taken is in step with the text."""
+    """Finds the codes of one game, and what is one typo from a code."""
 
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         letters = 0 if rules.separator else sum(map(str.isalpha, rules.alphabet))
         self.is_of_words = letters >= _LETTERS_FOR_WORDS
+        names = sorted(rules.numbers, key=len, reverse=True)
         # Symbols such as "+" and "light blue" are no ordinary words.
-        odd = sorted((name for name in rules.numbers if not name.isalnum()), key=len, reverse=True)
-        choices = "".join(f"{re.escape(name)}|" for name in odd)
-        word = rf"{choices}[^\W_]+" if rules.separator or not odd else rf"(?:{choices}[^\W_])+"
-        self._split = re.compile(f"({word})", re.IGNORECASE if odd else 0).split
+        odd = "".join(f"{re.escape(name)}|" for name in names if not name.isalnum())
+        word = f"{odd}{_LETTER}+" if rules.separator or not odd else f"(?:{odd}{_LETTER})+"
+        self.word = re.compile(word, re.IGNORECASE if odd else 0)
+        # Any character beyond ASCII may be another form of a symbol.
+        short = rf"[{re.escape(''.join(name for name in names if len(name) == 1))}\x80-\U0010ffff]"
+        long = "|".join({re.escape(name.lower()): None for name in names if len(name) > 1})
+        symbol = f"(?:{f'(?i:{long})|' if long else ''}{short})(?!{_LETTER})"
+        whole = f"{short}{{{rules.length}}}{f'(?!{_LETTER})' if self.is_of_words else ''}"
+        spaced = f"{symbol}(?:{_GAP.pattern}{symbol}){{{min(rules.length - 1, 1)},}}+"
+        self._likely = re.compile(f"(?<!{_LETTER})(?:({spaced})|{whole})")
         self._size = lru_cache(maxsize=1 << 14)(self._symbols_and_strays)
 
-    def find(
-        self, text: str, may_be_typo: Callable[[int], bool] = lambda start: True
-    ) -> Iterator[Mention]:
-        """Yield each code, and each near miss of one that starts where `may_be_typo`.
+    def is_in(self, text: str) -> bool:
+        """Whether a text holds a code, or what is one typo from a code."""
+        return any(any(self.at(text, word.start())) for word in self.word.finditer(text))
 
-        >>> finder = CodeFinder(Rules(4, tuple("ABCDEF")))
-        >>> [(each.start, each.is_legal) for each in finder.find("Try CAFE or CQFE")]
-        [(4, True), (12, False)]
+    def is_code(self, word: str) -> bool:
+        """Whether one word is a whole code."""
+        return self._size(word) == (self._rules.length, 0)
+
+    def likely(self, text: str) -> Iterator[tuple[int, int]]:
+        """Yield the spans that may be codes without a typo, far sooner than `at` could tell.
+
+        >>> list(CodeFinder(Rules(4, tuple("ABCDEF"))).likely("Try CAFE, CQFE or a C A F E"))
+        [(4, 8), (18, 25), (20, 27)]
         """
-        parts, length = self._split(text), self._rules.length
-        gaps, words, ends = parts[::2], [*parts[1::2], ""], list(accumulate(map(len, parts)))
-        sizes = list(map(self._size, words[:-1]))
-        for first, size in enumerate(sizes):
-            start = ends[2 * first]
-            if size is None:
-                yield Mention(start, start + length, True, "", words[first][length:])
-            elif (typos := may_be_typo(start)) or size in (_ONE_SYMBOL, (length, 0)):
-                for stop, is_legal in self._runs(sizes, gaps, first):
-                    if is_legal or (typos and length > 2):  # a typo leaves little of a short code
-                        yield Mention(start, ends[2 * stop - 1], is_legal, gaps[stop], words[stop])
+        length = self._rules.length
+        for match in self._likely.finditer(text):
+            if not match[1]:
+                yield match.span()
+            elif len(words := list(self.word.finditer(text, *match.span()))) >= length:
+                for first in dict.fromkeys((0, len(words) - length)):
+                    yield words[first].start(), words[first + length - 1].end()
+
+    def at(self, text: str, start: int) -> Iterator[tuple[int, bool]]:
+        """Yield the end of each code or near miss that begins at a word, and whether it is a code.
+
+        A code is one word, or a word for each symbol. A typo may split a word, or join two.
+
+        >>> list(CodeFinder(Rules(4, tuple("ABCDEF"))).at("Try CQFE now", 4))
+        [(8, False)]
+        """
+        length, most_strays = self._rules.length, 2 if self._rules.separator else 1
+        words, gaps, symbols, strays = self.word.finditer(text, start), set[str](), 0, 0
+        word = next(words, None)
+        for taken in count(1):
+            if word is None or (size := self._size(word[0])) is None:
+                if word and taken == 1:  # its score touches it
+                    yield start + length, True
+                return
+            symbols, strays = symbols + size[0], strays + size[1]
+            if strays > most_strays or symbols + strays > length + 1:
+                return
+            stop, word = word.end(), next(words, None)
+            gap = text[stop : word.start()] if word else "\n"
+            if symbols >= length - 1 and not 2 < taken < length - 1:
+                goes_on = taken > 2 and gap in gaps and word and self._size(word[0]) == _ONE_SYMBOL
+                is_even = taken == length and len(gaps) == 1 and "." not in "".join(gaps)
+                is_whole = taken == 1 or (is_even and not goes_on)
+                is_legal = is_whole and (symbols, strays) == (length, 0)
+                if is_legal or length > 2:  # a typo leaves little of a short code
+                    yield stop, is_legal
+            if gap and not _GAP.fullmatch(gap):
+                return
+            gaps.add(gap)
 
     def _symbols_and_strays(self, word: str) -> tuple[int, int] | None:
         """Count a word's symbols and what else it has, or return None if a score touches a code."""
@@ -72,30 +102,6 @@ class CodeFinder:
         if may_touch and (is_tokens(rest, rules) or is_tokens(rest[1:], rules)):
             return None
         return are_symbols.count(True), are_symbols.count(False)
-
-    def _runs(
-        self, sizes: Sequence[tuple[int, int] | None], gaps: Sequence[str], first: int
-    ) -> Iterator[tuple[int, bool]]:
-        """Yield the end of each run of words from `first` that is nearly a code, and if it is one.
-
-        A code is one word, or a word for each symbol. A typo may split a word, or join two.
-        """
-        length, most_strays = self._rules.length, 2 if self._rules.separator else 1
-        symbols = strays = 0
-        for stop in range(first + 1, len(sizes) + 1):
-            more, more_strays = sizes[stop - 1] or (0, length + 2)
-            symbols, strays, count = symbols + more, strays + more_strays, stop - first
-            if strays > most_strays or symbols + strays > length + 1:
-                return
-            gap = gaps[stop]
-            if symbols >= length - 1 and not 2 < count < length - 1:
-                inner = set(gaps[first + 1 : stop])
-                goes_on = count > 2 and gap in inner and sizes[stop : stop + 1] == [_ONE_SYMBOL]
-                is_even = count == length and len(inner) == 1 and "." not in gaps[first + 1]
-                is_whole = count == 1 or (is_even and not goes_on)
-                yield stop, is_whole and (symbols, strays) == (length, 0)
-            if len(gap) > _WIDEST_GAP or gap.strip(_BETWEEN_SYMBOLS):
-                return
 
 
 code_finder = lru_cache(maxsize=64)(CodeFinder)

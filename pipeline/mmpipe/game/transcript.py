@@ -18,7 +18,7 @@ import regex
 
 from mmpipe.game.codes import read_guess
 from mmpipe.game.history import SCORE_NAMES, TURN_NAMES, Missed, Unanswered, read_score
-from mmpipe.game.mentions import Mention, code_finder
+from mmpipe.game.mentions import code_finder
 from mmpipe.game.notation import format_score, is_remark, is_tokens, mark_run
 from mmpipe.game.rules import MAX_TURNS, Rules, Score
 from mmpipe.game.scoring import winning_score
@@ -34,11 +34,12 @@ TextTurn = Groups | Missed | Unanswered
 
 _NEAR = 200  # characters either side of a code that are looked at
 _WORDS_TO_A_SCORE = 4
-_REMEMBERED_CHARS = 1 << 18
+_REMEMBERED = 1024  # lines and words, for each way of writing turns
 _PUNCTUATION = " \t\r.,;:=>*`'\"()[]|\u2192"
 _CLOSING = " .!*`'\")]"
 _ZEROS = str.maketrans(string.digits, "0" * 10)
 _WORD = re.compile(r"[^\W_]+")
+_NEXT_WORD = re.compile(r"""[ ,.'"]+([^\W_]{2,20})""")
 _SENTENCE_END = re.compile(r"[.!?;]\s")
 _ARROW = re.compile(r"^[\]).'\"*]*\s*(?:[-=]* ?>+|[:=\u2192]|[-\u2013\u2014](?= ))?")
 _BESIDE_A_MATCH = re.compile(r"\w\0|\0\0|\0[^\n\0]*?[^\s\0.,;:()\[\]'\"]")
@@ -86,7 +87,7 @@ class Transcript:
         for match in self.pattern.finditer(text, timeout=deadline.left()):
             if rules is None or _is_plainly_a_turn(self._groups(match), rules):
                 return _whole_line(match)
-        if rules is None or not any(code_finder(rules).find(text)):
+        if rules is None or not code_finder(rules).is_in(text):
             return None
         *_, judge, _ = self._read([beside], rules)
         codes = judge.codes([text], 0, deadline)
@@ -183,7 +184,7 @@ class Transcript:
             return False
         first = _WORD.search(more.removeprefix("and "))
         count = to_count(first[0].rstrip(string.ascii_letters) or first[0]) if first else None
-        return 0 < (count or 0) <= rules.length and not any(code_finder(rules).find(more))
+        return 0 < (count or 0) <= rules.length and not code_finder(rules).is_in(more)
 
     def _ending(
         self, codes: Sequence["_Judged"], judge: "_Judge", turns: Sequence[TextTurn]
@@ -215,7 +216,7 @@ class Transcript:
 
 def may_hide_a_turn(passed_over: str, rules: Rules) -> bool:
     """Whether `turns` could find more than the matches, given a text with NUL for each match."""
-    return bool(_BESIDE_A_MATCH.search(passed_over)) or any(code_finder(rules).find(passed_over))
+    return bool(_BESIDE_A_MATCH.search(passed_over)) or code_finder(rules).is_in(passed_over)
 
 
 class _Style(NamedTuple):
@@ -244,6 +245,7 @@ class _Code(NamedTuple):
 
     text: str
     is_legal: bool
+    is_placed: bool  # it stands where the matched turns hold their guess
     before: str  # its line, from the start or from the match before it
     after: str  # the rest of its line, up to any match
     next_line: str
@@ -268,68 +270,70 @@ class _Judge:
         self._is_inline = any(style.is_inline for style in styles)
         self._joints = sorted({style.joint.strip() for style in styles}, key=len, reverse=True)
         self._joint_words = set(_WORD.findall(" ".join(self._joints)))
-        self._known: dict[tuple[str, bool, bool], list[_Judged]] = {}  # prompts recur
-        self._known_chars = 0
+        most = max(map(len, map(str.split, self._leads)))
+        self._reach = most + (1 + bool(most) if styles else 8)  # a typo may split a word
+        self._in_short_line = lru_cache(maxsize=_REMEMBERED)(self._in_line)  # prompts recur
+        self._may_begin_score = lru_cache(maxsize=_REMEMBERED)(self._is_score_word)
 
     def codes(self, gaps: Sequence[str], at: int, deadline: Deadline) -> list[_Judged]:
         """Return the missed turns and possible last guesses in one of the gaps around matches."""
-        if not (text := gaps[at]) or text.isspace():
-            return []
-        key = text, at > 0, at < len(gaps) - 1
-        if (found := self._known.get(key)) is None:
-            found = []
-            for code in self._find(*key, deadline):
-                if (is_missed := self._is_turn(code)) or self._may_end(code):
-                    found.append((code, is_missed))
-            self._known[key] = found
-            self._known_chars += len(text)
-            if self._known_chars > _REMEMBERED_CHARS:
-                self._known, self._known_chars = {}, 0
-        return found
+        lines, found, below = gaps[at].split("\n"), list[_Judged](), ""
+        shared = (0 if at else -1, len(lines) - 1 if at < len(gaps) - 1 else -1)  # with a match
+        for number in reversed(range(len(lines))):
+            if not (line := lines[number]).strip():
+                continue
+            if len(line) < _NEAR:
+                found += self._in_short_line(line, below, number in shared)
+            else:
+                found += self._in_line(line, below, number in shared, deadline)
+            below = line[:_NEAR].strip()
+            if number % _REMEMBERED == _REMEMBERED - 1:
+                deadline.left()
+        return found[::-1]
 
-    def _find(
-        self, text: str, follows_match: bool, precedes_match: bool, deadline: Deadline
-    ) -> Iterator[_Code]:
-        """Yield the codes that stand in a guess's place, or that a score may follow."""
-        lines = text.split("\n")
-        filled = [(number, line) for number, line in enumerate(lines) if line.strip()]
-        for (number, line), (_, below) in zip(filled, [*filled[1:], (0, "")], strict=False):
-            shares = (follows_match and not number) or (precedes_match and number == len(lines) - 1)
-            places = self._places(line, deadline)
-            for mention in self._finder.find(line, places.__contains__):
-                start, stop, is_legal, *_ = mention
-                if (is_legal and start in places) or self._may_be_scored(mention):
-                    deadline.left()
+    def _in_line(
+        self, line: str, below: str, shares_line: bool, deadline: Deadline | None = None
+    ) -> list[_Judged]:
+        """Judge the codes that stand in a guess's place or that a score may follow, last first."""
+        likely, judged = self._finder.likely(line), []
+        starts = {start: False for start, stop in likely if self._may_be_scored(line, stop)}
+        for start, is_placed in sorted((starts | dict.fromkeys(self._places(line), True)).items()):
+            if deadline:
+                deadline.left()
+            for stop, is_legal in self._finder.at(line, start):
+                is_sure, is_likely = is_legal and is_placed, is_legal or is_placed
+                if is_sure or (is_likely and self._may_be_scored(line, stop)):
                     before, after = line[max(start - _NEAR, 0) : start], line[stop : stop + _NEAR]
-                    next_line = below[:_NEAR].strip()
-                    yield _Code(
-                        line[start:stop], is_legal, before, after.rstrip(), next_line, shares
-                    )
+                    around = before, after.rstrip(), below, shares_line
+                    code = _Code(line[start:stop], is_legal, is_placed, *around)
+                    if (is_missed := self._is_turn(code)) or self._may_end(code):
+                        judged.append((code, is_missed))
+        return judged[::-1]
 
-    def _places(self, line: str, deadline: Deadline) -> set[int]:
-        """Return the offsets in a line that have about as few words before them as a guess has."""
-        reach = max(map(len, map(str.split, self._leads))) + (2 if self._styles else 8)
+    def _places(self, line: str) -> Iterator[int]:
+        """Yield the offsets in a line that have before them what the matched guesses have."""
         ends = _SENTENCE_END.finditer(line) if self._is_inline else ()
-        places = set[int]()
         for start in (0, *(end.end() for end in ends)):
-            deadline.left()
-            words = list(islice(_WORD.finditer(line, start, start + _NEAR), reach))
-            places.update(range(start, words[-1].end() if len(words) == reach else start + _NEAR))
-        return places
+            for word in islice(self._finder.word.finditer(line, start, start + _NEAR), self._reach):
+                lead = _shape(line[start : word.start()])
+                lead = lead if self._styles else lead.strip("0 ")
+                if lead in self._leads or any(_alike(lead, known) for known in self._leads):
+                    yield word.start()
 
-    def _may_be_scored(self, mention: Mention) -> bool:
-        """Rule out, at little cost, most words of the right length in prose."""
-        word = mention.next_word
-        if not self._finder.is_of_words or len(word) < 2 or mention.gap.strip(" ,.'\""):
-            return True
-        return (
-            word in self._joint_words or to_count(word) is not None or is_tokens(word, self.rules)
-        )
+    def _may_be_scored(self, line: str, stop: int) -> bool:
+        """Rule out, at little cost, the codes that are in a list, or are words in a sentence."""
+        follows = _NEXT_WORD.match(line, stop)
+        return not follows or self._may_begin_score(follows[1])
+
+    def _is_score_word(self, word: str) -> bool:
+        is_prose = self._finder.is_of_words or (len(word) > 2 and self._finder.is_code(word))
+        is_count = to_count(word) in range(self.rules.length + 1)
+        return not is_prose or is_count or word in self._joint_words or is_tokens(word, self.rules)
 
     def _is_turn(self, code: _Code) -> bool:
         reply, is_of_words = self._reply(code), self._finder.is_of_words
         is_beside = reply == code.after
-        if not self._is_placed(code):
+        if not code.is_placed:
             has_arrow = not is_of_words and self._has_joint(code) and ">" in reply[:4]
             return code.is_legal and is_beside and (has_arrow or self.looks_scored(code, reply))
         if is_of_words and not is_beside and not self._is_spaced_alike(code):
@@ -349,16 +353,7 @@ class _Judge:
         if not code.is_legal or self._is_capitalised(code) or not self._is_spaced_alike(code):
             return False
         is_alone = not _WORD.search(code.after) and not code.after.endswith((")", ":"))
-        return (is_alone or self._has_joint(code)) and self._is_placed(code)
-
-    def _is_placed(self, code: _Code) -> bool:
-        """Whether a code stands where the matched turns hold their guess."""
-        leads = {_shape(code.before)}
-        if self._is_inline:
-            leads.add(_shape(_last_sentence(code.before)))
-        if not self._styles:
-            leads = {lead.strip("0 ") for lead in leads}
-        return any(_alike(lead, known) for lead in leads for known in self._leads)
+        return (is_alone or self._has_joint(code)) and code.is_placed
 
     def _is_capitalised(self, code: _Code) -> bool:
         """Whether a code is written as the first word of a sentence is, and no matched guess is."""
@@ -458,9 +453,7 @@ def _is_plainly_a_turn(groups: Groups, rules: Rules) -> bool:
     """Whether a match is more than prose that a loose pattern happens to fit."""
     finder = code_finder(rules)
     needs_score = finder.is_of_words and len(groups) > 1
-    return any(finder.find(groups["guess"] or "")) and bool(
-        not needs_score or _score(groups, rules)
-    )
+    return finder.is_in(groups["guess"] or "") and bool(not needs_score or _score(groups, rules))
 
 
 def _whole_line(match: Match) -> str:
@@ -473,6 +466,7 @@ def _last_sentence(text: str) -> str:
     return _SENTENCE_END.split(text)[-1]
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def _shape(text: str) -> str:
     """Return a text's words, with 0 for each number."""
     return " ".join(_WORD.findall(re.sub("[0-9]+", "0", text.lower())))

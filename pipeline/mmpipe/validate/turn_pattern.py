@@ -15,6 +15,9 @@ from mmpipe.game.transcript import Transcript, may_hide_a_turn
 from mmpipe.read.query import items_of
 from mmpipe.validate.puzzles import per_puzzle
 
+#: After this many records in a row go to the model, so do the rest, and are not read twice.
+_MOST_IN_VAIN = 50
+
 
 class TurnPattern(Transcript):
     """Finds the matches as `Transcript` does, a column at a time."""
@@ -73,9 +76,13 @@ class TurnPattern(Transcript):
         if plain.all():
             return plain
         written, bounds = texts.to_pylist(), starts.tolist()
+        in_vain = 0
         for row in np.flatnonzero(~plain).tolist():
             record = [text or "" for text in written[bounds[row] : bounds[row + 1]]]
             plain[row] = self.is_plain(record, rules)
+            in_vain = 0 if plain[row] else in_vain + 1
+            if in_vain == _MOST_IN_VAIN:
+                break
         return plain
 
 
