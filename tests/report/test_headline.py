@@ -4,7 +4,16 @@ import pytest
 
 from mmpipe.report.headline import headline
 from mmpipe.summary.summary import Diagnosis, Summary
-from tests.report.runs import CONTRADICTORY, MALFORMED, MANY_FIT, ONE_FITS, WRONG_SECRET, leaky, run
+from tests.report.runs import (
+    CONTRADICTORY,
+    MALFORMED,
+    MANY_FIT,
+    ONE_FITS,
+    WRONG_SECRET,
+    leaky,
+    page_of,
+    run,
+)
 
 CASES = {
     "sound": ([ONE_FITS] * 2, "Sound: no fault in 2 records.", "2 secrets checked"),
@@ -90,6 +99,7 @@ def test_a_count_that_the_budget_left_unchecked_is_not_called_sound(tmp_path):
     summary = run(tmp_path, [record], *settings)
     assert (summary.verdicts["feasible"], summary.unconfirmed, summary.passed) == (1, 1, False)
     assert str(headline(summary)).endswith("1 of 1 record got no check of the expected count.")
+    assert "<b>1</b> undecided" in page_of(tmp_path)
 
 
 def test_leaks_make_a_dataset_not_sound_and_duplicates_do_not():

@@ -39,13 +39,13 @@ def show_plan(config: Config) -> Exit:
     print(*map(printable, lines), sep="\n")
     left_out = (f"left out {each}" for each in plan.left_out)
     of_rules = plan.spec.rules.warnings if plan.spec.rules else ()
-    of_records = (f"in the first records, {each}" for each in _doubts(observed, config))
+    of_records = (f"in the first records, {each}" for each in _warnings(observed, config))
     for message in (*of_rules, *left_out, *of_records, *problems):
         complain(message)
     return Exit.UNFINISHED if problems else Exit.FINISHED
 
 
-def _doubts(observed: Observations, config: Config) -> Iterator[str]:
+def _warnings(observed: Observations, config: Config) -> Iterator[str]:
     """Yield what would stop a run if all the records were like these, or else its warnings."""
     try:
         observed.check_splits()

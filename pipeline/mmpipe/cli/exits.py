@@ -16,12 +16,13 @@ from mmpipe.errors import ConfigError, LockedError, format_error
 from mmpipe.parsing.values import printable
 
 GRACE_SECONDS = 5
+_SIGNALLED = 128  # plus the signal's number is the exit code
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _ECHO_SECONDS = 0.05  # `timeout` and the like signal both a process and its group
 
 
 class Stopped(BaseException):
-    """Like KeyboardInterrupt, it passes through `except Exception`."""
+    """A signal came. Like KeyboardInterrupt, this passes through `except Exception`."""
 
     def __init__(self, number: int) -> None:
         super().__init__(number)
@@ -80,10 +81,7 @@ def _enforce(heard: int) -> None:
             first, when = byte[0], time.monotonic()
         elif time.monotonic() > when + _ECHO_SECONDS:
             break
-    os._exit(128 + first)
-
-
-_SIGNALLED = 128
+    os._exit(_SIGNALLED + first)
 
 
 class Exit(IntEnum):
@@ -95,6 +93,7 @@ class Exit(IntEnum):
 
 
 def complain(message: str) -> None:
+    """Print a line to standard error, without credentials or control characters."""
     from mmpipe.config.credentials import redact_url  # --help has no need of pydantic
 
     print(f"mmpipe: {printable(redact_url(message))}", file=sys.stderr)

@@ -88,7 +88,7 @@ def errors(summary: Summary) -> list[Figure]:
 def stacks(summary: Summary) -> list[list[Figure]]:
     """Divide the records as the headline does: by fault, not by verdict, and then by leak."""
     rows, leak = summary.rows, summary.leak
-    undecided = min(summary.verdicts["unknown"], rows - summary.faulty)
+    undecided = min(summary.verdicts["unknown"] + summary.unconfirmed, rows - summary.faulty)
     by_fault = [
         Figure("sound", rows - summary.faulty - undecided, rows, "with no fault"),
         Figure("faulty", summary.faulty, rows, "with a fault"),

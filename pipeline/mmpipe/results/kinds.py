@@ -42,6 +42,7 @@ class ResultRows:
         return np.where(self.known(name), np.diff(offsets_of(self.column(name))), 0)
 
     def known(self, name: str) -> Flags:
+        """Flag the rows where a column is not null. `true`, `false` and `equal` flag no null."""
         return is_valid(self.column(name))
 
     def true(self, name: str) -> Flags:

@@ -1,6 +1,6 @@
 """Run the engine on valid puzzles, check its answers against their secrets, and word each fault."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache
 
@@ -25,6 +25,7 @@ from mmpipe.errors import RunError
 from mmpipe.game.notation import describe_score
 from mmpipe.game.rules import Rules
 from mmpipe.game.scoring import winning_score
+from mmpipe.parsing.phrases import joined
 from mmpipe.parsing.values import counted
 from mmpipe.validate.puzzles import Puzzles, only_turns, per_puzzle
 
@@ -151,9 +152,11 @@ class Explanations:
         return list(map(self._rules.format_code, _rows(codes)))
 
     def _scores(self, scores: Bytes) -> list[str]:
-        return list(map(_describer(self._rules), _rows(scores)))
+        described = cache(lambda score: describe_score(self._rules, tuple(score)))
+        return list(map(described, _rows(scores)))
 
     def _logged(self, puzzles: Ints, turns: Ints) -> list[str]:
+        """Begin a sentence on one turn of each puzzle."""
         numbers = (turns - self._histories.starts[puzzles] + 1).tolist()
         guesses = self._codes(self._histories.guesses[turns])
         facts = zip(numbers, guesses, self._scores(self._histories.scores[turns]), strict=True)
@@ -187,11 +190,11 @@ class Explanations:
         conflict = reasons.conflict & np.repeat(chosen, lengths)
         suspects = reasons.suspects & np.repeat(chosen & reasons.suspects_known, lengths)
         has_suspect = per_puzzle(suspects, starts) > 0
-        mendable = np.repeat(has_suspect, lengths)
-        blamable = np.flatnonzero(suspects | (conflict & ~mendable))
+        of_repairable = np.repeat(has_suspect, lengths)
+        blamable = np.flatnonzero(suspects | (conflict & ~of_repairable))
         blamed = blamable[np.searchsorted(blamable, starts[puzzles + 1]) - 1]
-        conflict[blamed] = mendable[blamed] = False
-        codes, found = self._witnesses(puzzles, mendable | conflict)
+        conflict[blamed] = of_repairable[blamed] = False
+        codes, found = self._witnesses(puzzles, of_repairable | conflict)
         guesses, flags = self._histories.guesses[blamed], conflict.tobytes()
         scores = score_all(self._rules, codes, np.arange(len(puzzles) + 1), guesses)
         for puzzle, start, stop, logged, code, score, has_code, is_suspect in zip(
@@ -205,7 +208,7 @@ class Explanations:
             has_suspect[puzzles].tolist(),
             strict=True,
         ):
-            if not (others := _named(flags[start:stop])):
+            if not (others := _name_turns(flags[start:stop])):
                 yield puzzle, f"{logged}, which no code gives."
                 continue
             fits = "every other turn" if is_suspect else others
@@ -241,21 +244,16 @@ class Explanations:
 
 
 def _rows(array: Bytes) -> list[bytes]:
+    """Return each row of a two-dimensional array as bytes."""
     return list(array.view(f"V{array.shape[1]}")[:, 0].tolist())
 
 
-def _describer(rules: Rules) -> Callable[[bytes], str]:
-    return cache(lambda score: describe_score(rules, tuple(score)))
-
-
 @lru_cache(maxsize=4096)
-def _named(flags: bytes) -> str:
+def _name_turns(flags: bytes) -> str:
     """Name the flagged turns.
 
-    >>> _named(bytes([1, 0, 1, 1]))
+    >>> _name_turns(bytes([1, 0, 1, 1]))
     'turns 1, 3 and 4'
     """
-    turns = [str(number) for number, flag in enumerate(flags, 1) if flag]
-    if len(turns) < 2:
-        return f"turn {turns[0]}" if turns else ""
-    return f"turns {', '.join(turns[:-1])} and {turns[-1]}"
+    turns = [number for number, flag in enumerate(flags, 1) if flag]
+    return f"{'turn' if len(turns) == 1 else 'turns'} {joined(turns)}" if turns else ""

@@ -87,10 +87,10 @@ class Tally(Counts):
 
     def add(self, other: Additive) -> None:
         super().add(other)
-        self.groups = {field: capped(groups) for field, groups in self.groups.items()}
+        self.groups = {field: _capped(groups) for field, groups in self.groups.items()}
 
 
-def capped(groups: Mapping[str, Counts]) -> dict[str, Counts]:
+def _capped(groups: Mapping[str, Counts]) -> dict[str, Counts]:
     """Keep the first groups in sort order, and merge the rest.
 
     A value that is among the first overall is so in every shard, so its counts stay complete.

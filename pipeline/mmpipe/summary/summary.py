@@ -95,6 +95,7 @@ def count_misscored(counts: Counts) -> int:
 
 
 def count_well_scored(counts: Counts) -> int:
+    """Count the feasible records that show no sign of a wrong scorer."""
     return min(counts.verdicts["feasible"], counts.rows - count_misscored(counts))
 
 
