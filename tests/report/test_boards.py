@@ -3,12 +3,11 @@ import re
 import pytest
 
 from mmpipe.config.input import GenerateConfig
-from mmpipe.diagnosis.conflict import quick_conflict
 from mmpipe.engine.reference import consistent
 from mmpipe.game.record import read_record
 from mmpipe.game.verdicts import Invalid
 from mmpipe.generate.records import generate_table
-from mmpipe.report.samples import sample_boards
+from mmpipe.report.samples import quick_conflict, sample_boards
 from mmpipe.storage.parts import read_finished
 from tests.generate.test_puzzles import GAMES
 from tests.report.runs import (

@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from mmpipe.diagnosis.conflict import quick_conflict
-from mmpipe.engine.batch import Flags
+from mmpipe.engine.batch import Flags, Histories, History, Ints, code_array
+from mmpipe.engine.conflict import deletion_filter
+from mmpipe.engine.reference import all_codes
 from mmpipe.game.history import TURN_NAMES
 from mmpipe.game.record import FIELDS
+from mmpipe.game.rules import Rules
 from mmpipe.game.verdicts import ErrorCode
 from mmpipe.parsing.expressions import field_names, parse_expression
 from mmpipe.parsing.json_text import dump_json, load_cell
@@ -27,6 +29,8 @@ _FIRST_FAULTS = 3
 _QUOTAS = {"infeasible": 4, "wrong_secret": 4, "wrong_label": 2, "wrong_key": 2, "unknown": 1}
 #: Once there is something to show, the search for rarer kinds stops here.
 _MOST_ROWS, _MOST_PARTS = 100_000, 30
+#: A puzzle past these limits gets its conflict only with `explain`.
+_MOST_SYMBOLS, _MOST_TURNS = 8_000_000, 50
 
 _LONGEST_RECORD = 1 << 16
 _OMITTED = "..."
@@ -125,6 +129,25 @@ def _board(result: Result) -> Board:
         return board
     conflict = quick_conflict(board.rules, [(turn.guess, turn.score) for turn in board.turns])
     return Board(result.model_copy(update={"conflict": conflict}))
+
+
+def quick_conflict(rules: Rules, history: History) -> list[int]:
+    """Return a minimal set of contradictory turns, numbered from 1; [] if none or too large."""
+    if len(history) > _MOST_TURNS or rules.size * rules.length * len(history) > _MOST_SYMBOLS:
+        return []
+    from mmpipe.engine.rescore import fits  # it loads numba
+
+    codes, puzzle = code_array(list(all_codes(rules)), rules.length), Histories.of(rules, [history])
+    turns = (np.full(len(codes), turn) for turn in range(len(history)))
+    fitting = np.array([fits(rules, codes, puzzle, turn, turn + 1) for turn in turns])
+    if fitting.all(axis=0).any():
+        return []
+
+    def count(asked: Flags, turns: Flags) -> tuple[Ints, Flags]:
+        return fitting[turns].all(axis=0).sum(keepdims=True), asked
+
+    conflict, _ = deletion_filter(puzzle, np.ones(len(history), np.bool_), count)
+    return [int(turn) + 1 for turn in np.flatnonzero(conflict)]
 
 
 def _shareable(result: Result, summary: Summary) -> Result:
