@@ -44,6 +44,49 @@ def first_copy_exact_ahead(rules, secret, guess):
     return first_copy_exact(rules, secret, guess, exact_uses_its_copy=True)
 
 
+def single_copy_only(rules, secret, guess):
+    pairs = zip(secret, guess, strict=True)
+    return tuple(
+        EXACT if s == g else MISPLACED if secret.count(g) == 1 else ABSENT for s, g in pairs
+    )
+
+
+def earlier_exact_consumes(rules, secret, guess):
+    left, marks = list(secret), []
+    for place, symbol in enumerate(guess):
+        marks.append(EXACT if left[place] == symbol else MISPLACED if symbol in left else ABSENT)
+        if marks[-1] == EXACT:
+            left[place] = None
+    return tuple(marks)
+
+
+def exact_overwritten(rules, secret, guess, uses_up=True):
+    marks = [EXACT if s == g else ABSENT for s, g in zip(secret, guess, strict=True)]
+    spare = [s for s, g in zip(secret, guess, strict=True) if s != g]
+    for place, symbol in enumerate(guess):
+        if symbol in spare:
+            marks[place] = MISPLACED
+            if uses_up:
+                spare.remove(symbol)
+    return tuple(marks)
+
+
+def exact_overwritten_unconsumed(rules, secret, guess):
+    return exact_overwritten(rules, secret, guess, uses_up=False)
+
+
+def never_absent(rules, secret, guess):
+    return tuple(EXACT if s == g else MISPLACED for s, g in zip(secret, guess, strict=True))
+
+
+def first_copy_only(rules, secret, guess):
+    marks = [ABSENT] * len(guess)
+    for symbol in set(guess) & set(secret):
+        place = guess.index(symbol)
+        marks[place] = EXACT if secret[place] == symbol else MISPLACED
+    return tuple(marks)
+
+
 def swapped_marks(rules, secret, guess):
     other = {EXACT: EXACT, MISPLACED: ABSENT, ABSENT: MISPLACED}
     return tuple(other[mark] for mark in score(rules, secret, guess))

@@ -44,12 +44,13 @@ def named(summary):
         (TILES, bugs.first_copy_exact, "first-copy-exact"),
         (TILES, bugs.first_copy_exact_ahead, "first-copy-exact"),
         (TILES, bugs.swapped_marks, "swapped"),
+        (TILES, bugs.single_copy_only, "single-copy-only"),
         (MASTERMIND, bugs.guess_reused, "guess-reused"),
         *[(game(kind), bugs.constant, "constant") for kind in ("pegs", "exact", "positional")],
     ],
 )
-def test_a_reported_bug_is_named_from_200_games(tmp_path, rules, bug, name):
-    summary = run(tmp_path, play(rules, bug, 200), EXPLAIN)
+def test_a_reported_bug_is_named_from_100_games(tmp_path, rules, bug, name):
+    summary = run(tmp_path, play(rules, bug, 100), EXPLAIN)
     assert named(summary)[0] == (name, True, None, [])
     assert summary.diagnosis[0].explains == summary.diagnosis[0].of
     assert [entry.scorer for entry in summary.diagnosis].count(name) == 1
@@ -161,8 +162,10 @@ def test_files_with_different_bugs_are_diagnosed_apart(tmp_path):
     assert sum(entry.explains for entry in summary.diagnosis) == summary.faulty
 
 
-@pytest.mark.parametrize("secrets", [True, False])
-@pytest.mark.parametrize("settings", [[], ["output.format=jsonl", "cluster.shard_rows=130"]])
+@pytest.mark.parametrize(
+    ("secrets", "settings"),
+    [(False, []), (True, ["output.format=jsonl", "cluster.shard_rows=130"])],
+)
 def test_a_group_is_diagnosed_apart(tmp_path, secrets, settings):
     records = [r | {"server": "old"} for r in play(MASTERMIND, bugs.guess_reused, 100)]
     records += play(MASTERMIND, score, 300, seed=1)

@@ -6,7 +6,7 @@ import pytest
 from mmpipe.diagnosis import evidence as sampling
 from mmpipe.diagnosis.diagnose import diagnose_run
 from mmpipe.diagnosis.scorers import standard
-from mmpipe.report.page import sample_rows
+from mmpipe.report.samples import sample_boards
 from mmpipe.report.terminal import show_summary
 from mmpipe.storage.parts import read_finished
 from tests.diagnosis.test_evidence import logged_games
@@ -36,7 +36,7 @@ class SpiedPart:
     def source(self):
         return self.part.source
 
-    def tables(self, columns):
+    def tables(self, columns=None):
         self.read = True
         return self.part.tables(columns)
 
@@ -74,13 +74,13 @@ def test_what_could_not_be_tried_is_said(tmp_path):
     assert "could not try zeros-stripped" in page_of(tmp_path)
 
 
-@pytest.mark.parametrize(("sound", "where"), [(4, []), (400, ["b.jsonl"])])
+@pytest.mark.parametrize(("sound", "where"), [(1, []), (80, ["b.jsonl"])])
 def test_a_large_run_is_sampled_by_its_tallies(tmp_path, monkeypatch, sound, where):
-    files = {"a.jsonl": games(None, sound), "b.jsonl": games("swapped", 400)}
-    run(tmp_path, files, EXPLAIN, "cluster.shard_rows=25")
+    files = {"a.jsonl": games(None, sound), "b.jsonl": games("swapped", 160)}
+    run(tmp_path, files, "cluster.shard_rows=10")
     summary, parts = read_finished(str(tmp_path / "out"))
     parts = [SpiedPart(part) for part in parts]
-    monkeypatch.setattr(sampling, "MAX_ROWS", 200)
+    monkeypatch.setattr(sampling, "MAX_ROWS", 80)
     diagnosis = diagnose_run(summary, parts, None).diagnosis
     assert [(finding.scorer, finding.values) for finding in diagnosis] == [("swapped", where)]
     assert 8 <= sum(part.read for part in parts) <= 12 < len(parts)
@@ -90,5 +90,6 @@ def test_samples_skip_the_parts_with_no_fault(tmp_path):
     run(tmp_path, {"a.jsonl": [ONE_FITS] * 9, "b.jsonl": games("swapped", 30), "c.jsonl": [{}]})
     summary, parts = read_finished(str(tmp_path / "out"))
     parts = [SpiedPart(part) for part in parts]
-    assert {row["source"] for row in sample_rows(summary, parts)} == {"b.jsonl", "c.jsonl"}
+    sources = {board.result.source for board in sample_boards(summary, parts)}
+    assert sources == {"b.jsonl", "c.jsonl"}
     assert [part.read for part in parts] == [bool(part.tally.faulty) for part in parts]

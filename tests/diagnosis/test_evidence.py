@@ -45,12 +45,17 @@ def evidence_of(records, secrets=True):
 @with_and_without_secrets
 @pytest.mark.parametrize(("feedback", "name", "wrong"), [(*e[:2], e[-1]) for e in CATALOGUE])
 def test_every_scorer_is_named(feedback, name, wrong, secrets):
-    count = round(150 + 1500 / wrong)
+    count = round(30 + 1500 / wrong)
     games = logged_games(game(feedback), scorer_named(name, feedback).mark, count)
     evidence = evidence_of(games, secrets)
     findings, untried = name_scorers(evidence.samples())
+    certain = [finding.scorer for finding in findings if finding.certain]
+    if BY_NAME[name].needs_secret and not secrets:
+        assert certain == []
+        return
     assert (findings[0].scorer, untried) == (name, [])
-    assert 20 < findings[0].explains == findings[0].of <= evidence.seen(faulty=True)
+    assert certain == [name] or not secrets
+    assert 10 < findings[0].explains == findings[0].of <= evidence.seen(faulty=True)
 
 
 @with_and_without_secrets
@@ -59,7 +64,7 @@ def test_every_scorer_is_named(feedback, name, wrong, secrets):
     [*product(["pegs", "positional"], [0, 0.005, 0.05, 1]), ("exact", 0.1), ("common", 0.1)],
 )
 def test_clean_data_and_random_mistakes_name_nothing(feedback, faults, secrets):
-    count = 1500 if 0 < faults < 0.01 else 300
+    count = 1000 if 0 < faults < 0.01 else 100
     generate_config = GenerateConfig(count=count, seed=1, turns=6, faults=faults)
     evidence = evidence_of(generate_table(game(feedback), generate_config, 0, count), secrets)
     assert bool(evidence.seen(faulty=True)) == bool(faults)

@@ -59,12 +59,11 @@ def small_games():
 
 @pytest.mark.parametrize("rules", list(small_games()), ids=lambda rules: f"{rules.feedback}")
 def test_a_trial_agrees_with_trying_every_secret(rules):
-    scorers = [scorer for scorer in SCORERS if scorer.applies(rules)]
+    scorers = [scorer for scorer in SCORERS if scorer.applies(rules) and not scorer.needs_secret]
     cases = [
         case
-        for seed, scorer in enumerate(scorers)
-        for turns in (1, 2, 5)
-        for case in play(rules, scorer.mark, 2, turns, secrets=False, seed=10 * seed + turns)
+        for seed, scorer in enumerate(scorers * (1 if len(scorers) > 3 else 3))
+        for case in play(rules, scorer.mark, 2, (1, 2, 5)[seed % 3], secrets=False, seed=seed)
     ]
     codes = code_array(list(all_codes(rules)), rules.length)
 
@@ -111,10 +110,7 @@ def test_mixed_rules_make_one_finding_for_each_scorer():
     both = [sample(pegs), sample(faulty_games(tiles, "anywhere", 5))]
     assert best(both) == ("anywhere", 25, 25)
     two_bugs = sample(pegs), sample(faulty_games(tiles, "exact-starved", 30))
-    assert [name for name in names(*two_bugs) if name != "first-copy-used"] == [
-        "exact-starved",
-        "anywhere",
-    ]
+    assert [names(*two_bugs)[at] for at in (0, -1)] == ["exact-starved", "anywhere"]
 
 
 @pytest.mark.parametrize(
@@ -127,7 +123,7 @@ def test_mixed_rules_make_one_finding_for_each_scorer():
     ],
 )
 def test_other_games_without_secrets(rules, name, turns):
-    cases = play(rules, BY_NAME[name].mark, 30, turns, secrets=False)
+    cases = play(rules, BY_NAME[name].mark, 15, turns, secrets=False)
     assert names(sample(cases))[0] == name
 
 

@@ -39,6 +39,12 @@ CATALOGUE = [
     ("positional", "first-copy-used", "1234", "2234", "Y-GG", 10.16),
     ("positional", "first-copy-exact", "2113", "1144", "-G--", 3.19),
     ("positional", "swapped", "1234", "1355", "G-YY", 99.92),
+    ("positional", "single-copy-only", "1123", "2411", "Y---", 48.26),
+    ("positional", "earlier-exact-consumes", "1234", "4154", "YY-G", 23.25),
+    ("positional", "exact-overwritten", "1123", "1455", "Y---", 19.88),
+    ("positional", "exact-overwritten-unconsumed", "1123", "1451", "Y--Y", 35.83),
+    ("positional", "never-absent", "1234", "1555", "GYYY", 98.91),
+    ("positional", "first-copy-only", "1234", "4554", "Y---", 18.81),
 ]
 
 
@@ -137,6 +143,12 @@ def test_undo_gives_the_true_score(scorer):
         ("first_copy_exact", "chara", "adapt", "--G--"),
         ("first_copy_exact_ahead", "chara", "adapt", "--G--"),
         ("swapped_marks", "crane", "eerie", "YY-YG"),
+        ("single_copy_only", "rearm", "riper", "G--Y-"),
+        ("earlier_exact_consumes", "sunny", "pygmy", "-Y--G"),
+        ("exact_overwritten", "goose", "sloth", "Y-Y--"),
+        ("exact_overwritten_unconsumed", "rearm", "riper", "Y--YY"),
+        ("never_absent", "alloy", "lowly", "YYYYG"),
+        ("first_copy_only", "sunny", "pygmy", "-Y---"),
         ("guess_reused", "112", "133", (1, 1)),
     ],
 )

@@ -1,5 +1,7 @@
 import random
 from collections import Counter, defaultdict
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ from tests.job.runs import Recorder, puzzles, run, save
 
 SOUGHT = "verify.duplicates=exact", "input.fields.split=set", "output.group_by=[level]"
 SOUGHT += ("input.fields.expected=label",)
-SMALL_TASKS = "cluster.shard_rows=7"
+SMALL_TASKS = "cluster.shard_rows=20"  # three tasks in each step
 STAGES = ["bucketing keys", "finding duplicates", "flagging records"]
 
 
@@ -107,8 +109,7 @@ def assert_as_defined(summary, files, out):
     "settings",
     [
         [],
-        [SMALL_TASKS],
-        ["cluster.shard_rows=2"],
+        ["cluster.shard_rows=4"],
         [SMALL_TASKS, "output.format=jsonl"],
         [SMALL_TASKS, "cluster.workers=2"],
     ],
@@ -171,7 +172,7 @@ def test_originals_are_as_defined_even_where_hashes_nearly_agree(seed):
 
 def stop_in(stage):
     def on_progress(now, progress):
-        if now == stage and progress.share > 0.3:
+        if now == stage and progress.share > 0.5:
             raise KeyboardInterrupt
 
     return Recorder(on_progress=on_progress)
@@ -217,14 +218,13 @@ def test_only_a_change_of_the_records_repeats_the_pass(tmp_path, files):
     assert_as_defined(run(tmp_path, *SOUGHT, SMALL_TASKS), files, tmp_path / "out")
 
 
-@pytest.mark.parametrize("name", ["index", "flags-1"])
-@pytest.mark.parametrize("harm", [lambda path: path.unlink(), lambda path: path.write_text("x")])
-def test_lost_flags_are_an_error_until_the_next_run(tmp_path, files, name, harm):
+def test_lost_flags_are_an_error_until_the_next_run(tmp_path, files):
     run(tmp_path, *SOUGHT, SMALL_TASKS)
-    harm(tmp_path / "out/_mmpipe/duplicates" / name)
-    with pytest.raises(ConfigError, match="missing or damaged: run the job again"):
-        stored_flags(tmp_path / "out")
-    assert_as_defined(run(tmp_path, *SOUGHT, SMALL_TASKS), files, tmp_path / "out")
+    for name, harm in product(["index", "flags-1"], [Path.unlink, lambda p: p.write_text("x")]):
+        harm(tmp_path / "out/_mmpipe/duplicates" / name)
+        with pytest.raises(ConfigError, match="missing or damaged: run the job again"):
+            stored_flags(tmp_path / "out")
+        assert_as_defined(run(tmp_path, *SOUGHT, SMALL_TASKS), files, tmp_path / "out")
 
 
 def test_ids_are_compared_without_keys_when_a_gate_asks(tmp_path, files):

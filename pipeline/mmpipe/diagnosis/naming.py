@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import zip_longest
 
 import numpy as np
@@ -110,29 +111,29 @@ def _try_constant(sample: Sample) -> _ScorerStats:
 
 def _try_scorers(sample: Sample, work: float) -> dict[Scorer, _ScorerStats]:
     stats_of: dict[Scorer, _ScorerStats] = defaultdict(_ScorerStats)
-    applying: dict[Rules, list[Scorer]] = {}
     cases = [case for pair in zip_longest(sample.faulty, sample.sound) for case in pair if case]
     for case in cases:
-        if case.rules not in applying:
-            applying[case.rules] = [scorer for scorer in SCORERS if scorer.applies(case.rules)]
-        for scorer in applying[case.rules]:
+        for scorer in _applying(case.rules, case.secret is not None):
             stats_of[scorer].faulty_met += case.faulty
             stats_of[scorer].sound_met += not case.faulty
     # Scoring again is cheap, so the records with secrets go first, on up to half of the work.
     with_secret = [case for case in cases if case.secret is not None]
     without = [case for case in cases if case.secret is None]
-    work -= _examine(with_secret, applying, stats_of, work / 2 if without else work)
-    _examine(without, applying, stats_of, work)
+    work -= _examine(with_secret, stats_of, work / 2 if without else work)
+    _examine(without, stats_of, work)
     return stats_of
 
 
-def _examine(
-    cases: Sequence[Case],
-    applying: dict[Rules, list[Scorer]],
-    stats_of: dict[Scorer, _ScorerStats],
-    work: float,
-) -> float:
-    """Try ever larger batches until the cases or the work run out. Returns the work done."""
+@lru_cache(maxsize=64)
+def _applying(rules: Rules, has_secret: bool) -> list[Scorer]:
+    return [s for s in SCORERS if s.applies(rules) and (has_secret or not s.needs_secret)]
+
+
+def _examine(cases: Sequence[Case], stats_of: dict[Scorer, _ScorerStats], work: float) -> float:
+    """Try ever larger batches until the cases or the work run out. Return the work done.
+
+    Either all the cases have a secret, or none has.
+    """
     done, spent, size = 0, 0, _FIRST_BATCH
     while done < len(cases) and spent < work:
         for rules, batch in by_rules(cases[done : done + size]).items():
@@ -140,7 +141,7 @@ def _examine(
                 break
             trial = Trial(batch, most_work=2 * work - spent)
             faulty = np.array([case.faulty for case in batch])
-            for scorer in applying[rules]:
+            for scorer in _applying(rules, batch[0].secret is not None):
                 if (stats := stats_of[scorer]).hopeless():
                     continue
                 fits, known = trial.explains(scorer)

@@ -169,6 +169,8 @@ class Scorer(Bug):
     stripped: bool = False
     #: The true scores (turn, score_width) from the logged ones, where these alone tell.
     undo: Callable[[Scores], Scores] | None = None
+    #: It may mark no copy of a symbol that the secret holds, so its secrets cannot be listed.
+    needs_secret: bool = False
 
     def applies(self, rules: Rules) -> bool:
         digits = "0" in rules.alphabet and set(rules.alphabet) <= set("0123456789")
@@ -186,12 +188,14 @@ def scorer(
     name: str | None = None,
     stripped: bool = False,
     undo: Callable[[Scores], Scores] | None = None,
+    needs_secret: bool = False,
 ) -> Callable[[Marker], Marker]:
     """Add a function to the catalogue, under its own name unless it is a variant of another."""
 
     def add(mark: Marker) -> Marker:
         called = name or mark.__name__.replace("_", "-")
-        SCORERS.append(Scorer(called, f"{fault} {remedy}", mark, feedback, stripped, undo))
+        advice = f"{fault} {remedy}"
+        SCORERS.append(Scorer(called, advice, mark, feedback, stripped, undo, needs_secret))
         return mark
 
     return add
@@ -335,3 +339,36 @@ def first_copy_exact_ahead(pairs: Pairs) -> Marks:
 def swapped_marks(pairs: Pairs) -> Marks:
     exact, misplaced = standard(pairs)
     return exact, ~exact & ~misplaced
+
+
+@scorer(_MARKS, "A symbol that the secret repeats is never misplaced.", needs_secret=True)
+def single_copy_only(pairs: Pairs) -> Marks:
+    return pairs.hit, pairs.miss & (pairs.copies == 1)
+
+
+@scorer(_MARKS, "Only the exact matches further left use up a copy of a symbol.")
+def earlier_exact_consumes(pairs: Pairs) -> Marks:
+    return pairs.hit, pairs.miss & (pairs.earlier - pairs.earlier_misses < pairs.copies)
+
+
+@scorer(_MARKS, "An exact match is marked again, as misplaced, while a spare copy is left.")
+def exact_overwritten(pairs: Pairs) -> Marks:
+    misplaced = pairs.earlier < pairs.spare
+    return pairs.hit & ~misplaced, misplaced
+
+
+@scorer(_MARKS, "A symbol with a spare copy in the secret is always misplaced, even where exact.")
+def exact_overwritten_unconsumed(pairs: Pairs) -> Marks:
+    misplaced = pairs.spare > 0
+    return pairs.hit & ~misplaced, misplaced
+
+
+@scorer(_MARKS, "Every symbol that is not exact is misplaced.")
+def never_absent(pairs: Pairs) -> Marks:
+    return pairs.hit, pairs.miss
+
+
+@scorer(_MARKS, "Only the guess's first copy of a symbol is marked, even if a later one is exact.")
+def first_copy_only(pairs: Pairs) -> Marks:
+    first = pairs.earlier == 0
+    return pairs.hit & first, pairs.miss & first & (pairs.copies > 0)
