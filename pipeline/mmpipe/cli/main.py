@@ -91,6 +91,27 @@ def run(
         end(run_config(settings, fresh=fresh, quiet=quiet, verbose=verbose, as_json=as_json))
 
 
+@app.command(epilog=_examples("mmpipe init games.csv -o job.yaml"))
+def init(
+    paths: Annotated[list[str], Argument(metavar="PATH...", help="Files, folders or globs.")],
+    rules: Annotated[str | None, _RULES] = None,
+    sets: Sets = None,
+    output: Annotated[
+        str | None, Option("-o", "--output", metavar="FILE", help="Write a new file.")
+    ] = None,
+) -> None:
+    """Draft a config from a sample of the data, with the evidence for each setting.
+
+    Exits 0 with a draft, and 2 with what it found and what it still needs.
+    """
+    with exiting() as end:
+        from mmpipe.cli.init import write_draft
+
+        refuse_settings(paths)
+        file = None if output is None else local_path(output, "-o")
+        end(write_draft(paths, rules, sets or (), file))
+
+
 @app.command(
     epilog=_examples(
         "mmpipe verify games.jsonl --rules mastermind --explain",
@@ -111,7 +132,8 @@ def verify(
 ) -> None:
     """Verify files without a config.
 
-    Prints one JSON line for each record, in input order. Exits as run does.
+    Prints one JSON line for each record, in input order. Exits as run does. If the files cannot
+    be read as they are, it first drafts a config as init does, and prints that.
     """
     with exiting() as end:
         from mmpipe.cli.run import verify_files

@@ -13,13 +13,14 @@ from typing import Any
 
 from mmpipe.cli.dry_run import show_plan
 from mmpipe.cli.exits import Exit
+from mmpipe.cli.init import check_rules, draft_if_needed
 from mmpipe.config.credentials import redact_url
 from mmpipe.config.run import Config, config_from
 from mmpipe.config.sections import ClusterConfig
 from mmpipe.errors import ConfigError
 from mmpipe.job.run import run_job
 from mmpipe.parsing.values import printable
-from mmpipe.read.wordlist import load_spec, written_rules
+from mmpipe.read.wordlist import written_rules
 from mmpipe.report.page import render_page
 from mmpipe.report.terminal import show_summary, watching
 from mmpipe.storage.inputs import InputListing, find_input
@@ -37,11 +38,15 @@ def run_config(
     quiet: bool = False,
     verbose: bool = False,
     as_json: bool = False,
+    inputs: InputListing | None = None,
+    inferred: Sequence[str] = (),
 ) -> Exit:
     """Run a job with progress on standard error, and print its summary."""
     try:
         with watching(quiet, verbose) as progress:
-            summary = run_job(config, fresh=fresh, progress=progress)
+            summary = run_job(
+                config, fresh=fresh, progress=progress, inputs=inputs, inferred=inferred
+            )
     except Unfinished as unfinished:
         summary = unfinished.summary
     if as_json:
@@ -84,18 +89,25 @@ def verify_files(
         return config_from(settings, Path(), sets)
 
     config = config_of(files)
-    load_spec(config)  # a wrong call fails before standard input is waited for
+    check_rules(config)  # a wrong call fails before standard input is waited for
     with TemporaryDirectory(prefix="mmpipe-") as scratch:
         paths = [_spooled(file, Path(scratch)) if _is_stream(file) else file for file in files]
-        if config.output.path != _STANDARD:
-            return (show_plan if dry_run else run_config)(config_of(paths))
+        inputs, inferred, spooled = None, [], config_of(paths)
+        if not config.input.generate:
+            # Apart, so that the scratch folder is no part of the other files' names.
+            groups = groupby(paths, key=lambda path: path.startswith(scratch))
+            found = [find_input(config_of(list(group))) for _, group in groups]
+            inputs = InputListing(*(list(chain(*lists)) for lists in zip(*found, strict=True)))
+            if isinstance(draft := draft_if_needed(config, inputs.files), Exit):
+                return draft
+            if draft is not None:
+                spooled, inferred = draft.applied_to(spooled), draft.evidence
         if dry_run:
-            return show_plan(_to_scratch(config_of(paths), Path(scratch)))
-        # Apart, so that the scratch folder is no part of the other files' names.
-        groups = groupby(paths, key=lambda path: path.startswith(scratch))
-        found = [find_input(config_of(list(group))) for _, group in groups]
-        inputs = InputListing(*(list(chain(*lists)) for lists in zip(*found, strict=True)))
-        return _print_results(_to_scratch(config, Path(scratch)), inputs)
+            is_printed = config.output.path == _STANDARD
+            return show_plan(_to_scratch(spooled, Path(scratch)) if is_printed else spooled)
+        if config.output.path != _STANDARD:
+            return run_config(spooled, inputs=inputs, inferred=inferred)
+        return _print_results(_to_scratch(spooled, Path(scratch)), inputs, inferred)
 
 
 def _to_scratch(config: Config, scratch: Path) -> Config:
@@ -107,9 +119,9 @@ def _to_scratch(config: Config, scratch: Path) -> Config:
     return config.model_copy(update={"output": output, "cluster": cluster})
 
 
-def _print_results(config: Config, inputs: InputListing) -> Exit:
+def _print_results(config: Config, inputs: InputListing | None, inferred: Sequence[str]) -> Exit:
     try:
-        summary = run_job(config, echo=True, inputs=inputs)
+        summary = run_job(config, echo=True, inputs=inputs, inferred=inferred)
     except Unfinished as unfinished:
         summary = unfinished.summary
     show_summary(summary)

@@ -40,13 +40,16 @@ def run_job(
     fresh: bool = False,
     echo: bool = False,
     inputs: InputListing | None = None,
+    inferred: Sequence[str] = (),
 ) -> Summary:
     """Verify a dataset, and write its results, export, summary and report.
 
     With `echo`, results also go to standard output. `inputs` stand in for the config's files.
+    `inferred` is the evidence for a drafted config, which the summary repeats.
     Raises ConfigError, LockedError or RunError, which is Unfinished if only some shards failed.
     """
     with _started(config, client, progress or Logged(), fresh) as run:
+        run.note(Notes(inferred=list(inferred)))
         list_inputs, exports = _check(run, inputs)
         with _locked(run, exports):  # nothing has been changed before here
             plan = plan_shards(list_inputs(), run)

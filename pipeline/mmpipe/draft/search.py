@@ -1,0 +1,380 @@
+"""Search a sample of the data for the reading that covers the most, and make it a config.
+
+`sample` lists the ways in which the files may hold records. `histories` and `patterns` list the
+places in which those may keep turns. `scores` and `readings` say what each place means, and `rules`
+what game it is. The real reader then has the last word.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from itertools import chain, groupby
+from typing import Any
+
+from mmpipe.config.run import Config, VerifySpec, split_of
+from mmpipe.draft import words
+from mmpipe.draft.fields import Field, is_most, spread
+from mmpipe.draft.histories import History, constants, histories
+from mmpipe.draft.patterns import Text, codes_in, counts_in, histories_in, texts_of
+from mmpipe.draft.readings import Reading, describe, read_turns
+from mmpipe.draft.rules import settle_rules
+from mmpipe.draft.sample import Refusal, Sample, Setting, Settings, read_heads, samples
+from mmpipe.draft.writing import Draft, applied, shape
+from mmpipe.errors import ConfigError
+from mmpipe.game.record import Record
+from mmpipe.game.verdicts import ErrorCode, Invalid
+from mmpipe.parsing.values import counted, shown
+from mmpipe.read.batch import Unreadable
+from mmpipe.read.files import first_rows, read_frame
+from mmpipe.read.wordlist import load_spec
+from mmpipe.results.verify import preview
+from mmpipe.storage.inputs import InputFile
+from mmpipe.validate.mapping import Mapper
+
+_GLANCE, _LOOK, _FILES = 20, 1000, 8  # records, and files
+_SMALL_FILE = 4 << 20
+_MOST_GROUPS = 50
+
+Understood = Sequence[Record | Invalid]
+
+
+def reads_as_it_is(config: Config, files: Sequence[InputFile]) -> bool:
+    """Whether some of the first records can be read under a config, which then needs no draft."""
+    try:
+        spec = load_spec(config)
+    except ConfigError:  # the rules are only a part
+        return False
+    # A glance at stored rows settles most files, and spares turn rows a pass over all their ids.
+    with suppress(Unreadable, ConfigError), files[0].open() as content:
+        mapper, rows = (
+            Mapper(spec, files[0].name),
+            first_rows(content, files[0].name, spec.input, _GLANCE),
+        )
+        batches = read_frame(rows, mapper.projection, _GLANCE)
+        if any(map(_has_turns, chain.from_iterable(map(mapper.understand, batches)))):
+            return True
+    for file in spread(files, _FILES):
+        with suppress(Unreadable, ConfigError):
+            records = _first_records(file, spec, _LOOK)
+            if any(map(_has_turns, records)) or (records and not _faults(records)):
+                return True
+    return False
+
+
+def _first_records(file: InputFile, spec: VerifySpec, count: int) -> Understood:
+    with file.open() as content:
+        return [record for _, record in preview(content, file.name, spec, count)]
+
+
+def _has_turns(record: Record | Invalid) -> bool:
+    return isinstance(record, Record) and bool(record.history)
+
+
+def _faults(records: Understood) -> list[Invalid]:
+    return [record for record in records if isinstance(record, Invalid)]
+
+
+def draft_config(config: Config, files: Sequence[InputFile]) -> Draft:
+    """Return the settings that these files need besides `config`. Raises Refusal or Unreadable."""
+    heads = read_heads(files, config.input)
+    first, found = None, []
+    for sample in samples(heads, config.input):
+        first = first or sample
+        if readings := _ranked(_readings(sample, config)):
+            found.append((sample, readings))
+            if len(sample.records) > _GLANCE:  # a few may be documents that hold the records
+                break
+    most = max((len(readings[0].covered) for _, readings in found), default=0)
+    for sample, readings in found:
+        if len(readings[0].covered) < 0.9 * most:
+            continue
+        try:
+            settings = _best_settings(readings, sample, config)
+            settings |= _descriptive(sample, readings[0], files)
+            _confirm(
+                applied(settings, config),
+                [f for f in files if f.name == sample.records[0]["_source"]],
+            )
+        except Refusal as missing:
+            raise _refusal(sample, _recognised(readings[0]), str(missing)) from None
+        return Draft(settings, config, len(sample.records), len(heads))
+    if first is None:
+        raise Refusal("cannot draft a config: the input has no record that is an object or a row")
+    advice = "Set input.fields.history, and for turns in text, input.pattern"
+    codes = [
+        shown(field.expression)
+        for field in first.fields
+        if is_most(field.codes) and field.expression != "_source"
+    ]
+    seen = f"what may be codes in {', '.join(codes[:5])}" if codes else "nothing"
+    raise _refusal(first, seen, f"turns, in which each guess has a score that fits. {advice}")
+
+
+def _refusal(sample: Sample, recognised: str, missing: str) -> Refusal:
+    lines = (
+        f"A record:   {shape(sample.games[0][0])}",
+        f"Recognised: {recognised}",
+        f"Missing:    {missing}.",
+    )
+    return Refusal("cannot draft a config", *lines)
+
+
+def _recognised(reading: Reading) -> str:
+    turns = counted(sum(map(len, reading.games)), "turn")
+    secret = f"the secret in {shown(reading.secret.expression)}" if reading.secret else "no secret"
+    return f"{turns} in {shown(reading.history.place.expression)}, and {secret}"
+
+
+def _readings(sample: Sample, config: Config) -> list[Reading]:
+    """Return the readings of each place that holds turns: as data, or failing that as text."""
+    given, fields = config.input.fields, sample.fields
+    places = [sample.find(given.history)] if given.history else _distinct(fields)
+    places = [field for field in places if not field.expression.startswith("_")]
+
+    @cache
+    def texts() -> list[Text]:
+        return [text for field in places for text in texts_of(field)]
+
+    @cache
+    def secrets() -> list[Field]:
+        if given.secret:
+            return [replace(sample.find(given.secret), name="secret")]
+        found = [*fields, *(each for field in places for each in constants(field))]
+        if not any(words.secret_rank(f.name) > 1 and is_most(f.codes, 0.5) for f in found):
+            found += [
+                each
+                for text in texts()
+                if text.may_tell_the_secret
+                for each in codes_in(text.field)
+            ]
+        return found
+
+    def read(found: Iterable[History]) -> list[Reading]:
+        readings: list[Reading] = []
+        for history in found:
+            has_secret = any(each.secret for each in readings)
+            reading = read_turns(history, secrets, config.rules, sample.is_certain, has_secret)
+            if reading and (sample.is_certain or _is_well_divided(reading)):
+                readings.append(reading)
+        return readings
+
+    as_data = read(map(_with_text_members, histories(places)))
+    if any(is_most(each.games, 0.5) for each in as_data):
+        return as_data
+    return as_data + read(each for text in texts() for each in histories_in(text, config.rules))
+
+
+def _distinct(fields: list[Field]) -> list[Field]:
+    """Leave out each field that is a copy of an earlier one."""
+    return [f for at, f in enumerate(fields) if all(f.values != e.values for e in fields[:at])]
+
+
+def _with_text_members(history: History) -> History:
+    """Add the codes and counts that stand amid words in the members of a turn."""
+    short = [m for m in history.members if m.holds(str) and len(str(m.present[:20])) < 40_000]
+    codes = [each for member in short if member.name in words.GUESS for each in codes_in(member)]
+    counts = [
+        each for member in short if member.name not in words.GUESS for each in counts_in(member)
+    ]
+    return replace(history, members=[*history.members, *codes, *counts])
+
+
+def _is_well_divided(reading: Reading) -> bool:
+    """Whether most records have turns, and they are not a turn each."""
+    return is_most(reading.games) and is_most((len(game) > 1 for game in reading.games), 0.3)
+
+
+def _ranked(readings: list[Reading]) -> list[Reading]:
+    """Return the readings of the place that covers the most, best first.
+
+    The first such place is taken, as a copy that covers a little more only lacks its faults.
+    """
+    places = [_by_merit(list(each)) for _, each in groupby(readings, lambda r: r.history.place)]
+    most = max((len(each[0].covered) for each in places), default=0)
+    full = (each for each in places if len(each[0].covered) >= 0.9 * most)
+    ranked = max(full, key=lambda each: each[0].detail, default=[])
+    for other, *_ in places:
+        best = ranked[0]
+        is_apart = len(other.covered - best.covered) > max(len(other.covered) / 2, most / 4)
+        if is_apart and other.fit > 0.5:
+            both = " or ".join(shown(each.history.place.expression) for each in (best, other))
+            return [replace(best, doubt=f"which turns to read, {both}. Set input.fields.history")]
+    return ranked
+
+
+def _by_merit(readings: list[Reading]) -> list[Reading]:
+    """Rank the readings of one place. A loose pattern finds more, but what it adds does not fit.
+
+    A strict one hides nothing: the reader reports the turns that a pattern passes over.
+    """
+    most = max(len(each.covered) for each in readings)
+    full = [each for each in readings if len(each.covered) >= most / 2]
+    detail = max(each.detail for each in full)
+    return sorted((each for each in full if each.detail == detail), key=lambda each: -each.merit)
+
+
+def _best_settings(readings: list[Reading], sample: Sample, config: Config) -> Settings:
+    """Return the settings of the first reading that the real reader bears out. Raises Refusal."""
+    refusals: list[Refusal] = []
+    for reading in readings[:4]:
+        if reading.doubt:
+            raise refusals[0] if refusals else Refusal(reading.doubt)
+        rules = settle_rules(reading, sample, config.rules)
+        try:
+            return _settings(reading, sample, config, rules)
+        except Refusal as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
+
+
+def _settings(reading: Reading, sample: Sample, config: Config, rules: Settings) -> Settings:
+    """Return the shortest settings that read what a reading found. Raises Refusal."""
+    *shorter, history = reading.history.settings(reading.chosen)
+    settings = sample.settings | history | rules
+    if reading.secret:
+        why = reading.evidence
+        settings["input.fields.secret"] = Setting(reading.secret.expression, why)
+    records = _understood(settings, sample, config)
+    if reading.history.is_text and is_most(map(_ends_unanswered, records), 0.2):
+        lenient = settings | {"input.empty_ok": Setting(True, _NO_REPLY)}
+        again = _understood(lenient, sample, config) if _faults(records) else records
+        if all(
+            _has_turns(each) or _ends_unanswered(each) for each in again if isinstance(each, Record)
+        ):
+            settings, records = lenient, again
+    _check(records, reading)
+
+    def reads_alike(other: Settings) -> bool:
+        return list(map(_content, _understood(other, sample, config))) == list(
+            map(_content, records)
+        )
+
+    settings = next(filter(reads_alike, (settings | each for each in shorter)), settings)
+    for key in settings.keys() & {"rules.notation", "input.ignore"}:
+        without = {name: each for name, each in settings.items() if name != key}
+        settings = without if reads_alike(without) else settings
+    expression, why = settings["input.fields.history"]
+    turns = counted(sum(map(len, reading.games)), "turn")
+    why = (
+        why
+        or f"{shown(reading.history.place.name or reading.history.place.expression)} holds {turns}"
+    )
+    if not reading.scoring.by_words and not settings.get("rules.notation"):
+        why += f"\nif {describe(reading.scoring)}, {reading.evidence}"
+    settings["input.fields.history"] = Setting(expression, why)
+    return {
+        k: each
+        for k, each in settings.items()
+        if k != f"input.fields.{each.value}" or k.endswith("turn")
+    }
+
+
+_NO_REPLY = "games end with a guess that has no reply, so a game of one guess has no turn"
+
+
+def _ends_unanswered(record: Record | Invalid) -> bool:
+    return isinstance(record, Record) and record.history.unanswered
+
+
+def _understood(settings: Settings, sample: Sample, config: Config) -> Understood:
+    """Return the sample's records as the record model reads them."""
+    try:
+        mapper = Mapper(load_spec(applied(settings, config)))
+    except ConfigError as error:
+        raise Refusal(f"settings that can be used: {error}") from None
+    return [mapper.read(record)[0] for record in sample.records]
+
+
+def _content(record: Record | Invalid) -> Any:
+    return (
+        None
+        if isinstance(record, Invalid)
+        else (record.history, record.history.unanswered, record.secret)
+    )
+
+
+def _check(records: Understood, reading: Reading) -> None:
+    """Refuse if records fail so often, or so much alike, that the reading must be at fault."""
+    faults = _faults(records)
+    misread = [
+        f
+        for f in faults
+        if f.code
+        in (
+            ErrorCode.BAD_HISTORY,
+            ErrorCode.MISSING_FIELD,
+            ErrorCode.BAD_RULES,
+            ErrorCode.BAD_FIELD,
+        )
+    ]
+    scores = Counter(
+        re.sub(r"^turn \d+: ", "", f.message) for f in faults if f.code == ErrorCode.BAD_FEEDBACK
+    )
+    repeated = [f for f in faults if scores[re.sub(r"^turn \d+: ", "", f.message)] > 2]
+    for some, most in ((faults, 0.25), (misread, 0.06), (repeated, 0.02)):
+        if len(some) > max(most * len(records), 1) or len(some) == len(records):
+            share = f"{len(some):,} of {counted(len(records), 'record')}"
+            raise Refusal(f"a way to read {share}. In the first, {some[0].message}")
+    agree = (
+        [told for _, told in record.history][: len(game)] == [told for _, told in game]
+        for record, game in zip(records, reading.games, strict=True)
+        if isinstance(record, Record)
+    )
+    if not is_most(agree, 0.95):
+        raise Refusal("the reason why the settings that you gave read other scores than fit")
+
+
+def _confirm(config: Config, files: list[InputFile]) -> None:
+    """Refuse unless the draft reads the file itself. A large one might be read to its end."""
+    for file in (file for file in files if file.size < _SMALL_FILE):
+        try:
+            records = _first_records(file, load_spec(config), _GLANCE)
+        except (Unreadable, ConfigError) as error:
+            raise Refusal(f"a way to read {file.name}: {error}") from None
+        if len(faults := _faults(records)) > len(records) * 0.75:
+            raise Refusal(f"a way to read {file.name}: {faults[0].message}")
+
+
+def _descriptive(sample: Sample, reading: Reading, files: Sequence[InputFile]) -> Settings:
+    """Return the settings for the id, the split and the fields that are worth grouping by."""
+    settings, groups = Settings(), []
+    sources = [record["_source"] for record in sample.records]
+    has_splits = len({split_of(file.name) for file in files} - {None}) > 1
+    scalars = [f for f in sample.fields if f.holds(str | int) and f is not reading.secret]
+    for field in scalars if "input.format" not in sample.settings else ():
+        values = list(map(str, field.present))
+        if is_most(field.values, 0.9) and len(set(values)) <= _MOST_GROUPS:
+            if (
+                all(len(words.spaced(v).split()) == 1 and split_of(v) for v in values)
+                and not has_splits
+            ):
+                why = f"{shown(field.name)} holds {', '.join(sorted(set(values)))}"
+                settings.setdefault("input.fields.split", Setting(field.expression, why))
+            elif (
+                field.name in words.GROUP
+                and 1 < len(set(values)) <= len(values) / 2
+                and max(map(len, values)) < 100
+            ):
+                groups.append(field.expression)
+    if groups := [each for each in groups if "${" not in each]:  # which would be a variable
+        settings["output.group_by"] = Setting(groups[:3], "these fields have a few values each")
+    if "input.turn_rows" not in sample.settings and all(
+        f.expression.lower() != "id" for f in sample.fields
+    ):
+        named = [f for f in scalars if f.name in words.ID] + [
+            f for f in scalars if words.spaced(f.name) in words.ONE_GAME
+        ]
+        for field in named:
+            ids = set(zip(sources, map(str, field.values), strict=True))
+            if (
+                len(field.present) == len(sources)
+                and len(ids) > max(0.9 * len(sources), 1)
+                and not field.expression.startswith("_")
+                and all(" " not in each for _, each in ids)
+            ):
+                why = f"{shown(field.name)} differs from record to record"
+                settings.setdefault("input.fields.id", Setting(field.expression, why))
+    return settings

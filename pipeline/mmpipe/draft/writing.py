@@ -1,0 +1,187 @@
+"""A draft: its settings merged with the user's, and written as YAML with their evidence."""
+
+import glob
+import os
+import re
+import textwrap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mmpipe.config.credentials import redact_config
+from mmpipe.config.run import Config
+from mmpipe.draft.sample import Setting, Settings
+from mmpipe.parsing.settings import checked
+from mmpipe.parsing.values import counted, printable, shown
+
+_WIDTH = 96
+_PLAIN = re.compile(r"(?!(?i:null|true|false|yes|no|on|off|y|n)$)[A-Za-z_./][\w./-]*", re.ASCII)
+_PATHS = (
+    "input.path",
+    "output.path",
+    "export.path",
+    "export.rejects",
+    "rules.codes",
+    "rules.codes.path",
+    "rules.guesses",
+    "rules.guesses.path",
+)
+_ORDER = (
+    *("input", "rules", "verify", "output", "path", "format", "records", "turn_rows", "id_scope"),
+    *(
+        "fields",
+        "id",
+        "turn",
+        "history",
+        "secret",
+        "split",
+        "pattern",
+        "preset",
+        "length",
+        "alphabet",
+    ),
+)
+_ON_ONE_LINE = ("rules.notation",)
+
+
+def _given(config: Config) -> dict[str, Any]:
+    return config.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+
+
+def _merged(settings: Settings, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return nested settings, in which the user's win."""
+    nested: dict[str, Any] = {}
+    for key, setting in settings.items():
+        *sections, name = key.split(".")
+        inner = nested
+        for section in sections:
+            inner = inner.setdefault(section, {})
+        if setting.value != {}:
+            inner[name] = setting.value
+    return dict(_overlaid(nested, given))
+
+
+def _overlaid(below: Any, above: Any) -> Any:
+    if not isinstance(below, dict) or not isinstance(above, dict):
+        return above
+    return below | {
+        k: v if k == "notation" and v.keys() != {"win"} else _overlaid(below.get(k), v)
+        for k, v in above.items()
+    }
+
+
+def applied(settings: Settings, config: Config) -> Config:
+    """Return the user's config, with these settings where it has none. Raises ConfigError."""
+    return checked(Config, _merged(settings, _given(config)))
+
+
+@dataclass(frozen=True)
+class Draft:
+    """The settings that some files need, besides those that the user gave."""
+
+    settings: Settings
+    given: Config
+    records: int  # in the sample
+    files: int
+
+    def applied_to(self, config: Config) -> Config:
+        return applied(self.settings, config)
+
+    def _inferred(self) -> Settings:
+        """Return the settings that the user's do not replace."""
+        given = _given(self.given)
+        return {
+            k: each for k, each in self.settings.items() if k == "rules" or _at(given, k) is None
+        }
+
+    @property
+    def evidence(self) -> list[str]:
+        """A phrase for each thing that was inferred."""
+        inferred = self._inferred().items()
+        return [
+            printable(f"{'; '.join(why.split(chr(10)))} ({key})")
+            for key, (_, why) in inferred
+            if why
+        ]
+
+    def text(self, folder: Path = Path()) -> str:
+        """Return the config as YAML, for a file in this folder. Credentials are hidden."""
+        given = redact_config(_given(self.given))
+        if given.get("verify") == {"explain": False}:
+            del given["verify"]
+        sample = f"{counted(self.records, 'record')} of {counted(self.files, 'file')}"
+        lines = self._lines(_merged(self.settings, given), "", folder)
+        return "\n".join([f"# Drafted by mmpipe from {sample}.", *lines, ""])
+
+    def _lines(self, section: dict[str, Any], prefix: str, folder: Path) -> Iterator[str]:
+        indent, inferred = "  " * prefix.count("."), self._inferred()
+        for name in sorted(section, key=lambda key: (*_ORDER, key).index(key)):
+            key, value = prefix + name, section[name]
+            for why in inferred.get(key, Setting(None)).why.split("\n"):
+                sentence = printable(why[:1].upper() + why[1:]) + "." * bool(why)
+                yield from (
+                    f"{indent}# {line}" for line in textwrap.wrap(sentence, _WIDTH - len(indent))
+                )
+            if key == "input.path":
+                paths = [_relative(each, folder) for each in value]
+                value = paths[0] if len(paths) == 1 else paths
+            elif key in _PATHS and isinstance(value, str):
+                value = _relative(value, folder)
+            elif key == "rules" and value.keys() == {"preset"}:
+                value = value["preset"]
+            if isinstance(value, dict) and value and key not in _ON_ONE_LINE:
+                yield f"{indent}{_flow(name)}:"
+                yield from self._lines(value, f"{key}.", folder)
+            else:
+                yield f"{indent}{_flow(name)}: {_flow(value)}"
+
+
+def _at(nested: Any, key: str) -> Any:
+    for name in key.split("."):
+        nested = nested.get(name) if isinstance(nested, dict) else None
+    return nested
+
+
+def _relative(path: str, folder: Path) -> str:
+    """Return a path as a config in this folder must write it."""
+    if "://" in path or path == "-":
+        return path
+    start = os.path.realpath(folder)  # as `..` is read after following links
+    if any(Path(path).is_relative_to(each) for each in (start, Path.cwd())):
+        path = os.path.relpath(path, start)
+    if "${" in path:  # which would be taken for a variable
+        path = glob.escape(path).replace("${", "[$]{")
+    return f"./{path}" if path.startswith("~") or path == "-" else path
+
+
+def _flow(value: Any) -> str:
+    r"""Return a value as YAML on one line.
+
+    >>> print(_flow({"a": ["b", "no", "it's", "\x1b", 4, True]}))
+    {a: [b, 'no', "it's", "\x1b", 4, true]}
+    """
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_flow(key)}: {_flow(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_flow, value))}]"
+    if not isinstance(value, str):
+        return shown(value)
+    if value.isprintable() and ("'" not in value or "\\" in value or '"' in value):
+        return value if _PLAIN.fullmatch(value) else "'" + value.replace("'", "''") + "'"
+    return '"' + printable(value.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+
+
+def shape(value: Any, depth: int = 4) -> str:
+    """Outline a record, with one item of each list.
+
+    >>> print(shape({"log": [["1234", 2], ["5678", 0], ["9012", 1]], "won": None}))
+    {'log': [['1234', 2], ...], 'won': null}
+    """
+    if isinstance(value, dict) and depth:
+        pairs = [(k, v) for k, v in value.items() if k not in ("_source", "_document")]
+        members = [f"{shown(key)}: {shape(each, depth - 1)}" for key, each in pairs[:12]]
+        return "{" + ", ".join(members + ["..."] * (len(pairs) > 12)) + "}"
+    if isinstance(value, list) and depth and value and isinstance(value[0], dict | list):
+        return f"[{shape(value[0], depth - 1)}{', ...' * (len(value) > 1)}]"
+    return shown(value)
