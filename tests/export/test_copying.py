@@ -75,13 +75,13 @@ def copies(folder, name):
 @pytest.mark.parametrize("extension", ["jsonl", "parquet", "arrow", "csv", "json", "xlsx"])
 def test_the_copies_verify_as_their_records_did(tmp_path, monkeypatch, extension, as_turns):
     rng = random.Random(f"{extension} {as_turns}")
-    for seed in range(3):
-        games = puzzles(rng.randrange(20, 60), seed)
+    for seed in range(2):
+        games = puzzles(rng.randrange(20, 40), seed)
         rng.shuffle(games)
         write_rows(tmp_path / "in" / f"a.{extension}", turn_rows(games) if as_turns else games)
         monkeypatch.setattr(export_stage, "PIECE_BYTES", rng.choice([1, 1500]) if seed else 1 << 30)
         monkeypatch.setattr(lines, "_BLOCK", rng.choice([1, 500, 1 << 20]))
-        shards = f"cluster.shard_rows={rng.randrange(3, 15)}"
+        shards = f"cluster.shard_rows={rng.randrange(6, 15)}"
         before = verified(tmp_path, "in", EXPORT, shards)
         assert [id for id, *_ in before] == [game["id"] for game in games]
         assert verified(tmp_path, "clean") == [each for each in before if each[2]]

@@ -10,12 +10,14 @@ import pytest
 import mmpipe
 from mmpipe.errors import Misunderstood
 from mmpipe.job.preview import preview_job
+from mmpipe.job.scan import Scan, cut, scan_file
 from mmpipe.read import streams
 from mmpipe.read.cuts import most_pieces
 from mmpipe.read.formats import json as json_format
+from mmpipe.storage.inputs import find_input
 from mmpipe.summary.summary import Unfinished
 from tests.job.runs import configured, puzzles, rows, run
-from tests.read.helpers import arrow, lines, parquet
+from tests.read.helpers import arrow, lines, parquet, spec_of
 
 NOTES = ["", "é", "two\nlines", 'a "quote",\r\n\r\nand more', "lone\rreturn", "],{"]
 
@@ -145,6 +147,17 @@ def test_a_compressed_file_is_decompressed_a_bounded_number_of_times(tmp_path, m
     monkeypatch.setattr("mmpipe.read.cuts._SKIP_SECONDS_A_ROW", 1)
     save(tmp_path, "a.jsonl.gz", gzip.compress(lines(puzzles(80)).encode()))
     assert preview_job(configured(tmp_path, "cluster.shard_rows=1")).shards in (7, 8)
+
+
+def test_only_a_file_that_seems_slow_is_read_through_for_cuts(tmp_path, monkeypatch):
+    rng = random.Random(0)
+    save(tmp_path, "a.csv", as_csv(rng, records(rng, as_turns=False)))
+    [file] = find_input(configured(tmp_path)).files
+    assert scan_file(file, spec_of(), None).records is None
+    monkeypatch.setattr("mmpipe.job.scan.sample_cost", lambda *_: 0.5)
+    scan = scan_file(file, spec_of(), None)
+    assert len(cut(file, scan)) >= 15
+    assert cut(file, Scan.model_validate_json(scan.model_dump_json())) == cut(file, scan)
 
 
 def test_a_run_that_lost_a_part_redoes_only_its_shard(tmp_path):

@@ -53,6 +53,7 @@ _CHEAP_TO_HASH_BYTES = 2 << 20  # a remote file this small is fetched whole for 
 MOST_SHARD_ROWS = 250_000
 _GUESSED_BYTES_A_ROW = 50
 _GUESSED_COMPRESSION = 10
+_LONG_ROW_BYTES = 500  # a longer row takes the time of several
 
 
 class Block(BaseModel):
@@ -151,7 +152,9 @@ def _read_through(
     """Find a file's cuts. Return False if it has none, or seems to have under `least` records."""
     size = file.size * (_GUESSED_COMPRESSION if file_format.compression else 1)
     for batch in batches:
-        if not cuts.records and not (batch.bookmark and size / batch.row_bytes() >= least):
+        if not cuts.records and (
+            not batch.bookmark or size < least * min(batch.row_bytes(), _LONG_ROW_BYTES)
+        ):
             return False
         cuts.add(batch.lines, batch.bookmark)
     return True

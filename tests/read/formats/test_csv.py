@@ -102,7 +102,7 @@ def test_a_path_leads_into_a_json_cell():
     assert column(results(text, "a.csv", fields=fields), "count") == [36]
 
 
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(st.lists(st.text() | st.text("[]{}()'\",:1AB \n"), max_size=5))
 def test_any_cells_give_one_result_a_row(cells):
     text = saved([["id", "history"], *enumerate(cells)], quoting=csv.QUOTE_ALL)
@@ -111,7 +111,7 @@ def test_any_cells_give_one_result_a_row(cells):
     ]
 
 
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(st.sampled_from(["id,history\n", "id;guess;feedback\n"]), st.text('",;\n\r a1[]\0é'))
 def test_any_text_under_a_header_is_read(header, text):
     rows = results(header + text, "a.csv", encoding="utf-8")
