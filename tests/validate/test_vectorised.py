@@ -174,8 +174,8 @@ def test_the_fast_path_equals_the_model_on_turns_found_in_text(seed, accepted):
 
 
 def test_a_disagreement_stops_the_run(monkeypatch):
-    real = vectorised._counts
-    monkeypatch.setattr(vectorised, "_counts", lambda *a: (real(*a)[0] * 0, real(*a)[1]))
+    real = vectorised._interleaved
+    monkeypatch.setattr(vectorised, "_interleaved", lambda *a: (real(*a)[0] * 0, real(*a)[1]))
     with pytest.raises(RunError, match="row 1: the fast path and the model disagree"):
         results(lines(games(100)))
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from mmpipe.engine.batch import Bytes, Flags, starts_of
 
-_SHARED_ROWS = 1 << 19
+_SHARED_ROWS = 1 << 19  # of the null arrays that results share
 
 
 def _bits(flags: Flags) -> pa.Buffer:
@@ -32,13 +32,14 @@ def _unpack(bits: pa.Buffer, array: pa.Array) -> Flags:
 
 
 def to_arrow(values: NDArray[Any], valid: Flags | None = None) -> pa.Array:
+    """Return numbers or flags as an Arrow array, null where they are not `valid`."""
     data = _bits(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
     kind = pa.from_numpy_dtype(values.dtype)
     return pa.Array.from_buffers(kind, len(values), [_validity(valid), data])
 
 
 def to_numpy(array: pa.Array) -> NDArray[Any]:
-    """The values of an integer or boolean array; arbitrary where it is null."""
+    """Return the values of an integer or boolean array, which are arbitrary where it is null."""
     if pa.types.is_boolean(array.type):
         return _unpack(array.buffers()[1], array) if len(array) else np.zeros(0, bool)
     values = np.frombuffer(array.buffers()[1] or b"", np.uint8)
@@ -47,61 +48,44 @@ def to_numpy(array: pa.Array) -> NDArray[Any]:
 
 
 def is_valid(array: pa.Array) -> Flags:
+    """Flag the values that are not null."""
     if array.null_count in (0, len(array)):
         return np.full(len(array), not array.null_count)
     return _unpack(array.buffers()[0], array)
 
 
 def offsets_of(array: pa.Array) -> NDArray[np.int32]:
-    """Where each value of a string or list array starts, then where the last one ends."""
+    """Return where each value of a string or list array starts, then where the last one ends."""
     if not len(array):
         return np.zeros(1, np.int32)
     return np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, 4 * array.offset)
 
 
 def bytes_of(array: pa.Array) -> Bytes:
-    """All the text of a string array, end to end."""
+    """Return all the text of a string array, end to end."""
     offsets = offsets_of(array)
     return np.frombuffer(array.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
 
 
-def even_offsets(rows: int, size: int) -> NDArray[np.int32]:
-    """Return the offsets of values that all have one size. The array is shared and read-only."""
-    if rows < _SHARED_ROWS:
-        return _shared_offsets(size)[: rows + 1]
-    return np.arange(0, rows * size + 1, size, dtype=np.int32)
-
-
-@lru_cache(maxsize=8)
-def _shared_offsets(size: int) -> NDArray[np.int32]:
-    offsets = np.arange(0, _SHARED_ROWS * size, size, dtype=np.int32)
-    offsets.flags.writeable = False
-    return offsets
-
-
-def all_of_size(array: pa.Array, size: int) -> bool:
-    """Return whether every value of a string array has this many bytes."""
-    offsets = offsets_of(array)
-    from_zero = offsets - offsets[0] if offsets[0] else offsets
-    return bool(pa.py_buffer(from_zero).equals(pa.py_buffer(even_offsets(len(array), size))))
-
-
 def strings_from(data: Any, starts: NDArray[Any], valid: Flags | None = None) -> pa.Array:
+    """Return the strings `data[starts[n]:starts[n + 1]]`, whose UTF-8 is not checked."""
     buffers = [_validity(valid), _offset_buffer(starts), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.string(), len(starts) - 1, buffers)
 
 
+def pack(texts: Sequence[bytes], valid: Flags | None = None) -> pa.Array:
+    """Return bytes as an array of strings, whose UTF-8 is not checked."""
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    return strings_from(b"".join(texts), starts_of(lengths), valid)
+
+
 def strings(texts: Sequence[str | None]) -> pa.Array:
-    present = [text for text in texts if text is not None]
-    if len(present) == len(texts) and (joined := "".join(present)).isascii():
-        return strings_from(joined.encode(), starts_of(np.fromiter(map(len, present), np.int64)))
-    encoded = [text.encode() if text else b"" for text in texts]
-    starts = starts_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
     valid = np.array([text is not None for text in texts], bool)
-    return strings_from(b"".join(encoded), starts, valid)
+    return pack([text.encode() if text else b"" for text in texts], valid)
 
 
 def lists(values: pa.Array, starts: NDArray[Any], valid: Flags | None = None) -> pa.Array:
+    """Return the lists `values[starts[n]:starts[n + 1]]`."""
     buffers = [_validity(valid), _offset_buffer(starts)]
     return pa.Array.from_buffers(pa.list_(values.type), len(starts) - 1, buffers, children=[values])
 
@@ -113,7 +97,7 @@ def structs(fields: dict[str, pa.Array], valid: Flags | None = None) -> pa.Array
 
 
 def coded(words: Sequence[str], choices: NDArray[Any], valid: Flags | None = None) -> pa.Array:
-    """A dictionary array: each row names one of a few words."""
+    """Return a dictionary array whose rows are these choices among a few words."""
     indices = to_arrow(choices.astype(np.int32, copy=False), valid)
     return pa.DictionaryArray.from_arrays(indices, strings(words), safe=False)
 
@@ -123,7 +107,7 @@ def repeated(text: str | None, rows: int) -> pa.Array:
 
 
 def nulls(rows: int, kind: pa.DataType) -> pa.Array:
-    """A slice of a shared array, so that an empty column costs no memory of its own."""
+    """Return nulls as a slice of a shared array, so that an empty column takes no memory."""
     return _shared_nulls(kind)[:rows] if rows <= _SHARED_ROWS else pa.nulls(rows, kind)
 
 
@@ -133,7 +117,7 @@ def _shared_nulls(kind: pa.DataType) -> pa.Array:
 
 
 def from_python(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
-    """Strings, integers, and lists and structs of them."""
+    """Return an array of strings or integers, or of lists and structs of them."""
     valid = np.array([value is not None for value in values], bool)
     if not valid.any():
         return nulls(len(values), kind)
@@ -149,6 +133,7 @@ def from_python(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
 
 
 def decoded(array: pa.Array) -> pa.Array:
+    """Return a dictionary array's values row by row, and any other array as it is."""
     return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
 
 

@@ -10,12 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mmpipe.columnar.arrays import is_valid, lists, strings, to_arrow, to_numpy
+from mmpipe.columnar.arrays import decoded, is_valid, lists, strings, to_arrow, to_numpy
 from mmpipe.columnar.to_json import json_text
 from mmpipe.engine.batch import Flags, Ints, starts_of
 from mmpipe.parsing.json_text import dump_json, load_json
-
-_DENSE = 1 << 20  # up to this many possible keys, a table is quicker than sorting
 
 
 def value_type(column: pa.Array) -> pa.DataType:
@@ -46,57 +44,34 @@ def distinct(column: pa.Array) -> tuple[list[Any], Ints]:
 
 def distinct_array(column: pa.Array) -> tuple[pa.Array, Ints]:
     """Return a column's distinct values as an array, and each row's index into it."""
-    if len(column) and column.null_count == len(column):
-        examples, choices = np.zeros(1, np.int64), np.zeros(len(column), np.int64)
-    else:
-        examples, choices = _compacted(*_keys(column))
-    values = column.take(to_arrow(examples))
-    return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values, choices
+    choices, count = _numbered(column)
+    examples = np.empty(count, np.int64)
+    examples[choices] = np.arange(len(column))
+    return decoded(column.take(to_arrow(examples))), choices
 
 
-def _keys(column: pa.Array) -> tuple[Ints, int]:
-    """Number the rows so that different values differ. Also return a bound on the numbers."""
-    kind = column.type
-    if column.null_count == len(column):
-        return np.zeros(len(column), np.int64), 1
+def _numbered(column: pa.Array) -> tuple[Ints, int]:
+    """Number the rows from 0, so that different values differ. Also count the numbers."""
+    kind, rows = column.type, len(column)
+    if column.null_count == rows:
+        return np.zeros(rows, np.int64), min(rows, 1)
     if is_json(kind):
-        return _keys(column.storage)
-    if pa.types.is_struct(kind):
-        return _struct_keys(column)
-    if not pa.types.is_dictionary(kind):
-        try:
-            column = (json_text(column) if kind.num_fields else column).dictionary_encode()
-        except pa.ArrowNotImplementedError:
-            return np.arange(len(column)), len(column)
-    keys, null = to_numpy(column.indices).astype(np.int64), len(column.dictionary)
-    if column.null_count:
-        keys[~is_valid(column.indices)] = null
-    return keys, null + 1
-
-
-def _struct_keys(column: pa.Array) -> tuple[Ints, int]:
-    parts = [_keys(child) for child in column.flatten()]
-    if column.null_count or not parts:
-        parts.append((is_valid(column).astype(np.int64), 2))
-    keys, bound = parts.pop()
-    for more, width in parts:
-        if bound > _DENSE:
-            examples, keys = _compacted(keys, bound)
-            bound = len(examples)
-        keys, bound = keys * width + more, bound * width
-    return keys, bound
-
-
-def _compacted(keys: Ints, bound: int) -> tuple[Ints, Ints]:
-    """Return a row for each key that occurs, and each row's index into those."""
-    if bound > _DENSE:
-        _, examples, choices = np.unique(keys, return_index=True, return_inverse=True)
-        return examples, choices
-    examples = np.full(bound, -1)
-    examples[keys] = np.arange(len(keys))
-    used = examples >= 0
-    count = int(np.count_nonzero(used))
-    return examples[used], keys if used[:count].all() else (np.cumsum(used) - 1).take(keys)
+        column = column.storage
+    elif pa.types.is_dictionary(kind):
+        column = column.indices
+    elif pa.types.is_struct(kind):
+        keys, bound = is_valid(column).astype(np.int64), 2
+        for numbers, count in map(_numbered, column.flatten()):
+            if bound * count >= 2**63:
+                keys, bound = _numbered(to_arrow(keys))
+            keys, bound = keys * count + numbers, bound * count
+        column = to_arrow(keys)
+    try:
+        flat = json_text(column) if column.type.num_fields else column
+        encoded = flat.dictionary_encode(null_encoding="encode")
+    except pa.ArrowNotImplementedError:
+        return np.arange(rows), rows
+    return to_numpy(encoded.indices).astype(np.int64), len(encoded.dictionary)
 
 
 def _holds_json(kind: pa.DataType) -> bool:

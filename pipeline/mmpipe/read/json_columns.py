@@ -24,6 +24,7 @@ from mmpipe.columnar.arrays import (
     is_valid,
     lists,
     offsets_of,
+    pack,
     strings,
     strings_from,
     structs,
@@ -32,7 +33,7 @@ from mmpipe.columnar.arrays import (
 )
 from mmpipe.columnar.distinct import as_json, chosen, is_json, only, value_type
 from mmpipe.config.input import MAX_RECORD_BYTES
-from mmpipe.engine.batch import Flags, Ints, starts_of
+from mmpipe.engine.batch import Flags, Ints
 from mmpipe.parsing.json_text import MAX_LITERAL_CHARS, MAX_NESTING
 from mmpipe.read.batch import Columns
 from mmpipe.read.json_marks import Values
@@ -95,12 +96,6 @@ def open_cells(column: pa.Array, wanted: Tree) -> JsonColumn:
 def typed(column: pa.Array) -> pa.Array:
     """Return a column of JSON texts as strings, integers or flags, if they are all of one kind."""
     return _leaves(_filled(_texts_of(column))).values if is_json(value_type(column)) else column
-
-
-def pack(texts: Sequence[bytes]) -> pa.Array:
-    """Return the texts as one Arrow array of strings, whose UTF-8 is not checked."""
-    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
-    return strings_from(b"".join(texts), starts_of(lengths))
 
 
 def _checked(packed: pa.Array, texts: Sequence[bytes]) -> tuple[Values, Flags]:

@@ -10,10 +10,10 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from mmpipe.columnar.arrays import (
     coded,
-    even_offsets,
     lists,
     nulls,
     repeated,
@@ -149,7 +149,7 @@ def skipped_turns(solved: Solved) -> pa.Array | None:
 @column
 def puzzle_key(solved: Solved) -> pa.Array:
     text = solved.keys.text()
-    return strings_from(text.reshape(-1), even_offsets(*text.shape), solved.keys.known)
+    return strings_from(text.reshape(-1), _row_starts(text), solved.keys.known)
 
 
 @column
@@ -193,11 +193,15 @@ def _turn_numbers(solved: Solved, flags: Flags, known: Flags) -> pa.Array | None
 
 def code_column(codes: Bytes, rules: Rules, valid: Flags | None = None) -> pa.Array:
     """Return codes, shaped (code, position), as strings."""
-    starts = even_offsets(*codes.shape)
+    starts = _row_starts(codes)
     if rules.to_ascii:
         return strings_from(codes.tobytes().translate(rules.to_ascii), starts, valid)
     symbols = strings(rules.alphabet).take(to_arrow(codes.reshape(-1)))
     return pc.binary_join(lists(symbols, starts, valid), strings([rules.separator])[0])
+
+
+def _row_starts(table: Bytes) -> NDArray[np.int32]:
+    return np.arange(0, table.size + 1, table.shape[1], dtype=np.int32)
 
 
 def history_column(rules: Rules, histories: Histories) -> pa.Array:

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from mmpipe.columnar.arrays import strings, to_arrow
 from mmpipe.engine.batch import Ints
@@ -23,7 +25,6 @@ _LOADED_AT_ONCE = 256  # decoded records are bulky, and keep the garbage collect
 # Why the model read a record.
 _ASKED = "verify.validation is every-row"
 _INVALID = "the record is invalid"
-_NO_TABLE = "the reader could not give the record as columns"
 _UNUSUAL = "a turn is skipped, or a value is in a form that only the model reads"
 _BACKTRACKS = "a pattern backtracks on a record nearby"
 _ODD_COLUMN = "a column holds a value that Arrow cannot convert"
@@ -50,99 +51,92 @@ def validate_batch(
     """Validate a batch. The first `cross_check` rows take both paths: RunError if they differ."""
     mapper.begin(batch)
     mapper.projection.note_unread_secrets(batch.field_names)
-    validation = _Validation(batch, mapper)
-    if vectorise:
-        validation.by_columns()
-    vectorised = list(validation.puzzles)
-    validation.by_model()
-    ids, *others = texts = validation.texts()
-    for puzzles in vectorised if cross_check else ():
+    reasons = np.array([_ASKED], object).repeat(len(batch))
+    fast = _by_columns(batch, mapper, reasons) if vectorise else _NOTHING
+    left = np.ones(len(batch), bool)
+    for puzzles in fast.puzzles:
+        left[puzzles.positions] = False
+    slow, rejected = _by_model(batch, mapper, np.flatnonzero(left))
+    reasons[[each.position for each in rejected]] = _INVALID
+    ids, *others = texts = _merged_texts(fast, slow, len(batch))
+    for puzzles in fast.puzzles if cross_check else ():
         _cross_check(batch, mapper, puzzles, texts, cross_check)
-    kept, graded = mapper.projection.kept, mapper.projection.graded
-    observations = observe(batch, mapper, validation.puzzles, ids, dict(validation.slow))
+    games, kept = fast.puzzles + slow.puzzles, mapper.projection.kept
     return Validated(
-        validation.puzzles,
-        validation.rejected,
+        games,
+        rejected,
         ids,
         dict(zip(kept, others[: len(kept)], strict=True)),
-        dict(zip(graded, others[len(kept) :], strict=True)),
-        observations,
+        dict(zip(mapper.projection.graded, others[len(kept) :], strict=True)),
+        observe(batch, mapper, games, ids, Counter(reasons[left])),
     )
 
 
-class _Validation:
-    """The state of one batch, as each path takes its share of the records."""
+class _Share(NamedTuple):
+    """What one path made of a batch."""
 
-    def __init__(self, batch: Batch, mapper: Mapper) -> None:
-        self._batch, self._mapper = batch, mapper
-        self.puzzles: list[Puzzles] = []
-        self.rejected: list[Rejected] = []
-        self.slow: Counter[str] = Counter()
-        self._pieces: list[tuple[Ints, list[pa.Array]]] = []  # positions, and their text columns
-        self._reasons = [_ASKED]
-        self._left = np.zeros(len(batch), np.int32)  # an index into `_reasons`, or -1 when done
+    puzzles: list[Puzzles]
+    positions: Ints  # of the records that it looked at
+    texts: list[pa.Array]  # their `Mapper.text_fields`
 
-    def by_columns(self) -> None:
-        mapper = self._mapper
-        for positions, table in self._batch.tables(mapper.projection.tree):
-            try:
-                mapped = mapper.columns(table)
-                accepted = list(validate_columns(mapped, positions, mapper.context))
-            except NotColumnar as reason:
-                self._leave(positions, str(reason))
-            except TimeoutError:
-                self._leave(positions, _BACKTRACKS)
-            except (ValueError, OverflowError, pa.ArrowException):
-                self._leave(positions, _ODD_COLUMN)
-            else:
-                self._leave(positions, _UNUSUAL)
-                self._pieces.append((positions, mapped.texts))
-                self.puzzles += accepted
-                for puzzles in accepted:
-                    self._left[puzzles.positions] = -1
-        declined = self._batch.declined
-        self._reasons[0] = max(declined, key=declined.__getitem__, default=_NO_TABLE)
 
-    def _leave(self, positions: Ints, reason: str) -> None:
-        self._left[positions] = len(self._reasons)
-        self._reasons.append(reason)
+_NOTHING = _Share([], np.zeros(0, np.int64), [])
 
-    def by_model(self) -> None:
-        batch, mapper, positions = self._batch, self._mapper, np.flatnonzero(self._left >= 0)
-        cells: list[str | None] = []
-        games: dict[Rules, Collector] = {}
-        for at in range(0, len(positions), _LOADED_AT_ONCE):
-            some = positions[at : at + _LOADED_AT_ONCE]
-            for position, raw in zip(some.tolist(), batch.load(some), strict=True):
-                record, texts = mapper.read(raw)
-                cells += texts
-                if isinstance(record, Invalid):
-                    self.rejected.append(Rejected(position, record, batch.text(position, raw)))
-                    self.slow[_INVALID] += 1
-                    continue
-                if (game := games.get(rules := record.rules.shared)) is None:
-                    game = games[rules] = Collector(rules, mapper.context.skip_bad_turns)
-                game.add(position, record)
-                self.slow[self._reasons[self._left[position]]] += 1
-        self.puzzles += [game.puzzles() for game in games.values()]
-        if len(positions) or not self._pieces:
-            width = len(mapper.text_fields)
-            self._pieces.append((positions, [strings(cells[at::width]) for at in range(width)]))
 
-    def texts(self) -> list[pa.Array]:
-        """Merge text columns into batch order. If two pieces have a position, the later wins."""
-        if len(self._pieces) == 1:
-            return self._pieces[0][1]
-        order, start = np.empty(len(self._batch), np.int64), 0
-        for positions, _ in self._pieces:
-            order[positions] = np.arange(start, start := start + len(positions))
-        columns = zip(*(texts for _, texts in self._pieces), strict=True)
-        return [pa.concat_arrays(column).take(to_arrow(order)) for column in columns]
+def _by_columns(batch: Batch, mapper: Mapper, reasons: NDArray[np.object_]) -> _Share:
+    """Accept records a column at a time. Put in `reasons` why the model would read each."""
+    tables = list(batch.tables(mapper.projection.tree))
+    reasons.fill(max(batch.declined, key=batch.declined.__getitem__, default=None))
+    for positions, table in tables:  # one at most
+        reasons[positions] = _UNUSUAL
+        try:
+            mapped = mapper.columns(table)
+            accepted = list(validate_columns(mapped, positions, mapper.context))
+            return _Share(accepted, positions, mapped.texts)
+        except NotColumnar as reason:
+            reasons[positions] = str(reason)
+        except TimeoutError:
+            reasons[positions] = _BACKTRACKS
+        except (ValueError, OverflowError, pa.ArrowException):
+            reasons[positions] = _ODD_COLUMN
+    return _NOTHING
+
+
+def _by_model(batch: Batch, mapper: Mapper, positions: Ints) -> tuple[_Share, list[Rejected]]:
+    """Accept or reject these records, one at a time."""
+    games: dict[Rules, Collector] = {}
+    rejected, cells = [], []
+    for at in range(0, len(positions), _LOADED_AT_ONCE):
+        some = positions[at : at + _LOADED_AT_ONCE]
+        for position, raw in zip(some.tolist(), batch.load(some), strict=True):
+            record, texts = mapper.read(raw)
+            cells += texts
+            if isinstance(record, Invalid):
+                rejected.append(Rejected(position, record, batch.text(position, raw)))
+                continue
+            if (rules := record.rules.shared) not in games:
+                games[rules] = Collector(record.rules, mapper.context.skip_bad_turns)
+            games[rules].add(position, record)
+    width = len(mapper.text_fields)
+    columns = [strings(cells[at::width]) for at in range(width)]
+    return _Share([game.puzzles() for game in games.values()], positions, columns), rejected
+
+
+def _merged_texts(fast: _Share, slow: _Share, rows: int) -> list[pa.Array]:
+    """Return the text columns in batch order. Where both paths read a record, the model's count."""
+    if len(slow.positions) in (0, rows):
+        return slow.texts if len(slow.positions) == rows else fast.texts
+    order = np.empty(rows, np.int64)
+    order[fast.positions] = np.arange(len(fast.positions))
+    order[slow.positions] = np.arange(len(slow.positions)) + len(fast.positions)
+    pairs = zip(fast.texts, slow.texts, strict=True)
+    return [pa.concat_arrays(pair).take(to_arrow(order)) for pair in pairs]
 
 
 def _cross_check(
     batch: Batch, mapper: Mapper, puzzles: Puzzles, texts: list[pa.Array], rows: int
 ) -> None:
+    """Raise RunError unless the model agrees on the puzzles among the batch's first rows."""
     positions = puzzles.positions[: np.searchsorted(puzzles.positions, rows)]
     for at, raw in enumerate(batch.load(positions) if len(positions) else ()):
         record, model_texts = mapper.read(raw)

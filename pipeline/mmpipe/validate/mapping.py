@@ -158,15 +158,14 @@ class Mapper:
         while rules["type"] in ("subexpression", "pipe"):  # as in config.{length: pegs}
             rules = rules["children"][-1]
         is_object = rules["type"] == "multi_select_dict"
-        self._rule_keys = [pair["value"] for pair in rules["children"]] if is_object else []
+        keys = [pair["value"] for pair in rules["children"]] if is_object else []
+        self._rule_keys = {f"input.fields.rules ({shown(key)})": key for key in keys}
         roots = projection.tree if isinstance(projection.tree, dict) else {}
         self._paths = {
             name: tree for name, tree in roots.items() if isinstance(tree, dict) and tree
         }
-        #: For each setting that looks for a field, whether a record has had it.
+        #: For each setting that looks for a field or a rule, whether a record has had it.
         self.found: dict[str, bool] = {}
-        #: The same for each key of the object that `fields.rules` builds.
-        self.found_rules: dict[str, bool] = {}
 
     def begin(self, batch: Batch) -> None:
         """Get ready for the records of this batch."""
@@ -267,7 +266,7 @@ class Mapper:
         for name, setting in self._named.items():
             self._note(setting, fields[name].null_count < len(records))
         self._note_texts(column.null_count < len(column) for column in texts)
-        if not all(map(self.found_rules.get, self._rule_keys)):
+        if not all(map(self.found.get, self._rule_keys)):
             self._note_rules(distinct(fields["rules"])[0])
         if self._pattern is not None and _may_be_text(fields["history"].type):
             found_turns = self._pattern.find_column(fields["history"], self.input.empty_ok)
@@ -301,9 +300,8 @@ class Mapper:
                 self._note(field.setting, is_found)
 
     def _note_rules(self, written: Iterable[Any]) -> None:
-        for key in self._rule_keys:
-            found = any(rules is not None and not absent(rules[key]) for rules in written)
-            self.found_rules[key] = found or self.found_rules.get(key, False)
+        for setting, key in self._rule_keys.items():
+            self._note(setting, any(each is not None and not absent(each[key]) for each in written))
 
 
 def _fault_of(raw: Any) -> Invalid | None:

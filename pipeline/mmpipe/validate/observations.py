@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import islice
@@ -168,11 +169,10 @@ _MOST_FIELDS, _MOST_REREAD = 100, 20
 
 
 def observe(
-    batch: Batch, mapper: Mapper, games: Sequence[Puzzles], ids: pa.Array, slow: dict[str, int]
+    batch: Batch, mapper: Mapper, games: Sequence[Puzzles], ids: pa.Array, slow: Counter[str]
 ) -> Observations:
     """Return a batch's observations. `slow` counts the records that the model read, by reason."""
-    rules = {f"input.fields.rules ({shown(key)})": has for key, has in mapper.found_rules.items()}
-    seen = Observations(slow_path=sum(slow.values()), slow_reasons=slow, found=mapper.found | rules)
+    seen = Observations(slow_path=slow.total(), slow_reasons=slow, found=mapper.found)
     if not all(seen.found.values()):
         seen.fields = [encodable(clipped(n)) for n in islice(batch.field_names, _MOST_FIELDS)]
     for puzzles in games:

@@ -98,27 +98,27 @@ def _accepted(
     secrets, has_secret = parse_codes(secret, rules, context.pad_zeros)
     if secret.null_count < rows:
         ok = ok & ((has_secret & legal(secrets, rules)) | ~is_valid(secret))
-    labels, has_label, label_ok = _parse_labels(fields["expected"])
-    counts, count_ok = _parse_counts(fields.get("expected_count", pa.nulls(rows)))
-    histories, history_ok, derived = _histories(fields["history"], rules, context)
-    ok, secret_checked = ok & label_ok & count_ok & history_ok, has_secret
-    if derived is not None:
-        ok &= has_secret | (per_puzzle(derived, histories.starts) == 0)
-        scores = score_all(rules, secrets, histories.starts, histories.guesses)
-        histories.scores[derived] = scores[derived]
+    labels, label_ok = _numbers(fields["expected"], read_label)
+    counts, count_ok = _numbers(fields.get("expected_count", pa.nulls(rows)), read_expected_count)
+    histories, history_ok, unscored = _histories(fields["history"], rules, context)
+    ok, starts = ok & label_ok & count_ok & history_ok, histories.starts
+    if context.score_from_secret:
+        ok &= has_secret | (per_puzzle(unscored, starts) == 0)
+        histories.scores[unscored] = score_all(rules, secrets, starts, histories.guesses)[unscored]
     if rules.hard_mode:
         ok = _obeys_hard_mode(histories, ok)
     won = _won(histories, rules)
-    if derived is not None:
-        logged = ~derived
-        logged[histories.starts[1:][won & context.drop_winning_turn] - 1] = False
-        any_logged = per_puzzle(logged, histories.starts) > 0
-        secret_checked = has_secret & (any_logged | (per_puzzle(derived, histories.starts) == 0))
-    dropped_wins = np.zeros_like(secrets) if context.drop_winning_turn else None
-    if dropped_wins is not None:
-        dropped_wins[won] = histories.guesses[histories.starts[1:][won] - 1]
-    if context.drop_winning_turn or not ok.all():
-        histories = _selected(histories, ok, won & context.drop_winning_turn)
+    kept = np.ones(starts[-1], bool) if ok.all() else np.repeat(ok, np.diff(starts))
+    secret_checked, dropped_wins = has_secret, None
+    if context.drop_winning_turn:
+        wins, dropped_wins = starts[1:][won] - 1, np.zeros_like(secrets)
+        kept[wins], dropped_wins[won] = False, histories.guesses[wins]
+    if context.score_from_secret:
+        has_own_score = per_puzzle(kept & ~unscored, starts) > 0
+        secret_checked = has_secret & (has_own_score | (per_puzzle(unscored, starts) == 0))
+    if not (ok.all() and kept.all()):
+        lengths = np.diff(starts) - (won & context.drop_winning_turn)
+        histories = only_turns(histories, kept, lengths[ok])
     taken = slice(None) if ok.all() else np.flatnonzero(ok)
     skips = context.skip_bad_turns  # a row with a turn to skip is left to the model
     return Puzzles(
@@ -127,8 +127,8 @@ def _accepted(
         histories,
         secrets[taken],
         has_secret=has_secret[taken],
-        labels=labels[taken],
-        has_label=has_label[taken],
+        labels=labels[taken] == 1,
+        has_label=labels[taken] >= 0,
         won=won[taken],
         unanswered=np.zeros(len(histories), bool),  # such a game is left to the model
         secret_checked=secret_checked[taken],
@@ -139,9 +139,7 @@ def _accepted(
     )
 
 
-def _histories(
-    history: pa.Array, rules: Rules, context: Context
-) -> tuple[Histories, Flags, Flags | None]:
+def _histories(history: pa.Array, rules: Rules, context: Context) -> tuple[Histories, Flags, Flags]:
     """Parse lists of turns. Flag the valid lists, and the turns that the secret must score."""
     items, starts = items_of(history)
     turns = _parse_turns(items, rules, context)
@@ -153,16 +151,7 @@ def _histories(
     ok = is_valid(history) & (np.diff(starts) <= most)
     if not turns.ok.all():
         ok &= per_puzzle(~turns.ok, starts) == 0
-    derived = turns.unscored if context.score_from_secret else None
-    return Histories(starts, turns.guesses, turns.scores), ok, derived
-
-
-def _selected(histories: Histories, ok: Flags, drop_last: Flags) -> Histories:
-    """Return the histories that are `ok`, some without their last turn."""
-    lengths = np.diff(histories.starts)
-    kept = np.repeat(ok, lengths)
-    kept[histories.starts[1:][drop_last] - 1] = False
-    return only_turns(histories, kept, (lengths - drop_last)[ok])
+    return Histories(starts, turns.guesses, turns.scores), ok, turns.unscored
 
 
 def _won(histories: Histories, rules: Rules) -> Flags:
@@ -365,11 +354,11 @@ def _parse_scores(
     """Parse the score fields of some turns."""
     names, wanted = score_names(rules.feedback), SCORE_FIELDS[rules.feedback]
     given = {name: column for name, column in fields.items() if name in names}
-    numbers = {names[name]: _as_integers(column) for name, column in given.items()}
-    columns = [column for field in wanted if (column := numbers.get(field)) is not None]
-    all_counts = len(given) == len(columns) == len(wanted) and "marks" not in wanted
-    if all_counts and not context.score_from_secret:
-        return _Scores(*_counts(columns, rules.length), unscored=np.zeros(turns, bool))
+    counts = {names[name]: each for name, each in given.items() if pa.types.is_integer(each.type)}
+    are_counts = len(given) == len(wanted) and counts.keys() == set(wanted)
+    if are_counts and "marks" not in wanted and not context.score_from_secret:
+        scores, ok = _interleaved([counts[name] for name in wanted], rules.length)
+        return _Scores(scores, ok, unscored=np.zeros(turns, bool))
     values, choices = distinct(structs(given or {"": pa.nulls(turns)}))
     return _read_scores(values, choices, dict, rules, context)
 
@@ -396,18 +385,7 @@ def _read_scores(
     return _Scores(found.take(choices, axis=0), ok.take(choices), unscored.take(choices))
 
 
-def _as_integers(column: pa.Array) -> pa.Array | None:
-    """Return a column of integers, or of single digits as CSV holds them, as integers."""
-    if pa.types.is_integer(column.type):
-        return column
-    if column.type == pa.string() and (np.diff(offsets_of(column)) == 1).all():
-        digits = bytes_of(column) - np.uint8(ord("0"))
-        if digits.max(initial=0) < 10:
-            return to_arrow(digits, is_valid(column))
-    return None
-
-
-def _counts(columns: list[pa.Array], length: int) -> tuple[Bytes, Flags]:
+def _interleaved(columns: list[pa.Array], length: int) -> tuple[Bytes, Flags]:
     """Interleave columns of counts into a (turn, count) array, and flag the scores in range."""
     turns = len(columns[0])
     ok, scores = np.ones(turns, bool), np.empty((turns, len(columns)), np.uint8)
@@ -422,25 +400,14 @@ def _counts(columns: list[pa.Array], length: int) -> tuple[Bytes, Flags]:
     return scores, ok
 
 
-def _parse_labels(column: pa.Array) -> tuple[Flags, Flags, Flags]:
-    """Return each row's label, whether it has one, and whether it could be read."""
-
-    def label_and_presence(written: Any) -> tuple[bool, bool]:
-        label = read_label(written)
-        return label is True, label is not None
-
-    found, ok = _read_each(*distinct(column), label_and_presence, 2)
-    return found[:, 0] == 1, found[:, 1] == 1, ok
-
-
-def _parse_counts(column: pa.Array) -> tuple[Ints, Flags]:
-    """Return each row's expected count or -1, and whether it could be read."""
+def _numbers(column: pa.Array, read: Callable[[Any], int | None]) -> tuple[Ints, Flags]:
+    """Return what `read` makes of each row, with -1 for None, and flag where it succeeds."""
     values, choices = distinct(column)
     found, ok = np.full(len(values), -1), np.zeros(len(values), bool)
     for at, value in enumerate(values):
         with suppress(Invalid):
-            count = read_expected_count(value)
-            found[at], ok[at] = -1 if count is None else count, True
+            number = read(value)
+            found[at], ok[at] = -1 if number is None else number, True
     return found.take(choices), ok.take(choices)
 
 

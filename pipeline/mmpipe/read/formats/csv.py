@@ -17,7 +17,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from mmpipe.columnar.arrays import bytes_of, offsets_of, strings, strings_from, to_arrow, to_numpy
+from mmpipe.columnar.arrays import (
+    bytes_of,
+    offsets_of,
+    pack,
+    strings,
+    strings_from,
+    to_arrow,
+    to_numpy,
+)
 from mmpipe.config.input import MAX_RECORD_BYTES
 from mmpipe.engine.batch import Bytes, Flags, Ints
 from mmpipe.game.verdicts import ErrorCode, Invalid
@@ -27,7 +35,6 @@ from mmpipe.read.batch import Batch, Bookmark, Span, Unreadable, given_twice, to
 from mmpipe.read.copying import Route, Sinks, copy_lines
 from mmpipe.read.formats.header import HEADER_WITHIN, Header, find_header, leave_out_title
 from mmpipe.read.formats.tables import TableDecoder
-from mmpipe.read.json_columns import pack
 from mmpipe.read.projection import Projection
 from mmpipe.read.registry import FileFormat
 from mmpipe.read.streams import line_blocks
