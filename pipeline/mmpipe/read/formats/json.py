@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, islice, pairwise
-from typing import IO, Any, NamedTuple
+from itertools import chain, islice, pairwise, repeat
+from typing import IO, Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -28,8 +28,10 @@ from mmpipe.read.streams import BLOCK_BYTES, MAX_WHOLE_BYTES, utf8_chunks
 
 _OPENERS, _CLOSERS = b"[{", b"]}"
 _PADDING = b" \t\r\n"
-_MARK = "\ufeff".encode()
+_BYTE_ORDER_MARK = "\ufeff".encode()
 _MOST_ITEM_BYTES = MAX_RECORD_BYTES + (1 << 16)  # with its padding
+
+Other = TypeVar("Other")
 
 
 class Items(NamedTuple):
@@ -37,6 +39,7 @@ class Items(NamedTuple):
 
     texts: list[bytes]
     ends: Sequence[int]  # the stream's offset after each, with any padding
+    context: str  # JSON that can stand in for the stream up to the last of those
 
 
 @dataclass
@@ -68,6 +71,7 @@ class Splitter:
     def __init__(self, path: Sequence[str] | None, limit: int) -> None:
         self._path, self._limit = path, limit
         self._level = len(path or ()) + 1  # of the list
+        self._context = "".join(f"{{{json.dumps(key)}:" for key in path or ()) + "[0"
         self._outline = Outline(bytearray(), 0)
         self._keys: list[str | None] = []  # of the open objects
         self._key_start = 0
@@ -82,9 +86,9 @@ class Splitter:
             offset += len(found.text)
         if self._item is not None:
             if last := self._item.strip(_PADDING):
-                yield Items([last], [offset])
+                yield Items([last], [offset], self._context)
             raise Unclosed(offset)
-        if self._outline.text.replace(_MARK, b"").strip():
+        if self._outline.text.replace(_BYTE_ORDER_MARK, b"").strip():
             yield self._outline
 
     def _split_chunk(self, found: Marks, offset: int) -> Iterator[Items | Outline]:
@@ -141,7 +145,7 @@ class Splitter:
         texts = [text.strip(_PADDING) for text in texts]
         if closes and self._list_is_empty and not texts[0]:
             texts = []
-        return Items(texts, [offset + end for end in ends])
+        return Items(texts, [offset + end for end in ends[: len(texts)]], self._context)
 
 
 _IF_A_DOCUMENT = "; if it is a document that holds the records, set input.records"
@@ -163,10 +167,10 @@ def read(
         try:
             if records:
                 yield from _Selection(records).read(cursor, projection.uses_document)
-            elif span == WHOLE_FILE:
-                yield from _unless_columns(_at_the_top(cursor), projection)
             else:
-                yield from _at_the_top(cursor)
+                gathered = _gathered(_top_values(cursor))
+                batches = (cursor.batch(items, _IF_A_DOCUMENT) for items in gathered)
+                yield from _unless_columns(batches, projection) if span == WHOLE_FILE else batches
         except Unclosed as error:
             raise _NotJson("Expecting ',' or ']'", error.args[0]) from None
     except _NotJson as error:
@@ -195,44 +199,35 @@ class _Cursor:
         chunks = chain([stand_in], self._chunks(offset))
         return Splitter(path, limit).split(chunks, offset - len(stand_in))
 
-    def batch(self, items: Items, stand_in: str, advice: str = "") -> Batch:
+    def batch(self, items: Items, advice: str = "") -> Batch:
         """Return those of the next records that are in the span."""
         first, last = (max(line + 1 - self.row, 0) for line in (self._span.start, self._span.stop))
         texts, ends, row = items.texts[first:last], items.ends[first:last], self.row + first
-        batch = _batch(texts, row) if self._only_counts else _checked(texts, ends, row, advice)
+        decoder = JsonDecoder(texts, advice)
+        # A syntax error fails the whole file, as it leaves the bounds of the items in doubt.
+        for at in [] if self._only_counts else decoder.doubtful().tolist():
+            if len(texts[at]) <= MAX_RECORD_BYTES:
+                _parse_item(texts[at], ends[at], _SYNTAX_ONLY)
+        batch = Batch.numbered(decoder, row, len(texts))
         batch.bookmark, self.row = self._bookmark, self.row + len(items.texts)
-        self._bookmark = Bookmark(items.ends[-1], self.row - 2, (stand_in,))
+        self._bookmark = Bookmark(items.ends[-1], self.row - 2, (items.context,))
         return batch
 
 
-def _at_the_top(cursor: _Cursor) -> Iterator[Batch]:
-    """Each value at the top of the file, or each item of an array there."""
-    texts: list[bytes] = []
-    ends: list[int] = []
-    stand_in = ""
-    try:
-        for piece in cursor.split([], MAX_RECORD_BYTES):
-            if isinstance(piece, Items):
-                texts += piece.texts
-                ends += piece.ends[: len(piece.texts)]
-                stand_in = "[0" if piece.texts else stand_in
-            elif piece.lists:
-                _parse(piece, _SYNTAX_ONLY)
-            else:
-                texts.append(bytes(piece.text).strip().removeprefix("\ufeff".encode()).lstrip())
-                ends.append(piece.start + piece.size)
-                stand_in = "{}"
-            if texts and _is_full(texts, ends):
-                yield cursor.batch(Items(texts, ends), stand_in, _IF_A_DOCUMENT)
-                texts, ends = [], []
-    except Unclosed:
-        _checked(texts, ends, cursor.row)  # an earlier fault is the likelier cause
-        raise
-    if texts:
-        yield cursor.batch(Items(texts, ends), stand_in, _IF_A_DOCUMENT)
+def _top_values(cursor: _Cursor) -> Iterator[Items]:
+    """Yield each value at the top of the file, or the items of an array there."""
+    for piece in cursor.split([], MAX_RECORD_BYTES):
+        if isinstance(piece, Items):
+            yield piece
+        elif piece.lists:
+            _parse(piece, _SYNTAX_ONLY)
+        else:
+            text = bytes(piece.text).strip().removeprefix(_BYTE_ORDER_MARK).lstrip()
+            yield Items([text], [piece.start + piece.size], "{}")
 
 
 def _unless_columns(batches: Iterator[Batch], projection: Projection) -> Iterator[Batch]:
+    """Pass the batches on, but for a lone record, which may be a table of columns."""
     first = list(islice(batches, 2))
     if sum(map(len, first)) == 1:
         first = [_transposed(first[0], projection)]
@@ -257,15 +252,6 @@ def _transposed(batch: Batch, projection: Projection) -> Batch:
     return _batch([_dump(dict(zip(columns, row, strict=True))) for row in rows], 1)
 
 
-def _checked(texts: list[bytes], ends: Sequence[int], row: int, advice: str = "") -> Batch:
-    """Make a batch of items. A syntax error fails the file, as it leaves their bounds in doubt."""
-    decoder = JsonDecoder(texts, advice)
-    for at in decoder.doubtful().tolist():
-        if len(texts[at]) <= MAX_RECORD_BYTES:
-            _parse(Outline(bytearray(texts[at]), ends[at] - len(texts[at])), _SYNTAX_ONLY)
-    return Batch.numbered(decoder, row, len(texts))
-
-
 def _batch(texts: list[bytes], row: int) -> Batch:
     return Batch.numbered(JsonDecoder(texts), row, len(texts))
 
@@ -280,6 +266,10 @@ def _parse(outline: Outline, decoder: json.JSONDecoder) -> Any:
         raise _NotJson(error.msg, outline.offset(len(before.encode()))) from None
     except ValueError:
         raise Unreadable("it has a number of thousands of digits") from None
+
+
+def _parse_item(text: bytes, end: int, decoder: json.JSONDecoder) -> Any:
+    return _parse(Outline(bytearray(text), end - len(text)), decoder)
 
 
 def _line_and_column(chunks: Iterator[bytes], offset: int) -> str:
@@ -329,12 +319,10 @@ class _Selection:
         if isinstance(piece, Outline):
             document = self._load(piece)
             yield from _dumped([] if piece.lists else self._find(document), cursor)
-        elif piece.texts and self._takes_items:
-            keys = "".join(f"{{{json.dumps(key)}:" for key in self._path or ())
-            yield cursor.batch(piece, f"{keys}[0")
-        elif piece.texts:
-            items = zip(piece.texts, piece.ends, strict=False)
-            document = [_parse(Outline(bytearray(t), end - len(t)), DECODER) for t, end in items]
+        elif self._takes_items:
+            yield cursor.batch(piece)
+        else:
+            document = list(map(_parse_item, piece.texts, piece.ends, repeat(DECODER)))
             for key in reversed(self._path or ()):
                 document = {key: document}
             yield from _dumped(self._find(document), cursor)
@@ -368,27 +356,30 @@ class _Selection:
         return document
 
 
-def _gathered(pieces: Iterator[Items | Outline]) -> Iterator[Items | Outline]:
-    """Join consecutive items, as each batch has a fixed cost, and becomes a row group."""
-    texts: list[bytes] = []
-    ends: list[int] = []
+def _gathered(pieces: Iterator[Other | Items]) -> Iterator[Other | Items]:
+    """Join consecutive items into blocks, so that a batch need not be joined and parsed again."""
+    held: list[Items] = []
+
+    def release() -> Iterator[Items]:
+        if held:
+            texts, ends, contexts = zip(*held, strict=True)
+            held.clear()
+            yield Items(list(chain(*texts)), list(chain(*ends)), contexts[-1])
+
     try:
         for piece in pieces:
-            if isinstance(piece, Items):
-                texts += piece.texts
-                ends += piece.ends[: len(piece.texts)]
-            if texts and (isinstance(piece, Outline) or _is_full(texts, ends)):
-                yield Items(texts, ends)
-                texts, ends = [], []
-            if isinstance(piece, Outline):
+            if not isinstance(piece, Items):
+                yield from release()
                 yield piece
+            elif piece.texts:
+                held.append(piece)
+                size = piece.ends[-1] - held[0].ends[0] + len(held[0].texts[0])
+                if size > BLOCK_BYTES * 9 // 8:  # a batch's size leaves out commas and padding
+                    yield from release()
     except Unclosed:
-        yield Items(texts, ends)  # a fault among them is the likelier cause
+        yield from release()  # a fault among them is the likelier cause
         raise
-
-
-def _is_full(texts: Sequence[bytes], ends: Sequence[int]) -> bool:
-    return ends[-1] - ends[0] + len(texts[0]) > BLOCK_BYTES * 9 // 8
+    yield from release()
 
 
 def _path_of(node: Node) -> list[str] | None:
