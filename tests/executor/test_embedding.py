@@ -9,6 +9,7 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from importlib.util import find_spec
 from itertools import product
 from urllib.request import ProxyHandler, build_opener
 
@@ -59,23 +60,33 @@ def test_a_small_job_loads_neither_dask_nor_pandas(folder):
     assert "120 rows []" in script_says(folder, workers="auto")
 
 
-def test_a_run_from_a_notebook_thread_leaves_the_process_as_it_was(folder):
+def test_a_run_from_a_notebook_thread_has_a_dashboard_and_leaves_the_process_as_it_was(
+    folder, caplog
+):
+    caplog.set_level(logging.INFO, "mmpipe")
+    dashboard, pages = ["cluster.dashboard=0"] if find_spec("bokeh") else [], []
+
     def state():
         handlers = [signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)]
         children = psutil.Process().children()
         return handlers, dict(os.environ), dask.config.serialize(dask.config.config), children
 
-    def check_no_default_client(*_):
+    def look_around(stage):
         with pytest.raises(ValueError, match="No clients found"):
             distributed.default_client()
+        if stage == "verifying" and dashboard:
+            [link] = re.findall(r"dashboard: (http://127\.0\.0\.1:\S+)", caplog.text)
+            with build_opener(ProxyHandler({})).open(link) as page:
+                pages.append(page.read())
 
     async def cell():
-        return run(folder, "cluster.workers=1", progress=Recorder(check_no_default_client))
+        return run(folder, "cluster.workers=1", *dashboard, progress=Recorder(look_around))
 
     before = state()
     with ThreadPoolExecutor(1) as thread:
         assert thread.submit(asyncio.run, cell()).result().rows == 120
     assert state() == before
+    assert [b"embed_items" in page for page in pages] == [True] * len(dashboard)
     assert rows(folder / "out") == undisturbed(folder)
 
 
@@ -92,21 +103,6 @@ def test_a_worker_past_its_memory_limit_is_replaced_and_its_task_fails_alone():
 def test_a_memory_limit_with_no_room_is_said_at_once(folder):
     with pytest.raises(RunError, match="an idle worker takes"):
         run(folder, "cluster.workers=1", "cluster.memory_limit=10MiB")
-
-
-def test_the_dashboard_is_served_on_loopback_while_the_run_lasts(folder, caplog):
-    pytest.importorskip("bokeh")
-    caplog.set_level(logging.INFO, "mmpipe")
-    pages = []
-
-    def visit(stage):
-        if stage == "verifying":
-            [link] = re.findall(r"dashboard: (http://127\.0\.0\.1:\S+)", caplog.text)
-            with build_opener(ProxyHandler({})).open(link) as page:
-                pages.append(page.read())
-
-    run(folder, "cluster.workers=1", "cluster.dashboard=0", progress=Recorder(visit))
-    assert b"embed_items" in pages[0]
 
 
 @pytest.mark.skipif(threading.current_thread() is not threading.main_thread(), reason="signals")

@@ -55,6 +55,13 @@ def save(path, records, **parquet_options):
     return path
 
 
+def save_input(folder):
+    """Two files which, with `SHARDS`, make three shards each."""
+    save(folder / "in" / "a.jsonl", puzzles(60, seed=1))
+    save(folder / "in" / "b.parquet", puzzles(60, seed=2), row_group_size=20)
+    return folder
+
+
 def configured(folder, *overrides):
     """The run of `folder/in` into `folder/out`, in this process unless overridden."""
     settings = {"input": {"path": "in"}, "output": {"path": "out"}, "rules": "mastermind"}
@@ -96,7 +103,8 @@ def snapshot(folder):
 def wait_for(condition):
     began = time.monotonic()
     while not (result := condition()):
-        assert (waited := time.monotonic() - began) < PATIENCE, "waited in vain"
+        waited = time.monotonic() - began
+        assert waited < PATIENCE, "waited in vain"
         time.sleep(min(0.01 + waited / 10, 0.2))  # a look at the processes is dear
     return result
 

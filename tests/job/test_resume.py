@@ -8,13 +8,31 @@ import pytest
 
 from mmpipe.errors import ConfigError
 from mmpipe.summary.summary import Unfinished
-from tests.job.runs import SHARDS, Recorder, parts, puzzles, rows, run, save, snapshot, undisturbed
+from tests.job.runs import (
+    SHARDS,
+    Recorder,
+    parts,
+    puzzles,
+    rows,
+    run,
+    save,
+    save_input,
+    snapshot,
+    undisturbed,
+)
+
+
+@pytest.fixture(scope="module")
+def first_output(tmp_path_factory):
+    folder = save_input(tmp_path_factory.mktemp("first"))
+    run(folder, SHARDS)
+    return folder / "out"
 
 
 @pytest.fixture
-def rerun(folder):
+def rerun(folder, first_output):
     """After one whole run: run again, hold it equal to a fresh run, and count the reused shards."""
-    run(folder, SHARDS)
+    shutil.copytree(first_output, folder / "out")
 
     def rerun(*overrides, **options):
         summary = run(folder, SHARDS, *overrides, **options)

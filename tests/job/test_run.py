@@ -75,6 +75,7 @@ def test_the_summary_counts_what_the_parts_hold(folder, count):
             "wrong_secret": having(lambda r: r["secret_ok"] is False),
             "labels": having(lambda r: r["expected_ok"] is not None),
             "wrong_label": having(lambda r: r["expected_ok"] is False),
+            "unconfirmed": 0,
             "faulty": having(
                 lambda r: (
                     r["verdict"] == "invalid"
@@ -98,7 +99,7 @@ def test_the_summary_counts_what_the_parts_hold(folder, count):
         "turn_counts": Counter(len(row["history"]) for row in found if row["history"] is not None),
         "groups": {"level": {name: plain(members) for name, members in levels.items()}},
     }
-    assert all(plain(found).values())
+    assert [name for name, number in plain(found).items() if not number] == ["unconfirmed"]
 
 
 def test_groups_are_bounded_and_do_not_depend_on_the_shards(folder, monkeypatch):
@@ -186,8 +187,8 @@ def test_unreadable_files_are_named_and_the_rest_finishes(folder):
     expected = undisturbed(folder)
     whole = (folder / "in" / "b.parquet").read_bytes()
     (folder / "in" / "b.parquet").write_bytes(whole[:-20])
-    packed = gzip.compress(save(folder / "big.jsonl", puzzles(9000)).read_bytes())
-    (folder / "in" / "c.jsonl.gz").write_bytes(packed[:-500])
+    packed = gzip.compress(save(folder / "big.jsonl", puzzles(9) * 1000).read_bytes())
+    (folder / "in" / "c.jsonl.gz").write_bytes(packed[:-50])
     (folder / "in" / "d.jsonl").symlink_to("nowhere")
     with pytest.raises(Unfinished, match=r"b\.parquet.*2 more") as caught:
         run(folder)

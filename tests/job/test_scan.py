@@ -34,7 +34,7 @@ def test_pieces_of_lines_cover_the_file_and_know_their_line(text, shard_rows, bl
         use_small_blocks(patch, block, chunk)
         blocks = [
             scan.scan_block(io.BytesIO(data), at, shard_rows)
-            for at in range(scan.block_count(file))
+            for at in range(max(-(-len(data) // block), 1))
         ]
         found = Scan(format=FileFormat("jsonl"), cost=1, shard_rows=shard_rows, blocks=blocks)
         shards = cut(file, found)

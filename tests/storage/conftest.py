@@ -46,7 +46,7 @@ class Bucket:
         self.fs.mkdir(self.name)
         for path in (folder / "in").iterdir():
             self.put(f"in/{path.name}", path.read_bytes())
-        self.settings = ["cluster.shard_rows=30"]
+        self.settings = []
         for side, place in (("input", "in"), ("output", "out")):
             self.settings += [f"{side}.path=s3://{self.name}/{place}"]
             self.settings += [f"{side}.storage_options={json.dumps(proxy.options)}"]

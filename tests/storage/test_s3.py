@@ -13,7 +13,8 @@ from mmpipe.errors import ConfigError, RunError
 from mmpipe.storage import s3
 from mmpipe.storage.inputs import find_input
 from mmpipe.summary.summary import Unfinished
-from tests.job.runs import Recorder, command, puzzles, save, undisturbed
+from tests.cli.commands import mmpipe
+from tests.job.runs import Recorder, puzzles, save, undisturbed
 
 RECORD = b'{"history": []}\n'
 
@@ -28,16 +29,17 @@ def names(bucket, path="in"):
 
 
 def test_workers_read_and_write_s3_and_no_secret_is_kept(bucket, folder):
-    with command(folder, *bucket.settings, "cluster.workers=1") as started:
-        assert started.exit_code() == 0, started.said()
+    (folder / "run.yaml").write_text("{rules: mastermind, fail_on: [], cluster: {workers: 1}}")
+    done = mmpipe("run", folder / "run.yaml", *(f"--set={each}" for each in bucket.settings))
     assert bucket.rows() == undisturbed(folder)
     assert bucket.paths("out/_SUCCESS")
     assert bucket.paths("out/_report.html")
-    kept = [started.said().encode(), *map(bucket.fs.cat_file, bucket.fs.find(f"{bucket.name}/out"))]
+    kept = [done.output.encode(), *map(bucket.fs.cat_file, bucket.fs.find(f"{bucket.name}/out"))]
     assert not [text for text in kept if KEY.encode() in text or SECRET.encode() in text]
 
 
 def test_a_resume_reads_only_what_changed(bucket, folder):
+    bucket.settings.append("cluster.shard_rows=30")
     total = bucket.run().shards.total
     bucket.inject(lambda method, path: None)
     assert bucket.run().shards.reused == total
@@ -67,8 +69,8 @@ def test_globs_folder_markers_and_foreign_files(bucket):
 
 
 def test_a_failed_shard_publishes_no_short_part(bucket, folder):
-    packed = gzip.compress(save(folder / "big.jsonl", puzzles(9000)).read_bytes())
-    bucket.put("in/c.jsonl.gz", packed[:-500])
+    packed = gzip.compress(save(folder / "big.jsonl", puzzles(9) * 1000).read_bytes())
+    bucket.put("in/c.jsonl.gz", packed[:-50])
     with pytest.raises(Unfinished, match=r"c\.jsonl\.gz"):
         bucket.run()
     assert bucket.rows() == undisturbed(folder)
@@ -234,7 +236,7 @@ def test_a_mistyped_option_is_a_config_error(bucket, option):
 
 def test_each_byte_is_fetched_once_with_few_requests(bucket, folder):
     sizes = {f"/{bucket.name}/in/{p.name}": p.stat().st_size for p in (folder / "in").iterdir()}
-    bucket.run()
+    bucket.run("cluster.shard_rows=30")
     assert {path: bucket.proxy.fetched[path] for path in sizes} == sizes
 
     def requests_with(count):
@@ -245,7 +247,7 @@ def test_each_byte_is_fetched_once_with_few_requests(bucket, folder):
         assert bucket.run(*paths).rows == count
         return len(bucket.proxy.requests)
 
-    assert requests_with(18) - requests_with(8) <= 6 * 10
+    assert requests_with(11) - requests_with(8) <= 6 * 3
 
 
 @pytest.mark.parametrize("has_batches", [True, False])

@@ -12,7 +12,7 @@ from xxhash import xxh3_128
 
 from mmpipe.config.run import VerifySpec
 from mmpipe.executor.base import Failed
-from mmpipe.executor.stage import Done, RunState, Stage, run_stage
+from mmpipe.executor.stage import RunState, Stage, map_stage
 from mmpipe.parsing.values import counted
 from mmpipe.read.batch import BATCH_ROWS, WHOLE_FILE, Batch, Bookmark, Span, Unreadable
 from mmpipe.read.cuts import (
@@ -89,6 +89,11 @@ class Scan(BaseModel):
         text = self.etag or " ".join(block.digest for block in self.blocks)
         return xxh3_128(text.encode()).hexdigest()
 
+    @property
+    def cut_every(self) -> int | None:
+        """The lines from one cut to the next, or None if the file is not cut at lines."""
+        return self.shard_rows if self.format.splits == "lines" else None
+
 
 class LaterBlock(NamedTuple):
     """A block after a file's first, which another task scans."""
@@ -96,14 +101,6 @@ class LaterBlock(NamedTuple):
     file: InputFile
     number: int
     cut_every: int | None  # None: the file is not cut at lines
-
-
-def block_count(file: InputFile) -> int:
-    return max(1, -(-file.size // BLOCK_BYTES))
-
-
-def cut_every(scan: Scan) -> int | None:
-    return scan.shard_rows if scan.format.splits == "lines" else None
 
 
 def scan_file(
@@ -137,7 +134,7 @@ def scan_file(
         if file.etag and file.size > _CHEAP_TO_HASH_BYTES and file_format.splits != "lines":
             scan.etag = f"{file.size} {file.etag}"  # hashing would fetch it all a second time
         else:
-            scan.blocks = [scan_block(stream, 0, cut_every(scan))]
+            scan.blocks = [scan_block(stream, 0, scan.cut_every)]
     return scan
 
 
@@ -299,25 +296,20 @@ def check_ids(files: Sequence[InputFile], scans: Scans, spec: VerifySpec) -> Non
 
 def scan_files(files: Sequence[InputFile], run: RunState, with_ids: bool) -> Scans:
     """Scan each file's first block, and then in parallel the later blocks of the large ones."""
-    scans: Scans = {}
-
-    def collect_file(file: InputFile, outcome: Done[Scan] | Failed) -> None:
-        scans[file.name] = outcome if isinstance(outcome, Failed) else outcome.value
-
-    def collect_block(block: LaterBlock, outcome: Done[Block] | Failed) -> None:
-        if isinstance(outcome, Failed):
-            scans[block.file.name] = outcome
-        elif isinstance(scan := scans[block.file.name], Scan):
-            scan.blocks[block.number] = outcome.value
-
     stage = _ScanFile(run.spec, run.config.cluster.shard_rows, with_ids)
-    run_stage(stage, files, run, collect_file, counted(len(files), "file"))
-    later = []
-    for file in files:
-        if isinstance(scan := scans[file.name], Scan) and scan.blocks:
-            scan.blocks *= block_count(file)  # places for the later ones
-            later += [LaterBlock(file, at, cut_every(scan)) for at in range(1, block_count(file))]
-    run_stage(_ScanBlock(), later, run, collect_block, detail=None)
+    found = map_stage(stage, files, run, counted(len(files), "file"))
+    scans = {file.name: scan for file, scan in zip(files, found, strict=True)}
+    later = [
+        LaterBlock(file, number, scan.cut_every)
+        for file in files
+        if isinstance(scan := scans[file.name], Scan) and scan.blocks
+        for number in range(1, -(-file.size // BLOCK_BYTES))
+    ]
+    for each, block in zip(later, map_stage(_ScanBlock(), later, run, None), strict=True):
+        if isinstance(block, Failed):
+            scans[each.file.name] = block
+        elif isinstance(scan := scans[each.file.name], Scan):
+            scan.blocks.append(block)
     return scans
 
 
