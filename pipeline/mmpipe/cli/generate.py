@@ -55,14 +55,17 @@ class Request(Section):
 
 
 def write_puzzles(
-    written_rules: str, keys: dict[str, object], more_keys: dict[str, object], path: Path
+    written_rules: str, keys: Mapping[str, object], more_keys: Mapping[str, object], path: Path
 ) -> None:
-    """Write puzzles to a file, a folder or, for `-`, standard output. Raises ConfigError."""
+    """Write puzzles to a file, a folder or, for `-`, standard output. Raises ConfigError.
+
+    `keys` are those of `GenerateConfig`, and `more_keys` those of `Request`.
+    """
     rules, request = load_rules(written_rules), checked(Request, more_keys)
     if bool(request.splits) == (keys["count"] is not None):
         raise ConfigError("give either --count or --splits")
     if request.splits:
-        keys = keys | {"count": sum(request.splits.values())}
+        keys = {**keys, "count": sum(request.splits.values())}
     dataset = Dataset(rules, checked(GenerateConfig, keys), request.options or 0)
     format, level = _format(path, request), request.distinct
     if request.splits:

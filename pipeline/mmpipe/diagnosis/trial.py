@@ -112,8 +112,8 @@ class Trial:
 def _candidates(rules: Rules, guesses: Bytes, scores: Scores, stripped: bool = False) -> Listing:
     """List secrets such that, if any secret gives these scores under a scorer, one of them does.
 
-    Wrong scorers agree on which symbols occur and, in counts, on what is exact. With `stripped`,
-    that is what is exact once both codes have lost their leading zeros.
+    Wrong scorers agree on which symbols occur, unless they are `needs_secret`, and in counts on
+    what is exact. With `stripped`, that is once both codes have lost their leading zeros.
     """
     allowed = np.ones((rules.length, rules.symbols), np.bool_)
     if rules.banned_first >= 0:

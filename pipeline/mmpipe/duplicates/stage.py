@@ -438,7 +438,8 @@ class Flagging(_Step[MatchedRange, Duplicates]):
             found.flags[part.name] = RowFlags(self.file(item), sink.tell(), flags.shape[1], digest)
             sink.write(bits)
             totals = zip(DATASET_KINDS, np.count_nonzero(flags, axis=1).tolist(), strict=True)
-            if counts := {kind: total for kind, total in totals if total}:
+            counts: KindCounts = {kind: total for kind, total in totals if total}
+            if counts:
                 groups = self._groups(part, flags)
                 found.add(Duplicates(counts=counts, sources={part.source: counts}, groups=groups))
         return found
