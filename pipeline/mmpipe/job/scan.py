@@ -29,6 +29,7 @@ from mmpipe.read.projection import Projection
 from mmpipe.read.registry import CODECS, FORMATS, FileFormat
 from mmpipe.read.survey import check_games, choose_fields
 from mmpipe.read.turn_rows import game_ids, id_in_both, ids_with_hash, shared_hashes
+from mmpipe.results.result import columns_for
 from mmpipe.results.verify import sample_cost
 from mmpipe.storage.digests import (
     checksummed,
@@ -44,7 +45,8 @@ from mmpipe.storage.inputs import InputFile, Shard
 def spec_fingerprint(spec: VerifySpec) -> str:
     """Hash the settings, less the budget, which matters only to a shard that ran out of it."""
     verify = spec.verify.model_copy(update={"budget_seconds": None})
-    return fingerprint(rules_fingerprint(spec.rules), replace(spec, rules=None, verify=verify))
+    settings = replace(spec, rules=None, verify=verify)
+    return fingerprint(rules_fingerprint(spec.rules), settings, columns_for(spec))
 
 
 BLOCK_BYTES = 64 << 20
