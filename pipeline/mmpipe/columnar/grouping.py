@@ -9,17 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
 
 from mmpipe.columnar.arrays import is_valid, strings, to_numpy
 from mmpipe.config.sections import NO_VALUE
 from mmpipe.engine.batch import Flags, Ints
+from mmpipe.parsing.settings import Documented
 
 
-class Additive(BaseModel):
+class Additive(Documented):
     """Numbers add, dicts add key by key, and None stands for a count that was not taken."""
-
-    model_config = ConfigDict(use_attribute_docstrings=True)
 
     def add(self, other: Additive) -> None:
         """Add the fields that both models have to this one."""

@@ -92,13 +92,18 @@ RECORD_KINDS: tuple[RecordKind, ...] = get_args(RecordKind)
 DEFAULT_GATES: tuple[RecordKind, ...] = ("faulty", "unknown")
 
 
-def _shares(given: object) -> object:
+def _kinds(given: object, noun: str = "kind") -> object:
     given = listed(given)
+    for kind in given if isinstance(given, Mapping | list | tuple) else ():
+        if kind not in RECORD_KINDS:
+            raise ValueError(f"unknown {noun} {shown(kind)}; {suggestion(kind, RECORD_KINDS)}")
+    return given
+
+
+def _shares(given: object) -> object:
+    given = _kinds(given, "gate")
     if not isinstance(given, Mapping | list | tuple):
         raise ValueError(f"must be a list of gates or a mapping to shares, not {shown(given)}")
-    for gate in given:
-        if gate not in RECORD_KINDS:
-            raise ValueError(f"unknown gate {shown(gate)}; {suggestion(gate, RECORD_KINDS)}")
     if isinstance(given, Mapping):
         return {gate: share for gate, share in given.items() if share is not None}
     return dict.fromkeys(given, 0.0)
@@ -121,14 +126,6 @@ class GatesConfig(Section):
     """The fewest records that the dataset may have."""
     max_shrink: Share | None = None
     """The share of records that may be gone since the last run that passed."""
-
-
-def _kinds(given: object) -> object:
-    given = listed(given)
-    for kind in given if isinstance(given, list | tuple) else ():
-        if kind not in RECORD_KINDS:
-            raise ValueError(f"unknown kind {shown(kind)}; {suggestion(kind, RECORD_KINDS)}")
-    return given
 
 
 Kinds = Annotated[

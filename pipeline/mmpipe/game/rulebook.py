@@ -200,7 +200,7 @@ class RulesSpec(Section):
 
     @classmethod
     def __get_pydantic_json_schema__(cls, core: Any, handler: GetJsonSchemaHandler) -> Any:
-        schema = handler.resolve_ref_schema(handler(core))
+        schema = handler.resolve_ref_schema(super().__get_pydantic_json_schema__(core, handler))
         if "properties" in schema:  # these apply to a mapping, and the pattern to a name
             schema |= {"type": ["object", "string"], "pattern": f"^({'|'.join(PRESETS)})$"}
         return schema
@@ -208,23 +208,30 @@ class RulesSpec(Section):
     def resolve(self, base: Rules | None = None) -> Rules:
         """Apply all keys but the lists to the preset, or else to `base`. Raises ValueError."""
         start = PRESETS[self.preset] if self.preset else base
-        rules = _with_a_code(self._with_aliases(self._applied_to(start)))
+        rules = self._with_aliases(self._applied_to(start))
+        if rules.size == 0:
+            too_few = f"{rules.symbols} symbols cannot fill {rules.length} places without repeats"
+            is_zero = rules.repeats or rules.symbols >= rules.length
+            raise ValueError(
+                f"no code is allowed: {'the only symbol is 0' if is_zero else too_few}"
+            )
         if rules.hard_mode and rules.feedback != "positional":
             raise ValueError("hard_mode needs feedback: positional")
-        if (
-            base
-            and (base.listed or base.guesses)
-            and not (self.preset and _are_unlike(rules, base))
-        ):
+        has_lists = base is not None and (base.listed or base.guesses)
+        if base and has_lists and not (self.preset and _are_unlike(rules, base)):
             if (rules.length, rules.alphabet) != (base.length, base.alphabet):
                 raise ValueError("length and alphabet must be those of the run's list of codes")
             rules = replace(rules, guesses=base.guesses)
             rules = with_words(rules, base.listed) if base.listed else rules
-        if self.codes is None and self.word_list not in (None, rules.word_list):
+        self.check_word_list(rules)
+        return rules
+
+    def check_word_list(self, rules: Rules) -> None:
+        """Raise ValueError if these keys name a word list, and the rules have another or none."""
+        if self.word_list not in (None, rules.word_list):
             has = "another" if rules.word_list else "none"
             cause = f"made with the word list {shown(self.word_list)}, and the run has {has}"
             raise ValueError(f"{cause}; set rules.codes to that list")
-        return rules
 
     def _applied_to(self, start: Rules | None) -> Rules:
         apart = ("preset", "codes", "guesses", "word_list", "aliases")
@@ -259,16 +266,6 @@ def _are_unlike(rules: Rules, other: Rules) -> bool:
     is_same_form = (rules.length, rules.alphabet) == (other.length, other.alphabet)
     has_same_symbols = not rules.numbers.keys().isdisjoint(other.alphabet)
     return not is_same_form and not (has_same_symbols and rules.feedback == other.feedback)
-
-
-def _with_a_code(rules: Rules) -> Rules:
-    if rules.size == 0:
-        cause = "the only symbol is 0" if rules.symbols >= rules.length or rules.repeats else None
-        cause = (
-            cause or f"{rules.symbols} symbols cannot fill {rules.length} places without repeats"
-        )
-        raise ValueError(f"no code is allowed: {cause}")
-    return rules
 
 
 def with_words(rules: Rules, listed: bytes) -> Rules:
@@ -332,8 +329,7 @@ def _without_codes(written: object, base: Rules | None, own_codes: bool = False)
 def _from_text(text: str, base: Rules | None, own_codes: bool) -> Rules:
     spec = RulesSpec.model_validate(_mapping(text) if text.startswith("{") else text)
     if spec.codes is not None or spec.guesses is not None:
-        key = "codes" if spec.guesses is None else "guesses"
-        raise ValueError(f"{key} can be set so only for the whole run")
+        raise ValueError("guesses can be set only for the whole run, and so can a file of codes")
     if own_codes:  # they take the place of the run's
         return replace(spec.resolve(base and base.listing(None)), own_codes=True)
     return spec.resolve(base)

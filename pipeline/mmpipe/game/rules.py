@@ -135,13 +135,6 @@ class Rules:
         letters = "".join(self.alphabet).encode()
         return letters.ljust(256) if len(letters) == self.symbols else None
 
-    @cached_property
-    def ascii_start(self) -> int | None:
-        """The first symbol's code point, if the alphabet is an ASCII range such as A to F."""
-        letters = (self.to_ascii or b"")[: self.symbols]
-        is_run = letters and letters == bytes(range(letters[0], 128))[: self.symbols]
-        return letters[0] if is_run else None
-
     def format_code(self, code: Code) -> str:
         if self.to_ascii:
             return code.translate(self.to_ascii).decode()

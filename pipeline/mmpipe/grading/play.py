@@ -6,7 +6,7 @@ from typing import get_args
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict
+from pydantic import ConfigDict
 
 from mmpipe.columnar.arrays import lists, to_arrow
 from mmpipe.config.run import VerifySpec
@@ -18,6 +18,7 @@ from mmpipe.game.codes import read_guess
 from mmpipe.game.history import hard_mode_objection
 from mmpipe.game.rules import Code, Rules
 from mmpipe.game.verdicts import Invalid
+from mmpipe.parsing.settings import Documented
 from mmpipe.parsing.values import plain, shown
 from mmpipe.validate.puzzles import Puzzles
 
@@ -77,10 +78,10 @@ def _won(puzzles: Puzzles) -> pa.Array:
 _EFFORT = Effort()
 
 
-class Grade(BaseModel):
+class Grade(Documented):
     """How good a guess is, given the turns before it."""
 
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True)
 
     legal: bool
     """The rules allow the guess. If not, it is neither consistent nor repeated."""
@@ -119,10 +120,10 @@ def _has_a_turn_left(rules: Rules, history: History) -> bool:
     return rules.max_turns is None or len(history) < rules.max_turns
 
 
-class BestGuess(BaseModel):
+class BestGuess(Documented):
     """The best legal guess, given the turns before it."""
 
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True)
 
     guess: str
     expected_bits: float

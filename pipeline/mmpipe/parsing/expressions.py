@@ -12,7 +12,7 @@ from jmespath.functions import Functions, signature
 from jmespath.visitor import Options, TreeInterpreter
 
 from mmpipe.parsing.json_text import load_cell
-from mmpipe.parsing.patterns import Deadline, compile_pattern, find_all
+from mmpipe.parsing.patterns import Deadline, compile_pattern
 from mmpipe.parsing.settings import suggestion
 from mmpipe.parsing.values import shown, to_count, to_int, truth
 
@@ -50,7 +50,8 @@ class MappingFunctions(Functions):
     def _func_regexp_extract_all(self, text: str | None, pattern: str) -> list[str | None] | None:
         if text is None:
             return None
-        return list(map(_extracted, find_all(compile_pattern(pattern), [text], self.deadline)))
+        matches = compile_pattern(pattern).finditer(text, timeout=self.deadline.left())
+        return list(map(_extracted, matches))
 
     @signature(_TEXT_OR_NULL, _TEXT, _TEXT)
     def _func_regexp_replace(self, text: str | None, pattern: str, replacement: str) -> str | None:

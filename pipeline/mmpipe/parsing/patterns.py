@@ -1,6 +1,5 @@
 """Users' regular expressions, run with a time limit. Python's own `re` cannot be interrupted."""
 
-from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from time import process_time
 
@@ -37,14 +36,6 @@ class Deadline:
         if now >= self._end:
             raise TimeoutError
         return self._end - now
-
-
-def find_all(
-    pattern: regex.Pattern[str], texts: Sequence[str], deadline: Deadline
-) -> Iterator[regex.Match[str]]:
-    """Yield the matches in each text in turn. Raises TimeoutError."""
-    for text in texts:
-        yield from pattern.finditer(text, timeout=deadline.left())
 
 
 def too_slow(seconds: float) -> str:

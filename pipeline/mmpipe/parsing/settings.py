@@ -1,12 +1,24 @@
 """Read settings: the base of their models, the strict types of their keys, and YAML."""
 
+import ast
+import inspect
 import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from itertools import pairwise
+from textwrap import dedent
 from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+    ValidationError,
+    model_validator,
+)
 
 from mmpipe.errors import ConfigError
 from mmpipe.parsing.values import absent, printable, shown, to_int, truth
@@ -55,10 +67,29 @@ def suggestion(name: object, known: Iterable[str]) -> str:
     return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(known)}"
 
 
-class Section(BaseModel):
+class Documented(BaseModel):
+    """A model whose JSON Schema describes each field by the string that follows it in the source.
+
+    pydantic's `use_attribute_docstrings` would parse the source on every import, which is slow.
+    """
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: GetJsonSchemaHandler) -> Any:
+        schema = handler(core)
+        properties = handler.resolve_ref_schema(schema).get("properties", {})
+        for model in cls.__mro__[: cls.__mro__.index(Documented)]:
+            source: Any = ast.parse(dedent(inspect.getsource(model)))
+            for pair in pairwise(source.body[0].body):
+                match pair:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        properties.get(name, {}).setdefault("description", inspect.cleandoc(text))
+        return schema
+
+
+class Section(Documented):
     """Settings in which a null key is an absent one and an unknown key is an error."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
     @model_validator(mode="before")
     @classmethod

@@ -10,6 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mmpipe.config.input import InputConfig
 from mmpipe.config.run import Config, VerifySpec
 from mmpipe.errors import ConfigError, RunError
 from mmpipe.game.codes import PAD_ZEROS_ADVICE, read_code
@@ -57,21 +58,20 @@ def load_rules(written: RulesSpec | str | Mapping[str, Any], folder: Path = Path
             return record_rules(written, None)
     spec = _from_text(written) if isinstance(written, str) else checked(RulesSpec, written, "rules")
     try:
-        rules = _resolved(spec.model_dump_json(exclude=set(_LISTS), exclude_none=True))
+        rules = record_rules(spec.model_dump(exclude={*_LISTS, "word_list"}), None)
         lists = [_word_list(key, getattr(spec, key), rules, folder) for key in _LISTS]
-        return _with_lists(rules, *lists)
+        rules = _with_lists(rules, *lists)
+        spec.check_word_list(rules)
+    except Invalid as fault:
+        raise ConfigError(fault.message) from None
     except ValueError as error:
         raise ConfigError(f"rules: {error}") from None
+    return rules
 
 
 @lru_cache(maxsize=64)
 def _from_text(text: str) -> RulesSpec:
     return checked(RulesSpec, written_rules(text), "rules")
-
-
-@lru_cache(maxsize=256)
-def _resolved(spec_json: str) -> Rules:
-    return RulesSpec.model_validate(load_cell(spec_json)).resolve()
 
 
 @lru_cache(maxsize=64)
@@ -180,11 +180,9 @@ def _line_entries(line: str, rules: Rules) -> list[str]:
 
 def _column_entries(path: Path, column: str) -> Iterator[object]:
     """Yield one column of a table, in any format that an input may have."""
-    # Imported here, as Arrow is slow to load and a single puzzle does without it.
+    # Imported here, as Arrow is slow to load and `mmpipe score` does without it.
     import numpy as np
 
-    from mmpipe.config.input import InputConfig
-    from mmpipe.config.run import VerifySpec
     from mmpipe.read.batch import OBJECT_ROWS, Refused
     from mmpipe.read.files import detect_format, read_batches
     from mmpipe.read.projection import Projection

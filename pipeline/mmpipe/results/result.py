@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from mmpipe.config.run import VerifySpec
 from mmpipe.game.verdicts import AnswerVerdict, ErrorCode, Verdict
+from mmpipe.parsing.settings import Documented
 
 #: These hold a few distinct texts, and are dictionary-encoded until they are stored.
 CATEGORICAL = ("source", "verdict", "error_code", "rules", "answer_verdict")
@@ -36,10 +37,10 @@ def _played(spec: VerifySpec) -> object:
     return spec.verify.play
 
 
-class Turn(BaseModel):
+class Turn(Documented):
     """A guess and its score. What the game does not give is null."""
 
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True)
 
     guess: str
     marks: str | None = None
@@ -50,10 +51,10 @@ class Turn(BaseModel):
     """Exact and misplaced together, in a game that gives only their sum."""
 
 
-class Result(BaseModel):
+class Result(Documented):
     """One for each input record, always. Turns count from 1."""
 
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True)
 
     id: str | None = None
     """As given. A whole number has no decimal point."""

@@ -3,22 +3,19 @@
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
-
 from mmpipe.columnar.grouping import MOST_GROUPS, OTHER_VALUES
 from mmpipe.config.run import Config
 from mmpipe.config.sections import NO_VALUE, RecordKind
 from mmpipe.errors import Misunderstood
+from mmpipe.parsing.settings import Documented
 from mmpipe.parsing.values import shown
 from mmpipe.summary.counts import Counts, Tally
 
 _MOST_GROUPS_NAMED = 100  # for each gate and field
 
 
-class Tripped(BaseModel):
+class Tripped(Documented):
     """A gate that the dataset, or a part of it, did not pass."""
-
-    model_config = ConfigDict(use_attribute_docstrings=True)
 
     gate: Literal[RecordKind, "min_rows", "max_shrink"]
     count: int

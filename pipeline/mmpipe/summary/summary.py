@@ -4,12 +4,12 @@ import json
 from datetime import datetime
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import ValidationError, model_validator
 
 from mmpipe.columnar.grouping import Additive
 from mmpipe.errors import ConfigError, RunError
 from mmpipe.game.verdicts import ErrorCode
-from mmpipe.parsing.settings import describe
+from mmpipe.parsing.settings import Documented, describe
 from mmpipe.parsing.values import printable
 from mmpipe.summary.counts import Counts, Tally
 from mmpipe.summary.gates import Tripped
@@ -17,10 +17,6 @@ from mmpipe.version import __version__
 
 FORMAT_VERSION = 1
 _CERTAIN_PERCENT = 95
-
-
-class _Model(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
 
 
 class Exported(Additive):
@@ -31,7 +27,7 @@ class Exported(Additive):
     """Records of a kind in `export.drop`, whether or not `export.rejects` stores them."""
 
 
-class Diagnosis(_Model):
+class Diagnosis(Documented):
     """A wrong scorer that would have made the faulty records."""
 
     scorer: str
@@ -53,7 +49,7 @@ class Diagnosis(_Model):
         return self
 
 
-class Counterexample(_Model):
+class Counterexample(Documented):
     """A turn whose logged score is not the one that its secret gives."""
 
     secret: str
@@ -64,7 +60,7 @@ class Counterexample(_Model):
     """The score that the rules give."""
 
 
-class FirstFault(_Model):
+class FirstFault(Documented):
     """Where a faulty record is, and what is wrong with it."""
 
     source: str
@@ -99,13 +95,13 @@ def count_well_scored(counts: Counts) -> int:
     return min(counts.verdicts["feasible"], counts.rows - count_misscored(counts))
 
 
-class Shards(_Model):
+class Shards(Documented):
     total: int = 0
     reused: int = 0
     failed: int = 0
 
 
-class Failure(_Model):
+class Failure(Documented):
     """Work that was not done, or whose file has changed since."""
 
     source: str
@@ -120,7 +116,7 @@ class Failure(_Model):
         return f"{source}, shard {self.shard}: {self.error.removeprefix(f'{source}: ')}"
 
 
-class _Outcome(_Model):
+class _Outcome(Documented):
     format_version: int = FORMAT_VERSION
     mmpipe_version: str = __version__
     run_id: str | None = None
