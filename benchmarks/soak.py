@@ -4,6 +4,7 @@ The faults take turns through every stage that an undisturbed run logs. Each rou
 settings, so that every stage has work to do, and the files left from the round before are wrong.
 """
 
+import argparse
 import json
 import os
 import random
@@ -23,7 +24,7 @@ from benchmarks.hard_puzzles import FAMILIES, save_mixed
 from benchmarks.table import Row, show
 
 COMMON = "{rules: mastermind, output: {path: out}, fail_on: [], cluster: {workers: 2}}"
-GENERATED_ROWS, MIXED_ROWS = 60_000, 10_000
+GENERATED_ROWS, MIXED_ROWS = 60_000, 40_000
 #: The settings of the two versions of each job.
 GENERATED = [
     [
@@ -35,7 +36,8 @@ GENERATED = [
     ]
     for n in (1, 2)
 ]
-MIXED = [["input.path=mixed.jsonl", f"verify.examples={n}"] for n in (1, 2)]
+#: This one begins in its own process, and starts a cluster for its hard puzzles.
+MIXED = [["input.path=mixed.jsonl", f"verify.examples={n}", "cluster.workers=auto"] for n in (1, 2)]
 SLOW = FAMILIES["12x12"], 6  # turns. Solved well within the budget, so results do not vary
 
 KILLED_RUN, KILLED_WORKER, KILLED_CLUSTER = "run killed", "worker killed", "scheduler killed"
@@ -199,4 +201,7 @@ def measure(quick: bool = False, seed: int = 1) -> list[Row]:
 
 
 if __name__ == "__main__":
-    show(measure(quick="--quick" in sys.argv))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="four faults, and not 200")
+    parser.add_argument("--seed", type=int, default=1)
+    show(measure(**vars(parser.parse_args())))
