@@ -14,6 +14,7 @@ from benchmarks.table import Row, show
 IMPORTS = "import numba, pyarrow.compute, pyarrow.parquet, pydantic.main"
 CONFIG = "{input: {path: objects.jsonl}, rules: mastermind, output: {path: out}}"
 PUBLISHED = Path(__file__).parents[1] / "tests/cases/published.jsonl"
+REPEATS = "--rules={repeats: true}"  # these puzzles have no secrets to show it
 NOT_SOUND = 1  # one puzzle in five has a wrongly scored turn
 
 
@@ -50,6 +51,8 @@ def measure(quick: bool = False) -> list[Row]:
         plain = best(9, *run, code=NOT_SOUND)
         audited = best(cold_rounds, *audit, code=NOT_SOUND, cached=False)
         checked = best(cold_rounds, *check, cached=False)
+        write_shape(Path(folder, "chat.jsonl"), 10_000 if quick else 200_000)
+        drafted = best(3, "-m", "mmpipe", "init", "chat.jsonl", REPEATS)
 
     def row(title, ours, target):
         headings = "command", "time", "the imports", "ratio"
@@ -61,6 +64,14 @@ def measure(quick: bool = False) -> list[Row]:
         row("`mmpipe run` on 1,000 records", plain, 2.5),
         row("the same with `explain` and `duplicates: renamed`, and no kernel cache", audited, 12),
         row("`mmpipe check` of a `number-mind` puzzle, and no kernel cache", checked, 20),
+        Row(
+            "`mmpipe init` on a large file of chats",
+            f"{drafted:.2f} s",
+            f"{plain:.2f} s",
+            drafted / plain,
+            at_most=3,
+            headings=("command", "time", "`mmpipe run` on 1,000 records", "ratio"),
+        ),
     ]
 
 

@@ -18,7 +18,7 @@ Settings = dict[str, Any]
 
 _LARGEST_CONFIG = 16 << 20
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
-_PATHS = (
+PATHS = (
     *("input.path", "output.path", "export.path", "export.rejects"),
     *("rules.codes", "rules.codes.path", "rules.guesses", "rules.guesses.path"),
     "cluster.scheduler_file",
@@ -75,7 +75,7 @@ def settle(settings: Mapping[str, Any], folder: Path, overrides: Sequence[str]) 
         if not isinstance(value, str) or _EXPRESSIONS.fullmatch(key):
             return value
         value = _expand_variables(key, value)
-        if key in _PATHS:
+        if key in PATHS:
             given_here = any(f"{key}.".startswith(f"{each}.") for each in overridden)
             return _absolute_path(value, Path() if given_here else folder)
         return _typed_option(key, value) if _STORAGE_OPTION.fullmatch(key) else value
@@ -94,7 +94,7 @@ def _parse_override(override: str) -> tuple[str, Any]:
         return key, None
     if _EXPRESSIONS.fullmatch(key) or text.startswith("${"):
         return key, text
-    if key in _PATHS or _STORAGE_OPTION.fullmatch(key):
+    if key in PATHS or _STORAGE_OPTION.fullmatch(key):
         # A glob or a password is rarely valid YAML, so only a list or a mapping is read as such.
         if text[0] + text[-1] in ("[]", "{}"):
             with suppress(ConfigError):
@@ -125,7 +125,7 @@ def _expand_variables(key: str, text: str) -> str:
         name = variable[1]
         if name not in os.environ:
             raise ConfigError(printable(f"{key}: the environment variable {name} is not set"))
-        if key in _PATHS and not os.environ[name]:  # "${DATA}/" would be the whole disk
+        if key in PATHS and not os.environ[name]:  # "${DATA}/" would be the whole disk
             raise ConfigError(f"{key}: the environment variable {name} is empty")
         return os.environ[name]
 

@@ -209,7 +209,7 @@ def escaped(text: str) -> str:
     >>> print(escaped("Try 12 (of 20):\n"))
     Try \d+ \(of \d+\):\n
     """
-    return re.sub("[0-9]+", r"\\d+", verbatim(text))
+    return r"\d+".join(map(verbatim, re.split("[0-9]+", text)))
 
 
 def verbatim(text: str) -> str:

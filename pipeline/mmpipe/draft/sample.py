@@ -1,12 +1,14 @@
 """Read a bounded sample of the input, and list the ways in which it may hold records."""
 
+import csv
+import io
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, combinations, groupby
+from itertools import chain, combinations, groupby, islice
 from typing import IO, Any, NamedTuple
 
 from pydantic_core import from_json
@@ -109,7 +111,8 @@ class Head(NamedTuple):
     name: str
     rows: list[Any]
     text: str | None = None  # if it is in no format that has fields
-    is_cut: bool = False  # its one row is the start of a longer document
+    is_cut: bool = False  # its text, or its one row, is the start of something longer
+    is_csv: bool = False  # though its name does not say so
 
 
 def read_heads(files: Sequence[InputFile], config: InputConfig) -> list[Head]:
@@ -142,6 +145,9 @@ def _head(file: IO[bytes], name: str, config: InputConfig, count: int) -> Head:
         file_format = detect_format(file, name, config.model_copy(update={"format": "text"}))
     if file_format.name == "text":
         text, is_cut = _start(file, file_format, _HEAD_BYTES * count // _ROWS // 8)
+        if not config.format and _is_table(text):
+            as_csv = config.model_copy(update={"format": "csv"})
+            return _head(file, name, as_csv, count)._replace(is_csv=True)
         return Head(name, [], text.replace("\r\n", "\n"), is_cut)
     if file_format.name == "json":
         text, is_cut = _start(file, file_format, _HEAD_BYTES)
@@ -153,6 +159,17 @@ def _head(file: IO[bytes], name: str, config: InputConfig, count: int) -> Head:
     if FORMATS[file_format.name].is_sheet and not config.csv.columns:
         _check_header(rows)
     return Head(name, rows)
+
+
+def _is_table(text: str) -> bool:
+    """Whether a text begins with a row of names, and goes on in rows of as many cells."""
+    for delimiter in ",\t;|":
+        with suppress(csv.Error):
+            header, *rows = islice(csv.reader(io.StringIO(text + "\n"), delimiter=delimiter), 20)
+            are_names = all(re.fullmatch(r"[^\W\d][\w ]{0,30}", cell.strip()) for cell in header)
+            if len(header) > 1 and are_names and is_most(len(r) == len(header) for r in rows if r):
+                return True
+    return False
 
 
 def _start(file: IO[bytes], file_format: FileFormat, size: int) -> tuple[str, bool]:
@@ -185,6 +202,10 @@ def samples(heads: list[Head], config: InputConfig) -> Iterator[Sample]:
         found = chain([_selected(heads, None, {})], _in_documents(heads))
     for rows, settings in found:
         is_text = "input.format" in settings
+        if all(head.is_csv for head in heads):
+            settings = settings | {
+                "input.format": Setting("csv", "a header divides it into columns")
+            }
         if rows and not config.turn_rows:
             is_certain = not is_text or bool(config.records)
             yield Sample([[row] for row in spread(rows, _enough(rows))], settings, is_certain)

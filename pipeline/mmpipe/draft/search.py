@@ -344,7 +344,7 @@ def _descriptive(sample: Sample, reading: Reading, files: Sequence[InputFile]) -
     sources = [record["_source"] for record in sample.records]
     has_splits = len({split_of(file.name) for file in files} - {None}) > 1
     scalars = [f for f in sample.fields if f.holds(str | int) and f is not reading.secret]
-    for field in scalars if "input.format" not in sample.settings else ():
+    for field in scalars:
         values = list(map(str, field.present))
         if is_most(field.values, 0.9) and len(set(values)) <= _MOST_GROUPS:
             if (

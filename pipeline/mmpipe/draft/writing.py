@@ -10,43 +10,26 @@ from pathlib import Path
 from typing import Any
 
 from mmpipe.config.credentials import redact_config
+from mmpipe.config.loading import PATHS
 from mmpipe.config.run import Config
 from mmpipe.draft.sample import Setting, Settings
+from mmpipe.parsing.phrases import clipped
 from mmpipe.parsing.settings import checked
 from mmpipe.parsing.values import counted, printable, shown
 
 _WIDTH = 96
 _PLAIN = re.compile(r"(?!(?i:null|true|false|yes|no|on|off|y|n)$)[A-Za-z_./][\w./-]*", re.ASCII)
-_PATHS = (
-    "input.path",
-    "output.path",
-    "export.path",
-    "export.rejects",
-    "rules.codes",
-    "rules.codes.path",
-    "rules.guesses",
-    "rules.guesses.path",
-)
-_ORDER = (
-    *("input", "rules", "verify", "output", "path", "format", "records", "turn_rows", "id_scope"),
-    *(
-        "fields",
-        "id",
-        "turn",
-        "history",
-        "secret",
-        "split",
-        "pattern",
-        "preset",
-        "length",
-        "alphabet",
-    ),
-)
+_ORDER = ["input", "path", "format", "records", "turn_rows", "id_scope", "fields", "id", "turn"]
+_ORDER += ["history", "secret", "split", "rules", "verify", "output", "pattern", "preset", "length"]
 _ON_ONE_LINE = ("rules.notation",)
 
 
 def _given(config: Config) -> dict[str, Any]:
-    return config.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    """Return what the user set. A history that is a mere path only says where the turns are."""
+    given = config.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    if re.fullmatch(r"[\w.]+", config.input.fields.history or ""):
+        del given["input"]["fields"]["history"]
+    return given
 
 
 def _merged(settings: Settings, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -97,13 +80,15 @@ class Draft:
 
     @property
     def evidence(self) -> list[str]:
-        """A phrase for each thing that was inferred."""
-        inferred = self._inferred().items()
-        return [
-            printable(f"{'; '.join(why.split(chr(10)))} ({key})")
-            for key, (_, why) in inferred
-            if why
-        ]
+        """A phrase for each setting that was inferred: its key, its value and why."""
+        phrases = []
+        for key, (value, why) in self._inferred().items():
+            if key == "rules":
+                value = _merged(self.settings, {})["rules"]
+                value = value.get("preset") if len(value) == 1 else value
+            if reasons := why.replace("\n", "; "):
+                phrases.append(printable(f"{key}: {clipped(_flow(value), 80)} ({reasons})"))
+        return phrases
 
     def text(self, folder: Path = Path()) -> str:
         """Return the config as YAML, for a file in this folder. Credentials are hidden."""
@@ -126,7 +111,7 @@ class Draft:
             if key == "input.path":
                 paths = [_relative(each, folder) for each in value]
                 value = paths[0] if len(paths) == 1 else paths
-            elif key in _PATHS and isinstance(value, str):
+            elif key in PATHS and isinstance(value, str):
                 value = _relative(value, folder)
             elif key == "rules" and value.keys() == {"preset"}:
                 value = value["preset"]
