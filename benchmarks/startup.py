@@ -21,10 +21,10 @@ NOT_SOUND = 1  # one puzzle in five has a wrongly scored turn
 def seconds(folder, *arguments, code=0, cached=True):
     """Time one Python process. Unless `cached`, it finds no compiled kernels."""
     cache = {} if cached else {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder)}
+    env = os.environ | cache
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # an install has bytecode, and a checkout needs it too
     start = time.monotonic()
-    done = subprocess.run(
-        [sys.executable, *arguments], cwd=folder, env=os.environ | cache, capture_output=True
-    )
+    done = subprocess.run([sys.executable, *arguments], cwd=folder, env=env, capture_output=True)
     assert done.returncode == code, done.stderr
     return time.monotonic() - start
 

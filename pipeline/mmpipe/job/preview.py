@@ -7,19 +7,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import BinaryIO
 
-from mmpipe.config.credentials import redact, redacted_errors
+from mmpipe.config.credentials import redact
 from mmpipe.config.run import Config, VerifySpec
 from mmpipe.config.sections import ClusterConfig
 from mmpipe.executor.base import Failed
 from mmpipe.executor.progress import Progress
-from mmpipe.executor.stage import RunState
-from mmpipe.executor.workers import Workers
-from mmpipe.export.folders import export_folders
-from mmpipe.generate.stage import GenerateTask, Slice, generator_of
+from mmpipe.generate.stage import GenerateTask, Slice
+from mmpipe.job.run import check_job, started
 from mmpipe.job.scan import Scan, check_ids, compares_ids, cut, scan_files
-from mmpipe.read.wordlist import load_spec
 from mmpipe.storage.inputs import InputFile, find_input
-from mmpipe.storage.output import output_folder
 
 _GENERATED_TO_SHOW = 20
 
@@ -52,17 +48,12 @@ class Preview:
 
 def preview_job(config: Config) -> Preview:
     """Scan the input in this process. Raises ConfigError where a run would."""
-    with redacted_errors(config):
-        spec, output = load_spec(config), output_folder(config.output)
-        generator = generator_of(config, spec.rules, output)
-        output.check(output.files())
+    here = ClusterConfig(workers=0, shard_rows=config.cluster.shard_rows)
+    with started(config.model_copy(update={"cluster": here}), Progress()) as run:
+        (generator, found, _), spec = check_job(run), run.spec
         if generator and not all(map(generator.is_made, generator.slices())):
-            generator.check()
             return Preview([_unmade(generator, piece) for piece in generator.slices()], [], spec)
-        files, left_out = find_input(config)
-        run = RunState(config, spec, output, Workers(ClusterConfig(workers=0), print), Progress())
-        run.settle([file.name for file in files])
-        export_folders(run.config, output, files)
+        files, left_out = found or find_input(config)
         check_ids(files, scans := scan_files(files, run, compares_ids(files, spec)), spec)
         return Preview([_planned(file, scans[file.name], config) for file in files], left_out, spec)
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from mmpipe.config.credentials import redacted_errors
 from mmpipe.config.run import Config
@@ -14,22 +14,20 @@ from mmpipe.executor.stage import RunState
 from mmpipe.executor.workers import Workers
 from mmpipe.export.folders import export_folders
 from mmpipe.export.stage import export_records
-from mmpipe.generate.stage import generate_input, generator_of
+from mmpipe.generate.stage import GenerateTask, generate_input, generator_of
 from mmpipe.job.finish import commit, summarise
 from mmpipe.job.scan import plan_shards
 from mmpipe.job.verify import verify_shards
 from mmpipe.read.projection import Notes
 from mmpipe.read.wordlist import load_spec
 from mmpipe.storage.folder import SUCCESS
-from mmpipe.storage.inputs import InputFile, InputListing, find_input
+from mmpipe.storage.inputs import InputListing, find_input
 from mmpipe.storage.output import output_folder
 from mmpipe.storage.ownership import OwnedFolder
 from mmpipe.summary.summary import Summary
 
 if TYPE_CHECKING:
     from distributed import Client
-
-_BYTES_A_SECOND = 30e6  # that one process verifies, roughly. The scan gives a better estimate
 
 
 def run_job(
@@ -48,11 +46,13 @@ def run_job(
     `inferred` is the evidence for a drafted config, which the summary repeats.
     Raises ConfigError, LockedError or RunError, which is Unfinished if only some shards failed.
     """
-    with _started(config, client, progress or Logged(), fresh) as run:
+    with started(config, progress or Logged(), client, fresh) as run:
         run.note(Notes(inferred=list(inferred)))
-        list_inputs, exports = _check(run, inputs)
+        generator, found, exports = check_job(run, inputs)
         with _locked(run, exports):  # nothing has been changed before here
-            plan = plan_shards(list_inputs(), run)
+            if generator:
+                generate_input(generator, run)
+            plan = plan_shards(found or find_input(run.config), run)
             verified = verify_shards(plan, run, echo)
             duplicates = find_duplicates(verified.parts, verified.tally, verified.splits, run)
             exported = export_records(exports, plan.shards, verified.parts, duplicates, run)
@@ -61,10 +61,10 @@ def run_job(
 
 
 @contextmanager
-def _started(
-    config: Config, client: Client | None, progress: Progress, fresh: bool
+def started(
+    config: Config, progress: Progress, client: Client | None = None, fresh: bool = False
 ) -> Iterator[RunState]:
-    """Start the workers, and let no credential out in an error."""
+    """Yield a new run, with its workers, and let no credential out in an error."""
     with redacted_errors(config), Workers(config.cluster, progress.notice, client) as workers:
         progress.stage("starting", "")
         spec, folder = load_spec(config), output_folder(config.output)
@@ -73,13 +73,16 @@ def _started(
         yield run
 
 
-def _check(
-    run: RunState, inputs: InputListing | None
-) -> tuple[Callable[[], list[InputFile]], list[OwnedFolder]]:
-    """Return a function that gives the run's files, and the export's folders.
+class Checked(NamedTuple):
+    """What a run will read, and where it will export."""
 
-    Raises ConfigError for a run that cannot work.
-    """
+    generator: GenerateTask | None
+    found: InputListing | None  # None: the generator makes the files first
+    exports: list[OwnedFolder]
+
+
+def check_job(run: RunState, inputs: InputListing | None = None) -> Checked:
+    """Look at a run's input and folders, changing nothing. Raises ConfigError if it cannot work."""
     generator = generator_of(run.config, run.spec.rules, run.output)
     found = None if generator else inputs or find_input(run.config)
     run.settle([file.name for file in found.files] if found else [])
@@ -87,16 +90,7 @@ def _check(
     exports = export_folders(run.config, run.output, found.files if found else [])
     if generator:
         generator.check()
-
-    def list_inputs() -> list[InputFile]:
-        if generator:
-            generate_input(generator, run)
-        files, left_out = found or find_input(run.config)
-        run.note(Notes(left_out=left_out))
-        run.workers.expect(sum(file.size for file in files) / _BYTES_A_SECOND)
-        return files
-
-    return list_inputs, exports
+    return Checked(generator, found, exports)
 
 
 @contextmanager

@@ -25,7 +25,7 @@ from mmpipe.read.cuts import (
     spans,
 )
 from mmpipe.read.files import detect_format, reader, row_groups
-from mmpipe.read.projection import Projection
+from mmpipe.read.projection import Notes, Projection
 from mmpipe.read.registry import CODECS, FORMATS, FileFormat
 from mmpipe.read.survey import check_games, choose_fields
 from mmpipe.read.turn_rows import game_ids, id_in_both, ids_with_hash, shared_hashes
@@ -39,7 +39,7 @@ from mmpipe.storage.digests import (
     rules_fingerprint,
     verified_bytes,
 )
-from mmpipe.storage.inputs import InputFile, Shard
+from mmpipe.storage.inputs import InputFile, InputListing, Shard
 
 
 def spec_fingerprint(spec: VerifySpec) -> str:
@@ -216,6 +216,7 @@ Scans = dict[str, Scan | Failed]  # by the file's name
 
 _CHECKPOINT = TypeAdapter(dict[str, Scan])
 _ONE_ROW_GAMES_BY_CHANCE = 20  # among other files, a smaller one may have no longer game
+_BYTES_A_SECOND = 30e6  # that one process verifies, roughly. The scan gives a better estimate
 _BYTES_TO_OPEN_A_FILE = 1 << 20  # what that costs
 
 
@@ -257,8 +258,11 @@ class _ScanBlock(Stage[LaterBlock, Block]):
         return f"{block.file.name} block {block.number}"
 
 
-def plan_shards(files: Sequence[InputFile], run: RunState) -> ShardPlan:
+def plan_shards(found: InputListing, run: RunState) -> ShardPlan:
     """Scan the files and cut them into shards. A file that cannot be read is a failure."""
+    files, left_out = found
+    run.note(Notes(left_out=left_out))
+    run.workers.expect(sum(file.size for file in files) / _BYTES_A_SECOND)
     scans, plan = _scan_or_restore(files, run), ShardPlan(files, [], [], {})
     check_ids(files, scans, run.spec)
     for file in files:
