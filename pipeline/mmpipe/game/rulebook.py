@@ -212,9 +212,8 @@ class RulesSpec(Section):
         if rules.size == 0:
             too_few = f"{rules.symbols} symbols cannot fill {rules.length} places without repeats"
             is_zero = rules.repeats or rules.symbols >= rules.length
-            raise ValueError(
-                f"no code is allowed: {'the only symbol is 0' if is_zero else too_few}"
-            )
+            cause = "the only symbol is 0" if is_zero else too_few
+            raise ValueError(f"no code is allowed: {cause}")
         if rules.hard_mode and rules.feedback != "positional":
             raise ValueError("hard_mode needs feedback: positional")
         has_lists = base is not None and (base.listed or base.guesses)

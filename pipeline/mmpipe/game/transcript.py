@@ -125,7 +125,7 @@ class Transcript:
 
         The texts count as the lines of one. Matches are sought up to one too many.
         """
-        gaps, matches, passed, deadline = [], list[Match](), [], Deadline(self.seconds)
+        gaps, matches, passed, deadline = [], list[Match](), list[str](), Deadline(self.seconds)
         styles = set()
         for text in map(self.heeded, texts):
             at, found = 0, self.pattern.finditer(text, timeout=deadline.left())
