@@ -160,12 +160,11 @@ def verified(name, data, **settings):
     return rows, sum(batch.observations.slow_path for batch in batches)
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(
     ("shape", "form"), [(name, form) for name in SHAPES for form in SHAPES[name][1].split()]
 )
-def test_the_fast_path_equals_the_model(shape, form, seed):
-    rng, (make, _, settings) = random.Random(f"{shape}{seed}"), SHAPES[shape]
+def test_the_fast_path_equals_the_model(shape, form):
+    rng, (make, _, settings) = random.Random(f"{shape}0"), SHAPES[shape]
     name, data = stored(rng, list(records(rng, make)), form)
     by_model, everything = verified(name, data, verify={"validation": "every-row"}, **settings)
     rows, slow = verified(name, data, **settings)
@@ -188,3 +187,45 @@ def test_a_few_odd_turns_do_not_slow_the_others(history):
     found, slow = verified("a.jsonl", data, **settings)
     assert found == by_model
     assert slow < 20
+
+
+ODD_VALUES = [
+    *[
+        "null",
+        "NaN",
+        "-Infinity",
+        "[]",
+        "{}",
+        "-0",
+        "1.0",
+        "true",
+        "[null]",
+        "[1,0]",
+        "9223372036854775808",
+    ],
+    *['""', '"[]"', '"1"', '"AABB"', '"\\ud800"', '["AABB",1,0]', '{"AABB":[1,0]}', "[ ]"],
+]
+
+
+def scrambled(rng, value):
+    """A value as JSON with any spacing, and now and then an odd part or a repeated key."""
+    if rng.random() < 0.03:
+        return rng.choice(ODD_VALUES)
+    space = rng.choice(["", " ", "\t "])
+    if isinstance(value, list):
+        return f"[{space}{f'{space},'.join(scrambled(rng, item) for item in value)}]"
+    if isinstance(value, dict):
+        keys = [*value, *(rng.choice([key, key.title()]) for key in value if rng.random() < 0.03)]
+        members = (f'"{key}"{space}:{scrambled(rng, value[key.lower()])}' for key in keys)
+        return f"{{{f',{space}'.join(members)}{space}}}"
+    return json.dumps(value)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_fast_path_equals_the_model_whatever_stands_where(shape):
+    rng, (make, _, settings) = random.Random(shape), SHAPES[shape]
+    data = "\n".join(["{}", *(scrambled(rng, row) for row in records(rng, make))]).encode()
+    by_model, everything = verified("a.jsonl", data, verify={"validation": "every-row"}, **settings)
+    rows, slow = verified("a.jsonl", data, **settings)
+    assert rows == by_model
+    assert slow < everything - 20

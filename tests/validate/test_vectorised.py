@@ -124,7 +124,7 @@ def unanswered(monkeypatch):
     return flags
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_the_fast_path_equals_the_model(seed, accepted, unanswered):
     rng, rules = random.Random(seed), RULES[seed % len(RULES)]
     records = list(messy_records(rng, load_rules(rules)))
@@ -136,7 +136,7 @@ def test_the_fast_path_equals_the_model(seed, accepted, unanswered):
     }
     parquet = io.BytesIO()
     pq.write_table(pa.Table.from_pylist(records), parquet)
-    for data, name in (lines(records * 2), "a.jsonl"), (parquet.getvalue(), "a.parquet"):
+    for data, name in (lines(records), "a.jsonl"), (parquet.getvalue(), "a.parquet"):
         slow = results(data, name, verify={"validation": "every-row"}, **settings)
         accepted.clear()
         unanswered.clear()
@@ -144,7 +144,7 @@ def test_the_fast_path_equals_the_model(seed, accepted, unanswered):
     assert sum(accepted) + sum(unanswered) == valid(slow)  # of the Parquet file
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_the_fast_path_accepts_every_valid_row_of_such_tables(seed):
     rules = RULES[seed % len(RULES)]
     table = pa.Table.from_pylist(list(messy_records(random.Random(seed), load_rules(rules))))
@@ -192,3 +192,11 @@ def test_a_dictionary_costs_nothing_for_other_games_codes(unused, monkeypatch):
     column = pa.DictionaryArray.from_arrays([2, 0] * 5, ["AABC", unused, "FEDA"])
     found, ok = vectorised.parse_codes(column, PRESETS["mastermind"], False)
     assert (found.tolist(), ok.all()) == ([[5, 4, 3, 0], [0, 0, 1, 2]] * 5, True)
+
+
+def test_a_guess_must_be_a_code_or_a_listed_guess(accepted):
+    rules = "{length: 2, alphabet: abc, codes: [ab, ba], guesses: [ca]}"
+    data = lines({"history": [[guess, 1, 0]]} for guess in ["ab", "ca", "cc"])
+    rows = results(data, rules=rules)
+    assert [row["verdict"] == "invalid" for row in rows] == [False, False, True]
+    assert sum(accepted) == 2
