@@ -62,6 +62,14 @@ def test_in_a_large_game_the_alphabet_does_not_give_the_secret_away():
     assert 10.5 < sum(firsts) / len(firsts) < 14.5
 
 
+def test_the_option_most_like_the_others_is_seldom_the_key():
+    rules, keys = PRESETS["mastermind"], RandomKeys.seeded(1, 0, 400)
+    games = generate(rules, "minimal", plan_turns(rules, "minimal", None), keys)
+    options, key = make_options(rules, games, keys.to("options"), 4)
+    likeness = (options[:, :, None] == options[:, None]).sum(axis=(2, 3))
+    assert 0.18 < (likeness.argmax(axis=1) == key).mean() < 0.32
+
+
 def test_the_key_is_anywhere():
     keys = Counter(key for *_, key in questions(SMALL, "random", 600, 4))
     assert set(keys) == {0, 1, 2, 3}

@@ -20,6 +20,7 @@ from mmpipe.parsing.values import counted
 #: In a game of up to this many codes, and in any word list, every code is tried.
 MOST_CODES = 2**15
 _DRAWS = 1024
+_CHOICES = 16
 _SUBSETS = 64  # the ways to leave out turns that are tried, for each number of turns above 1
 _EXAMPLES = 32  # more than there can be options
 
@@ -32,13 +33,17 @@ def make_options(rules: Rules, games: Games, keys: RandomKeys, count: int) -> tu
     options, histories = games.secrets[:, None].repeat(count, axis=1), games.histories()
     for at in range(len(options)):
         history, key = histories.slice(at, at + 1), keys[at : at + 1]
-        options[at, 1:] = _distractors(rules, history, key, count - 1)
+        choices = _distractors(rules, history, key, count - 1)
+        options[at, 1:] = _least_telling(choices, games.secrets[at], key)
     order = _permutations(keys.to("order"), count)
     return np.take_along_axis(options, order[:, :, None], axis=1), order.argmin(axis=1)
 
 
 def _distractors(rules: Rules, history: Histories, key: RandomKeys, count: int) -> Bytes:
-    """Pick the wrong codes that fail the fewest turns. Ties are broken at random."""
+    """Return the wrong codes that fail the fewest turns: (choice, distractor, position).
+
+    Each choice breaks the ties at random.
+    """
     is_listed = rules.words is not None or rules.size <= MOST_CODES
     codes = _every_code(rules) if is_listed else _near_misses(rules, history, key, count)
     failed = _failed_turns(rules, codes, history)
@@ -49,7 +54,22 @@ def _distractors(rules: Rules, history: Histories, key: RandomKeys, count: int) 
         )
     most = np.partition(failed[failed > 0], count - 1)[count - 1]
     near = np.flatnonzero((failed > 0) & (failed <= most))
-    return codes.take(near[np.lexsort([key.to("tie").each(near).keys, failed[near]])[:count]], 0)
+    ties = key.to("tie").each(np.arange(_CHOICES * len(near))).keys.reshape(_CHOICES, -1)
+    best = np.lexsort([ties, np.broadcast_to(failed[near], ties.shape)])[:, :count]
+    return codes[near[best]]
+
+
+def _least_telling(choices: Bytes, secret: Bytes, key: RandomKeys) -> Bytes:
+    """Pick the distractors among which the secret stands out least.
+
+    Near misses resemble the secret, so the option most like the others would often be the key.
+    This aims for a rank by likeness that is drawn at random.
+    """
+    options = np.insert(choices, 0, secret, axis=1)
+    likeness = (options[:, :, None] == options[:, None]).sum(axis=(2, 3))
+    ranks = (np.sign(likeness[:, 1:] - likeness[:, :1]) + 1).sum(axis=1) / 2
+    aim = key.to("rank").below(options.shape[1])
+    return np.asarray(choices[np.abs(ranks - aim).argmin()])
 
 
 def _failed_turns(rules: Rules, codes: Bytes, history: Histories) -> Ints:
