@@ -19,7 +19,7 @@ from mmpipe.columnar.arrays import bytes_of, offsets_of, strings_from, to_arrow
 from mmpipe.engine.batch import Bytes, Flags, Ints, starts_of
 
 _ESCAPE = re.compile(rb'\\[\\"]')
-_PIECE_BYTES = 1 << 18  # small enough to stay in the cache
+_PIECE_BYTES = 1 << 17  # small enough to stay in the cache
 
 
 class Marks(NamedTuple):
