@@ -36,17 +36,6 @@ def random_rules(seed, feedback, most_codes=1500, listed=False):
     return with_words(rules, rng.sample(codes_of(rules), rng.randint(1, rules.size)))
 
 
-#: Each way in which rules can differ within the table for four positions.
-FOURS = [
-    Rules(4, alphabet(1)),
-    Rules(4, alphabet(3), leading_zero=False),
-    Rules(4, alphabet(4), scoring="anywhere"),
-    Rules(4, alphabet(6), repeats=False, leading_zero=False),
-    Rules(4, alphabet(5), repeats=False, scoring="anywhere"),
-    Rules(4, alphabet(6)),
-]
-
-
 def with_words(rules, words):
     return replace(rules, words=b"".join(sorted(set(words))))
 

@@ -13,7 +13,6 @@ from mmpipe.game.rules import Rules
 from mmpipe.game.scoring import score
 from tests.engine.games import (
     FEEDBACKS,
-    FOURS,
     alphabet,
     charge_a_second_a_solve,
     random_histories,
@@ -77,12 +76,6 @@ def test_each_grade_equals_its_definition_by_each_method(seed, feedback, listed,
         assert_graded_as(expected, rules, histories)
     without_tables(monkeypatch, most_listed=5)
     assert_graded_as(expected, rules, histories)
-
-
-@pytest.mark.parametrize("rules", FOURS)
-def test_the_table_for_four_positions_grades_by_the_definitions(rules):
-    histories = random_histories(0, rules, turns=(2, 5))
-    assert_graded_as(by_definition(rules, histories), rules, histories)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ import pytest
 
 from mmpipe.engine import solve as solving
 from mmpipe.engine.batch import Effort, Histories
-from mmpipe.engine.filters import fours
 from mmpipe.engine.filters import sweep as sweeping
 from mmpipe.engine.filters.sweep import sweep
 from mmpipe.engine.filters.tables import table_for
@@ -21,7 +20,6 @@ from mmpipe.game.rulebook import PRESETS
 from mmpipe.game.rules import Rules
 from tests.engine.games import (
     FEEDBACKS,
-    FOURS,
     alphabet,
     random_histories,
     random_history,
@@ -55,12 +53,6 @@ def assert_as_reference(method, rules, histories, examples=(0, 1, 3, 8, 9, 40, 1
 def test_a_table_of_all_codes_equals_the_reference(seed, feedback):
     rules = random_rules(f"{seed}{feedback}", feedback)
     assert_as_reference(by_table, rules, random_histories(seed, rules))
-
-
-@pytest.mark.parametrize("rules", FOURS)
-def test_the_table_for_four_positions_equals_the_reference(rules):
-    assert table_for(rules).build is fours.build
-    assert_as_reference(by_table, rules, random_histories(0, rules))
 
 
 @pytest.mark.parametrize("feedback", FEEDBACKS)

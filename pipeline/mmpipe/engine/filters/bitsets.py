@@ -41,7 +41,6 @@ class _MembersType(types.SimpleIteratorType):  # type: ignore[misc]
     """An iterator over set bits. Its state is a mask of the non-empty words, then the words."""
 
     def __init__(self, bitset: BitsetType) -> None:
-        self.words = bitset.vector.count
         super().__init__(f"members of {bitset}", types.int64)
 
 
@@ -81,8 +80,7 @@ def _next_member(_: Any, builder: Any, signature: Any, arguments: Any, result: A
     more = builder.icmp_unsigned("!=", unfinished, WORD(0))
     result.set_valid(more)
     with builder.if_then(more):
-        single = signature.args[0].words == 1  # then the state can stay in registers
-        place = WORD(0) if single else builder.cttz(unfinished, cgutils.true_bit)
+        place = builder.cttz(unfinished, cgutils.true_bit)
         cell = builder.gep(state, [builder.add(place, WORD(1))])
         word = builder.load(cell)
         rest = builder.and_(word, builder.sub(word, WORD(1)))
@@ -117,10 +115,10 @@ lower_builtin(operator.invert, BitsetType)(lambda _, builder, __, one: builder.n
 Bitset = Any  # it exists only in compiled code
 Bitsets = NDArray[np.void]
 
-SINGLE, NARROW, WIDE = 64, 256, 1024  # bits
+NARROW, WIDE = 256, 1024  # bits
 
 _CACHE_LINE = 64
-_DTYPES = {bits: np.dtype([("words", np.uint64, (bits // 64,))]) for bits in (SINGLE, NARROW, WIDE)}
+_DTYPES = {bits: np.dtype([("words", np.uint64, (bits // 64,))]) for bits in (NARROW, WIDE)}
 
 
 def empty(count: int, bits: int) -> Bitsets:

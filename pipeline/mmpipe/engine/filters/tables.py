@@ -8,7 +8,7 @@ from typing import NamedTuple, assert_never
 
 from mmpipe.engine.batch import ORDERED_UP_TO
 from mmpipe.engine.feedback import revealed
-from mmpipe.engine.filters import fours, halves, multisets, words
+from mmpipe.engine.filters import halves, multisets, words
 from mmpipe.engine.filters.code_table import CodeTable, TableSize
 from mmpipe.game.rules import Rules
 
@@ -42,8 +42,6 @@ def table_for(rules: Rules) -> TablePlan | None:
         return _plan(rules, words.build, words.measure(rules))
     if rules.size > ORDERED_UP_TO:
         return None
-    if fours.suits(rules):
-        return _plan(rules, fours.build, fours.measure(rules))
     match rules.feedback:
         case "exact":
             fits = halves.head_length(rules) <= halves.LONGEST_HEAD
