@@ -39,8 +39,8 @@ SLOWER = 50  # without a table
 #: After about this long, the clock is read, and a perfect guess ends the search.
 SECONDS_AT_ONCE = 1e-4
 GUESSES_AT_ONCE = 2**15
-#: A whole game takes about this long for each legal guess.
-SECONDS_A_GUESS = 1e-7
+#: A whole game takes about this long for each pair of a legal guess and a legal secret.
+SECONDS_A_GAME = 1e-10
 
 
 class Choice(NamedTuple):
@@ -88,10 +88,14 @@ def with_best_bits(rules: Rules, histories: Histories, effort: Effort, play: Pla
 
 
 def estimate_best_seconds(rules: Rules) -> float:
-    """Estimate the time to find the best guesses of one typical game."""
+    """Estimate the time to find the best guesses of one typical game, given no budget."""
     if _lists_guesses(rules):
-        return len(rules.guesses or rules.words or b"") / rules.length * SECONDS_A_GUESS
-    return int(rules.symbols**rules.length) * SECONDS_A_GUESS if _can_list_strings(rules) else 0
+        guesses = len(rules.guesses or rules.words or b"") // rules.length
+    elif _can_list_strings(rules.symbols, rules.length):
+        guesses = rules.symbols**rules.length
+    else:
+        return 0.0
+    return guesses * rules.size * SECONDS_A_GAME
 
 
 def _position(history: History) -> bytes:
@@ -120,7 +124,7 @@ def _choose(rules: Rules, game: Histories, strategy: Strategy, budget: Budget) -
     best = rater.improve(None, _worth_trying(rules, game, _guessable(rules, left)))
     if best and best.worst_case == 1:
         return best
-    if (guesses := _all_guesses(rules)) is None:
+    if (guesses := _legal_guesses(rules, left)) is None:
         return None
     if best and revealed(rules).marks:
         # A guess whose worst case is w has at least log2(codes / w) bits.
@@ -132,7 +136,7 @@ def _choose(rules: Rules, game: Histories, strategy: Strategy, budget: Budget) -
 
 def _codes_left(rules: Rules, game: Histories, budget: Budget) -> Bytes | None:
     """List the codes that fit a game, in alphabet order. None if there are none, or too many."""
-    if rules.words is None and not _can_list_strings(rules):
+    if rules.words is None and not _can_list_strings(rules.symbols, rules.length):
         return None
     answers = solve(rules, game, Effort(0, "exact", budget.left))
     if 0 < (count := answers.counts.item()) <= MOST_CODES_LEFT and not answers.ran_out.item():
@@ -230,24 +234,33 @@ def _lists_guesses(rules: Rules) -> bool:
     return rules.guesses is not None or (rules.strict_guesses and rules.words is not None)
 
 
-def _can_list_strings(rules: Rules) -> bool:
-    return bool(rules.symbols**rules.length * rules.length <= MOST_STRING_BYTES)
+def _can_list_strings(symbols: int, length: int) -> bool:
+    return bool(symbols**length * length <= MOST_STRING_BYTES)
+
+
+def _legal_guesses(rules: Rules, left: Bytes) -> Bytes | None:
+    """List the guesses that are legal, hard mode apart, in alphabet order. None if too many.
+
+    Where any string is legal, the first symbol that no code left holds stands for all such symbols.
+    """
+    if _lists_guesses(rules):
+        return _listed_guesses(rules)
+    useful = (np.bincount(left.reshape(-1), minlength=rules.symbols) > 0) | rules.strict_guesses
+    useful[useful.argmin()] = True
+    symbols = np.flatnonzero(useful).astype(np.uint8)
+    if not _can_list_strings(len(symbols), rules.length):
+        return None
+    guesses = np.empty((len(symbols) ** rules.length, rules.length), np.uint8)
+    for p in range(rules.length):
+        by_symbol = guesses.reshape(len(symbols) ** p, len(symbols), -1, rules.length)
+        by_symbol[..., p] = symbols[:, None]
+    return guesses[legal(rules, guesses)] if rules.strict_guesses else guesses
 
 
 @lru_cache(maxsize=4)
-def _all_guesses(rules: Rules) -> Bytes | None:
-    """List the guesses that are legal, hard mode apart, in alphabet order. None if too many."""
-    if _lists_guesses(rules):
-        listed = code_array([rules.guesses or b"", rules.words or b""], rules.length)
-        guesses = np.unique(listed.view(f"V{rules.length}")).view(np.uint8)
-        guesses = guesses.reshape(-1, rules.length)
-    elif _can_list_strings(rules):
-        guesses = np.empty((rules.symbols**rules.length, rules.length), np.uint8)
-        for p in range(rules.length):
-            by_symbol = guesses.reshape(rules.symbols**p, rules.symbols, -1, rules.length)
-            by_symbol[..., p] = np.arange(rules.symbols)[:, None]
-    else:
-        return None
+def _listed_guesses(rules: Rules) -> Bytes:
+    listed = code_array([rules.guesses or b"", rules.words or b""], rules.length)
+    guesses = np.unique(listed.view(f"V{rules.length}")).view(np.uint8).reshape(-1, rules.length)
     return guesses[legal(rules, guesses)] if rules.strict_guesses else guesses
 
 

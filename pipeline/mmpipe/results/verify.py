@@ -144,6 +144,7 @@ def sample_cost(file: IO[bytes], name: str, spec: VerifySpec, file_format: FileF
     solving = sum(map(estimate_seconds, games)) / max(len(games), 1)
     extras = spec.verify.explain + bool(spec.verify.play)
     best = max(map(estimate_best_seconds, games), default=0) if spec.verify.play == "best" else 0
+    best = min(best, spec.verify.budget_seconds)
     return reading + solving * (1 + _EXPLAIN_FACTOR * extras) + best
 
 
