@@ -106,12 +106,22 @@ def _inlinable(function: Any) -> Any:
 # Optimising each piece of code once
 
 
+#: These passes of numba free variables, fuse array expressions, and serve what no kernel uses.
+_UNUSED_PASSES = {
+    *("ir_legalization", "nopython_rewrites", "with_lifting", "inline_inlinables"),
+    *("find_literally", "literal_unroll", "LiteralPropagation"),
+}
+
+
 class _Compiler(Compiler):  # type: ignore[misc]
     def define_pipelines(self) -> Any:
         library = _InlineLibrary if self.state.flags.forceinline else _KernelLibrary
         self.state.library = library(self.state.targetctx.codegen(), "mmpipe")
         self.state.library.enable_object_caching()
-        return super().define_pipelines()
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [each for each in pipeline.passes if each[0].name() not in _UNUSED_PASSES]
+        pipeline.finalize()
+        return [pipeline]
 
 
 class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
@@ -172,6 +182,9 @@ def _cached(dispatcher: Any) -> Any:
         with global_compiler_lock, entries.lock(signature), _garbage_collection_paused():
             return load_or_compile(signature)
 
+    # CPython maps and unmaps 16 KiB of stack whenever a call crosses the end of the last piece,
+    # which took a tenth of the time of compiling. A huge frame gets a piece with room to spare.
+    compile_once.__code__ = compile_once.__code__.replace(co_stacksize=2**16)
     dispatcher._cache, dispatcher.compile = entries, compile_once
     return dispatcher
 

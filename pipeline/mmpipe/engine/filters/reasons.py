@@ -97,7 +97,7 @@ def _count_remaining(
 
     If the first turn is counted already, only the blocks that pass two turns are visited.
     """
-    start, none = int(buffers.first_counted), uniform(False, buffers.lanes)
+    start, none = 1 if buffers.first_counted else 0, uniform(False, buffers.lanes)
     for group in range(len(table.groups) if start < len(remaining) else 0):
         places = _candidates(table, buffers, 0, group) & _candidates(table, buffers, start, group)
         sums = none

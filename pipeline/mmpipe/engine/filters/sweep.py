@@ -4,14 +4,7 @@ import numpy as np
 from numpy import uint64
 
 from mmpipe.engine.batch import Answers, Bytes, Histories, Ints
-from mmpipe.engine.filters.bitsets import (
-    add_popcounts,
-    any_set,
-    load,
-    no_bits,
-    sum_words,
-    width,
-)
+from mmpipe.engine.filters.bitsets import add_popcounts, any_set, load, no_bits, sum_words, width
 from mmpipe.engine.filters.code_table import (
     EARLY_EXIT_AFTER,
     VISITS_PER_CALL,
@@ -28,8 +21,6 @@ from mmpipe.engine.jit import inlined, kernel
 
 #: The size of the output buffer of one kernel call, in codes.
 EXAMPLES_PER_CALL = 2**17
-#: Up to this many examples are kept sorted, by branch-free insertion, and more in a max-heap.
-FEW = 8
 NO_KEY = 2**63 - 1
 
 
@@ -37,7 +28,7 @@ def sweep(table: CodeTable, histories: Histories, examples: int) -> Answers:
     """Return each puzzle's exact count and first examples."""
     puzzles, length = len(histories), histories.guesses.shape[1]
     batch = histories.starts, histories.guesses, histories.scores
-    prepared, lowest = table.new_turns(histories.longest), np.full(examples, NO_KEY)
+    prepared, lowest = table.new_turns(histories.longest), np.empty(examples, np.int64)
     counts, example_starts = np.empty(puzzles, np.int64), np.zeros(puzzles + 1, np.int64)
     found: list[Bytes] = []
     done = 0
@@ -101,7 +92,6 @@ def _sweep(
         _sort(lowest, kept)
         for example in range(kept):
             decode(table, lowest[example], out, used + example)
-            lowest[example] = NO_KEY
         counts[at], example_starts[after] = count, example_starts[at] + kept
         used += kept
         visits += (turns + 1) * len(table.groups)
@@ -109,45 +99,36 @@ def _sweep(
     return puzzle
 
 
-# Keeping the lowest keys of an unordered stream, in an array that starts full of NO_KEY
+# Keeping the lowest keys of an unordered stream, in a max-heap
 
 
 @inlined
-def _push(lowest: Ints, pushed: int, key: int) -> int:
+def _push(heap: Ints, pushed: int, key: int) -> int:
     """Add a key, after `pushed` others. Return the threshold that later keys must be below."""
-    size = len(lowest)
-    if size <= FEW:
-        for place in range(uint64(size)):
-            lowest[place], key = min(lowest[place], key), max(lowest[place], key)
-        return int(lowest[uint64(size - 1)])
-    if pushed >= size:
-        _sift_down(lowest, size, 0, key)
-        return int(lowest[0])
-    # Filled from the back, each key comes to head two heaps that are already in place.
-    _sift_down(lowest, size, size - 1 - pushed, key)
-    return int(lowest[0])
+    if pushed >= len(heap):
+        _sift_down(heap, len(heap), key)
+    else:
+        place = pushed
+        while place and heap[(place - 1) >> 1] < key:
+            heap[place], place = heap[(place - 1) >> 1], (place - 1) >> 1
+        heap[place] = key
+    return NO_KEY if pushed + 1 < len(heap) else heap[0]
 
 
 @inlined
-def _sort(lowest: Ints, kept: int) -> None:
-    """Put the keys in order in `lowest[:kept]`, with NO_KEY after them."""
-    if len(lowest) > FEW:
-        for place in range(kept):
-            key, lowest[place - kept] = lowest[place - kept], NO_KEY
-            lowest[place] = key
-        for place in range(kept - 1, -1, -1):
-            _sift_down(lowest, kept, place, lowest[place])
-        for size in range(kept - 1, 0, -1):
-            key, lowest[size] = lowest[size], lowest[0]
-            _sift_down(lowest, size, 0, key)
+def _sort(heap: Ints, kept: int) -> None:
+    """Put the keys of `heap[:kept]` in order."""
+    for size in range(kept - 1, 0, -1):
+        key, heap[size] = heap[size], heap[0]
+        _sift_down(heap, size, key)
 
 
 @inlined
-def _sift_down(heap: Ints, size: int, place: int, key: int) -> None:
-    """Insert a key at `place` in the max-heap `heap[:size]`, moving it down as far as needed."""
-    child = 2 * place + 1
+def _sift_down(heap: Ints, size: int, key: int) -> None:
+    """Replace the greatest key of `heap[:size]` with this one."""
+    place, child = 0, 1
     while child < size:
-        child += heap[min(child + 1, size - 1)] > heap[child]
+        child += child + 1 < size and heap[child + 1] > heap[child]
         if heap[child] <= key:
             break
         heap[place] = heap[child]
