@@ -108,6 +108,24 @@ def test_a_copy_of_the_same_sources_shares_the_cache_and_logs_no_wait(install, t
     assert (first.splitlines()[1:], second) == (["3 compiled"], "3 loaded")
 
 
+NESTED = """
+from mmpipe.engine.jit import inlined
+
+@inlined
+def between(number):
+    return advance(number)
+
+@kernel
+def outer(number):
+    return between(number)
+"""
+
+
+def test_a_kernel_first_met_inside_another_can_be_called_from_python(install):
+    (install / "mmpipe/engine/kernels.py").write_text(KERNELS + NESTED)
+    assert call(install, "from mmpipe.engine.kernels import outer; outer(1)") == "3 compiled"
+
+
 def test_workers_that_start_at_once_compile_each_signature_once(install):
     workers = [start(install, "-c", CALL.format(number)) for number in (1, 0.5, 1, 0.5)]
     printed = sorted(map(output, workers))

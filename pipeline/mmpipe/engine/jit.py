@@ -57,7 +57,9 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_n
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. Its caller brings the arrays that it fills."""
-    return cast(Function, _cached(numba.njit(**_OPTIONS, pipeline_class=_Compiler)(function)))
+    # Left unset, `forceinline` would be inherited from an inlined function that calls the kernel.
+    compiled = numba.njit(**_OPTIONS, forceinline=False, pipeline_class=_Compiler)(function)
+    return cast(Function, _cached(compiled))
 
 
 def inlined(function: Function) -> Function:
