@@ -182,7 +182,7 @@ def test_a_second_signal_or_the_lapse_of_time_forces_the_stop(tmp_path, grace, s
 
 
 def add_a_large_file(folder):
-    records = [{"history": [], "id": os.urandom(1000).hex()} for _ in range(3000)]
+    records = [{"history": [], "id": os.urandom(100_000).hex()} for _ in range(20)]
     (folder / "in" / "0.jsonl.gz").write_bytes(
         gzip.compress(save(folder / "0", records).read_bytes(), 1)
     )
@@ -195,7 +195,7 @@ def test_a_part_that_cannot_be_written_is_named_and_the_rest_finishes(folder):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
 
-    with command(folder, SHARDS, preexec_fn=limit_files) as started:
+    with command(folder, SHARDS, "cluster.workers=0", preexec_fn=limit_files) as started:
         assert started.exit_code() == 3
     [failure] = stored_summary(folder)["failures"]
     assert (failure["source"], failure["error"]) == ("0.jsonl.gz", "File too large")
