@@ -18,9 +18,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from mmpipe import export as export_stage
 from mmpipe.config.input import MAX_RECORD_BYTES
-from mmpipe.export import stage as export_stage
-from mmpipe.read import copying as lines
+from mmpipe.read import streams
 from tests.job.runs import puzzles, rows, run, save
 
 EXPORT = "export={path: clean, rejects: rejects}"
@@ -80,7 +80,7 @@ def test_the_copies_verify_as_their_records_did(tmp_path, monkeypatch, extension
         rng.shuffle(games)
         write_rows(tmp_path / "in" / f"a.{extension}", turn_rows(games) if as_turns else games)
         monkeypatch.setattr(export_stage, "PIECE_BYTES", rng.choice([1, 1500]) if seed else 1 << 30)
-        monkeypatch.setattr(lines, "_BLOCK", rng.choice([1, 500, 1 << 20]))
+        monkeypatch.setattr(streams, "_BLOCK", rng.choice([1, 500, 1 << 20]))
         shards = f"cluster.shard_rows={rng.randrange(6, 15)}"
         before = verified(tmp_path, "in", EXPORT, shards)
         assert [id for id, *_ in before] == [game["id"] for game in games]

@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
+from mmpipe import export as export_stage
 from mmpipe.errors import ConfigError, LockedError
-from mmpipe.export import stage as export_stage
-from mmpipe.export.folders import STATE
+from mmpipe.export import STATE
 from mmpipe.read.formats import jsonl
 from mmpipe.storage.folder import Folder
 from mmpipe.storage.stores import LocalStore

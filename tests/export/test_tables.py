@@ -15,9 +15,9 @@ import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 
+from mmpipe import export as export_stage
 from mmpipe.errors import ConfigError
-from mmpipe.export import stage as export_stage
-from mmpipe.read.formats import tables
+from mmpipe.read.formats import arrow
 from tests.job.runs import rows, run
 
 EXPORT = "export={path: clean, rejects: rejects}"
@@ -81,10 +81,10 @@ def random_table(rng):
 
 def write_parquet(table, path, store_schema=True, **options):
     """Write groups of seven rows. The writer cannot slice nested views, so it is given none."""
-    plain = pa.schema(map(tables.without_views, table.schema))
+    plain = pa.schema(map(arrow.without_views, table.schema))
     with pq.ParquetWriter(path, plain, store_schema=False, **options) as writer:
         for batch in table.to_batches(7):
-            arrays = map(tables._cast_leaves, batch.columns, plain.types)
+            arrays = map(arrow._cast_leaves, batch.columns, plain.types)
             writer.write(pa.record_batch(list(arrays), schema=plain))
         if store_schema:
             writer.add_key_value_metadata({"ARROW:schema": b64encode(table.schema.serialize())})

@@ -9,7 +9,7 @@ from mmpipe.executor.dask_executor import bundles
 from mmpipe.job import scan
 from mmpipe.job.preview import preview_job
 from mmpipe.job.scan import Scan, cut
-from mmpipe.read.cuts import cuts_in_groups, spans
+from mmpipe.read.batch import cuts_in_groups, spans
 from mmpipe.read.registry import FileFormat
 from mmpipe.read.wordlist import load_spec
 from mmpipe.storage import digests

@@ -12,7 +12,7 @@ from mmpipe.errors import Misunderstood
 from mmpipe.job.preview import preview_job
 from mmpipe.job.scan import Scan, cut, scan_file
 from mmpipe.read import streams
-from mmpipe.read.cuts import most_pieces
+from mmpipe.read.batch import most_pieces
 from mmpipe.read.formats import json as json_format
 from mmpipe.storage.inputs import find_input
 from mmpipe.summary.summary import Unfinished
@@ -130,7 +130,7 @@ def test_interleaved_games_stay_in_one_shard(tmp_path):
 )
 def test_a_fault_of_syntax_is_found_wherever_the_cuts_are(tmp_path, monkeypatch, text):
     save(tmp_path, "a.json", text.replace("A", '{"history": []}'))
-    monkeypatch.setattr("mmpipe.read.survey.SAMPLED_ROWS", 1)
+    monkeypatch.setattr("mmpipe.read.files.SAMPLED_ROWS", 1)
     monkeypatch.setattr("mmpipe.results.verify._SAMPLED_ROWS", 1)
     for module in (streams, json_format):
         monkeypatch.setattr(module, "BLOCK_BYTES", 4)
@@ -144,7 +144,7 @@ def test_a_fault_of_syntax_is_found_wherever_the_cuts_are(tmp_path, monkeypatch,
 
 def test_a_compressed_file_is_decompressed_a_bounded_number_of_times(tmp_path, monkeypatch):
     assert [most_pieces(rows, 4e-6) for rows in (10**6, 10**9)] == [8, 8]
-    monkeypatch.setattr("mmpipe.read.cuts._SKIP_SECONDS_A_ROW", 1)
+    monkeypatch.setattr("mmpipe.read.batch._SKIP_SECONDS_A_ROW", 1)
     save(tmp_path, "a.jsonl.gz", gzip.compress(lines(puzzles(80)).encode()))
     assert preview_job(configured(tmp_path, "cluster.shard_rows=1")).shards in (7, 8)
 

@@ -5,8 +5,8 @@ import io
 import pytest
 
 import mmpipe
+from mmpipe.read.files import SAMPLED_ROWS
 from mmpipe.read.projection import Notes
-from mmpipe.read.survey import SAMPLED_ROWS
 from mmpipe.results.verify import verify_file
 from tests.read.helpers import column, results, spec_of
 from tests.read.test_turn_rows import SAVERS, guesses, turn

@@ -13,9 +13,8 @@ import mmpipe
 from mmpipe.errors import Misunderstood
 from mmpipe.read import streams, turn_rows
 from mmpipe.read.batch import Unreadable
-from mmpipe.read.files import detect_format, read_batches, reader
+from mmpipe.read.files import detect_format, read_batches, reader, survey
 from mmpipe.read.projection import Projection
-from mmpipe.read.survey import survey
 from mmpipe.results.verify import verify_batch
 from mmpipe.validate.mapping import Mapper
 from tests.read.helpers import arrow, column, lines, parquet, results, spec_of, workbook

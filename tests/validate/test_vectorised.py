@@ -13,7 +13,7 @@ from mmpipe.game.notation import format_score
 from mmpipe.game.rulebook import PRESETS
 from mmpipe.game.rules import SCORE_FIELDS
 from mmpipe.game.scoring import format_marks, score
-from mmpipe.read.formats.tables import table_batches
+from mmpipe.read.formats.arrow import table_batches
 from mmpipe.read.wordlist import load_rules
 from mmpipe.validate import batches as validation
 from mmpipe.validate import vectorised

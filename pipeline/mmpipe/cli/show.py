@@ -14,7 +14,7 @@ from mmpipe.config.credentials import redacted_errors
 from mmpipe.config.sections import DATASET_KINDS, RECORD_KINDS
 from mmpipe.duplicates.stage import Duplicates, read_duplicates
 from mmpipe.errors import ConfigError
-from mmpipe.export.stage import FlaggedPart
+from mmpipe.export import FlaggedPart
 from mmpipe.parsing.phrases import clipped
 from mmpipe.parsing.settings import suggestion
 from mmpipe.parsing.values import printable, shown

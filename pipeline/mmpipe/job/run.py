@@ -12,8 +12,7 @@ from mmpipe.duplicates.stage import find_duplicates
 from mmpipe.executor.progress import Logged, Progress
 from mmpipe.executor.stage import RunState
 from mmpipe.executor.workers import Workers
-from mmpipe.export.folders import export_folders
-from mmpipe.export.stage import export_records
+from mmpipe.export import export_folders, export_records
 from mmpipe.generate.stage import GenerateTask, generate_input, generator_of
 from mmpipe.job.finish import commit, summarise
 from mmpipe.job.scan import plan_shards

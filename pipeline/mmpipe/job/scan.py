@@ -14,20 +14,24 @@ from mmpipe.config.run import VerifySpec
 from mmpipe.executor.base import Failed
 from mmpipe.executor.stage import RunState, Stage, map_stage
 from mmpipe.parsing.values import counted
-from mmpipe.read.batch import BATCH_ROWS, WHOLE_FILE, Batch, Bookmark, Span, Unreadable
-from mmpipe.read.cuts import (
+from mmpipe.read.batch import (
+    BATCH_ROWS,
     LONGEST_UNCUT_SECONDS,
     SHARD_SECONDS,
+    WHOLE_FILE,
+    Batch,
+    Bookmark,
     Cut,
     Cuts,
+    Span,
+    Unreadable,
     cuts_in_groups,
     most_pieces,
     spans,
 )
-from mmpipe.read.files import detect_format, reader, row_groups
+from mmpipe.read.files import check_games, choose_fields, detect_format, reader, row_groups
 from mmpipe.read.projection import Notes, Projection
 from mmpipe.read.registry import CODECS, FORMATS, FileFormat
-from mmpipe.read.survey import check_games, choose_fields
 from mmpipe.read.turn_rows import game_ids, id_in_both, ids_with_hash, shared_hashes
 from mmpipe.results.result import columns_for
 from mmpipe.results.verify import sample_cost

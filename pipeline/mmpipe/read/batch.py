@@ -1,10 +1,10 @@
-"""A batch of raw records, as every format's reader yields them, and the size of batches."""
+"""Batches of raw records, as every reader yields them, and the spans into which a file is cut."""
 
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -286,3 +286,80 @@ def cut(batch: Batch, most_rows: int) -> Iterator[Batch]:
     else:
         for part in parts:
             yield from cut(part, most_rows)
+
+
+SHARD_SECONDS = 1.0
+#: Where cutting has a cost, a shard may take this long.
+LONGEST_UNCUT_SECONDS = 4 * SHARD_SECONDS
+SLACK = 1.25  # a shard may be this much too large, rather than leave a sliver
+
+# A shard in the middle of a row group or of a compressed file must decode the rows before it.
+_PIECES_OF_A_GROUP = 8
+_SKIP_SECONDS_A_ROW = 0.25e-6
+
+
+class Cut(NamedTuple):
+    """The place before a record. The default is the start of the file."""
+
+    lines: int = 0  # before it, as `Batch.lines` counts them
+    records: int = 0
+    bookmark: Bookmark = Bookmark()
+
+
+@dataclass
+class Cuts:
+    """Counts a file's records as they are read, and keeps a cut after `every` so many."""
+
+    every: int
+    found: list[Cut] = field(default_factory=list)
+    records: int = 0
+
+    def add(self, lines: Ints, bookmark: Bookmark | None) -> None:
+        """Count the records of a batch, which begin at these lines."""
+        if bookmark:
+            for at in range(-self.records % self.every, len(lines), self.every):
+                self.found.append(Cut(int(lines[at]) - 1, self.records + at, bookmark))
+        self.records += len(lines)
+
+
+def cuts_in_groups(
+    groups: Sequence[int], shard_rows: int, cost: float, by_cost: bool
+) -> Iterator[Cut]:
+    """Yield a cut before each row group of these sizes, and within the large ones."""
+    start = 0
+    for rows in filter(None, groups):
+        count = min(-(-rows // shard_rows), most_pieces(rows, cost))
+        is_quick = by_cost and rows * cost <= LONGEST_UNCUT_SECONDS and rows > 1 << 16
+        if is_quick or rows <= shard_rows * SLACK:
+            count = 1
+        for first in (start + rows * at // count for at in range(count)):
+            yield Cut(first, first)
+        start += rows
+
+
+def most_pieces(rows: int, cost: float) -> int:
+    """Return how many shards may share rows that can be read only from their start.
+
+    `cost` is the seconds that a record takes. Skipping stays a bounded share of the whole time.
+    """
+    affordable = max(SHARD_SECONDS / max(rows, 1), cost / 10) / _SKIP_SECONDS_A_ROW
+    return max(_PIECES_OF_A_GROUP, int(affordable))
+
+
+def spans(cuts: Sequence[Cut], records: int, shard_rows: float) -> Iterator[tuple[Span, int]]:
+    """Yield spans that cover a file, each with its number of records: about `shard_rows`.
+
+    >>> found = spans([Cut(n, n) for n in (2, 4, 6, 8)], 9, 4)
+    >>> [(span.start, count) for span, count in found]
+    [(0, 4), (4, 5)]
+    """
+    chosen, end = [Cut()], Cut(sys.maxsize, records)
+    for cut, following in pairwise([*cuts, end]):
+        last = chosen[-1].records
+        if last < cut.records < records and following.records - last > shard_rows * SLACK:
+            chosen.append(cut)
+    for cut, following in pairwise([*chosen, end]):
+        span = Span(cut.lines, following.lines, cut.records, cut.bookmark)
+        if following.bookmark.lines == span.stop:
+            span = span._replace(end=following.bookmark.offset)
+        yield span, following.records - cut.records

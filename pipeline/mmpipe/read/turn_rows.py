@@ -36,6 +36,7 @@ from mmpipe.read.batch import (
     BATCH_ROWS,
     Batch,
     Columns,
+    Cuts,
     Decoder,
     Refused,
     Unreadable,
@@ -43,7 +44,6 @@ from mmpipe.read.batch import (
     given_twice,
     joined,
 )
-from mmpipe.read.cuts import Cuts
 from mmpipe.read.projection import Projection
 from mmpipe.read.query import NotColumnar, Query, Tree, find_column, merged, wanted, wanted_among
 from mmpipe.read.registry import FORMATS, FileFormat

@@ -1,23 +1,403 @@
-"""Read and copy Arrow IPC, as a file (Feather) or as a stream (Hugging Face's datasets)."""
+"""Read and copy Arrow tables, and IPC: a file (Feather) or a stream (Hugging Face's datasets)."""
 
+import json
 import struct
-from collections.abc import Iterator
-from functools import partial
-from typing import IO
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import IO, Any, NamedTuple, Self, TypeAlias
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyarrow import types
 
-from mmpipe.read.batch import Batch, Span
-from mmpipe.read.copying import Route, Sinks
-from mmpipe.read.formats.tables import (
-    check_can_filter,
-    copy_tables,
-    table_batches,
-    with_range_index,
-    with_stored_index,
+from mmpipe.columnar.arrays import (
+    dictionaries_in,
+    hidden_bytes,
+    is_valid,
+    stored_bytes,
+    strings,
+    structs,
+    to_arrow,
 )
+from mmpipe.config.input import MAX_RECORD_BYTES
+from mmpipe.engine.batch import Flags, Ints
+from mmpipe.game.verdicts import ErrorCode, Invalid
+from mmpipe.parsing.json_text import dump_json, from_pairs
+from mmpipe.read.batch import BATCH_BYTES, Batch, Bookmark, Columns, Decoder, Span, too_large
 from mmpipe.read.projection import Projection
+from mmpipe.read.query import Tree, wanted_among
 from mmpipe.read.registry import FileFormat
+from mmpipe.read.streams import Inexact, Route, Sinks, To
+
+_SMALL_DICTIONARY = 1 << 20
+_WHOLE_BELOW = {pa.float16(): 2**11, pa.float32(): 2**24}
+_TEXT = (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+
+
+def _plain_type(kind: pa.DataType, keep_dictionaries: bool) -> pa.DataType:
+    def inner(kind: pa.DataType) -> pa.DataType:
+        return _plain_type(kind, keep_dictionaries)
+
+    if types.is_dictionary(kind):
+        kept = keep_dictionaries and kind.value_type == pa.string()
+        return pa.dictionary(pa.int32(), pa.string()) if kept else inner(kind.value_type)
+    if kind in _TEXT or types.is_timestamp(kind) or types.is_date(kind) or types.is_time(kind):
+        return pa.string()
+    if isinstance(kind, pa.JsonType):  # unchecked text, like any other cell of JSON
+        return pa.string()
+    if types.is_struct(kind):
+        return pa.struct([(field.name, inner(field.type)) for field in kind])
+    if types.is_map(kind):
+        return pa.map_(_plain_type(kind.key_type, False), _plain_type(kind.item_type, False))
+    return pa.list_(inner(kind.value_type)) if is_list(kind) else kind
+
+
+def plain_column(chunks: pa.ChunkedArray, keep_dictionaries: bool = True) -> pa.Array:
+    """Return one array with strings, lists and structs in their ordinary form, and dates as text.
+
+    A dictionary of strings is kept if it is small, and shorter than the column.
+    """
+    found = [each for chunk in chunks.chunks for each in dictionaries_in(chunk)]
+    small = sum(stored_bytes(each.dictionary) for each in found) < _SMALL_DICTIONARY
+    pays = all(len(each.dictionary) * 2 <= len(each) for each in found)
+    kind = _plain_type(chunks.type, keep_dictionaries and small and pays)
+    try:
+        arrays = [_cast(chunk, kind) for chunk in chunks.chunks]
+    except pa.ArrowException:
+        arrays = chunks.chunks  # the model reads any type, only more slowly
+    return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays or [pa.nulls(0, kind)])
+
+
+def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    if types.is_dictionary(array.type) and not types.is_dictionary(kind):
+        return array.dictionary.cast(kind).take(array.indices)
+    if array.type != kind:
+        array = array.cast(kind)
+        array.validate()  # the cast can damage a list of nulls
+    return array
+
+
+def with_maps_as_structs(array: pa.Array, wanted: Tree) -> pa.Array:
+    """Return a map as a struct of its wanted keys, unless one of those is repeated."""
+    is_object = types.is_map(array.type) and array.type.key_type == pa.string()
+    if not (is_object and isinstance(wanted, Mapping) and wanted):
+        return array
+    members = {}
+    for name, key in zip(wanted, strings(list(wanted)), strict=True):
+        members[name] = pc.map_lookup(array, key, "first")
+        if not members[name].equals(pc.map_lookup(array, key, "last")):
+            return array
+    return structs(members, is_valid(array))
+
+
+def whole_below(kind: pa.DataType) -> int | None:
+    """If a type holds narrow floats, return the size from which they skip whole numbers."""
+    inner = (whole_below(kind.field(at).type) for at in range(kind.num_fields))
+    return _WHOLE_BELOW.get(kind) or min(filter(None, inner), default=None)
+
+
+def has_map(kind: pa.DataType) -> bool:
+    return types.is_map(kind) or any(has_map(kind.field(at).type) for at in range(kind.num_fields))
+
+
+def python_values(column: pa.ChunkedArray) -> list[Any]:
+    """Return a column's values, with each map as an object."""
+    values: list[Any] = column.to_pylist()
+    if whole_below(column.type) or has_map(column.type):
+        return [_mended(value, column.type) for value in values]
+    return values
+
+
+def _mended(value: Any, kind: pa.DataType) -> Any:
+    """Also make text of a float that may have lost digits, so that it cannot pass for a code."""
+    if value is None:
+        return None
+    if types.is_map(kind):
+        pairs = [(key, _mended(item, kind.item_type)) for key, item in value]
+        return pairs if kind.key_type.num_fields else from_pairs(pairs)
+    if types.is_struct(kind):
+        return {field.name: _mended(value[field.name], field.type) for field in kind}
+    if isinstance(value, list) and kind.num_fields:
+        return [_mended(item, kind.value_type) for item in value]
+    too_coarse = kind in _WHOLE_BELOW and abs(value) >= _WHOLE_BELOW[kind]
+    return f"about {value:g}" if too_coarse else value
+
+
+def _legible(cell: pa.Scalar) -> Any:
+    """Return as much of a value as can be shown."""
+    cell = cell.value if isinstance(cell, pa.DictionaryScalar) and cell.is_valid else cell
+    try:
+        return cell.as_py()
+    except (pa.ArrowException, ValueError, OverflowError):
+        return cell.as_buffer().to_pybytes() if cell.type == pa.string() else f"<{cell.type}>"
+
+
+_UNDECODABLE = (pa.ArrowException, ValueError, OverflowError)
+_NOT_READ = "(not read)"
+
+
+class SkippedColumns(NamedTuple):
+    """The file's column names, and a function that fetches a whole row as JSON, given its `row`."""
+
+    names: Sequence[str]
+    whole_text: Callable[[int], str]
+
+
+@dataclass(eq=False)
+class TableDecoder(Decoder):
+    """Records in an Arrow table."""
+
+    stored: pa.Table
+    texts: pa.Array | None = None  # if they came as text, each one's own, with unchecked UTF-8
+    skipped: SkippedColumns | None = None
+    rows: Ints | None = None  # by which skipped columns are fetched
+
+    @cached_property
+    def _table(self) -> pa.Table:
+        return _plain_table(self.stored, keep_dictionaries=True)
+
+    @cached_property
+    def _oversize(self) -> set[int]:
+        """The positions of the records past the size limit. A reader of text finds its own."""
+        return set() if self.texts is not None else set(_find_oversize(self._table, 0))
+
+    @property
+    def names(self) -> Collection[str]:
+        skipped = self.skipped.names if self.skipped else ()
+        return dict.fromkeys([*skipped, *self.stored.column_names])
+
+    @cached_property
+    def nbytes(self) -> int:
+        return max(stored_bytes(self.stored), hidden_bytes(self.stored))
+
+    def columns(self, wanted: Tree) -> Columns:
+        members = wanted_among(self._table.column_names, wanted)
+        stored = zip(self._table.column_names, self._table.columns, strict=True)
+        chosen = [(name, column.chunk(0)) for name, column in stored if name in members]
+        arrays = {name: with_maps_as_structs(column, members[name]) for name, column in chosen}
+        kinds = [array.type for array in arrays.values()]
+        obstacles = {
+            "two columns have one name": len(arrays) < len(chosen),
+            "a column holds floats of under 64 bits": any(map(whole_below, kinds)),
+            "a map is read whole, or repeats a key": any(map(has_map, kinds)),
+            "a record near it is too large": bool(self._oversize),
+        }
+        return Columns(arrays, obstacles)
+
+    def load(self, positions: Ints) -> Sequence[Any]:
+        if not self._oversize and self._table.num_columns:
+            try:
+                return self._records(self._table.take(to_arrow(positions)))
+            except _UNDECODABLE:
+                pass
+        return [self._load_one(position) for position in positions.tolist()]
+
+    def _load_one(self, position: int) -> Any:
+        if position in self._oversize:
+            return too_large()
+        try:
+            return next(iter(self._records(self._table.slice(position, 1))), {})
+        except _UNDECODABLE as error:
+            return Invalid(ErrorCode.MALFORMED, f"a value cannot be decoded: {error}")
+
+    def _records(self, table: pa.Table) -> list[Any]:
+        """Return rows as objects. A skipped column is there too, for messages that list fields."""
+        names = table.column_names
+        skipped = [(name, _NOT_READ) for name in self.names if name not in names]
+        rows = zip(*map(python_values, table.columns), strict=True)
+        return [from_pairs([*zip(names, row, strict=True), *skipped]) for row in rows]
+
+    def text(self, position: int, loaded: Any) -> str:
+        if self.texts is not None:
+            text: bytes = self.texts[position].as_buffer().to_pybytes()
+            return text.strip(b"\r\n").decode(errors="backslashreplace")
+        if self.skipped and self.rows is not None:
+            return self.skipped.whole_text(int(self.rows[position]))
+        if not isinstance(loaded, Invalid):
+            return dump_json(loaded)
+        cells = (column[position] for column in self._table.columns)
+        return dump_json(dict(zip(self._table.column_names, map(_legible, cells), strict=True)))
+
+    def take(self, positions: Ints | slice) -> Self:
+        rows = None if self.rows is None else self.rows[positions]
+        if isinstance(positions, slice):
+            stored, texts = self.stored[positions], self.texts and self.texts[positions]
+        else:  # Arrow cannot take from every stored type
+            indices = to_arrow(positions)
+            stored, texts = self._table.take(indices), self.texts and self.texts.take(indices)
+        return replace(self, stored=stored, texts=texts, rows=rows)
+
+    def join(self, later: Sequence[Self]) -> Self:
+        tables = [each.stored for each in (self, *later)]
+        if any(table.schema != self.stored.schema for table in tables):
+            tables = [_plain_table(table, keep_dictionaries=False) for table in tables]
+        same_names = all(table.column_names == self.stored.column_names for table in tables)
+        texts = [each.texts for each in (self, *later) if each.texts is not None]
+        rows = [each.rows for each in (self, *later) if each.rows is not None]
+        return replace(
+            self,
+            stored=pa.concat_tables(tables, promote_options="none" if same_names else "default"),
+            texts=pa.concat_arrays(texts) if texts else None,
+            rows=np.concatenate(rows) if rows else None,
+        )
+
+
+def _plain_table(table: pa.Table, keep_dictionaries: bool) -> pa.Table:
+    columns = [plain_column(column, keep_dictionaries) for column in table.columns]
+    return pa.Table.from_arrays(columns, table.column_names)
+
+
+def _find_oversize(table: pa.Table, first: int) -> Iterator[int]:
+    if table.nbytes <= MAX_RECORD_BYTES:
+        return
+    if half := len(table) // 2:
+        yield from _find_oversize(table[:half], first)
+        yield from _find_oversize(table[half:], first + half)
+    else:
+        yield first
+
+
+def table_batches(
+    tables: Iterable[pa.Table], first_row: int, skipped: SkippedColumns | None = None
+) -> Iterator[Batch]:
+    """Yield a batch for each of some consecutive tables."""
+    for table in tables:
+        rows = np.arange(first_row, first_row := first_row + table.num_rows)
+        decoder = TableDecoder(table, None, skipped, rows if skipped else None)
+        yield Batch(decoder, rows, rows, bookmark=Bookmark())
+
+
+def with_range_index(
+    tables: Iterable[pa.Table], first: int, total: int | None
+) -> Iterator[pa.Table]:
+    """Add the index that pandas stores only as a note, if the note fits a file of `total` rows.
+
+    The note survives filtering, after which it would give the rows the wrong ids.
+    """
+    for table in tables:
+        for note in (table.schema.pandas_metadata or {}).get("index_columns", []):
+            if isinstance(note, dict) and note["name"] not in (None, *table.column_names):
+                index = range(note["start"], note["stop"], note["step"])
+                if len(index) == total:
+                    values = index.start + index.step * np.arange(first, first + table.num_rows)
+                    table = table.append_column(str(note["name"]), to_arrow(values))
+        first += table.num_rows
+        yield table
+
+
+_ROW_GROUP_BYTES = 2 * BATCH_BYTES
+_FOR_VIEWS = [(pa.string_view(), pa.large_string()), (pa.binary_view(), pa.large_binary())]
+
+Writer: TypeAlias = pq.ParquetWriter | pa.ipc.RecordBatchStreamWriter | pa.ipc.RecordBatchFileWriter
+
+
+def check_can_filter(schema: pa.Schema) -> None:
+    """Raise Inexact if Arrow cannot select the rows of some column."""
+    for field in schema:
+        try:
+            pa.nulls(1, without_views(field).type).filter(to_arrow(np.ones(1, bool)))
+        except pa.ArrowNotImplementedError:
+            raise Inexact(field.name, f"as Arrow cannot filter {field.type}") from None
+
+
+def copy_tables(
+    groups: Iterable[Iterable[pa.Table]],
+    rows: range,
+    total: int | None,
+    route: Route,
+    sinks: Sinks,
+    schema: pa.Schema,
+    writer: Callable[[IO[bytes]], Writer],
+) -> None:
+    """Divide groups of tables that begin with the first of these `rows`, from 0, of `total`.
+
+    Row groups are never joined, as their dictionaries together might overflow the index's type.
+    """
+    row = rows.start
+    with ExitStack() as stack:
+        writers = {to: stack.enter_context(writer(sink)) for to, sink in sinks.items()}
+        for group in groups:
+            held: dict[To, list[pa.Table]] = {to: [] for to in sinks}
+            for table in with_range_index(group, row, total):
+                routes = route(np.arange(row, row := row + len(table)) + 1)
+                for to, tables in held.items():
+                    tables.append(_select(table, routes == to, schema))
+                    if sum(map(stored_bytes, tables)) >= _ROW_GROUP_BYTES:
+                        _flush(tables, writers[to])
+                if row >= rows.stop:
+                    break
+            for to, tables in held.items():
+                _flush(tables, writers[to])
+
+
+def _flush(tables: list[pa.Table], writer: Writer) -> None:
+    if filled := list(filter(len, tables)):
+        writer.write_table(pa.concat_tables(filled))
+    tables.clear()
+
+
+def _select(table: pa.Table, chosen: Flags, schema: pa.Schema) -> pa.Table:
+    """Return the chosen rows of a table of one batch, in a schema that may differ in its views."""
+    mask, columns = to_arrow(chosen), []
+    for column, field in zip(table.columns, schema, strict=True):
+        plain = _cast_leaves(column.chunk(0), without_views(field).type)
+        columns.append(_cast_leaves(plain.filter(mask), field.type))
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def _cast_leaves(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Cast only the leaves that differ, as Arrow's own cast damages a list of nulls."""
+    if array.type == kind:
+        return array
+    if not (kind.num_fields and array.type.num_fields):
+        return array.cast(kind)
+    if pa.types.is_struct(kind):
+        members = [_cast_leaves(array.field(at), field.type) for at, field in enumerate(kind)]
+        return pa.StructArray.from_arrays(members, fields=list(kind), mask=array.is_null())
+    buffers, items = (
+        array.buffers()[: kind.num_buffers],
+        _cast_leaves(array.values, kind.field(0).type),
+    )
+    return pa.Array.from_buffers(kind, len(array), buffers, offset=array.offset, children=[items])
+
+
+def without_views(field: pa.Field) -> pa.Field:
+    """Replace the view types, which polars writes and Arrow cannot filter, at any depth."""
+    kind = field.type
+    if isinstance(kind, pa.BaseExtensionType):
+        plain = without_views(field.with_type(kind.storage_type))
+        return field if plain.type == kind.storage_type else plain
+    inner = [without_views(kind.field(at)) for at in range(kind.num_fields)]
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct(inner))
+    if pa.types.is_map(kind):
+        return field.with_type(pa.map_(*inner[0].type, kind.keys_sorted))
+    if pa.types.is_large_list(kind):
+        return field.with_type(pa.large_list(*inner))
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return field.with_type(pa.list_(*inner, getattr(kind, "list_size", -1)))
+    return field.with_type(next((plain for view, plain in _FOR_VIEWS if kind == view), kind))
+
+
+def with_stored_index(schema: pa.Schema, total: int | None) -> pa.Schema:
+    """Give a column to the named index that pandas only noted as a range, which has gaps now."""
+    empty = pa.Table.from_batches([], schema)
+    indexed = next(with_range_index([empty], 0, total)).schema
+    if len(indexed) == len(schema):
+        return schema
+    name, notes = indexed.names[-1], schema.pandas_metadata
+    column = {"name": name, "field_name": name, "pandas_type": "int64", "numpy_type": "int64"}
+    notes |= {"index_columns": [name], "columns": [*notes["columns"], column | {"metadata": None}]}
+    return indexed.with_metadata(schema.metadata | {b"pandas": json.dumps(notes)})
+
 
 _CODECS = ("lz4", "zstd")
 

@@ -32,12 +32,11 @@ from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import encodable
 from mmpipe.parsing.values import listing
 from mmpipe.read.batch import Batch, Bookmark, Span, Unreadable, given_twice, too_large
-from mmpipe.read.copying import Route, Sinks, copy_lines
+from mmpipe.read.formats.arrow import TableDecoder
 from mmpipe.read.formats.header import HEADER_WITHIN, Header, find_header, leave_out_title
-from mmpipe.read.formats.tables import TableDecoder
 from mmpipe.read.projection import Projection
 from mmpipe.read.registry import FileFormat
-from mmpipe.read.streams import line_blocks
+from mmpipe.read.streams import Route, Sinks, copy_lines, line_blocks
 
 _DELIMITERS = ",\t;|"
 _SAMPLED_CHARS = 100_000

@@ -16,12 +16,11 @@ from mmpipe.engine.batch import Ints
 from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import Repeats, TooLarge, load_json
 from mmpipe.read.batch import Batch, Columns, Decoder, Span, items_at, too_large
-from mmpipe.read.copying import Route, Sinks, copy_lines
 from mmpipe.read.json_columns import JsonRecords
 from mmpipe.read.projection import Projection
 from mmpipe.read.query import Tree
 from mmpipe.read.registry import FileFormat
-from mmpipe.read.streams import numbered_lines
+from mmpipe.read.streams import Route, Sinks, copy_lines, numbered_lines
 
 
 class _AllPairs(Repeats):

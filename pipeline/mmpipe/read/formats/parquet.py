@@ -20,8 +20,7 @@ import pyarrow.parquet as pq
 from mmpipe.columnar.arrays import decoded_bytes, stored_bytes, strings, to_arrow, to_numpy
 from mmpipe.engine.batch import Ints
 from mmpipe.read.batch import BATCH_BYTES, Batch, Span, sized
-from mmpipe.read.copying import Inexact, Route, Sinks
-from mmpipe.read.formats.tables import (
+from mmpipe.read.formats.arrow import (
     SkippedColumns,
     check_can_filter,
     copy_tables,
@@ -34,6 +33,7 @@ from mmpipe.read.formats.tables import (
 from mmpipe.read.projection import Projection
 from mmpipe.read.query import Tree, takes_turn_keys, wanted_among
 from mmpipe.read.registry import FileFormat
+from mmpipe.read.streams import Inexact, Route, Sinks
 from mmpipe.read.turn_rows import row_tree
 
 _ROWS = 1 << 16

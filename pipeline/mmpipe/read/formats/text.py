@@ -18,7 +18,7 @@ from mmpipe.parsing.json_text import encodable
 from mmpipe.parsing.patterns import compile_pattern
 from mmpipe.parsing.values import shown
 from mmpipe.read.batch import OBJECT_ROWS, Batch, Span, Unreadable, too_large
-from mmpipe.read.formats.tables import TableDecoder
+from mmpipe.read.formats.arrow import TableDecoder
 from mmpipe.read.projection import Projection
 from mmpipe.read.registry import FileFormat
 from mmpipe.read.streams import MAX_WHOLE_BYTES, line_blocks, numbered_lines

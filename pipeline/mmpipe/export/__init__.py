@@ -1,1 +1,0 @@
-"""Copy the input without the records that are dropped."""
