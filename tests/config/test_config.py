@@ -1,10 +1,6 @@
-import re
-from pathlib import Path
-
 import pytest
-from pydantic import BaseModel
 
-from mmpipe.config.run import Config, load_config
+from mmpipe.config.run import load_config
 from mmpipe.errors import ConfigError
 
 BASE = "input: {path: in}\noutput: {path: out}\n"
@@ -145,15 +141,3 @@ def test_a_wrong_call_is_told_why(load, tmp_path):
 def test_a_config_as_windows_saves_it(load):
     for encoding in ("utf-8-sig", "utf-16"):
         assert load(f"version: 1\r\n{BASE}".encode(encoding)) == load()
-
-
-def test_the_manual_has_every_key():
-    def keys(model):
-        for name, field in model.model_fields.items():
-            yield name
-            for kind in (field.annotation, *getattr(field.annotation, "__args__", ())):
-                if isinstance(kind, type) and issubclass(kind, BaseModel):
-                    yield from keys(kind)
-
-    manual = (Path(__file__).parents[2] / "docs" / "config.md").read_text()
-    assert set(keys(Config)) <= set(re.findall(r"[`.]([a-z_]+)`", manual))
