@@ -68,6 +68,12 @@ PLAY = {"verify.play": "true"}
 WON = ["AABB -> 1 black, 0 white", "CAFE -> That cracks it"]
 LOCK, LISTED = "{length: 3, alphabet: 0123456789}", "{preset: wordle, codes: words.txt}"
 CLUE, LIST = {"history": [["crane", "--GG-"]]}, "plank\nblank\nplant\nlevel\n"
+FORGOTTEN = {  # the last score is missing
+    "a.csv": HEAD + "a,AABB,1,0\na,CAFE,,\n",
+    "a.xlsx": workbook(A=[COLUMNS, ["a", "AABB", 1, 0], ["a", "CAFE"]]),
+    "a.jsonl": [game([{"guess": "AABB", "exact": 1, "misplaced": 0}, {"guess": "CAFE"}])],
+}
+SKIP = {"input.bad_turns": "skip"}
 
 # fmt: off
 CASES = [
@@ -146,6 +152,19 @@ CASES = [
          NOT_UNDERSTOOD, says="22222", settings={"input.bad_turns": "skip"}, rules="wordle"),
     Case("a pattern that matches nothing", {"a.jsonl": [game("AABB: o")]}, FAILS,
          settings=ARROW | {"input.empty_ok": "true"}),
+
+    # Outside a text, only the secret may end a game with no score.
+    *(Case(f"a forgotten last score in {name}", {name: content}, NOT_SOUND, [INVALID],
+           "input.bad_turns: skip") for name, content in FORGOTTEN.items()),
+    *(Case(f"a last turn skipped in {name}", {name: content}, SOUND,
+           [game("AABB=1,0", won=None, skipped_turns=[2])], settings=SKIP | PLAY)
+      for name, content in FORGOTTEN.items()),
+    Case("a last score that is mistyped and skipped",
+         {"a.jsonl": [game([["AABB", "o"], ["CAFE", "4 blak"]])]}, SOUND, [{"won": None}],
+         settings=SKIP | PLAY),
+    Case("a last row that is the secret",
+         {"a.csv": "id,guess,exact,misplaced,secret\na,AABB,1,0,CAFE\na,CAFE,,,CAFE\n"}, SOUND,
+         [game("AABB=1,0", won=True)], settings=PLAY),
 
     # A game of turn rows is whole.
     Case("games that are played side by side",

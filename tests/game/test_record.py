@@ -104,11 +104,15 @@ def read(rules, history, secret=None, **settings):
 @pytest.mark.parametrize(
     "last", [{"guess": "CAFE", "n": 2}, {"guess": "CAFE", "exact": None}, ["CAFE", None], "CAFE"]
 )
-def test_a_last_guess_with_no_reply_is_no_turn(last):
+def test_a_last_guess_with_no_score_must_be_the_secret(last):
     turns = [{"guess": "AABB", "exact": 1, "misplaced": 0, "n": 1}, last]
-    outcomes = [read("mastermind", turns, secret).history for secret in (None, "CAFE", "CADE")]
-    assert [(len(each), each.unanswered) for each in outcomes] == [(1, True)] * 3
-    assert [each.won for each in outcomes] == [False, True, False]
+    history = read("mastermind", turns, "CAFE").history
+    assert (len(history), history.unanswered, history.won) == (1, True, True)
+    for secret in (None, "CADE"):
+        with pytest.raises(Invalid, match=r"^turn 2: no score.*input\.bad_turns: skip"):
+            read("mastermind", turns, secret)
+        history = read("mastermind", turns, secret, skip_bad_turns=True).history
+        assert (history.skipped, history.unanswered, history.won) == ((2,), True, False)
 
 
 @pytest.mark.parametrize(
@@ -123,10 +127,6 @@ def test_a_last_guess_with_no_reply_is_no_turn(last):
 def test_a_last_score_that_may_be_lost_is_a_fault(turns):
     with pytest.raises(Invalid, match=f"^turn {len(turns)}"):
         read("mastermind", turns)
-
-
-def test_a_lone_guess_with_no_reply_needs_empty_ok():
-    assert read("mastermind", [{"guess": "CAFE"}], empty_ok=True).history.unanswered
 
 
 def test_an_object_of_lists():

@@ -110,6 +110,7 @@ def test_the_secret_wins_with_a_remark_or_with_no_reply():
     [
         ("That cracks it", None),
         ("That cracks it", "1278"),
+        (None, "1278"),
         ("3 blak", "1234"),
         ("GGGG", "1234"),
         ("Three digits are correct", "1234"),

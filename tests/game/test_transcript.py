@@ -113,6 +113,7 @@ def test_ignored_lines_are_no_turns_even_if_they_match():
         (PEGS, ["AABB -> 1 black", "CAFE"], "CAFE"),
         (PEGS, "AABB -> 1 black\nCAFE -> \n", "CAFE"),
         (HINTS, f"{HINT}2. Guess: 5678", "5678"),
+        (("six-digit", r"(?P<guess>\d+): ?(?P<exact>\d?)"), "175286: 2\n013486:", "013486"),
         (WORDS, "crane: --GG-\nplant:", "plant"),
         (CHAT, "c r a n e\nb b g g b\nWhich word?\np l a n t\n", "plant"),
         (CHAT, "c r a n e\nb b g g b\nAction:\nb u g g y\n", "buggy"),

@@ -242,7 +242,6 @@ class Context:
     drop_winning_turn: bool = False
     score_from_secret: bool = False
     skip_bad_turns: bool = False
-    empty_ok: bool = False
 
 
 @dataclass(frozen=True)
@@ -269,7 +268,7 @@ class ParsedHistory(list[tuple[Code, Score]]):
     skipped: tuple[int, ...] = ()  # the numbers of the written turns that were left out
     derived: tuple[int, ...] = ()  # the indices of the turns that the secret scored
     won: bool = False  # the last guess is known to be the secret, even if it is no turn
-    unanswered: bool = False  # the last guess got no reply, and so is no turn
+    unanswered: bool = False  # the last guess got no reply that can be read, and so is no turn
     dropped_win: Code | None = None  # the guess that `drop_winning_turn` took away
 
     def written_number(self, index: int) -> int:
@@ -293,15 +292,14 @@ def read_history(
     if not context.skip_bad_turns:
         _check_max_turns(len(turns), rules)
     for number, turn in enumerate(turns, 1):
-        is_last = number == len(turns)
+        is_last, guess = number == len(turns), None
         try:
             fields = turn_fields(turn, rules, bare or (is_last and _is_lone_code(turn, rules)))
             guess = _read_guess(fields, rules, context.pad_zeros, hints)
             if isinstance(turn, Unanswered) or (bare and not has_score(fields, rules)):
                 told = None
             elif is_last:
-                earlier = turns[:-1] if history or context.empty_ok else None
-                told = _last_score(fields, guess, secret, rules, earlier)
+                told = _last_score(fields, guess, secret, rules)
             else:
                 told = read_score(fields, guess, rules)
         except Invalid as fault:
@@ -309,6 +307,8 @@ def read_history(
                 cause = _with_fitting_advice(fault.message, turns, rules)
                 raise Invalid(fault.code, f"turn {number}: {cause}") from None
             history.skipped += (number,)
+            if is_last and guess is not None and not history.won:  # that guess may have won
+                history.unanswered, history.won = True, guess == secret
             continue
         if told is None and not bare:
             history.unanswered, history.won = True, guess == secret
@@ -329,47 +329,29 @@ def read_history(
 
 
 def _last_score(
-    turn: Mapping[Any, Any],
-    guess: Code,
-    secret: Code | None,
-    rules: Rules,
-    earlier: Sequence[Any] | None,
+    turn: Mapping[Any, Any], guess: Code, secret: Code | None, rules: Rules
 ) -> Score | None:
-    """Return the last turn's score, or None if it got no reply.
+    """Return the last turn's score, or None if the guess is the secret and got no reply.
 
-    Its score may be under a name that is not read. So unless the guess is the secret, there must
-    be `earlier` turns that show where scores are, and it may fill no field that they do not.
+    Any other guess needs a score, as one that was forgotten looks just like no reply.
     """
     try:
         return read_score(turn, guess, rules)
     except Invalid as fault:
-        replies = [value for _, _, value in _score_fields(turn, rules) if not _is_blank(value)]
-        is_usual = earlier is not None and _has_usual_fields(turn, earlier)
-        if not replies and (is_usual or guess == secret):
-            return None
-        if not replies or not all(is_remark(reply, rules) for reply in replies):
+        values = (value for _, _, value in _score_fields(turn, rules))
+        replies = [value for value in values if not isinstance(value, str) or value.strip()]
+        if not all(is_remark(reply, rules) for reply in replies):
             raise
         if guess == secret:
-            return perfect_score(rules)
+            return perfect_score(rules) if replies else None
+        if not replies:
+            advice = "if that last guess got no reply, set input.bad_turns: skip"
+            raise Invalid(fault.code, f"{fault.message}; {advice}") from None
         if secret is None:
             cause = f"the reply to {rules.format_code(guess)} is no score ({fault.message})"
             advice = "if it announces a win, add it to rules.notation.win"
             raise Invalid(fault.code, f"{cause}; {advice}") from None
         raise
-
-
-def _is_blank(value: object) -> bool:
-    return absent(value) or (isinstance(value, str) and not value.strip())
-
-
-def _has_usual_fields(turn: Mapping[Any, Any], earlier: Sequence[Any]) -> bool:
-    """Whether a turn fills no field but its guess and those that earlier turns fill too."""
-
-    def filled(fields: Mapping[Any, Any]) -> set[str]:
-        return {str(name).lower() for name, value in fields.items() if not _is_blank(value)}
-
-    usual = (filled(each) for each in earlier if isinstance(each, Mapping))
-    return not filled(turn).difference({"guess"}, *usual)
 
 
 def _is_lone_code(turn: object, rules: Rules) -> bool:

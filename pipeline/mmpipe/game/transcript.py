@@ -162,8 +162,9 @@ class Transcript:
         """Return what stands in for a match that lacks a score, or stops short of its turn."""
         match, rest = matches[at], gaps[at + 1][:_NEAR].partition("\n")[0]
         if at == len(matches) - 1 and self._scores and (guess := match["guess"]) is not None:
-            scores = {match[name] and match[name].strip() for name in self._scores}
-            if scores <= ({None, ""} if rules.feedback == "positional" else {None}):
+            given = [name for name in self._scores if match[name] is not None]
+            has_pegs = "feedback" in given and rules.feedback != "positional"  # blank is no pegs
+            if not has_pegs and not any(match[name].strip() for name in given):
                 reply = rest.strip(f"{_PUNCTUATION}-")
                 return {"guess": guess, "feedback": reply} if reply else Unanswered(guess)
         if _cuts_a_word(match) or (rest and self._leaves_a_score(match, rest, rules)):

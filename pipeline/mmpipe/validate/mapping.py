@@ -142,7 +142,6 @@ class Mapper:
             settings.drop_winning_turn,
             settings.score_from_secret,
             settings.bad_turns == "skip",
-            settings.empty_ok,
         )
         self.projection = projection = Projection(spec, source)
         self.text_fields = text_fields(projection)
