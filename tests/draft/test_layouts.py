@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.draft.layouts import LAYOUTS, outcome, table, workbook
+from tests.draft.more_layouts import FIRST, SECOND, THIRD
 
 each_layout = pytest.mark.parametrize("layout", LAYOUTS, ids=lambda layout: layout.name)
 
@@ -41,6 +42,12 @@ def renamed(content, extension):
 @each_layout
 def test_a_layout_is_read_rightly(layout, tmp_path):
     found, printed = outcome(layout, tmp_path)
+    assert found == "right", printed
+
+
+@pytest.mark.parametrize("layout", [*FIRST, *SECOND, *THIRD], ids=lambda layout: layout.name)
+def test_so_is_a_rarer_one(layout, tmp_path):
+    found, printed = outcome(layout, tmp_path, count=60)
     assert found == "right", printed
 
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from mmpipe.game.rules import MAX_LENGTH
@@ -19,7 +19,7 @@ Symbols = tuple[str, ...]
 
 T = TypeVar("T")
 
-_DEPTH, _MOST_KEYS, _LONGEST_TUPLE = 4, 200, 6
+_DEPTH, _MOST_KEYS, _LONGEST_TUPLE = 5, 200, 6
 _SEPARATORS = re.compile(r"""[\s,;\[\]()'"]+""")
 _PROSE = re.compile(r"[.:!?<>{}|/_-]")
 _NUMBERED = re.compile(r"(\D*)(\d{1,2})(\D*)")
@@ -119,10 +119,19 @@ def _parts(field: Field, of_turns: bool, depth: int) -> Iterator[Field]:
     parts = list(_members(field)) if depth else []
     if of_turns and depth and field.holds(list | tuple):
         parts += _items(field)
+    elif depth and is_most(
+        isinstance(v, list) and len(keys_of(v)) > 0 and len(v) == 1 for v in field.present
+    ):
+        parts.append(field.part("[0]", field.name, partial(_item, at=0)))
     for part in parts:
         yield part
         yield from _parts(part, of_turns, depth - 1)
-    yield from _numbered(field, parts)
+    yield from _numbered(parts)
+    for mark in "-/|":
+        parted = re.compile(rf"\w{{1,9}}(\{mark}\w{{1,9}}){{2,}}")
+        if is_most(isinstance(each, str) and parted.fullmatch(each) for each in field.present[:50]):
+            values = [each.split(mark) if isinstance(each, str) else None for each in field.values]
+            yield Field(f"split({field.expression or '@'}, '{mark}')", field.name, values, field)
 
 
 def keys_of(objects: Iterable[Any]) -> list[str]:
@@ -136,9 +145,11 @@ def _member(value: Any, key: str) -> Any:
 
 def _members(field: Field) -> Iterator[Field]:
     keys = keys_of(field.present)
-    for key in keys[:_MOST_KEYS] if len(keys) <= _MOST_KEYS or field.whole is None else ():
+    inner = (each for value in field.present[:5] if keys_of([value]) for each in value.values())
+    is_map = len(keys) > 30 and is_most(isinstance(each, dict | list) for each in inner)
+    for key in () if is_map or (len(keys) > _MOST_KEYS and field.whole) else keys[:_MOST_KEYS]:
         name = f"{field.name} {key}" if key.lower() in _SAYS_LITTLE else key
-        yield field.part(quoted(key), name.strip(), lambda value, key=key: _member(value, key))  # type: ignore[misc]
+        yield field.part(quoted(key), name.strip(), partial(_member, key=key))
 
 
 def _items(field: Field) -> Iterator[Field]:
@@ -147,10 +158,10 @@ def _items(field: Field) -> Iterator[Field]:
     items = [item for value in lists for item in value]
     if is_most(isinstance(item, dict) for item in items):
         for key in keys_of(items)[:_MOST_KEYS]:
-            yield field.part(f"[*].{quoted(key)}", key, lambda value, key=key: _cells(value, key))  # type: ignore[misc]
+            yield field.part(f"[*].{quoted(key)}", key, partial(_cells, key=key))
     elif (size := commonest(map(len, lists))) <= (3 if field.whole else _LONGEST_TUPLE):
-        for at in range(size):
-            yield field.part(f"[{at}]", "", lambda value, at=at: _item(value, at))  # type: ignore[misc]
+        for at in range(size if is_most((len(each) == size for each in lists), 0.6) else 0):
+            yield field.part(f"[{at}]", "", partial(_item, at=at))
 
 
 def _cells(value: Any, key: str) -> list[Any] | None:
@@ -161,11 +172,11 @@ def _item(value: Any, at: int) -> Any:
     return value[at] if isinstance(value, list | tuple) and at < len(value) else None
 
 
-def _numbered(field: Field, parts: list[Field]) -> Iterator[Field]:
+def _numbered(parts: list[Field]) -> Iterator[Field]:
     """Yield the list that fields such as `peg1`, `peg2` and `peg3` make."""
     series = defaultdict(list)
     for part in parts:
-        if match := _NUMBERED.fullmatch(part.name):
+        if (match := _NUMBERED.fullmatch(part.name)) and not part.holds(dict):
             series[match[1], match[3]].append((int(match[2]), part))
     for stem, numbered in series.items():
         if len(ordered := [part for _, part in sorted(numbered, key=lambda each: each[0])]) > 1:

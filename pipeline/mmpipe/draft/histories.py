@@ -78,7 +78,8 @@ def _sparse(field: Field) -> Iterator[Field]:
     """Yield the lists of the members that only some items have, as in a log of events."""
     items = _items(field)
     for member in fields_of(items) if keys_of(items) else ():
-        if len(member.present) < 0.6 * len(items) and "[" not in member.expression:
+        is_leaf = not member.expression.startswith("[") and not keys_of(_items(member))
+        if len(member.present) < 0.6 * len(items) and is_leaf and not member.holds(dict):
             values = iter(member.values)
             rows = [[v for _ in each if (v := next(values)) is not None] for each in _lists(field)]
             yield Field(f"{field.expression}[*].{member.expression}", member.name, rows)
@@ -132,12 +133,14 @@ def _zipped(first: Field, lists: list[Field], sizes: list[int]) -> History:
     def in_lists(chosen: Chosen) -> list[Settings]:
         found = {name: place(member) for name, member in chosen.items()}
         (guesses, _), (scores, _), *_ = found.values()
-        whole = {"guess": guesses.expression, "feedback": scores.expression}
-        exact = {
-            name: path(field.expression + "[*]" * bool(step), step)
-            for name, (field, step) in found.items()
-        }
-        return _history(selection(whole), selection(exact))
+        whole = {"guess": (guesses, ""), "feedback": (scores, "")}
+        return _history(
+            *(
+                selection({name: _each(*place, is_text) for name, place in each.items()})
+                for is_text in (False, True)
+                for each in (whole, found)
+            )
+        )
 
     def in_columns(chosen: Chosen) -> list[Settings]:
         found = [place(member) for member in chosen.values()]
@@ -150,13 +153,23 @@ def _zipped(first: Field, lists: list[Field], sizes: list[int]) -> History:
     return History(first, sizes, members, in_columns if is_numbered else in_lists)
 
 
+def _each(field: Field, step: str, is_text: bool) -> str:
+    """Return the expression for a part of each item of a list, which may be JSON in a cell."""
+    if "[*]" in field.expression:
+        return path(f"({field.expression})[*]", step) if step else field.expression
+    return path(f"{field.expression}[*]", step) if step or is_text else field.expression
+
+
 def _of_map(field: Field) -> Iterator[History]:
     """Yield an object whose keys are the guesses, or whose values are the turns."""
     maps = [value if isinstance(value, dict) else {} for value in field.values]
     values = Field(f"values({field.expression})", "", [list(each.values()) for each in maps])
     keys = Field(f"keys({field.expression})", "guess", [list(each) for each in maps])
     names = keys_of(maps)
-    if is_most(map(symbols_of, _items(keys))) and len(set(map(len, _items(keys)))) <= 4:
+    are_names = any(map(words.count_meanings, names[:9])) or (
+        len(maps) > 2 and len(names) <= max(map(len, maps))
+    )
+    if is_most(map(symbols_of, _items(keys))) and not are_names:
         history = _zipped(field, [keys, values], list(map(len, maps)))
         yield History(field, history.sizes, history.members, partial(_as_map, history))
     is_numbered = len(set(map(words.spaced, names))) == 1

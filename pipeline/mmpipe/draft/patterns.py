@@ -104,7 +104,7 @@ def _leads_of(before: str, code: str) -> Iterator[Lead]:
 def codes_in(field: Field) -> Iterator[Field]:
     """Yield the codes that stand once in a field's text, such as that of `Secret: 1234`."""
     texts = [value[:_LONGEST_TEXT] if isinstance(value, str) else "" for value in field.values]
-    if not field.holds(str) or (is_most(field.codes) and not is_most(" " in t for t in texts)):
+    if not field.holds(str) or is_most(text.isalnum() for text in texts if text):
         return
     for lead in leads(texts):
         pattern = f"{lead.before}({lead.code})"
@@ -187,6 +187,18 @@ def counts_in(member: Field) -> Iterator[Field]:
         found = (regex.search(pattern, text[:300], timeout=_SECONDS) for text in texts)
         expression = f"regexp_extract({member.expression or '@'}, {literal(pattern)})"
         yield Field(expression, count.name, [match and match[1] for match in found], member)
+
+
+def score_in(member: Field, guess: Field, given: RulesSpec | None) -> Iterator[Field]:
+    """Yield the score that stands amid words in a member's text."""
+    pairs = zip(guess.values, member.values, strict=True)
+    turns = [(code, text) for code, text in pairs if code and isinstance(text, str)][:_TRIED_ON]
+    tail, _ = _whole_score(turns, [text for _, text in turns], given) if turns else ("", False)
+    if (pattern := tail.replace("?P<feedback>", "")) not in ("", "(.*)"):
+        texts = (value if isinstance(value, str) else "" for value in member.values)
+        found = (regex.match(pattern, text, timeout=_SECONDS) for text in texts)
+        expression = f"regexp_extract({member.expression or '@'}, {literal('^' + pattern)})"
+        yield Field(expression, member.name, [match and match[1] for match in found], member)
 
 
 @dataclass(frozen=True)
@@ -278,7 +290,7 @@ def _of_chat(place: Field, sizes: list[int], members: list[Field]) -> Iterator[T
             for size in sizes
         ]
         expression = f"{place.expression}[{'?' + ' && '.join(tests) if tests else '*'}]"
-        why += ", but for the instructions" * bool(instructions)
+        why += ", but for the instructions" * bool(why and instructions)
         return _of_messages(place, f"{expression}.{said.expression}", chats, why)
 
     prompts = [speaker for speaker in dict.fromkeys(speakers) if speaker not in hosts]
@@ -290,7 +302,7 @@ def _of_chat(place: Field, sizes: list[int], members: list[Field]) -> Iterator[T
         )
         yield replace(text, speaker=host)
     others = [f"{role.expression} != {literal(each)}" for each in prompts if role]
-    yield from list(chosen(hosts, [*others, *tests], "the turns are in the dialogue"))[
+    yield from list(chosen(hosts, [*others, *tests], "the turns are in the dialogue" * bool(role)))[
         role is not None :
     ]
 
@@ -329,18 +341,25 @@ def histories_in(text: Text, given: RulesSpec | None) -> Iterator[History]:
     for lead in leads(texts) if text.speaker not in words.PROMPT else ():
         head = f"{lead.before}(?P<guess>{lead.code})"
         for gap, reply in _gaps(text, lead, texts):
-            finder = regex.compile(f"{head}{gap}(?=(?P<reply>{reply})).*")
+            finder = regex.compile(f"{head}{gap}(?=(?P<reply>{reply if gap else '.*'})){'.*' if gap else reply}")
             found = [m for each in texts for m in finder.finditer(each, timeout=_SECONDS)]
             turns = tuple((match["guess"], match["reply"]) for match in found)
             replies = [reply for _, reply in turns]
-            if turns in tried or len(set(replies)) < min(2, len(replies)) or not any(replies):
+            key = turns, sum(len(regex.findall(head, each)) for each in texts if not gap)
+            if key in tried or len(set(replies)) < min(2, len(replies)) or not any(replies):
                 continue
-            tried.add(turns)
+            tried.add(key)
             tail, is_plain = _whole_score(spread(turns, _TRIED_ON), replies, given)
             if tail:
                 yield _history(text, head + gap, not gap, tail, [])
             if not is_plain and (counts := _counts(replies)):
                 yield _history(text, head + gap, not gap, "", counts)
+        if lead.before == r"\b":  # the score may come first
+            reverse = rf"(?m)^(?P<feedback>\S+)(?<!:) [^\w\n]*(?P<guess>{lead.code})"
+            found = [m for each in texts for m in regex.finditer(reverse, each, timeout=_SECONDS)]
+            guesses = Guesses([symbols_of(match["guess"]) for match in found], given)
+            if guesses.scorings([Field("", "", [match["feedback"] for match in found])]):
+                yield _history(text, "", True, reverse, [])
 
 
 def _gaps(text: Text, lead: Lead, texts: list[str]) -> Iterator[tuple[str, str]]:
@@ -350,7 +369,8 @@ def _gaps(text: Text, lead: Lead, texts: list[str]) -> Iterator[tuple[str, str]]
     stops = ">> " if text.is_joined else f"(?m:.*{head})"
     lines = rf".*(?:\n(?!{stops}).*){{0,3}}"
     if not text.is_joined:
-        yield "", ".*"
+        can_be_marks = len(lead.before) < 3 and not lead.code.startswith(r"\d")
+        yield "", ".*" if can_be_marks or "^" in head else f"(?:(?!{head}).)*"
         if is_most(not re.search(r"\w", end) for end in ends):
             yield r"[^\w\n]*\n\s*" if any(ends) else r"\s*\n\s*", lines
     elif is_most((not re.search(r"\w", end) for end in ends), 0.95):
@@ -393,7 +413,7 @@ def _joints(replies: list[str]) -> Iterator[str]:
     is_aligned = any(re.search(r"\s\s|[\t\n]", reply.rstrip()[:40]) for reply in replies)
     for at in range(20):
         following = commonest(each[at] if at < len(each) else "" for each in usual)
-        if following not in (" ", ":", "=", "->", "=>"):
+        if following not in (" ", ":", ";", "=", "->", "=>", "\u2192", r"\|"):
             yield (
                 joint.removesuffix(" ") + " ?"
                 if joint.endswith(" ") and any(len(u) < at for u in usual)
@@ -414,10 +434,10 @@ def _history(text: Text, head: str, is_adjacent: bool, tail: str, counts: list[_
     groups = [f"?P<count{at}>" for at in range(len(counts))]
     pattern = regex.compile(head + (tail or _pattern_of(counts, groups)))
     found = [list(pattern.finditer(each, timeout=_SECONDS)) for each in text.texts]
-    names = ["guess", *([count.name for count in counts] or [""])]
+    names = {"guess": "guess"} | {f"count{at}": count.name for at, count in enumerate(counts)}
     members = [
-        Field(group, name, [match[group] for each in found for match in each])
-        for group, name in zip(pattern.groupindex, names, strict=True)
+        Field(group, names.get(group, ""), [match[group] for each in found for match in each])
+        for group in pattern.groupindex
     ]
 
     def settings(chosen: Chosen) -> list[Settings]:

@@ -183,31 +183,41 @@ def _guesses(history: History) -> list[Field]:
         member
         for member in history.members
         if is_most(member.codes, 0.4)
-        and member.name not in words.OTHER
         and member.name not in words.ID
         and words.secret_rank(member.name) < 3
         and is_most(c for c, v in zip(member.codes, member.values, strict=True) if v is not None)
     ]
+    able = [member for member in able if _is_even(member, history)]
     return sorted(able, key=_plainness, reverse=True)[:_MOST_GUESSES]
+
+
+def _by_record(member: Field, history: History) -> Iterator[list[Symbols]]:
+    for start, stop in pairwise(accumulate(history.sizes, initial=0)):
+        yield [code for code in member.codes[start:stop] if code]
+
+
+def _is_even(member: Field, history: History) -> bool:
+    """Whether a member's codes differ within most records, and are equally long."""
+    games = [codes for codes in _by_record(member, history) if len(codes) > 1]
+    alike = (len(set(codes)) > 1 and len(set(map(len, codes))) == 1 for codes in games)
+    return not games or is_most(alike, 0.5)
 
 
 def _are_games(reading: Reading) -> bool:
     """Whether each record's turns could be those of one game of its own."""
     games = [game for game in reading.games if game]
-    is_even = is_most(
-        len(code) == length
-        for game, length in zip(reading.games, reading.lengths, strict=True)
-        for code, _ in game
-    )
     goes_on = is_most((any(map(reading.is_win, game[:-1])) for game in games), 0.4)
     is_example = len(games) > 2 and games.count(games[0]) == len(games)
-    bounds = list(pairwise(accumulate(reading.history.sizes, initial=0)))
     has_several = any(
-        is_most(len({c for c in member.codes[start:stop] if c}) > 1 for start, stop in bounds)
+        is_most(len(set(codes)) > 1 for codes in _by_record(member, reading.history))
         for member in reading.history.members
         if member is not reading.guess and words.secret_rank(member.name) > 2
     )
-    return is_even and not goes_on and not is_example and not has_several
+    # A line that gives the secret must not pass for a last, winning turn.
+    sizes = zip(reading.history.sizes, reading.games, strict=True)
+    if reading.history.is_text and is_most((size > len(game) for size, game in sizes), 0.5):
+        return False
+    return not goes_on and not is_example and not has_several
 
 
 def _choose(rivals: list[Reading], is_named: bool) -> Reading | None:
@@ -268,13 +278,22 @@ def _secret(rivals: list[Reading], fields: Sequence[Field]) -> tuple[Field | Non
         if rank > 1 or (best.fit >= _PLAUSIBLE and (not is_last_guess or best.fit > 0.95)):
             ranked.append((max(rank, 1), best.fit, len(best.fits), rank, best))
     if not ranked:
-        return None, ""
+        unread = (field for field in fields if _is_surely_the_secret(field))
+        advice = "Set input.fields.secret to an expression for it, or to none"
+        return None, next((f"the code in {shown(f.expression)}. {advice}" for f in unread), "")
     _, fit, turns, rank, best = max(ranked, key=lambda each: each[:4])
     assert best.secret
     if rank < 1 and (fit < _CONVINCING or turns < 4):
         cause = f"whether {shown(best.secret.expression)} is the secret: {best.evidence}"
         return best.secret, f"{cause}. Set input.fields.secret to it, or to none"
     return best.secret, ""
+
+
+def _is_surely_the_secret(field: Field) -> bool:
+    """Whether a field is named as the secret, and has short values that differ."""
+    texts = [str(value) for value in field.present if not isinstance(value, bool | float)]
+    is_short = is_most(2 < len(text) < 100 for text in texts)
+    return words.secret_rank(field.name) > 2 and is_short and len(set(texts)) > len(texts) / 10
 
 
 def _possible_secrets(reading: Reading, fields: Sequence[Field]) -> Iterator[Field]:

@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple
 
 from pydantic_core import from_json
 
-from mmpipe.config.input import InputConfig
+from mmpipe.config.input import Fields, InputConfig
 from mmpipe.draft import words
 from mmpipe.draft.fields import (
     Field,
@@ -33,7 +33,7 @@ from mmpipe.parsing.patterns import compile_pattern
 from mmpipe.parsing.values import counted, shown
 from mmpipe.read.batch import Unreadable
 from mmpipe.read.files import detect_format, first_rows
-from mmpipe.read.registry import FORMATS, FileFormat, known_extension
+from mmpipe.read.registry import FileFormat, known_extension
 from mmpipe.read.streams import utf8_chunks
 from mmpipe.storage.inputs import InputFile
 from mmpipe.validate.mapping import folder_fields
@@ -143,12 +143,15 @@ def _head(file: IO[bytes], name: str, config: InputConfig, count: int) -> Head:
         if known_extension(name):
             raise
         file_format = detect_format(file, name, config.model_copy(update={"format": "text"}))
-    if file_format.name == "text":
+    if file_format.name in ("text", "csv"):
         text, is_cut = _start(file, file_format, _HEAD_BYTES * count // _ROWS // 8)
-        if not config.format and _is_table(text):
-            as_csv = config.model_copy(update={"format": "csv"})
-            return _head(file, name, as_csv, count)._replace(is_csv=True)
-        return Head(name, [], text.replace("\r\n", "\n"), is_cut)
+        column = _last_heading(text)
+        is_csv = config.format == "csv" or known_extension(name) or column or config.csv.columns
+        if config.format == "text" or not is_csv:
+            return Head(name, [], text.replace("\r\n", "\n"), is_cut)
+        config = config.model_copy(update={"format": "csv"})
+        if column:  # the reader finds a header by the history's column
+            config = config.model_copy(update={"fields": Fields(history=quoted(column))})
     if file_format.name == "json":
         text, is_cut = _start(file, file_format, _HEAD_BYTES)
         with suppress(ValueError):  # the reader would go through a long document to its end
@@ -156,20 +159,25 @@ def _head(file: IO[bytes], name: str, config: InputConfig, count: int) -> Head:
                 return Head(name, [from_json(text, allow_partial=True)], is_cut=True)
         config = config.model_copy(update={"records": None})
     rows = first_rows(file, name, config, count)
-    if FORMATS[file_format.name].is_sheet and not config.csv.columns:
+    if file_format.name in ("text", "csv", "xlsx") and not config.csv.columns:
         _check_header(rows)
-    return Head(name, rows)
+    return Head(name, rows, is_csv=config.format == "csv" and not known_extension(name))
 
 
-def _is_table(text: str) -> bool:
-    """Whether a text begins with a row of names, and goes on in rows of as many cells."""
+def _last_heading(text: str) -> str | None:
+    """Return the last name, if a text begins with a row of names and goes on in as many cells."""
     for delimiter in ",\t;|":
         with suppress(csv.Error):
             header, *rows = islice(csv.reader(io.StringIO(text + "\n"), delimiter=delimiter), 20)
-            are_names = all(re.fullmatch(r"[^\W\d][\w ]{0,30}", cell.strip()) for cell in header)
-            if len(header) > 1 and are_names and is_most(len(r) == len(header) for r in rows if r):
-                return True
-    return False
+            are_names = all(re.fullmatch(r"([^\W\d][\w .]{0,30})?", c.strip()) for c in header)
+            if (
+                len(set(header) - {""}) > 1
+                and header[-1]
+                and are_names
+                and is_most(len(r) == len(header) for r in rows if r)
+            ):
+                return header[-1].strip()
+    return None
 
 
 def _start(file: IO[bytes], file_format: FileFormat, size: int) -> tuple[str, bool]:
@@ -347,8 +355,8 @@ def _turn_rows(rows: list[Row], settings: Settings, config: InputConfig) -> Iter
 def _keys(fields: list[Field]) -> list[list[Field]]:
     """Return each field that may name a game, and each pair that may do so together."""
     able = [field for field in fields if words.may_name_a_game(field.name)][:30]
-    named = [field for field in able if field.name in words.GAME or field.name in words.GROUP]
-    return [[field] for field in able] + [list(pair) for pair in combinations(named[:5], 2)]
+    named = sorted(able, key=lambda field: field.name not in words.GAME)
+    return [[field] for field in able] + [list(pair) for pair in combinations(named[:6], 2)]
 
 
 @dataclass(frozen=True)
@@ -406,8 +414,10 @@ class _Games:
             restarts = (game.count(1) > 1 for game in self._each(field.numbers))
             if field.name in words.TURN and self.turn is None and is_most(restarts, 0.1):
                 return False
+        if len(self.key) > 1 and self.turn is None:
+            return False
         are_together = len(list(groupby(self._ids))) <= 1.05 * len(self._games)
-        return self.is_named or are_together or (self.turn is not None and len(self._games) > 9)
+        return self.is_named or are_together or len(self._games) > 9
 
     def merit(self) -> tuple[object, ...]:
         is_path = self.key[0].expression == "_source"

@@ -72,7 +72,9 @@ class Guesses:
                 found += self._of_text(member)
         said = (self.given and self.given.feedback) or (self._preset and self._preset.feedback)
         kinds = [said] if said else DETAIL
-        return [each for one in found if one.feedback in kinds and (each := self._read(one))]
+        read = [each for one in found if one.feedback in kinds and (each := self._read(one))]
+        wholes = [each.members.get("feedback", each) for each in read if each.by_words]
+        return [each for each in read if all(m.whole not in wholes for m in each.members.values())]
 
     def _may_count(self, member: Field) -> bool:
         pairs = [(to_count(v), c) for v, c in zip(member.values, self.codes, strict=True) if c]
@@ -255,6 +257,8 @@ def _of_pegs(member: Field, values: list[Any]) -> Iterator[Scoring]:
         turns = [text.split() for text in texts]
         letters = [characters("".join(turn)) for turn in turns]
         turns = min(turns, letters, key=lambda each: len({t for turn in each for t in turn}))
+        if len(turns) > 9 and set.intersection(*map(set, turns)):
+            return  # what every score has is no peg
     tokens = _vocabulary(turns)
     alone = {token for token in tokens if all(turn == [token] for turn in turns if token in turn)}
     meanings = {token: words.peg_meaning(token, tokens) for token in tokens}

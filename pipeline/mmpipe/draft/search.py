@@ -18,13 +18,14 @@ from mmpipe.config.run import Config, VerifySpec, split_of
 from mmpipe.draft import words
 from mmpipe.draft.fields import Field, is_most, spread
 from mmpipe.draft.histories import History, constants, histories
-from mmpipe.draft.patterns import Text, codes_in, counts_in, histories_in, texts_of
+from mmpipe.draft.patterns import Text, codes_in, counts_in, histories_in, score_in, texts_of
 from mmpipe.draft.readings import Reading, describe, read_turns
 from mmpipe.draft.rules import settle_rules
 from mmpipe.draft.sample import Refusal, Sample, Setting, Settings, read_heads, samples
 from mmpipe.draft.writing import Draft, applied, shape
 from mmpipe.errors import ConfigError
 from mmpipe.game.record import Record
+from mmpipe.game.rulebook import RulesSpec
 from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.values import counted, shown
 from mmpipe.read.batch import Unreadable
@@ -132,7 +133,7 @@ def _readings(sample: Sample, config: Config) -> list[Reading]:
     """Return the readings of each place that holds turns: as data, or failing that as text."""
     given, fields = config.input.fields, sample.fields
     places = [sample.find(given.history)] if given.history else _distinct(fields)
-    places = [field for field in places if not field.expression.startswith("_")]
+    places = [f for f in places if not f.expression.startswith("_") and not _holds_records(f)]
 
     @cache
     def texts() -> list[Text]:
@@ -161,10 +162,15 @@ def _readings(sample: Sample, config: Config) -> list[Reading]:
                 readings.append(reading)
         return readings
 
-    as_data = read(map(_with_text_members, histories(places)))
+    as_data = read(_with_text_members(each, config.rules) for each in histories(places))
     if any(is_most(each.games, 0.5) for each in as_data):
         return as_data
     return as_data + read(each for text in texts() for each in histories_in(text, config.rules))
+
+
+def _holds_records(field: Field) -> bool:
+    """Whether a field's lists are far too long for turns or messages."""
+    return is_most(isinstance(value, list) and len(value) > 150 for value in field.present)
 
 
 def _distinct(fields: list[Field]) -> list[Field]:
@@ -172,14 +178,16 @@ def _distinct(fields: list[Field]) -> list[Field]:
     return [f for at, f in enumerate(fields) if all(f.values != e.values for e in fields[:at])]
 
 
-def _with_text_members(history: History) -> History:
-    """Add the codes and counts that stand amid words in the members of a turn."""
-    short = [m for m in history.members if m.holds(str) and len(str(m.present[:20])) < 40_000]
-    codes = [each for member in short if member.name in words.GUESS for each in codes_in(member)]
-    counts = [
-        each for member in short if member.name not in words.GUESS for each in counts_in(member)
-    ]
-    return replace(history, members=[*history.members, *codes, *counts])
+def _with_text_members(history: History, given: RulesSpec | None) -> History:
+    """Add the codes and scores that stand amid words in the members of a turn."""
+    members = list(history.members)
+    texts = [each for each in members if each.holds(str) and len(str(each.present[:9])) < 20_000]
+    members += [code for each in texts if each.name in words.GUESS for code in codes_in(each)]
+    guesses = [each for each in members if each.name in words.GUESS and is_most(each.codes)]
+    for reply in (each for each in texts if each.name not in words.GUESS):
+        members += counts_in(reply)
+        members += score_in(reply, guesses[-1], given) if guesses else ()
+    return replace(history, members=members)
 
 
 def _is_well_divided(reading: Reading) -> bool:
@@ -235,6 +243,8 @@ def _settings(reading: Reading, sample: Sample, config: Config, rules: Settings)
     *shorter, history = reading.history.settings(reading.chosen)
     settings = sample.settings | history | rules
     if reading.secret:
+        if reading.secret.expression == settings.get("input.fields.id", Setting(None)).value:
+            raise Refusal("the id of each row's game, as games may share a secret")
         why = reading.evidence
         settings["input.fields.secret"] = Setting(reading.secret.expression, why)
     records = _understood(settings, sample, config)

@@ -57,7 +57,7 @@ OTHER = Words(
     "|reward|left|remaining|candidate|length|size|total turn|version"
 )
 _OF_A_PLAYER = Words(
-    "guess|guessed|pred|predicted|prediction|model|llm|agent|player|user|response|output|last"
+    "guess|guessed|pred|predicted|prediction|model|llm|agent|player|user|response|last"
     "|submitted|submission|extracted|parsed|completion|attempt"
 )
 _SECRETS = (
