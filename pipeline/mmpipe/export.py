@@ -22,11 +22,11 @@ from xxhash import xxh3_128
 from mmpipe.columnar.arrays import to_numpy
 from mmpipe.config.run import Config, VerifySpec
 from mmpipe.config.sections import ExportConfig
-from mmpipe.duplicates.stage import Duplicates, RowFlags, read_flags
+from mmpipe.duplicates import Duplicates, RowFlags, read_flags
 from mmpipe.engine.batch import Flags, Ints
 from mmpipe.errors import ConfigError, RunError, format_error
-from mmpipe.executor.base import Failed, report_rows
 from mmpipe.executor.stage import RunState, Stage, map_stage
+from mmpipe.executor.work import Failed, report_rows
 from mmpipe.parsing.values import counted
 from mmpipe.read.batch import BATCH_ROWS, WHOLE_FILE, Span
 from mmpipe.read.files import read_batches, read_rows, reader
@@ -37,12 +37,9 @@ from mmpipe.read.turn_rows import game_order
 from mmpipe.results.kinds import KIND_COLUMNS, ResultRows
 from mmpipe.results.result import columns_for
 from mmpipe.storage.digests import fingerprint, name_digest
-from mmpipe.storage.folder import SUCCESS, Folder, NoContents
+from mmpipe.storage.folder import SUCCESS, Folder, NoContents, OwnedFolder, locate
 from mmpipe.storage.inputs import InputFile, Shard
-from mmpipe.storage.locations import locate
-from mmpipe.storage.output import part_name, part_prefix
-from mmpipe.storage.ownership import OwnedFolder
-from mmpipe.storage.parts import StoredPart
+from mmpipe.storage.output import StoredPart, part_name, part_prefix
 from mmpipe.summary.summary import Exported
 
 #: A file of at least twice this size becomes several, if its format lets workers share it.

@@ -8,7 +8,7 @@ from mmpipe.diagnosis.diagnose import diagnose_run
 from mmpipe.diagnosis.scorers import standard
 from mmpipe.report.samples import sample_boards
 from mmpipe.report.terminal import show_summary
-from mmpipe.storage.parts import read_finished
+from mmpipe.storage.output import read_finished
 from tests.diagnosis.test_evidence import logged_games
 from tests.diagnosis.test_scorers import BY_NAME, game
 from tests.report.runs import ONE_FITS, page_of, run

@@ -3,9 +3,8 @@ import pytest
 
 from mmpipe.diagnosis import naming
 from mmpipe.diagnosis.evidence import Case, Sample
-from mmpipe.diagnosis.naming import name_scorers
+from mmpipe.diagnosis.naming import Trial, name_scorers
 from mmpipe.diagnosis.scorers import SCORERS, standard
-from mmpipe.diagnosis.trial import Trial
 from mmpipe.engine.batch import code_array
 from mmpipe.engine.reference import all_codes
 from mmpipe.game.rulebook import PRESETS, with_words

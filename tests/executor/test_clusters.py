@@ -15,8 +15,8 @@ from distributed import Client
 
 import mmpipe
 from mmpipe.errors import RunError
-from mmpipe.executor.base import Work
 from mmpipe.executor.dask_executor import DaskExecutor
+from mmpipe.executor.work import Work
 from tests.job.runs import (
     LINUX_ONLY,
     PATIENCE,

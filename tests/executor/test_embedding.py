@@ -21,7 +21,7 @@ import pytest
 from mmpipe.cli.exits import Stopped, stop_on_signals
 from mmpipe.config.sections import ClusterConfig
 from mmpipe.errors import RunError
-from mmpipe.executor.base import Work
+from mmpipe.executor.work import Work
 from mmpipe.executor.workers import Workers
 from tests.job.runs import Command, Recorder, rows, run, undisturbed
 

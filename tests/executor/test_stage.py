@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import pytest
 
 from mmpipe.errors import TransientError
-from mmpipe.executor.base import Failed
 from mmpipe.executor.stage import Done, FileStage, RunState, Stage, map_stage, run_stage
+from mmpipe.executor.work import Failed
 from mmpipe.executor.workers import Workers
 from mmpipe.read.wordlist import load_spec
 from mmpipe.report.terminal import watching

@@ -6,7 +6,7 @@ import pytest
 
 from mmpipe.config.sections import ClusterConfig
 from mmpipe.executor import workers
-from mmpipe.executor.base import Work
+from mmpipe.executor.work import Work
 from mmpipe.executor.workers import CLUSTER_SECONDS, Workers
 
 

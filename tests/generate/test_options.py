@@ -10,9 +10,8 @@ from mmpipe.engine.reference import all_codes, fits
 from mmpipe.errors import ConfigError
 from mmpipe.game.rulebook import PRESETS
 from mmpipe.game.rules import Rules
-from mmpipe.generate import options as module
-from mmpipe.generate.options import make_options
-from mmpipe.generate.puzzles import generate, plan_turns
+from mmpipe.generate import puzzles as module
+from mmpipe.generate.puzzles import generate, make_options, plan_turns
 from tests.generate.test_puzzles import GAMES, SMALL
 
 

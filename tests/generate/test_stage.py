@@ -10,8 +10,7 @@ from mmpipe.errors import ConfigError
 from mmpipe.game.rulebook import PRESETS
 from mmpipe.generate.records import generate_table
 from mmpipe.generate.stage import GenerateTask
-from mmpipe.job.preview import preview_job
-from mmpipe.job.run import run_job
+from mmpipe.job.run import preview_job, run_job
 from mmpipe.storage import digests
 from mmpipe.storage.folder import Folder
 from mmpipe.storage.stores import LocalStore

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from mmpipe.config.run import config_from
-from mmpipe.executor.base import report_rows
+from mmpipe.executor.work import report_rows
 from mmpipe.job.run import run_job
 from mmpipe.storage.folder import Folder
 from mmpipe.storage.output import STATE, part_name

@@ -13,7 +13,7 @@ import pytest
 
 from mmpipe.columnar import grouping
 from mmpipe.errors import ConfigError, Misunderstood
-from mmpipe.storage.parts import read_finished, write_report
+from mmpipe.storage.output import read_finished, write_report
 from mmpipe.summary import counts as tally
 from mmpipe.summary.counts import Tally
 from mmpipe.summary.summary import Summary, Unfinished
@@ -233,7 +233,7 @@ def test_parts_are_read_back_with_and_without_their_checkpoints(folder, format):
 
 
 def test_a_failed_report_leaves_the_run_unfinished_and_the_parts_kept(folder, monkeypatch):
-    monkeypatch.setattr("mmpipe.job.finish.render_page", lambda *_: 1 / 0)
+    monkeypatch.setattr("mmpipe.job.run.render_page", lambda *_: 1 / 0)
     with pytest.raises(Unfinished, match=r"_report\.html: internal error: ZeroDivisionError"):
         run(folder)
     assert len(parts(folder / "out")) == 2

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from mmpipe.executor.dask_executor import bundles
 from mmpipe.job import scan
-from mmpipe.job.preview import preview_job
+from mmpipe.job.run import preview_job
 from mmpipe.job.scan import Scan, cut
 from mmpipe.read.batch import cuts_in_groups, spans
 from mmpipe.read.registry import FileFormat

@@ -9,7 +9,7 @@ import pytest
 
 import mmpipe
 from mmpipe.errors import Misunderstood
-from mmpipe.job.preview import preview_job
+from mmpipe.job.run import preview_job
 from mmpipe.job.scan import Scan, cut, scan_file
 from mmpipe.read import streams
 from mmpipe.read.batch import most_pieces

@@ -8,7 +8,7 @@ from mmpipe.game.record import read_record
 from mmpipe.game.verdicts import Invalid
 from mmpipe.generate.records import generate_table
 from mmpipe.report.samples import quick_conflict, sample_boards
-from mmpipe.storage.parts import read_finished
+from mmpipe.storage.output import read_finished
 from tests.generate.test_puzzles import GAMES
 from tests.report.runs import (
     CONTRADICTORY,

@@ -5,7 +5,7 @@ import pytest
 from mmpipe.report import page as plots
 from mmpipe.report.headline import headline
 from mmpipe.report.page import render_page
-from mmpipe.storage.parts import read_finished
+from mmpipe.storage.output import read_finished
 from mmpipe.summary.summary import Failure
 from tests.report.runs import (
     CONTRADICTORY,

@@ -6,7 +6,7 @@ from itertools import count
 
 import pexpect
 
-from mmpipe.executor.progress import ProgressUpdate
+from mmpipe.executor.work import ProgressUpdate
 from mmpipe.report.terminal import show_summary, watching
 from mmpipe.summary.summary import Failure, Summary
 from tests.report.runs import CONTRADICTORY, MALFORMED, ONE_FITS, run
@@ -16,7 +16,7 @@ HOSTILE = "[bold red]x[/] [/nothing] :smile: \x1b[2J\n"
 AS_TEXT = r"[bold red]x[/] [/nothing] :smile: \x1b[2J\n"
 WATCHED = f"""
 import time
-from mmpipe.executor.progress import ProgressUpdate
+from mmpipe.executor.work import ProgressUpdate
 from mmpipe.report.terminal import watching
 with watching() as progress:
     progress.stage("verifying", {HOSTILE!r})
@@ -66,7 +66,7 @@ def test_users_text_stays_text(capsys):
 
 
 def test_a_log_gets_few_lines_however_long_the_run(monkeypatch, capsys):
-    monkeypatch.setattr("mmpipe.executor.progress.monotonic", count().__next__)
+    monkeypatch.setattr("mmpipe.executor.work.monotonic", count().__next__)
     with watching() as progress:
         progress.stage("verifying", "2 files")
         for second in range(1, 7200):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from mmpipe.diagnosis.wording import failing_test
+from mmpipe.diagnosis.diagnose import failing_test
 from mmpipe.game.scoring import pegs
 from mmpipe.report.page import render_page
 from mmpipe.report.terminal import show_summary

@@ -10,7 +10,7 @@ import pytest
 from aiohttp import ClientTimeout
 
 from mmpipe.errors import ConfigError, RunError
-from mmpipe.storage import http, ranges
+from mmpipe.storage import ranges, remote
 from tests.job.runs import SHARDS, rows, run, undisturbed
 
 
@@ -93,7 +93,7 @@ def test_a_download_may_take_any_time_but_not_fall_silent(web, folder, monkeypat
     monkeypatch.setattr("aiohttp.client.DEFAULT_TIMEOUT", ClientTimeout(total=0.05))  # for 300
     web.has_ranges, web.pause = False, 0.02
     assert run(folder, f"{web.path}/a.jsonl").rows == 60
-    monkeypatch.setattr(http, "_SILENT_SECONDS", 0.05)
+    monkeypatch.setattr(remote, "_SILENT_SECONDS", 0.05)
     web.pause = 2
     with pytest.raises(RunError, match=r"cannot read http://.*a\.jsonl: .*Timeout"):
         run(folder, f"{web.path}/a.jsonl", fresh=True)

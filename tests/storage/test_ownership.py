@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 from mmpipe.errors import ConfigError
-from mmpipe.job.preview import preview_job
-from mmpipe.job.run import run_job
+from mmpipe.job.run import preview_job, run_job
 from mmpipe.storage.stores import LocalStore
 from tests.job.runs import Recorder, configured, run, save, snapshot
 

@@ -2,7 +2,7 @@ import json
 
 import mmpipe
 from mmpipe.read.batch import BATCH_BYTES
-from mmpipe.storage.parts import read_finished
+from mmpipe.storage.output import read_finished
 
 
 def test_long_records_are_read_back_in_small_tables(tmp_path):

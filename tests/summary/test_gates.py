@@ -31,7 +31,7 @@ def test_a_bad_day_trips_only_when_each_file_or_group_is_judged(tmp_path):
 
 
 def test_a_file_beyond_the_listed_sources_is_judged_too(tmp_path, monkeypatch):
-    monkeypatch.setattr("mmpipe.job.finish._MOST_SOURCES", 1)
+    monkeypatch.setattr("mmpipe.job.run._MOST_SOURCES", 1)
     files = {"a.jsonl": [BAD], "b.jsonl": [GOOD]}
     summary, _ = run(tmp_path, files, fail_on={"ambiguous": 0.5}, gates={"per": "source"})
     assert list(summary.sources) == ["a.jsonl"]

@@ -9,7 +9,7 @@ from mmpipe.errors import Misunderstood, format_error
 from mmpipe.game.notation import describe_score
 from mmpipe.game.record import Record
 from mmpipe.game.verdicts import Invalid
-from mmpipe.job.preview import PlannedFile, preview_job
+from mmpipe.job.run import PlannedFile, preview_job
 from mmpipe.parsing.values import counted, printable
 from mmpipe.results.verify import observe_first, preview
 from mmpipe.validate.observations import Observations

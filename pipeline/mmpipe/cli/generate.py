@@ -18,8 +18,7 @@ from mmpipe.config.input import GenerateConfig
 from mmpipe.config.run import MOST_SPLITS
 from mmpipe.config.sections import DuplicateLevel, OutputFormat
 from mmpipe.errors import ConfigError
-from mmpipe.generate.records import Dataset
-from mmpipe.generate.splits import deal, for_splits
+from mmpipe.generate.records import Dataset, deal, for_splits
 from mmpipe.generate.stage import write_tables
 from mmpipe.parsing.settings import Section, checked
 from mmpipe.parsing.values import counted, printable, shown

@@ -24,8 +24,7 @@ from mmpipe.read.wordlist import written_rules
 from mmpipe.report.page import render_page
 from mmpipe.report.terminal import show_summary, watching
 from mmpipe.storage.inputs import InputListing, find_input
-from mmpipe.storage.output import REPORT
-from mmpipe.storage.parts import read_earlier, read_finished, write_report
+from mmpipe.storage.output import REPORT, read_earlier, read_finished, write_report
 from mmpipe.summary.summary import Summary, Unfinished
 
 _STANDARD = "-"

@@ -12,7 +12,7 @@ import pyarrow as pa
 from mmpipe.cli.exits import complain
 from mmpipe.config.credentials import redacted_errors
 from mmpipe.config.sections import DATASET_KINDS, RECORD_KINDS
-from mmpipe.duplicates.stage import Duplicates, read_duplicates
+from mmpipe.duplicates import Duplicates, read_duplicates
 from mmpipe.errors import ConfigError
 from mmpipe.export import FlaggedPart
 from mmpipe.parsing.phrases import clipped
@@ -23,7 +23,7 @@ from mmpipe.report.figures import repeats
 from mmpipe.results.kinds import ResultRows
 from mmpipe.results.result import Result
 from mmpipe.results.writers import write_lines
-from mmpipe.storage.parts import StoredPart, read_finished
+from mmpipe.storage.output import StoredPart, read_finished
 from mmpipe.summary.summary import Summary
 
 _KINDS = (*RECORD_KINDS, "feasible", "unique")

@@ -2,13 +2,11 @@
 
 Read in this order:
 
-    diagnose   examines the whole run, and then its files and groups apart
+    diagnose   examines the whole run, then its files and groups apart, and words the result
     evidence   samples the faulty and the sound results
     scorers    the catalogue of wrong scorers
-    naming     decides which of them to name
-    trial      tests one on a record, with or without its secret
+    naming     tests each on the sample, with or without secrets, and decides which to name
     traits     describes the wrong turns, for a bug that the catalogue lacks
-    wording    what the terminal and the page say
 
 It runs in the client, and so uses NumPy: loading numba would take longer than the diagnosis.
 """

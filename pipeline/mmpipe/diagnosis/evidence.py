@@ -21,7 +21,7 @@ from mmpipe.game.rules import MARK_LETTERS, SCORE_FIELDS, Code, Feedback, Rules,
 from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.json_text import load_json
 from mmpipe.results.kinds import KIND_COLUMNS, ResultRows
-from mmpipe.storage.parts import StoredPart
+from mmpipe.storage.output import StoredPart
 from mmpipe.summary.counts import Tally
 from mmpipe.summary.summary import count_misscored, count_well_scored
 

@@ -23,9 +23,9 @@ from distributed import Client, Future, KilledWorker
 from mmpipe.config.sections import ClusterConfig
 from mmpipe.errors import RunError, format_error
 from mmpipe.executor.authentication import RunKey
-from mmpipe.executor.base import HEARTBEAT_SECONDS, Failed, Item, Output, Work
 from mmpipe.executor.local_cluster import LocalCluster
 from mmpipe.executor.remote import ENTRY_POINT, TOPIC, pack, unpack
+from mmpipe.executor.work import HEARTBEAT_SECONDS, Failed, Item, Output, Work
 from mmpipe.version import __version__
 
 #: A worker is silent after this many polls with no heartbeat of its own.

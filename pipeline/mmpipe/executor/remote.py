@@ -17,7 +17,7 @@ from typing import Any
 from distributed import get_worker
 
 from mmpipe.errors import Fatal, RunError
-from mmpipe.executor.base import attempt, reporting_to
+from mmpipe.executor.work import attempt, reporting_to
 from mmpipe.version import __version__
 
 TOPIC = "mmpipe"  # of the Dask events that carry a task's rows so far, and its log records

@@ -17,8 +17,7 @@ from mmpipe.config.credentials import find_secrets, redact, scrub
 from mmpipe.config.run import FROM_PATH, Config, VerifySpec, shared_words, split_of
 from mmpipe.config.sections import NO_VALUE
 from mmpipe.errors import RunError
-from mmpipe.executor.base import Failed, Work
-from mmpipe.executor.progress import TRACEBACK_LOG, Progress, ProgressUpdate
+from mmpipe.executor.work import TRACEBACK_LOG, Failed, Progress, ProgressUpdate, Work
 from mmpipe.executor.workers import Workers
 from mmpipe.parsing.values import counted, printable
 from mmpipe.read.projection import Notes

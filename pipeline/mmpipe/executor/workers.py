@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Self
 from mmpipe.config.sections import ClusterConfig
 from mmpipe.engine.budget import COMPILE_TIME
 from mmpipe.errors import ConfigError
-from mmpipe.executor.base import Item, Output, Work, attempt, reporting_to
 from mmpipe.executor.local_cluster import LocalCluster
+from mmpipe.executor.work import Item, Output, Work, attempt, reporting_to
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -2,10 +2,8 @@
 
 Read in this order:
 
-    records   makes any records of a dataset as tables, and plants their faults
-    puzzles   makes each kind of puzzle
-    options   finds the wrong options of a multiple-choice question
-    splits    chooses distinct puzzles, and deals them into splits
+    records   makes any records of a dataset as tables, plants their faults, and deals splits
+    puzzles   makes each kind of puzzle, and the options of a multiple-choice question
     stage     makes a run's input on its workers, and mends it
 
 Every random draw comes from a key that is derived from the seed, the record's number and a label.

@@ -15,17 +15,14 @@ from mmpipe.config.input import GenerateConfig
 from mmpipe.config.run import Config
 from mmpipe.config.sections import OutputFormat
 from mmpipe.errors import ConfigError, LockedError, RunError
-from mmpipe.executor.base import Failed, report_rows
-from mmpipe.executor.progress import Progress
 from mmpipe.executor.stage import Done, FileStage, RunState, run_stage
+from mmpipe.executor.work import Failed, Progress, report_rows
 from mmpipe.game.rules import Rules
 from mmpipe.parsing.values import counted
 from mmpipe.read.registry import known_extension
 from mmpipe.results.writers import table_writer
 from mmpipe.storage.digests import fingerprint, is_start_of, rules_fingerprint
-from mmpipe.storage.folder import Folder, NoContents
-from mmpipe.storage.locations import locate
-from mmpipe.storage.ownership import OwnedFolder
+from mmpipe.storage.folder import Folder, NoContents, OwnedFolder, locate
 
 _STATE = "_mmpipe-generated"
 _FORMATS: dict[str, OutputFormat] = {"parquet": "parquet", "jsonl": "jsonl"}

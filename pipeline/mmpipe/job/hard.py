@@ -27,8 +27,8 @@ from mmpipe.engine.budget import clock
 from mmpipe.engine.filters.tables import plan
 from mmpipe.engine.solve import estimate_seconds
 from mmpipe.errors import RunError
-from mmpipe.executor.base import Failed
 from mmpipe.executor.stage import RunState, Stage, map_stage
+from mmpipe.executor.work import Failed
 from mmpipe.game.rules import Rules
 from mmpipe.parsing.values import counted
 from mmpipe.results.table import solve_batch

@@ -1,29 +1,42 @@
-"""A run, from its config to its summary."""
+"""A run, from its config to its summary, and the preview of one that `--dry-run` shows."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+import io
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from heapq import nsmallest
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
-from mmpipe.config.credentials import redacted_errors
-from mmpipe.config.run import Config
-from mmpipe.duplicates.stage import find_duplicates
-from mmpipe.executor.progress import Logged, Progress
+from xxhash import xxh3_128
+
+from mmpipe.config.credentials import redact, redacted_errors
+from mmpipe.config.run import Config, VerifySpec
+from mmpipe.config.sections import NO_VALUE, ClusterConfig
+from mmpipe.diagnosis.diagnose import diagnose_run
+from mmpipe.duplicates import Duplicates, find_duplicates
+from mmpipe.errors import format_error
 from mmpipe.executor.stage import RunState
+from mmpipe.executor.work import Failed, Logged, Progress
 from mmpipe.executor.workers import Workers
 from mmpipe.export import export_folders, export_records
-from mmpipe.generate.stage import GenerateTask, generate_input, generator_of
-from mmpipe.job.finish import commit, summarise
-from mmpipe.job.scan import plan_shards
-from mmpipe.job.verify import verify_shards
+from mmpipe.generate.stage import GenerateTask, Slice, generate_input, generator_of
+from mmpipe.job.scan import Scan, ShardPlan, check_ids, compares_ids, cut, plan_shards, scan_files
+from mmpipe.job.verify import Verified, verify_shards
 from mmpipe.read.projection import Notes
 from mmpipe.read.wordlist import load_spec
-from mmpipe.storage.folder import SUCCESS
-from mmpipe.storage.inputs import InputListing, find_input
-from mmpipe.storage.output import output_folder
-from mmpipe.storage.ownership import OwnedFolder
-from mmpipe.summary.summary import Summary
+from mmpipe.report.page import render_page
+from mmpipe.report.samples import first_faults, invalid_files
+from mmpipe.storage.folder import SUCCESS, OwnedFolder
+from mmpipe.storage.inputs import InputFile, InputListing, find_input
+from mmpipe.storage.output import DATASET_CARD, REPORT, StoredPart, dataset_card, output_folder
+from mmpipe.summary.counts import Counts, Tally
+from mmpipe.summary.gates import check_gate_groups, tripped_gates
+from mmpipe.summary.summary import Exported, Failure, Summary, Unfinished
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -107,3 +120,187 @@ def _locked(run: RunState, exports: Sequence[OwnedFolder]) -> Iterator[None]:
         if run.fresh:
             run.output.forget_all()
         yield
+
+
+# The end of a run
+
+
+_MOST_SOURCES = 100
+
+
+def summarise(
+    plan: ShardPlan,
+    verified: Verified,
+    duplicates: Duplicates | None,
+    exported: Exported | None,
+    run: RunState,
+) -> Summary:
+    """Return the run's summary, without its diagnosis."""
+    run.progress.stage("finishing", "")
+    tally, config, failures = verified.tally, run.config, run.failures()
+    sources = _count_sources(verified.parts)
+    if duplicates:
+        duplicates.copy_counts(tally, sources)
+    tripped = list(tripped_gates(tally, sources, config, _rows_before(run)))
+    if failures:  # the records that are missing may be in what failed
+        tripped = [each for each in tripped if each.gate not in ("min_rows", "max_shrink")]
+    else:
+        check_gate_groups(tally, config)
+    run.warn(_never_found(tally))
+    counts = dict(tally)
+    for name in ("errors", "solution_counts", "turn_counts"):
+        counts[name] = dict(sorted(counts[name].items()))
+    return Summary(
+        **counts,
+        run_id=run.run_id,
+        started_at=run.started_at,
+        input_digest=_input_digest(plan, run),
+        complete=not failures,
+        passed=not failures and not tripped,
+        tripped=tripped,
+        failures=failures,
+        warnings=run.warnings(),
+        left_out=run.notes("left_out"),
+        inferred=run.notes("inferred"),
+        diagnosis=[] if config.verify.explain else None,
+        splits=duplicates.splits if duplicates else None,
+        leaks=duplicates.leaks if duplicates else None,
+        export=exported,
+        sources=_faultiest(sources),
+        files=len(plan.files),
+        shards=verified.shards,
+        seconds=run.seconds(),
+        config=config.redacted(),
+    )
+
+
+def _input_digest(plan: ShardPlan, run: RunState) -> str:
+    """Hash the files' names and digests, and the word list. It is the same in every release."""
+    digest = xxh3_128(json.dumps(sorted(plan.digests.items())).encode())
+    if (rules := run.spec.rules) and rules.listed:
+        digest.update(rules.listed)
+    if rules and rules.guesses:
+        digest.update(b"\xff" + rules.guesses)  # no code holds that byte
+    return digest.hexdigest()
+
+
+def _count_sources(parts: Sequence[StoredPart]) -> dict[str, Counts]:
+    sources: dict[str, Counts] = defaultdict(Counts)
+    for part in parts:
+        sources[part.source].add(part.tally)
+    return sources
+
+
+def _rows_before(run: RunState) -> int | None:
+    """Return the records of the last run that passed, if this one is to be held to them."""
+    if run.fresh or run.config.gates.max_shrink is None:
+        return None
+    passed = [summary.rows for summary in run.output.earlier_summaries() if summary.passed]
+    return passed[-1] if passed else None
+
+
+def _faultiest(sources: Mapping[str, Counts]) -> dict[str, Counts]:
+    names = nsmallest(_MOST_SOURCES, sources, key=lambda name: (-sources[name].faulty, name))
+    return {name: sources[name] for name in names}
+
+
+def _never_found(tally: Tally) -> Iterator[str]:
+    """Warn of each `group_by` field that no record had, as it may be misspelt."""
+    if tally.rows == tally.verdicts["invalid"]:
+        return
+    for field, groups in tally.groups.items():
+        if set(groups) == {NO_VALUE}:
+            yield f"output.group_by has {field!r}, but no record had that field"
+
+
+def commit(summary: Summary, parts: Sequence[StoredPart], run: RunState) -> Summary:
+    """Add the diagnosis, and write the report, the summary and `_SUCCESS`. Raises Unfinished."""
+
+    def fail(name: str, error: Exception) -> None:
+        summary.complete = summary.passed = False
+        summary.failures.append(Failure(source=name, error=redact(format_error(error), run.config)))
+
+    try:
+        if run.spec.verify.explain:
+            summary = diagnose_run(summary, parts, run.spec.rules)
+        summary.first_faults = first_faults(summary, parts)
+        summary.invalid_files = invalid_files(summary, parts)
+        page = render_page(summary, parts, run.output.earlier_summaries())
+        run.output.publish(REPORT, page.encode())
+        run.output.publish(DATASET_CARD, dataset_card(run.spec, run.config.output.format))
+    except Exception as error:
+        fail(REPORT, error)
+    summary.seconds = run.seconds()
+    try:
+        run.output.end(summary)
+    except OSError as error:
+        fail(str(run.output), error)
+    if not summary.complete:
+        raise Unfinished(summary)
+    return summary
+
+
+# The preview, which changes nothing
+
+
+_GENERATED_TO_SHOW = 20
+
+
+@dataclass(frozen=True)
+class PlannedFile:
+    """A file of the input, and how it would be cut."""
+
+    name: str
+    open: Callable[[], AbstractContextManager[BinaryIO]]
+    size: int | None = None  # None: yet to be generated, and `open` gives its first records
+    format: str | None = None
+    rows: int | None = None  # None: unknown until it is read. In JSON lines, blank ones count
+    shards: int = 0  # for a file yet to be generated, at least this many
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Preview:
+    """The files that a run would read."""
+
+    files: list[PlannedFile]
+    left_out: list[str]
+    spec: VerifySpec
+
+    @property
+    def shards(self) -> int:
+        return sum(file.shards for file in self.files)
+
+
+def preview_job(config: Config) -> Preview:
+    """Scan the input in this process. Raises ConfigError where a run would."""
+    here = ClusterConfig(workers=0, shard_rows=config.cluster.shard_rows)
+    with started(config.model_copy(update={"cluster": here}), Progress()) as run:
+        (generator, found, _), spec = check_job(run), run.spec
+        if generator and not all(map(generator.is_made, generator.slices())):
+            return Preview([_unmade(generator, piece) for piece in generator.slices()], [], spec)
+        files, left_out = found or find_input(config)
+        check_ids(files, scans := scan_files(files, run, compares_ids(files, spec)), spec)
+        return Preview([_planned(file, scans[file.name], config) for file in files], left_out, spec)
+
+
+def _planned(file: InputFile, scan: Scan | Failed, config: Config) -> PlannedFile:
+    if isinstance(scan, Failed):
+        error = redact(scan.error, config)
+        return PlannedFile(file.name, file.open, file.size, error=error)
+    shards = cut(file, scan)
+    rows = None if shards[0].rows is None else sum(shard.rows or 0 for shard in shards)
+    return PlannedFile(file.name, file.open, file.size, scan.format.name, rows, len(shards))
+
+
+def _unmade(generator: GenerateTask, piece: Slice) -> PlannedFile:
+    first = piece._replace(stop=min(piece.stop, piece.start + _GENERATED_TO_SHOW))
+    sample = partial(_sample, generator, first)
+    return PlannedFile(piece.name, sample, None, generator.format, piece.stop - piece.start, 1)
+
+
+def _sample(generator: GenerateTask, piece: Slice) -> BinaryIO:
+    sink = io.BytesIO()
+    generator.write(piece, sink)
+    sink.seek(0)
+    return sink

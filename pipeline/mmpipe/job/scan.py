@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from xxhash import xxh3_128
 
 from mmpipe.config.run import VerifySpec
-from mmpipe.executor.base import Failed
 from mmpipe.executor.stage import RunState, Stage, map_stage
+from mmpipe.executor.work import Failed
 from mmpipe.parsing.values import counted
 from mmpipe.read.batch import (
     BATCH_ROWS,

@@ -13,8 +13,8 @@ import pyarrow as pa
 from mmpipe.config.run import VerifySpec
 from mmpipe.config.sections import OutputFormat
 from mmpipe.errors import Fatal, format_error
-from mmpipe.executor.base import Failed, report_rows
 from mmpipe.executor.stage import Done, RunState, Stage, run_stage
+from mmpipe.executor.work import Failed, report_rows
 from mmpipe.job import hard
 from mmpipe.job.hard import PutOff, PuzzleRange, ShardSolver
 from mmpipe.job.scan import ShardPlan, spec_fingerprint
@@ -25,8 +25,14 @@ from mmpipe.results.writers import print_results, result_writer
 from mmpipe.storage.digests import fingerprint
 from mmpipe.storage.folder import Folder, NoContents
 from mmpipe.storage.inputs import Shard, changed_files
-from mmpipe.storage.output import part_name
-from mmpipe.storage.parts import GROUPS, PartContents, StoredPart, group_file, writing_groups
+from mmpipe.storage.output import (
+    GROUPS,
+    PartContents,
+    StoredPart,
+    group_file,
+    part_name,
+    writing_groups,
+)
 from mmpipe.summary.counts import Tally, count_batch
 from mmpipe.summary.summary import Shards
 from mmpipe.validate.observations import Observations

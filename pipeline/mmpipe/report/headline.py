@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from mmpipe.diagnosis.wording import where
+from mmpipe.diagnosis.diagnose import where
 from mmpipe.parsing.phrases import agreeing, clipped, joined, percent
 from mmpipe.parsing.values import counted
 from mmpipe.summary.summary import Diagnosis, InvalidFiles, Summary

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import jinja2
 
-from mmpipe.diagnosis import wording
+from mmpipe.diagnosis.diagnose import failing_test, no_suspect, suspects
 from mmpipe.grading.tables import answer_grids, codes_left_charts, play_grids
 from mmpipe.parsing.grids import shortened
 from mmpipe.parsing.phrases import clipped, compact, duration, joined
@@ -17,7 +17,7 @@ from mmpipe.parsing.values import counted
 from mmpipe.report import figures
 from mmpipe.report.headline import headline
 from mmpipe.report.samples import sample_boards
-from mmpipe.storage.parts import StoredPart
+from mmpipe.storage.output import StoredPart
 from mmpipe.summary.summary import Summary
 
 _MAX_BARS = 14
@@ -56,9 +56,9 @@ def render_page(
         files=figures.file_grid(summary, _MAX_FILES),
         groups=[figures.group_grid(*group, _MAX_GROUPS) for group in groups],
         trend=figures.trend_grid(summary, earlier),
-        suspects=wording.suspects(summary),
-        no_suspect=wording.no_suspect(summary),
-        failing_test=example and wording.failing_test(example),
+        suspects=suspects(summary),
+        no_suspect=no_suspect(summary),
+        failing_test=example and failing_test(example),
         boards=sample_boards(summary, parts),
         answers=answer_grids(summary, _MAX_GROUPS),
         play=play_grids(summary, _MAX_GROUPS),

@@ -21,7 +21,7 @@ from mmpipe.parsing.json_text import dump_json, load_cell
 from mmpipe.report.boards import Board
 from mmpipe.results.kinds import ResultRows
 from mmpipe.results.result import Result
-from mmpipe.storage.parts import StoredPart
+from mmpipe.storage.output import StoredPart
 from mmpipe.summary.summary import FirstFault, InvalidFiles, Summary
 
 _FIRST_FAULTS = 3

@@ -14,8 +14,8 @@ from rich.table import Column
 from rich.text import Text
 
 from mmpipe.config.credentials import redact_url
-from mmpipe.diagnosis.wording import failing_test, no_suspect, suspects
-from mmpipe.executor.progress import (
+from mmpipe.diagnosis.diagnose import failing_test, no_suspect, suspects
+from mmpipe.executor.work import (
     PROGRESS_LOG,
     TRACEBACK_LOG,
     Logged,

@@ -8,19 +8,19 @@ import posixpath
 import socket
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import filterfalse, islice
-from typing import BinaryIO, Generic, TypeVar, cast
+from typing import Any, BinaryIO, Generic, TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
 from xxhash import xxh3_128_hexdigest
 
 from mmpipe.errors import ConfigError, Fatal, RunError, StorageError
-from mmpipe.storage.digests import HashingSink, checksummed, digest_of, verified_bytes
+from mmpipe.storage.digests import HashingSink, checksummed, digest_of, name_digest, verified_bytes
 from mmpipe.storage.lock import locked
-from mmpipe.storage.stores import Store
+from mmpipe.storage.stores import LocalStore, Store
 
 SUCCESS = "_SUCCESS"
 
@@ -37,6 +37,33 @@ ContentsT = TypeVar("ContentsT", bound=BaseModel)
 
 #: When this process last saw each run's lock.
 _lock_seen: dict[str, float] = {}
+
+
+def locate(location: str, options: Mapping[str, Any], key: str) -> tuple[Store, str]:
+    """Split a path or URL into (store, path within it). `key` names the setting in errors."""
+    if "://" not in location:
+        return LocalStore(), os.path.abspath(location)
+    # Imported here, as they would add a twentieth to a small run on a disk.
+    import fsspec
+
+    from mmpipe.storage.remote import HttpStore, HubStore, RemoteStore, option_error
+    from mmpipe.storage.s3 import S3Store
+
+    try:
+        fs, path = fsspec.url_to_fs(location, **options)
+    except ImportError as error:
+        remedy = "install mmpipe[s3]" if "s3" in str(error).lower() else str(error)
+        raise ConfigError(f"{key}: {location} needs another package: {remedy}") from None
+    except (KeyError, TypeError, ValueError) as error:
+        unusable = ConfigError(f"{key}: cannot use {location}: {error}")
+        raise option_error(key, error) or unusable from None
+    path = path.rstrip("/") or path
+    protocols = [fs.protocol] if isinstance(fs.protocol, str) else fs.protocol
+    if "file" in protocols:
+        return LocalStore(), path
+    stores: dict[str, type[RemoteStore]] = {"s3": S3Store, "http": HttpStore, "hf": HubStore}
+    store = next((stores[each] for each in protocols if each in stores), RemoteStore)
+    return store(location, options, key), path
 
 
 class NotOurs(ConfigError, Fatal):
@@ -270,3 +297,134 @@ class Folder:
         for entry in self.store.children(self.state):
             if entry.name.startswith(prefix):
                 self.store.remove_folder(entry.path)
+
+
+# Folders of users' data
+
+
+_MANIFEST_VERSION = 2
+_RECEIPTS = "receipts"  # where the first release kept the checkpoints of generated files
+_UNPROVEN = "files that mmpipe did not write, or that have changed since"
+
+
+class Manifest(BaseModel):
+    """Whose files a folder holds. Version 1 said neither the purpose nor the job."""
+
+    version: int = _MANIFEST_VERSION
+    purpose: str | None = None
+    job: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnedFolder(Folder):
+    """A folder of users' data: an export, or a generated input.
+
+    A file is replaced only with proof that this job wrote those very bytes, for this purpose.
+    The folder's manifest gives the job and the purpose, and a file's checkpoint gives its bytes. A
+    checkpoint follows its file, so a note of the bytes goes before the file, in case of a kill.
+    Without proof, any change raises NotOurs.
+    """
+
+    job: tuple[str, ...] = ()  # hashes, any one of which identifies the job; none if jobs share it
+
+    def check(self, names: Iterable[str], what: str = _UNPROVEN) -> None:
+        """Raise NotOurs unless each of these files is absent or ours."""
+        if others := self._others_files():
+            self.refuse(names, others)
+        else:
+            super().check(names, what)
+
+    def may_replace(self, name: str) -> bool:
+        """Return whether a file is absent, or has the bytes that were written under its name."""
+        if (version := self.store.version(path := self.path(name))) is None:
+            return self.store.entry(path) is None
+        if name == SUCCESS:
+            return version.size == 0
+        paths = self.checkpoint_path(name), f"{self.state}/{_RECEIPTS}/{name}.receipt"
+        checkpoints = (self.checkpoint(name, NoContents, path) for path in paths)
+        if any(each and self.is_intact(name, each) for each in checkpoints):
+            return True
+        with self.store.open(path, version) as file:
+            digest = digest_of(file, version.size + 1)
+        return self.store.version(self._note_path(name, digest)) is not None
+
+    def manifest(self) -> Manifest | None:
+        """Read the manifest, if there is one. Raises ConfigError if it is a later release's."""
+        stored = self.store.read(self.path(self._manifest_name))
+        try:
+            manifest = Manifest.model_validate_json(stored or b"")
+        except ValidationError:
+            return None
+        if manifest.version > _MANIFEST_VERSION:
+            raise ConfigError(f"{self.purpose}: a later mmpipe wrote {self}: upgrade mmpipe")
+        return manifest
+
+    def claim(self) -> None:
+        """Record that the folder is this job's. It must be locked."""
+        if self._others_files():
+            self.check(self.files())  # that job may have written since the first look
+            self.finish(())
+        if (manifest := Manifest(purpose=self.purpose, job=self.job)) != self.manifest():
+            with super().publishing(self._manifest_name) as sink:
+                sink.write(manifest.model_dump_json().encode())
+            self.store.sync(self.path(self._manifest_name))
+
+    @contextmanager
+    def publishing(self, name: str) -> Iterator[HashingSink]:
+        version = self.store.version(self.path(name))
+        self.check([name])
+        with super().publishing(name) as sink:
+            yield sink
+            if self.store.version(self.path(name)) != version:  # it was edited meanwhile
+                self.check([name])
+            if name != SUCCESS:
+                self.store.make_folder(self._notes)
+                self.store.write(self._note_path(name, sink.digest()), b"")
+                self.store.sync(self._notes)
+
+    def remove(self, names: Iterable[str]) -> None:
+        self.check(names := list(names))
+        super().remove(names)
+
+    def finish(self, names: Collection[str]) -> None:
+        """See that these files would survive a power cut, and drop every proof but theirs."""
+        files = [*map(self.path, names), *map(self.checkpoint_path, names)]
+        for path in [*files, *map(self.path, _parents(names)), self.root]:
+            self.store.sync(path)
+        self.forget_others(names)
+        self.store.remove_folder(self._notes)
+        self.store.remove_folder(f"{self.state}/{_RECEIPTS}")
+
+    def remove_empty_folders(self, names: Collection[str]) -> None:
+        """Remove the folders that these files were in, unless they hold anything."""
+        for parent in sorted(_parents(names), reverse=True) if self.store.is_local else ():
+            with suppress(OSError):
+                os.rmdir(self.path(parent))
+
+    def _others_files(self) -> str | None:
+        """Say whose the files are, if the manifest does not allow that they are this job's."""
+        if (manifest := self.manifest()) is None:
+            return _UNPROVEN if self.job else None
+        if manifest.job and set(manifest.job).isdisjoint(self.job):
+            return "the files of another job, with other settings and another output.path"
+        if manifest.purpose not in (None, self.purpose):
+            return f"files that were written as {manifest.purpose}"
+        return None
+
+    @property
+    def _manifest_name(self) -> str:
+        return f"{self.state_name}/manifest"
+
+    @property
+    def _notes(self) -> str:
+        return f"{self.state}/written"
+
+    def _note_path(self, name: str, digest: str) -> str:
+        """Return the path of an empty file, which no kill can leave half written."""
+        return f"{self._notes}/{name_digest(name, digest)}"
+
+
+def _parents(names: Collection[str]) -> set[str]:
+    """Return the folders that these files are in, at any depth."""
+    parents = set(map(posixpath.dirname, names)) - {""}
+    return parents | _parents(parents) if parents else parents

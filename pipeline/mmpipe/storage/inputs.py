@@ -21,7 +21,7 @@ from mmpipe.game.rulebook import CodesColumn
 from mmpipe.parsing.values import printable
 from mmpipe.read.batch import Span
 from mmpipe.read.registry import FileFormat, known_extension, why_no_records
-from mmpipe.storage.locations import locate
+from mmpipe.storage.folder import locate
 from mmpipe.storage.ranges import BlockCache
 from mmpipe.storage.stores import Entry, FileVersion, Store
 

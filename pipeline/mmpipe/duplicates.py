@@ -1,4 +1,12 @@
-"""The pass over the whole dataset: its plan, its three steps, and the flags that it stores."""
+"""Find duplicates, repeated ids and leaks between splits, across a whole dataset.
+
+Verifying gives each record its `puzzle_key`. Keys and ids are then compared in three steps, on the
+workers:
+
+    bucketing   hashes the rows of some parts, and writes them out in buckets
+    matching    compares the hashes of one bucket
+    flagging    carries the outcomes back to the rows, and stores three bits for each
+"""
 
 import binascii
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -18,14 +26,14 @@ from mmpipe.columnar.grouping import OTHER_VALUES, Additive
 from mmpipe.config.sections import DATASET_KINDS, NO_VALUE
 from mmpipe.engine.batch import Flags, Ints
 from mmpipe.errors import ConfigError
-from mmpipe.executor.base import Failed
 from mmpipe.executor.stage import FileStage, Item, RunState, map_stage
+from mmpipe.executor.work import Failed
 from mmpipe.parsing.values import counted
 from mmpipe.results.kinds import KIND_COLUMNS, ResultRows
 from mmpipe.results.result import columns_for
 from mmpipe.storage.digests import checksummed, fingerprint, verified_bytes
 from mmpipe.storage.folder import ContentsT, Folder, NoContents
-from mmpipe.storage.parts import StoredPart
+from mmpipe.storage.output import StoredPart
 from mmpipe.summary.counts import Counts, Tally
 
 _FLAGS, _BUCKETS, _INDEX = "duplicates", "buckets", "index"

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from mmpipe.config.sections import DATASET_KINDS
-from mmpipe.duplicates.stage import _ENTRY, _duplicates, read_duplicates, read_flags
+from mmpipe.duplicates import _ENTRY, _duplicates, read_duplicates, read_flags
 from mmpipe.errors import ConfigError
-from mmpipe.storage.parts import read_finished
+from mmpipe.storage.output import read_finished
 from mmpipe.summary import counts as tally
 from tests.job.runs import Recorder, puzzles, run, save
 
@@ -126,8 +126,8 @@ def test_earlier_means_by_source_whatever_the_order_of_the_paths(tmp_path, files
 
 
 def test_a_part_that_is_larger_than_a_task_is_cut_into_chunks(tmp_path, monkeypatch):
-    monkeypatch.setattr("mmpipe.duplicates.stage._MOST_ROWS", 25)
-    monkeypatch.setattr("mmpipe.storage.parts._ROWS", 10)
+    monkeypatch.setattr("mmpipe.duplicates._MOST_ROWS", 25)
+    monkeypatch.setattr("mmpipe.storage.output._ROWS", 10)
     save(tmp_path / "in" / "a.jsonl", records := dataset(4, 200))
     assert_as_defined(run(tmp_path, *SOUGHT), {"a.jsonl": records}, tmp_path / "out")
 
