@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from mmpipe.errors import ConfigError
+from mmpipe.results.result import Result
 from mmpipe.summary.summary import Unfinished
 from tests.job.runs import (
     SHARDS,
@@ -93,6 +94,15 @@ def test_changed_settings_redo_everything(rerun, override):
 def test_another_release_redoes_everything(rerun, monkeypatch):
     monkeypatch.setattr("mmpipe.storage.digests.__version__", "99")
     assert rerun() == 0
+
+
+def test_a_part_that_lacks_a_new_column_is_redone(folder, monkeypatch):
+    with monkeypatch.context() as patch:  # as if the column were yet to be added
+        patch.setattr(Result.model_fields["count_exact"], "metadata", [lambda spec: False])
+        run(folder, SHARDS)
+        assert "count_exact" not in rows(folder / "out")[0]
+    assert run(folder, SHARDS).shards.reused == 0
+    assert rows(folder / "out") == undisturbed(folder)
 
 
 def test_a_changed_word_list_is_changed_rules(folder, rerun):
