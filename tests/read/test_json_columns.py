@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from mmpipe.columnar.distinct import distinct
 from mmpipe.parsing.json_text import Repeats
-from mmpipe.read import json_marks
+from mmpipe.read import json_columns
 from mmpipe.read.batch import Batch
 from mmpipe.read.formats.jsonl import JsonDecoder
 from mmpipe.read.json_columns import open_cells
@@ -128,7 +128,7 @@ def test_any_records_among_plain_ones(records):
 def test_strings_and_escapes_may_span_the_pieces_that_are_searched(monkeypatch):
     texts = [json.dumps(RECORD | {"id": '\\"}],:\\' * n}) for n in range(9)]
     for size in range(1, 12):
-        monkeypatch.setattr(json_marks, "_PIECE_BYTES", size)
+        monkeypatch.setattr(json_columns, "_PIECE_BYTES", size)
         assert taken(texts) == list(range(9))
 
 

@@ -31,7 +31,7 @@ from mmpipe.executor.stage import RunState, Stage, map_stage
 from mmpipe.executor.work import Failed
 from mmpipe.game.rules import Rules
 from mmpipe.parsing.values import counted
-from mmpipe.results.table import solve_batch
+from mmpipe.results.verify import solve_batch
 from mmpipe.storage.digests import checksummed, verified_bytes
 from mmpipe.storage.folder import Folder
 from mmpipe.validate.batches import Validated

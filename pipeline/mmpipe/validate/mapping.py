@@ -1,9 +1,13 @@
 """Apply the `input` settings that map a dataset's records to the fields of `Record`."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 from urllib.parse import unquote
 
@@ -11,14 +15,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mmpipe.columnar.arrays import decoded, is_valid, repeated, strings, structs, to_arrow
-from mmpipe.columnar.distinct import distinct, value_type
+from mmpipe.columnar.arrays import decoded, is_valid, lists, repeated, strings, structs, to_arrow
+from mmpipe.columnar.distinct import Memo, chosen, distinct, is_plain, value_type
 from mmpipe.config.run import VerifySpec
-from mmpipe.engine.batch import Flags
+from mmpipe.engine.batch import Flags, starts_of
 from mmpipe.game.history import Unanswered
 from mmpipe.game.record import Context, Record, read_id, read_record
 from mmpipe.game.rulebook import record_rules
-from mmpipe.game.transcript import TextTurn
+from mmpipe.game.rules import MAX_TURNS, Rules
+from mmpipe.game.transcript import TextTurn, Transcript, may_hide_a_turn
 from mmpipe.game.verdicts import ErrorCode, Invalid, TooSlow
 from mmpipe.parsing.json_text import (
     TooLarge,
@@ -34,8 +39,8 @@ from mmpipe.parsing.values import absent, listing, shown
 from mmpipe.read.batch import Batch, Refused
 from mmpipe.read.json_columns import open_cells
 from mmpipe.read.projection import Projection
-from mmpipe.read.query import Query, find_column
-from mmpipe.validate.turn_pattern import TurnPattern, turn_pattern
+from mmpipe.read.query import Query, find_column, items_of
+from mmpipe.validate.puzzles import per_puzzle
 
 
 @dataclass(frozen=True)
@@ -316,3 +321,78 @@ def _fault_of(raw: Any) -> Invalid | None:
 def _may_be_text(kind: pa.DataType) -> bool:
     """Whether a column of histories may hold texts or lists of texts, rather than turns."""
     return not (kind.value_type if pa.types.is_list(kind) else kind).num_fields
+
+
+#: After this many records in a row go to the model, so do the rest, and are not read twice.
+_MOST_IN_VAIN = 50
+
+
+class TurnPattern(Transcript):
+    """Finds the matches as `Transcript` does, a column at a time."""
+
+    def __init__(self, pattern: str, ignore: str | None, seconds: float) -> None:
+        super().__init__(pattern, ignore, seconds)
+        self._in_texts = Memo(self._search)
+
+    def find_column(self, column: pa.Array, empty_ok: bool) -> tuple[pa.Array, pa.Array]:
+        """Return the matched turns in each text or list of texts, and what `hides_no_turn` needs.
+
+        The turns are null where the model must judge. Each distinct text is searched once.
+        Raises TimeoutError.
+        """
+        is_list = pa.types.is_list(column.type)
+        texts, starts = items_of(column) if is_list else (column, np.arange(len(column) + 1))
+        if value_type(texts) != pa.string():
+            values, choices = distinct(texts)
+            plain = [value if type(value) is str and is_plain(value) else None for value in values]
+            texts = chosen(strings(plain), choices)
+        texts = decoded(texts)
+        found, passed_over = self._in_texts(texts).flatten()
+        turns, turn_starts = items_of(found)
+        ok = is_valid(column) & (per_puzzle(~is_valid(texts), starts) == 0)
+        turn_starts = turn_starts[starts]
+        ok &= (np.diff(turn_starts) > 0) | empty_ok
+        searched = structs({"text": texts, "passed_over": passed_over})
+        return lists(turns, turn_starts, ok), lists(searched, starts)
+
+    def _search(self, texts: pa.Array) -> pa.Array:
+        """Return the list of turns in each text, and the text with NUL for each match."""
+        found: list[Sequence[Sequence[str | None]]] = []
+        step, passed_over = self.pattern.groups + 1, []
+        numbers = [self.pattern.groupindex[name] for name in self.names]
+        for text in texts.to_pylist():
+            heeded = self.heeded(text or "")
+            pieces = self.pattern.split(heeded, MAX_TURNS + 1, timeout=self.seconds)
+            turns = list(zip(*[pieces[number::step] for number in numbers], strict=True))
+            found.append(list(map(self.completed, turns)) if None in pieces else turns)
+            passed_over.append("\0".join(pieces[::step]))
+        cells, width = list(chain.from_iterable(chain.from_iterable(found))), len(self.names)
+        fields = {name: strings(cells[at::width]) for at, name in enumerate(self.names)}
+        starts = starts_of(np.fromiter(map(len, found), np.int64))
+        return structs({"turns": lists(structs(fields), starts), "rest": strings(passed_over)})
+
+    def hides_no_turn(self, searched: pa.Array, rules: Rules) -> Flags:
+        """Flag the records whose matches are all their turns. The model judges the others.
+
+        Most texts pass over nothing like a code. Each of the rest is checked.
+        """
+        items, starts = items_of(searched)
+        texts, passed_over = items.flatten()
+        values, choices = distinct(passed_over)
+        doubtful = np.array([may_hide_a_turn(text, rules) for text in values], bool)
+        plain: Flags = per_puzzle(doubtful[choices], starts) == 0
+        if plain.all():
+            return plain
+        written, bounds = texts.to_pylist(), starts.tolist()
+        in_vain = 0
+        for row in np.flatnonzero(~plain).tolist():
+            record = [text or "" for text in written[bounds[row] : bounds[row + 1]]]
+            plain[row] = self.is_plain(record, rules)
+            in_vain = 0 if plain[row] else in_vain + 1
+            if in_vain == _MOST_IN_VAIN:
+                break
+        return plain
+
+
+#: One instance serves every file, as it remembers what it found.
+turn_pattern = lru_cache(maxsize=2)(TurnPattern)

@@ -20,7 +20,7 @@ from mmpipe.parsing.values import listing, shown
 from mmpipe.read.batch import OBJECT_ROWS, WHOLE_FILE, Batch, Bookmark, Span, Unreadable
 from mmpipe.read.formats.header import fold_name, key_names
 from mmpipe.read.formats.jsonl import DECODER, JsonDecoder
-from mmpipe.read.json_marks import Marks, closes, find_marks, opens
+from mmpipe.read.json_columns import Marks, closes, find_marks, opens
 from mmpipe.read.projection import Projection
 from mmpipe.read.query import Query
 from mmpipe.read.registry import FileFormat
