@@ -3,7 +3,7 @@ from functools import partial
 
 import pyarrow.parquet as pq
 
-from mmpipe.cli import check
+from mmpipe.cli import puzzle
 from mmpipe.config.sections import VerifyConfig
 
 
@@ -35,7 +35,7 @@ def test_invalid(call):
 def test_unknown(call, monkeypatch, pytestconfig):
     hard = pq.read_table(pytestconfig.rootpath / "data/samples/games.parquet").to_pylist()[-1]
     turns = ["{guess}={exact},{misplaced}".format(**turn) for turn in hard["history"]]
-    monkeypatch.setattr(check, "VerifyConfig", partial(VerifyConfig, budget_seconds=0.05))
+    monkeypatch.setattr(puzzle, "VerifyConfig", partial(VerifyConfig, budget_seconds=0.05))
     assert call("check", "--rules", hard["rules"], *turns, code=3).stdout.startswith("unknown: ")
 
 

@@ -6,7 +6,7 @@ import pexpect
 import pytest
 
 import mmpipe
-from mmpipe.cli.play import Round
+from mmpipe.cli.puzzle import Round
 from mmpipe.read.wordlist import load_rules
 
 

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import mmpipe
-from mmpipe.report.headline import headline
+from mmpipe.report.figures import headline
 from tests.cli.test_sound import write
 from tests.read.helpers import arrow, lines, parquet, workbook
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from mmpipe.config.loading import settle
+from mmpipe.config.run import settle
 
 HERE = Path("/job")
 

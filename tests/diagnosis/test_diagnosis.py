@@ -6,7 +6,7 @@ import pytest
 from mmpipe.diagnosis import evidence as sampling
 from mmpipe.diagnosis.diagnose import diagnose_run
 from mmpipe.diagnosis.scorers import standard
-from mmpipe.report.samples import sample_boards
+from mmpipe.report.boards import sample_boards
 from mmpipe.report.terminal import show_summary
 from mmpipe.storage.output import read_finished
 from tests.diagnosis.test_evidence import logged_games

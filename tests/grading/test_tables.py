@@ -3,7 +3,7 @@ import math
 import pytest
 
 from mmpipe.grading.tables import Rate, answer_grids, codes_left_charts, play_grids
-from mmpipe.report.headline import headline
+from mmpipe.report.figures import headline
 from tests.report.runs import GRADING, ONE_FITS, graded_games, run
 
 

@@ -7,7 +7,7 @@ from mmpipe.engine.reference import consistent
 from mmpipe.game.record import read_record
 from mmpipe.game.verdicts import Invalid
 from mmpipe.generate.records import generate_table
-from mmpipe.report.samples import quick_conflict, sample_boards
+from mmpipe.report.boards import quick_conflict, sample_boards
 from mmpipe.storage.output import read_finished
 from tests.generate.test_puzzles import GAMES
 from tests.report.runs import (

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from mmpipe.report.headline import headline
+from mmpipe.report.figures import headline
 from mmpipe.summary.summary import Diagnosis, Summary
 from tests.report.runs import (
     CONTRADICTORY,

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from mmpipe.report import page as plots
-from mmpipe.report.headline import headline
+from mmpipe.report.figures import headline
 from mmpipe.report.page import render_page
 from mmpipe.storage.output import read_finished
 from mmpipe.summary.summary import Failure

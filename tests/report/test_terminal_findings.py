@@ -8,8 +8,7 @@ from mmpipe.diagnosis.diagnose import failing_test
 from mmpipe.game.scoring import pegs
 from mmpipe.report.page import render_page
 from mmpipe.report.terminal import show_summary
-from mmpipe.summary.gates import Tripped
-from mmpipe.summary.summary import Counterexample, Diagnosis, Summary
+from mmpipe.summary.summary import Counterexample, Diagnosis, Summary, Tripped
 from tests.report.runs import (
     CONTRADICTORY,
     GRADING,

@@ -164,7 +164,7 @@ def check(
     Exits 0 if feasible, 1 if infeasible or the secret is wrong, 2 if invalid and 3 if unknown.
     """
     with exiting() as end:
-        from mmpipe.cli.check import check_puzzle
+        from mmpipe.cli.puzzle import check_puzzle
 
         end(check_puzzle(rules, turns or (), as_json, secret))
 
@@ -245,7 +245,7 @@ def play(
 ) -> None:
     """Guess the computer's secret in ten tries."""
     with exiting(stoppable=False):
-        from mmpipe.cli.play import play_game
+        from mmpipe.cli.puzzle import play_game
 
         play_game(rules, seed, None if save is None else local_path(save, "--save"))
 

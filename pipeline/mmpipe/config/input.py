@@ -14,8 +14,7 @@ from pydantic import (
 
 from mmpipe.game.history import TURN_NAMES
 from mmpipe.game.rules import MAX_TURNS
-from mmpipe.parsing.expressions import check_expression
-from mmpipe.parsing.patterns import compile_pattern
+from mmpipe.parsing.expressions import check_expression, compile_pattern
 from mmpipe.parsing.settings import NUMBER, WHOLE, Flag, Location, Section, listed, suggestion
 from mmpipe.parsing.values import shown
 

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
-from mmpipe.game.rules import MAX_LENGTH
-from mmpipe.game.symbols import characters
+from mmpipe.game.rules import MAX_LENGTH, characters
 from mmpipe.parsing.expressions import decode_cell
 from mmpipe.parsing.json_text import dump_json
 from mmpipe.parsing.values import absent, to_int

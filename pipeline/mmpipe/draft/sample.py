@@ -28,8 +28,7 @@ from mmpipe.draft.fields import (
     spread,
 )
 from mmpipe.errors import ConfigError
-from mmpipe.parsing.expressions import Interpreter, parse_expression
-from mmpipe.parsing.patterns import compile_pattern
+from mmpipe.parsing.expressions import Interpreter, compile_pattern, parse_expression
 from mmpipe.parsing.values import counted, shown
 from mmpipe.read.batch import Unreadable
 from mmpipe.read.files import detect_format, first_rows

@@ -13,9 +13,8 @@ from mmpipe.draft.fields import Field, Symbols, commonest, is_most, selection
 from mmpipe.game.history import read_score
 from mmpipe.game.notation import fold
 from mmpipe.game.rulebook import PRESETS, RulesSpec
-from mmpipe.game.rules import MAX_SYMBOLS, Feedback, Notation, Rules, Score
+from mmpipe.game.rules import MAX_SYMBOLS, Feedback, Notation, Rules, Score, characters
 from mmpipe.game.scoring import in_range
-from mmpipe.game.symbols import characters
 from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.values import to_count
 

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mmpipe.config.credentials import redact_config
-from mmpipe.config.loading import PATHS
-from mmpipe.config.run import Config
+from mmpipe.config.run import PATHS, Config
 from mmpipe.draft.sample import Setting, Settings
 from mmpipe.parsing.phrases import clipped
 from mmpipe.parsing.settings import checked

@@ -8,9 +8,8 @@ from functools import lru_cache
 from typing import Any
 
 from mmpipe.errors import ConfigError
-from mmpipe.game.rules import Code, Rules, Score
+from mmpipe.game.rules import Code, Rules, Score, characters
 from mmpipe.game.scoring import score
-from mmpipe.game.symbols import characters
 from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.values import counted, plain, shown, to_int
 

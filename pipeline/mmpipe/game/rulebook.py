@@ -29,9 +29,10 @@ from mmpipe.game.rules import (
     Notation,
     Rules,
     Scoring,
+    Spellings,
+    characters,
     split_codes,
 )
-from mmpipe.game.symbols import Spellings, characters
 from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import Repeats, dump_json, load_cell
 from mmpipe.parsing.settings import WHOLE, Flag, Section, describe, listed, suggestion

@@ -6,8 +6,7 @@ from typing import NamedTuple, Protocol
 
 from mmpipe.game.verdicts import AnswerVerdict, Verdict
 from mmpipe.grading.counts import PlayCounts
-from mmpipe.parsing.grids import Cell, Grid, GridRow, number, shortened
-from mmpipe.parsing.phrases import compact, joined, percent
+from mmpipe.parsing.phrases import Cell, Grid, GridRow, compact, joined, number, percent, shortened
 from mmpipe.parsing.values import counted
 
 ALL = "(all)"

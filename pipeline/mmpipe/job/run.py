@@ -29,14 +29,20 @@ from mmpipe.job.scan import Scan, ShardPlan, check_ids, compares_ids, cut, plan_
 from mmpipe.job.verify import Verified, verify_shards
 from mmpipe.read.projection import Notes
 from mmpipe.read.wordlist import load_spec
+from mmpipe.report.boards import first_faults, invalid_files
 from mmpipe.report.page import render_page
-from mmpipe.report.samples import first_faults, invalid_files
 from mmpipe.storage.folder import SUCCESS, OwnedFolder
 from mmpipe.storage.inputs import InputFile, InputListing, find_input
 from mmpipe.storage.output import DATASET_CARD, REPORT, StoredPart, dataset_card, output_folder
 from mmpipe.summary.counts import Counts, Tally
-from mmpipe.summary.gates import check_gate_groups, tripped_gates
-from mmpipe.summary.summary import Exported, Failure, Summary, Unfinished
+from mmpipe.summary.summary import (
+    Exported,
+    Failure,
+    Summary,
+    Unfinished,
+    check_gate_groups,
+    tripped_gates,
+)
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -1,8 +1,9 @@
-"""Format numbers, durations and users' text for messages and reports."""
+"""Format numbers, durations, users' text and tables for messages and reports."""
 
 import json
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from mmpipe.parsing.values import printable
 
@@ -88,3 +89,36 @@ def clipped(text: str, limit: int = 200) -> str:
     """
     text = printable(text[: limit + 1])
     return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+class Cell(NamedTuple):
+    text: str
+    share: float | None = None  # from 0 to 1; the page draws it as a bar
+    aside: str = ""  # said after the text, and less loudly
+
+
+class GridRow(NamedTuple):
+    name: str
+    cells: list[Cell]
+
+
+class Grid(NamedTuple):
+    """A table whose first column names the rows. `header` includes that column."""
+
+    header: list[str]
+    rows: list[GridRow]
+    note: str = ""
+
+
+def number(count: int | None) -> Cell:
+    return Cell("-" if count is None else f"{count:,}")
+
+
+def shortened(name: str, limit: int) -> str:
+    """Make a user's name printable, and cut out its middle: long names often differ at the end.
+
+    >>> shortened("runs/2026/model-a", 13)
+    'runs/...del-a'
+    """
+    name, kept = printable(name), (limit - 3) // 2
+    return name if len(name) <= limit else f"{name[:kept]}...{name[-kept:]}"

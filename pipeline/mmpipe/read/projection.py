@@ -14,9 +14,8 @@ from mmpipe.columnar.arrays import is_valid
 from mmpipe.config.run import VerifySpec
 from mmpipe.engine.batch import Flags
 from mmpipe.game.record import FIELDS
-from mmpipe.parsing.expressions import Interpreter
+from mmpipe.parsing.expressions import Interpreter, pattern_seconds
 from mmpipe.parsing.json_text import dump_json, from_pairs, pairs_of
-from mmpipe.parsing.patterns import pattern_seconds
 from mmpipe.parsing.values import absent, shown
 from mmpipe.read.query import TURNS, Query, Tree, merged, wanted
 from mmpipe.read.registry import FileFormat

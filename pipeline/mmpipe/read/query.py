@@ -28,10 +28,11 @@ from mmpipe.parsing.expressions import (
     Node,
     field_names,
     parse_expression,
+    pattern_seconds,
+    too_slow,
     wrapped,
 )
 from mmpipe.parsing.json_text import RepeatedKey
-from mmpipe.parsing.patterns import pattern_seconds, too_slow
 from mmpipe.parsing.values import printable, shown
 
 #: The wanted keys of an object, or of each object in a list. None: the whole value is wanted.

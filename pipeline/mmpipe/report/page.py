@@ -11,12 +11,10 @@ import jinja2
 
 from mmpipe.diagnosis.diagnose import failing_test, no_suspect, suspects
 from mmpipe.grading.tables import answer_grids, codes_left_charts, play_grids
-from mmpipe.parsing.grids import shortened
-from mmpipe.parsing.phrases import clipped, compact, duration, joined
+from mmpipe.parsing.phrases import clipped, compact, duration, joined, shortened
 from mmpipe.parsing.values import counted
 from mmpipe.report import figures
-from mmpipe.report.headline import headline
-from mmpipe.report.samples import sample_boards
+from mmpipe.report.boards import sample_boards
 from mmpipe.storage.output import StoredPart
 from mmpipe.summary.summary import Summary
 
@@ -44,7 +42,7 @@ def render_page(
         summary=summary,
         subject=_subject(summary),
         facts=_facts(summary),
-        headline=headline(summary),
+        headline=figures.headline(summary),
         alerts=figures.alerts(summary, _MAX_LINES),
         notes=[*figures.reading(summary, _MAX_LINES), *figures.notes(summary)],
         stacks=figures.stacks(summary),

@@ -25,11 +25,9 @@ from mmpipe.executor.work import (
     log,
 )
 from mmpipe.grading.tables import answer_grids, play_grids
-from mmpipe.parsing.grids import Grid, shortened
-from mmpipe.parsing.phrases import clipped, duration
+from mmpipe.parsing.phrases import Grid, clipped, duration, shortened
 from mmpipe.parsing.values import counted
 from mmpipe.report import figures
-from mmpipe.report.headline import headline
 from mmpipe.summary.summary import Summary
 
 _STYLES = {"good": "bold green", "bad": "bold red", "open": "bold yellow"}
@@ -84,7 +82,7 @@ def show_summary(summary: Summary, *, quiet: bool = False, report: str | None = 
 
 
 def _show_findings(console: Stderr, summary: Summary, report: str | None) -> None:
-    answer = headline(summary)
+    answer = figures.headline(summary)
     console.say()
     console.say(Text(str(answer), _STYLES[answer.tone]), prose=True)
     for detail in (*answer.details, *figures.reading(summary, _MAX_LINES)):

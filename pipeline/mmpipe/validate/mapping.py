@@ -25,6 +25,7 @@ from mmpipe.game.rulebook import record_rules
 from mmpipe.game.rules import MAX_TURNS, Rules
 from mmpipe.game.transcript import TextTurn, Transcript, may_hide_a_turn
 from mmpipe.game.verdicts import ErrorCode, Invalid, TooSlow
+from mmpipe.parsing.expressions import too_slow
 from mmpipe.parsing.json_text import (
     TooLarge,
     as_text,
@@ -34,7 +35,6 @@ from mmpipe.parsing.json_text import (
     load_cell,
     pairs_of,
 )
-from mmpipe.parsing.patterns import too_slow
 from mmpipe.parsing.values import absent, listing, shown
 from mmpipe.read.batch import Batch, Refused
 from mmpipe.read.json_columns import open_cells

@@ -9,7 +9,7 @@ from mmpipe.game.history import SCORE_NAMES, TURN_NAMES, read_score
 from mmpipe.game.rulebook import PRESETS
 from mmpipe.game.rules import SCORE_FIELDS, Code, Rules
 from mmpipe.game.verdicts import Invalid
-from mmpipe.parsing.patterns import compile_pattern
+from mmpipe.parsing.expressions import compile_pattern
 from mmpipe.read.batch import Unreadable
 from mmpipe.read.projection import Projection
 

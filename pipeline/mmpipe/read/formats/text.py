@@ -14,8 +14,8 @@ from mmpipe.config.input import MAX_RECORD_BYTES, InputConfig
 from mmpipe.game.history import Missed
 from mmpipe.game.transcript import Transcript, may_hide_a_turn
 from mmpipe.game.verdicts import ErrorCode, Invalid
+from mmpipe.parsing.expressions import compile_pattern
 from mmpipe.parsing.json_text import encodable
-from mmpipe.parsing.patterns import compile_pattern
 from mmpipe.parsing.values import shown
 from mmpipe.read.batch import OBJECT_ROWS, Batch, Span, Unreadable, too_large
 from mmpipe.read.formats.arrow import TableDecoder
