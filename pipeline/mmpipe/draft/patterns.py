@@ -341,7 +341,9 @@ def histories_in(text: Text, given: RulesSpec | None) -> Iterator[History]:
     for lead in leads(texts) if text.speaker not in words.PROMPT else ():
         head = f"{lead.before}(?P<guess>{lead.code})"
         for gap, reply in _gaps(text, lead, texts):
-            finder = regex.compile(f"{head}{gap}(?=(?P<reply>{reply if gap else '.*'})){'.*' if gap else reply}")
+            finder = regex.compile(
+                f"{head}{gap}(?=(?P<reply>{reply if gap else '.*'})){'.*' if gap else reply}"
+            )
             found = [m for each in texts for m in finder.finditer(each, timeout=_SECONDS)]
             turns = tuple((match["guess"], match["reply"]) for match in found)
             replies = [reply for _, reply in turns]

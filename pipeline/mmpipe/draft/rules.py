@@ -4,13 +4,13 @@ A symbol, a length or a repeat that only a few records have is their fault, and 
 """
 
 import math
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import median
+from itertools import chain
+from statistics import median_high
 from string import ascii_lowercase, digits
 from typing import Any
 
@@ -32,7 +32,7 @@ from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.values import counted, shown, to_count, truth
 
 _CHANCE = 0.01  # what is less likely than this did not happen by chance
-_LETTERS_OF_WORDS = 12
+_DEFAULTS = {"repeats": True, "leading_zero": True, "feedback": "pegs"}
 
 
 @dataclass(frozen=True)
@@ -74,28 +74,18 @@ def _are_rules(written: object, given: RulesSpec) -> bool:
 
 def _with_preset(keys: dict[str, Rule]) -> Settings:
     """Return the keys as settings, less those that a preset or a default has already."""
-
-    def differences(start: Callable[[str], Any]) -> list[str]:
-        fixed = {key: rule.value for key, rule in keys.items() if not rule.expression}
-        return [key for key, value in fixed.items() if _plain(value) != _plain(start(key))]
-
-    presets = {name: differences(vars(rules).get) for name, rules in PRESETS.items()}
-    name = min(presets, key=lambda each: len(presets[each]) + 9 * ("alphabet" in presets[each]))
-    is_near = (
-        presets[name] in ([], ["length"], ["leading_zero"], ["repeats"]) and name != "number-mind"
-    )
-    if (is_near or not presets[name]) and "alphabet" in keys and not keys["alphabet"].expression:
-        kept, settings = presets[name], {"rules.preset": Setting(name)}
-    else:
-        defaults = {"repeats": True, "leading_zero": True, "feedback": "pegs"}
-        kept = [key for key in keys if key in differences(defaults.get) or key not in defaults]
-        settings = {}
-    others = [rule.why for key, rule in keys.items() if key not in kept and not rule.expression]
-    settings["rules"] = Setting({}, "\n".join(filter(None, others)))
+    fixed = {key: rule for key, rule in keys.items() if not rule.expression}
+    kept = [key for key, rule in keys.items() if _DEFAULTS.get(key) != rule.value]
+    settings: Settings = {}
+    for name, preset in PRESETS.items() if "alphabet" in fixed else ():
+        others = [k for k, rule in fixed.items() if _plain(rule.value) != _plain(vars(preset)[k])]
+        is_near = others in (["length"], ["leading_zero"], ["repeats"]) and name != "number-mind"
+        if not others or (is_near and not settings):
+            kept, settings = others, {"rules.preset": Setting(name)}
+    reasons = (rule.why for key, rule in fixed.items() if key not in kept and rule.why)
+    settings["rules"] = Setting({}, "\n".join(reasons))
     for key in kept:
-        settings[f"rules.{key}"] = Setting(
-            keys[key].value, "" if keys[key].expression else keys[key].why
-        )
+        settings[f"rules.{key}"] = Setting(keys[key].value, keys[key].why if key in fixed else "")
     return settings
 
 
@@ -132,13 +122,11 @@ class _Codes:
     @cached_property
     def _secrets(self) -> list[Symbols]:
         """The secrets, or where a record has none, its winning guess."""
-        reading = self.reading
-        wins = (
-            game[-1][0] if game and reading.is_win(game[-1]) else None for game in reading.games
-        )
-        return [
-            code for pair in zip(reading.secrets, wins, strict=True) if (code := pair[0] or pair[1])
-        ]
+        secrets = []
+        for secret, game in zip(self.reading.secrets, self.reading.games, strict=True):
+            if secret or (game and self.reading.is_win(game[-1])):
+                secrets.append(secret or game[-1][0])
+        return secrets
 
     @cached_property
     def _used(self) -> list[set[str]]:
@@ -185,53 +173,42 @@ class _Codes:
 
     def _alphabet(self) -> Rule:
         counts = Counter(symbol for used in self._used for symbol in used)
-        typical = median(counts.most_common()[: max(len(counts) // 2, 1)][-1][1:])
-        seen = sorted(
-            (s for s in counts if counts[s] > typical / 12), key=lambda s: (len(s) * s.isdigit(), s)
-        )
-        for stated in (*self._alphabet_fields(seen), *self._alphabet_phrases(seen)):
+        typical = median_high(counts.values())
+        seen = [symbol for symbol, count in counts.items() if count > typical / 12]
+        seen.sort(key=lambda symbol: symbol.zfill(3) if symbol.isdigit() else symbol)
+        if stated := next(chain(self._alphabet_fields(seen), self._alphabet_phrases(seen)), None):
             return stated
-        letters = "".join(seen)
-        if (len(letters) == len(seen) > _LETTERS_OF_WORDS and letters.isalpha()) or self._is_wordle(
-            seen
-        ):
-            others = [s for s in counts if s.isalpha() and not s.isascii() and counts[s] > 1]
-            is_start = letters == ascii_lowercase[: len(seen)] and len(counts) - len(seen) < 2
-            if others:
-                raise _ask(f"the alphabet, which has {shown(others[0])}", "{alphabet: abc...}")
-            if not is_start or len(seen) > 20:
-                return Rule(ascii_lowercase, "codes are words of the letters a to z")
-        is_whole = min(map(counts.__getitem__, seen)) >= 4 or letters in ("abcdef", "abcdefgh")
-        if letters.isdigit() and len(letters) == len(seen) > 7 and (not is_whole and "0" in seen):
-            seen, is_whole = list(digits), "9" in seen
+        if self._are_words(seen):
+            for letter in (s for s in counts if s.isalpha() and not s.isascii() and counts[s] > 1):
+                raise _ask(f"the alphabet, which has {shown(letter)}", "{alphabet: abc...}")
+            return Rule(ascii_lowercase, "codes are words of the letters a to z")
+        is_whole = min(map(counts.__getitem__, seen)) > 3 or "".join(seen) in ("abcdef", "abcdefgh")
+        if not is_whole and {"0", "9"} < set(seen) <= set(digits):
+            return Rule(digits, "codes use digits from 0 to 9")
         if not is_whole:
-            raise _ask(
-                f"the alphabet, of which so few codes show only {' '.join(seen)}",
-                "{alphabet: ABCDEF}",
-            )
-        spelt = {
-            s.lower(): s
-            for value in self.reading.guess.present[::-1]
-            for s in spelling(value) or ()
-        }
+            cause = f"the alphabet, of which so few codes show only {' '.join(seen)}"
+            raise _ask(cause, "{alphabet: ABCDEF}")
+        written = (spelling(value) or () for value in reversed(self.reading.guess.present))
+        spelt = {symbol.lower(): symbol for symbol in chain.from_iterable(written)}
         symbols = [spelt.get(symbol, symbol) for symbol in seen]
         return Rule(_compact(symbols), f"codes use the symbols {' '.join(symbols)}")
 
-    def _is_wordle(self, seen: list[str]) -> bool:
-        is_words = all(len(s) == 1 and s.isalpha() for s in seen) and max(seen) > "l"
-        return is_words and self.reading.scoring.feedback == "positional" and len(seen) > 8
+    def _are_words(self, seen: list[str]) -> bool:
+        """Whether the symbols are too many letters for colours, and not just the first few."""
+        letters, least = "".join(seen), 9 if self.reading.scoring.feedback == "positional" else 13
+        is_start = ascii_lowercase[:20].startswith(letters)
+        return letters.isalpha() and len(letters) == len(seen) >= least and not is_start
 
     def _alphabet_fields(self, seen: list[str]) -> Iterator[Rule]:
         """Yield the alphabets that a field lists, or whose size it gives."""
         for field in self.sample.fields:
-            pairs = [
-                (code, used) for code, used in zip(field.codes, self._used, strict=True) if used
-            ]
-            is_list = is_most(
-                (c and len(set(c)) == len(c) and used <= set(c) for c, used in pairs), 0.8
+            pairs = [pair for pair in zip(field.codes, self._used, strict=True) if pair[1]]
+            covers = (
+                each and len(set(each)) == len(each) and used <= {*each} for each, used in pairs
             )
             is_named = field.name in words.SYMBOLS
-            if is_list and field is not self.reading.secret and (is_named or len(pairs) > 4):
+            may_list = field is not self.reading.secret and (is_named or len(pairs) > 4)
+            if may_list and is_most(covers, 0.8):
                 symbols = spelling(field.present[0]) or []
                 is_plain = field.holds(list) or field.present[0] == "".join(symbols)
                 parted = f"regexp_extract_all({field.expression}, '[^\\s,;]+')"
@@ -259,14 +236,11 @@ class _Codes:
         """Yield the alphabet that the records' text states as a range or a list."""
         stated = Counter[tuple[str, Symbols]]()
         for at, text in self._prompts:
-            found = [
-                (m[0], tuple(map(chr, range(ord(m[1]), ord(m[2]) + 1))))
-                for m in words.STATED_RANGE.finditer(text)
-            ]
-            found += [(m[0], tuple(m[1].split(", "))) for m in words.STATED_LIST.finditer(text)]
             used = self._used[at] & set(seen)
-            fitting = (each for each in found if used and used <= set(map(str.lower, each[1])))
-            stated.update([each for each in fitting if all(map(str.isalnum, each[1]))][:1])
+            for phrase, symbols in words.stated_alphabets(text):
+                if used and used <= set(map(str.lower, symbols)):
+                    stated[phrase, symbols] += 1
+                    break
         if stated.total() < 0.8 * len(self._prompts):
             return
         (phrase, symbols), _ = stated.most_common(1)[0]
@@ -275,50 +249,40 @@ class _Codes:
         yield Rule(_compact(symbols), f"the text says {shown(phrase)}")
 
     def _repeats(self, symbols: int) -> Rule:
-        for field in self.sample.fields:
-            flags = [
-                bool(n) if (n := number) in (0, 1) else truth(v)
-                for v, number in zip(field.values, field.numbers, strict=True)
-            ]
-            is_negative = field.name in words.DISTINCT
-            if (is_negative or field.name in words.REPEATS) and is_most(
-                f is not None for f in flags
-            ):
-                if (
-                    is_negative
-                    and field.name not in words.REPEATS
-                    and not re.search("distinct|unique", field.name.lower())
-                ):
-                    continue
-                is_number = is_most(number is not None for number in field.numbers)
-                test = literal(int(not is_negative) if is_number else not is_negative)
-                expression = field.expression + (f" == {test}" if is_number or is_negative else "")
-                why = f"{shown(field.name)} says whether secrets may repeat a symbol"
-                return Rule(commonest(flags) != is_negative, why, expression)
+        if stated := next(self._repeats_fields(), None):
+            return stated
         if symbols > 20 and self.reading.scoring.feedback == "positional":
             return Rule(True, "")  # as words do
-        shown_by_secrets = self._repeats_in_secrets(symbols)
+        seen = self._repeats_in_secrets(symbols)
         said = [each for _, text in self._prompts if (each := words.says_repeats(text))]
         if len(said) >= 0.8 * len(self._prompts):
             repeats, phrase = commonest(said)
-            is_denied = (
-                shown_by_secrets
-                and shown_by_secrets.value
-                and not repeats
-                and len(self._secrets) > 9
-            )
+            is_denied = not repeats and seen and seen.value and len(self._secrets) > 9
             if all(each == repeats for each, _ in said) and not is_denied:
                 return Rule(repeats, f"the text says {shown(phrase)}")
-        elif shown_by_secrets:
-            return shown_by_secrets
+        elif seen:
+            return seen
         raise _ask("whether a secret may repeat a symbol", "{repeats: false}")
+
+    def _repeats_fields(self) -> Iterator[Rule]:
+        for field in self.sample.fields:
+            if (allows := words.allows_repeats(field.name)) is None:
+                continue
+            why = f"{shown(field.name)} says whether secrets may repeat a symbol"
+            if is_most(truth(value) is not None for value in field.values):
+                test = "" if allows else " == `false`"
+                usual = commonest(map(truth, field.values)) == allows
+                yield Rule(usual, why, field.expression + test)
+            elif is_most(number in (0, 1) for number in field.numbers):
+                usual = commonest(field.numbers) == allows
+                yield Rule(usual, why, f"{field.expression} == `{int(allows)}`")
 
     def _repeats_in_secrets(self, symbols: int) -> Rule | None:
         secrets = set(self._secrets)
         count = sum(len(set(code)) < len(code) for code in secrets)
         expected = sum(1 - math.perm(symbols, len(c)) / symbols ** len(c) for c in secrets)
         why = f"a symbol repeats in {count:,} of {counted(len(secrets), 'different secret')}"
-        if count > expected / 2 or (count > expected / 3 and count > 5):
+        if count > expected / 2 or (count > expected / 3 and count > 3):
             return Rule(True, why)
         chance = math.prod(math.perm(symbols, len(c)) / symbols ** len(c) for c in secrets)
         is_rare = chance < _CHANCE if not count else count < expected / 8 and expected > 12
@@ -330,18 +294,12 @@ def _compact(symbols: Iterable[str]) -> str | list[str]:
     return "".join(each) if all(len(symbol) == 1 for symbol in each) else each
 
 
-def _openings(value: Any) -> list[str]:
-    """Return a text, or the first messages of a chat that are not the player's."""
-    if isinstance(value, list):
-        messages = [
-            [t for t in each.values() if isinstance(t, str)]
-            for each in value[:3]
-            if isinstance(each, dict)
-        ]
-        return [
-            t
-            for each in messages
-            if not any(len(t) < 20 and t in words.PLAYER for t in each)
-            for t in each
-        ]
-    return [value] if isinstance(value, str) else []
+def _openings(value: Any) -> Iterator[str]:
+    """Yield a text, or the first messages of a chat that are not the player's."""
+    if isinstance(value, str):
+        yield value
+    for message in value[:3] if isinstance(value, list) else ():
+        parts = message.values() if isinstance(message, dict) else ()
+        texts = [text for text in parts if isinstance(text, str)]
+        if not any(len(text) < 20 and text in words.PLAYER for text in texts):
+            yield from texts

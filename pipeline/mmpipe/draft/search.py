@@ -12,7 +12,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from itertools import chain, groupby
-from typing import Any
 
 from mmpipe.config.run import Config, VerifySpec, split_of
 from mmpipe.draft import words
@@ -36,7 +35,8 @@ from mmpipe.storage.inputs import InputFile
 from mmpipe.validate.mapping import Mapper
 
 _GLANCE, _LOOK, _FILES = 20, 1000, 8  # records, and files
-_SMALL_FILE = 4 << 20
+_SMALL = 4 << 20  # bytes
+_TYPOS = (ErrorCode.BAD_GUESS, ErrorCode.BAD_SECRET, ErrorCode.BAD_FEEDBACK, ErrorCode.SCORE_RANGE)
 _MOST_GROUPS = 50
 
 Understood = Sequence[Record | Invalid]
@@ -81,36 +81,33 @@ def _faults(records: Understood) -> list[Invalid]:
 def draft_config(config: Config, files: Sequence[InputFile]) -> Draft:
     """Return the settings that these files need besides `config`. Raises Refusal or Unreadable."""
     heads = read_heads(files, config.input)
+    sample, readings = _search(samples(heads, config.input), config)
+    try:
+        settings = _best_settings(readings, sample, config) | _labels(sample, readings[0], files)
+        first = next(file for file in files if file.name == sample.records[0]["_source"])
+        _confirm(applied(settings, config), first)
+    except Refusal as missing:
+        raise _refusal(sample, _recognised(readings[0]), str(missing)) from None
+    return Draft(settings, config, len(sample.records), len(heads))
+
+
+def _search(candidates: Iterable[Sample], config: Config) -> tuple[Sample, list[Reading]]:
+    """Return the first sample whose turns cover about the most, and its readings."""
     first, found = None, []
-    for sample in samples(heads, config.input):
+    for sample in candidates:
         first = first or sample
         if readings := _ranked(_readings(sample, config)):
             found.append((sample, readings))
             if len(sample.records) > _GLANCE:  # a few may be documents that hold the records
                 break
-    most = max((len(readings[0].covered) for _, readings in found), default=0)
-    for sample, readings in found:
-        if len(readings[0].covered) < 0.9 * most:
-            continue
-        try:
-            settings = _best_settings(readings, sample, config)
-            settings |= _descriptive(sample, readings[0], files)
-            _confirm(
-                applied(settings, config),
-                [f for f in files if f.name == sample.records[0]["_source"]],
-            )
-        except Refusal as missing:
-            raise _refusal(sample, _recognised(readings[0]), str(missing)) from None
-        return Draft(settings, config, len(sample.records), len(heads))
+    if found:
+        most = max(len(readings[0].covered) for _, readings in found)
+        return next(each for each in found if len(each[1][0].covered) >= 0.9 * most)
     if first is None:
         raise Refusal("cannot draft a config: the input has no record that is an object or a row")
-    advice = "Set input.fields.history, and for turns in text, input.pattern"
-    codes = [
-        shown(field.expression)
-        for field in first.fields
-        if is_most(field.codes) and field.expression != "_source"
-    ]
+    codes = [shown(f.name) for f in first.fields if is_most(f.codes) and f.name != "_source"]
     seen = f"what may be codes in {', '.join(codes[:5])}" if codes else "nothing"
+    advice = "Set input.fields.history and, for turns in text, input.pattern"
     raise _refusal(first, seen, f"turns, in which each guess has a score that fits. {advice}")
 
 
@@ -243,46 +240,33 @@ def _settings(reading: Reading, sample: Sample, config: Config, rules: Settings)
     *shorter, history = reading.history.settings(reading.chosen)
     settings = sample.settings | history | rules
     if reading.secret:
-        if reading.secret.expression == settings.get("input.fields.id", Setting(None)).value:
+        if settings.get("input.fields.id") == Setting(reading.secret.expression):
             raise Refusal("the id of each row's game, as games may share a secret")
-        why = reading.evidence
-        settings["input.fields.secret"] = Setting(reading.secret.expression, why)
+        settings["input.fields.secret"] = Setting(reading.secret.expression, reading.evidence)
     records = _understood(settings, sample, config)
     if reading.history.is_text and is_most(map(_ends_unanswered, records), 0.2):
-        lenient = settings | {"input.empty_ok": Setting(True, _NO_REPLY)}
+        why = "games end with a guess that has no reply, so a game of one guess has no turn"
+        lenient = settings | {"input.empty_ok": Setting(True, why)}
         again = _understood(lenient, sample, config) if _faults(records) else records
-        if all(
-            _has_turns(each) or _ends_unanswered(each) for each in again if isinstance(each, Record)
-        ):
+        empty = [each for each in again if isinstance(each, Record) and not each.history]
+        if all(map(_ends_unanswered, empty)):
             settings, records = lenient, again
     _check(records, reading)
 
     def reads_alike(other: Settings) -> bool:
-        return list(map(_content, _understood(other, sample, config))) == list(
-            map(_content, records)
-        )
+        return _contents(_understood(other, sample, config)) == _contents(records)
 
     settings = next(filter(reads_alike, (settings | each for each in shorter)), settings)
-    for key in settings.keys() & {"rules.notation", "input.ignore"}:
+    for key in ("rules.notation", "input.ignore"):
         without = {name: each for name, each in settings.items() if name != key}
-        settings = without if reads_alike(without) else settings
+        settings = without if key in settings and reads_alike(without) else settings
     expression, why = settings["input.fields.history"]
-    turns = counted(sum(map(len, reading.games)), "turn")
-    why = (
-        why
-        or f"{shown(reading.history.place.name or reading.history.place.expression)} holds {turns}"
-    )
-    if not reading.scoring.by_words and not settings.get("rules.notation"):
+    why = why or f"the sample has {counted(sum(map(len, reading.games)), 'turn')}"
+    if not reading.scoring.by_words and "rules.notation" not in settings:
         why += f"\nif {describe(reading.scoring)}, {reading.evidence}"
     settings["input.fields.history"] = Setting(expression, why)
-    return {
-        k: each
-        for k, each in settings.items()
-        if k != f"input.fields.{each.value}" or k.endswith("turn")
-    }
-
-
-_NO_REPLY = "games end with a guess that has no reply, so a game of one guess has no turn"
+    defaults = {f"input.fields.{name}": name for name in ("id", "history", "secret")}
+    return {key: each for key, each in settings.items() if defaults.get(key) != each.value}
 
 
 def _ends_unanswered(record: Record | Invalid) -> bool:
@@ -298,33 +282,18 @@ def _understood(settings: Settings, sample: Sample, config: Config) -> Understoo
     return [mapper.read(record)[0] for record in sample.records]
 
 
-def _content(record: Record | Invalid) -> Any:
-    return (
-        None
-        if isinstance(record, Invalid)
-        else (record.history, record.history.unanswered, record.secret)
-    )
+def _contents(records: Understood) -> list[object]:
+    return [isinstance(r, Record) and (r.history, r.history.unanswered, r.secret) for r in records]
 
 
 def _check(records: Understood, reading: Reading) -> None:
     """Refuse if records fail so often, or so much alike, that the reading must be at fault."""
     faults = _faults(records)
-    misread = [
-        f
-        for f in faults
-        if f.code
-        in (
-            ErrorCode.BAD_HISTORY,
-            ErrorCode.MISSING_FIELD,
-            ErrorCode.BAD_RULES,
-            ErrorCode.BAD_FIELD,
-        )
-    ]
-    scores = Counter(
-        re.sub(r"^turn \d+: ", "", f.message) for f in faults if f.code == ErrorCode.BAD_FEEDBACK
-    )
-    repeated = [f for f in faults if scores[re.sub(r"^turn \d+: ", "", f.message)] > 2]
-    for some, most in ((faults, 0.25), (misread, 0.06), (repeated, 0.02)):
+    misshapen = [each for each in faults if each.code not in _TYPOS]
+    causes = {each: re.sub(r"^turn \d+: ", "", each.message) for each in faults}
+    counts = Counter(causes[each] for each in faults if each.code == ErrorCode.BAD_FEEDBACK)
+    alike = [each for each in faults if counts[causes[each]] > 2]
+    for some, most in ((faults, 0.25), (misshapen, 0.06), (alike, 0.02)):
         if len(some) > max(most * len(records), 1) or len(some) == len(records):
             share = f"{len(some):,} of {counted(len(records), 'record')}"
             raise Refusal(f"a way to read {share}. In the first, {some[0].message}")
@@ -334,57 +303,48 @@ def _check(records: Understood, reading: Reading) -> None:
         if isinstance(record, Record)
     )
     if not is_most(agree, 0.95):
-        raise Refusal("the reason why the settings that you gave read other scores than fit")
+        raise Refusal("settings under which the reader finds those same turns")
 
 
-def _confirm(config: Config, files: list[InputFile]) -> None:
+def _confirm(config: Config, file: InputFile) -> None:
     """Refuse unless the draft reads the file itself. A large one might be read to its end."""
-    for file in (file for file in files if file.size < _SMALL_FILE):
-        try:
-            records = _first_records(file, load_spec(config), _GLANCE)
-        except (Unreadable, ConfigError) as error:
-            raise Refusal(f"a way to read {file.name}: {error}") from None
-        if len(faults := _faults(records)) > len(records) * 0.75:
-            raise Refusal(f"a way to read {file.name}: {faults[0].message}")
+    try:
+        records = _first_records(file, load_spec(config), _GLANCE) if file.size < _SMALL else []
+    except (Unreadable, ConfigError) as error:
+        raise Refusal(f"a way to read {file.name}: {error}") from None
+    if len(faults := _faults(records)) > len(records) * 0.75:
+        raise Refusal(f"a way to read {file.name}: {faults[0].message}")
 
 
-def _descriptive(sample: Sample, reading: Reading, files: Sequence[InputFile]) -> Settings:
+def _labels(sample: Sample, reading: Reading, files: Sequence[InputFile]) -> Settings:
     """Return the settings for the id, the split and the fields that are worth grouping by."""
     settings, groups = Settings(), []
-    sources = [record["_source"] for record in sample.records]
-    has_splits = len({split_of(file.name) for file in files} - {None}) > 1
-    scalars = [f for f in sample.fields if f.holds(str | int) and f is not reading.secret]
-    for field in scalars:
-        values = list(map(str, field.present))
-        if is_most(field.values, 0.9) and len(set(values)) <= _MOST_GROUPS:
-            if (
-                all(len(words.spaced(v).split()) == 1 and split_of(v) for v in values)
-                and not has_splits
-            ):
-                why = f"{shown(field.name)} holds {', '.join(sorted(set(values)))}"
-                settings.setdefault("input.fields.split", Setting(field.expression, why))
-            elif (
-                field.name in words.GROUP
-                and 1 < len(set(values)) <= len(values) / 2
-                and max(map(len, values)) < 100
-            ):
-                groups.append(field.expression)
-    if groups := [each for each in groups if "${" not in each]:  # which would be a variable
-        settings["output.group_by"] = Setting(groups[:3], "these fields have a few values each")
-    if "input.turn_rows" not in sample.settings and all(
-        f.expression.lower() != "id" for f in sample.fields
-    ):
-        named = [f for f in scalars if f.name in words.ID] + [
-            f for f in scalars if words.spaced(f.name) in words.ONE_GAME
-        ]
-        for field in named:
-            ids = set(zip(sources, map(str, field.values), strict=True))
-            if (
-                len(field.present) == len(sources)
-                and len(ids) > max(0.9 * len(sources), 1)
-                and not field.expression.startswith("_")
-                and all(" " not in each for _, each in ids)
-            ):
-                why = f"{shown(field.name)} differs from record to record"
-                settings.setdefault("input.fields.id", Setting(field.expression, why))
+    paths_name_splits = len({split_of(file.name) for file in files} - {None}) > 1
+    fields = [f for f in sample.fields if f.holds(str | int) and f is not reading.secret]
+    for field in fields:
+        values = sorted(set(map(str, field.present)))
+        if not is_most(field.values, 0.9) and not is_most(field.numbers, 0.9):
+            continue
+        if all(value.isalpha() and split_of(value) for value in values) and not paths_name_splits:
+            why = f"{shown(field.name)} holds {', '.join(values[:5])}"
+            settings.setdefault("input.fields.split", Setting(field.expression, why))
+        elif field.name in words.GROUP and "${" not in field.expression:  # that is a variable
+            is_few = 1 < len(values) <= min(len(field.values) / 2, _MOST_GROUPS)
+            groups += [field.expression] if is_few and max(map(len, values)) < 100 else []
+    if groups:
+        settings["output.group_by"] = Setting(groups[:3], "the sample has a few values of each")
+    has_id = "input.turn_rows" in sample.settings or "id" in (f.expression.lower() for f in fields)
+    ids = [field for field in fields if _names_records(field, sample) and not has_id]
+    if best := max(ids, key=lambda field: field.name in words.ID, default=None):
+        why = f"{shown(best.name)} differs from record to record"
+        settings["input.fields.id"] = Setting(best.expression, why)
     return settings
+
+
+def _names_records(field: Field, sample: Sample) -> bool:
+    """Whether a field is called an id, and few records of a file share its value."""
+    if field.name not in words.ID and words.spaced(field.name) not in words.ONE_GAME:
+        return False
+    pairs = zip(sample.records, field.values, strict=True)
+    ids = {(record["_source"], str(value)) for record, value in pairs if " " not in str(value)}
+    return None not in field.values and len(ids) > max(0.9 * len(field.values), 1)

@@ -1,7 +1,7 @@
 """What the names, tokens and phrases of a dataset mean. Fit decides only what these leave open."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 
 from mmpipe.game.notation import fold
@@ -42,8 +42,6 @@ ID = Words("id|uid|uuid|guid|gameid")
 TURN = Words("turn|step|round|attempt|try|move|guess|ply|seq")
 LENGTH = Words("length|len|size|digit|peg|position|slot|letter|hole|place|width")
 SYMBOLS = Words("alphabet|colou?r|symbol|palette|charset|choice|vocabulary|pool|base")
-REPEATS = Words("repeat|repeated|repeating|repetition|duplicate|dup|replacement")
-DISTINCT = Words("no|without|distinct|unique (?:digit|colou?r|symbol|letter)")
 GROUP = Words("model|llm|agent|player|solver|strategy|difficulty|level|category|variant|tier")
 SPLIT = Words("train|training|validation|valid|val|dev|test|eval")
 PLAYER = Words("assistant|gpt|model|agent|ai|llm|bot|player|guesser|codebreaker")
@@ -165,9 +163,9 @@ _SAYS_REPEATS = re.compile(
     rf"|(?:may|can) (?:contain|have|include) {_REPEAT}|with {_REPEAT})",
     re.IGNORECASE,
 )
-#: The symbols as a range or a list, and the length, as a prompt states them.
-STATED_RANGE = re.compile(r"\b([0-9A-Z])(?: ?[-\u2013] ?|\.\.| to | through | and )([0-9A-Z])\b")
-STATED_LIST = re.compile(rf"(?i){_SYMBOL}[^:\n]{{0,20}}(?::| are| from) \[?(\w+(?:, \w+){{2,}})")
+_RANGE = re.compile(r"\b([0-9A-Z])(?: ?[-\u2013] ?|\.\.| to | through | and )([0-9A-Z])\b")
+_LIST = re.compile(rf"(?i){_SYMBOL}[^:\n]{{0,20}}(?::| are| from) \[?(\w+(?:, \w+){{2,}})")
+#: The length, as a prompt states it.
 STATED_LENGTH = r"(?i)(\w+)[- ](?:digit|letter|peg|position|slot)"
 
 
@@ -179,3 +177,26 @@ def says_repeats(text: str) -> tuple[bool, str] | None:
     """
     yes, no = _SAYS_REPEATS.search(text), _SAYS_DISTINCT.search(text)
     return None if (yes and no) or not (said := yes or no) else (said is yes, said[0])
+
+
+def allows_repeats(name: str) -> bool | None:
+    """Return whether a flag of this name allows repeats or forbids them, if it is such a rule.
+
+    >>> [allows_repeats(name) for name in ("allowDuplicates", "unique_digits", "has_repeats")]
+    [True, False, None]
+    """
+    name, allowed = spaced(name), "(?:allow|allowed|allows|permit|with|can)"
+    if re.fullmatch(
+        rf"(?:{allowed} )?(?:{_REPEAT}|replacement)(?: {_SYMBOL})?(?: {allowed})?", name
+    ):
+        return None if name == "duplicate" else True
+    forbids = rf"(?:no|without) {_REPEAT}(?: {_SYMBOL})?|(?:unique|distinct) {_SYMBOL}|distinct"
+    return False if re.fullmatch(forbids, name) else None
+
+
+def stated_alphabets(text: str) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Yield each phrase that may give the symbols, as a range or a list, and those symbols."""
+    for match in _RANGE.finditer(text):
+        if match[1].isdigit() == match[2].isdigit():
+            yield match[0], tuple(map(chr, range(ord(match[1]), ord(match[2]) + 1)))
+    yield from ((match[0], tuple(match[1].split(", "))) for match in _LIST.finditer(text))
