@@ -87,6 +87,8 @@ CASES = [
          settings={"fail_on": "{faulty: 0.5}"}),
     Case("a test puzzle in train", {"in/train.jsonl": [GOOD, OTHER], "in/test.jsonl": [GOOD]},
          NOT_SOUND, summary={"leak": 1}),
+    Case("the same, in longer names", {"in/training.jsonl": [GOOD, OTHER], "in/testset.jsonl": [GOOD]},
+         NOT_SOUND, summary={"leak": 1}),
     Case("the same, with the search turned off",
          {"in/train.jsonl": [GOOD, OTHER], "in/test.jsonl": [GOOD]}, SOUND,
          settings={"verify.duplicates": "none"}),

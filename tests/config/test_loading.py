@@ -24,3 +24,14 @@ def test_paths_start_at_the_config_and_listed_codes_are_no_paths():
     }
     listed = {"rules": {"codes": ["crane", "slate"]}}
     assert settle(listed, HERE, ()) == settle({}, HERE, ["rules.codes=[crane, slate]"]) == listed
+
+
+@pytest.mark.parametrize("text", ["# note", "^Hint: .*", "[Ee]xample", "turn #[0-9]", "${NAME}"])
+def test_a_pattern_to_ignore_is_taken_as_typed(text):
+    assert settle({}, HERE, [f"input.ignore={text}"]) == {"input": {"ignore": text}}
+
+
+@pytest.mark.parametrize("text", ["|", ",", "#", "'|'"])
+def test_a_delimiter_needs_no_quotes(text):
+    settled = settle({}, HERE, [f"input.csv.delimiter={text}"])
+    assert settled["input"]["csv"] == {"delimiter": text.strip("'")}

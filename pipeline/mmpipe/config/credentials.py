@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
-from pydantic import BaseModel
-
 from mmpipe.errors import ConfigError, Error, RunError, format_error
 from mmpipe.parsing.values import printable
 
@@ -38,10 +36,7 @@ def redact_url(text: str) -> str:
 def redact_config(value: Any, hide: bool = False) -> Any:
     """Return a dumped config with its credentials hidden."""
     if isinstance(value, Mapping):
-        return {
-            key: redact_config(each, key == "storage_options" or (hide and _is_secret(key)))
-            for key, each in value.items()
-        }
+        return {key: redact_config(each, _is_secret(key, hide)) for key, each in value.items()}
     if isinstance(value, list):
         return [redact_config(each, hide) for each in value]
     if hide and not isinstance(value, bool):
@@ -51,9 +46,9 @@ def redact_config(value: Any, hide: bool = False) -> Any:
 
 def find_secrets(value: Any, hide: bool = False) -> Iterator[str]:
     """Yield what `redact_config` hides, in each form in which a library may quote it."""
-    if isinstance(value, Mapping | BaseModel):
+    if isinstance(value, Mapping) or hasattr(value, "model_dump"):  # --help must not load pydantic
         for key, each in dict(value).items():
-            yield from find_secrets(each, key == "storage_options" or (hide and _is_secret(key)))
+            yield from find_secrets(each, _is_secret(key, hide))
     elif isinstance(value, list | tuple):
         for each in value:
             yield from find_secrets(each, hide)
@@ -74,8 +69,8 @@ def scrub(text: str, secrets: Iterable[str]) -> str:
     return redact_url(text)
 
 
-def _is_secret(option: str) -> bool:
-    return option not in _HARMLESS_OPTIONS
+def _is_secret(key: str, in_options: bool) -> bool:
+    return key == "storage_options" or (in_options and key not in _HARMLESS_OPTIONS)
 
 
 def redact(text: str, settings: object) -> str:
@@ -92,11 +87,9 @@ def redacted_errors(settings: object, doing: str = "") -> Iterator[None]:
         error.args = (redact(str(error), settings), *error.args[1:])
         raise error from None
     except Exception as error:
-        message = redact(
-            f"{doing}: {format_error(error)}" if doing else format_error(error), settings
-        )
-        has_secrets = any(find_secrets(settings))
-        raise RunError(message) from None if has_secrets else error
+        message = f"{doing}: {format_error(error)}" if doing else format_error(error)
+        cause = None if any(find_secrets(settings)) else error
+        raise RunError(redact(message, settings)) from cause
 
 
 _URL = re.compile(r"[A-Za-z][\w+.:-]+:/")  # a Path has already lost the second slash

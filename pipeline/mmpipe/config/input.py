@@ -62,7 +62,7 @@ _NEEDED_GROUPS = "needs the named groups guess, and feedback or a score's fields
 
 def _pattern(pattern: str) -> str:
     groups = set(compile_pattern(pattern).groupindex)
-    for name in sorted(groups - TURN_NAMES):
+    if name := min(groups - TURN_NAMES, default=None):
         raise ValueError(f"unknown group {name!r}; {suggestion(name, sorted(TURN_NAMES))}")
     if "guess" not in groups:
         raise ValueError(_NEEDED_GROUPS)
@@ -155,7 +155,7 @@ class InputConfig(Section):
     ignore: Annotated[str, AfterValidator(_regular_expression)] | None = None
     """A regular expression for the lines and messages that are known to be no turn."""
     empty_ok: Flag = False
-    """A text with no turn, or a lone guess with no reply, is an empty history."""
+    """A text with no turn, or with only a guess that got no reply, is an empty history."""
     pad_zeros: Flag = False
     """Short digit strings lost their leading zeros."""
     drop_winning_turn: Flag = False

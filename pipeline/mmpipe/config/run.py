@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -36,10 +36,16 @@ FROM_PATH = "_path"
 #: Every pair of splits is compared, and has an entry in the summary.
 MOST_SPLITS = 256
 
+_SPLIT_WORDS = {
+    "train": ("train", "training"),
+    "validation": ("validation", "valid", "val", "dev"),
+    "test": ("test", "testing", "eval", "evaluation"),
+}
 _SPLITS = {
-    "train": "train",
-    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
-    **dict.fromkeys(("test", "eval"), "test"),
+    word + ending: split
+    for split, words in _SPLIT_WORDS.items()
+    for word in words
+    for ending in ("", "set")
 }
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
@@ -60,6 +66,8 @@ def split_of(path: str, shared: Collection[str] = ()) -> str | None:
 
     >>> [split_of(path) for path in ("games_val2.csv", "eval/TrainSet.csv", "latest.csv")]
     ['validation', 'train', None]
+    >>> [split_of(path) for path in ("training_set.csv", "testset.csv", "Evaluation/a.csv")]
+    ['train', 'test', 'test']
     """
     words = _words(path)
     for word in shared:
@@ -89,8 +97,12 @@ class VerifySpec:
         if self.input.fields.split != FROM_PATH:
             return self
         literal = f"'{split_of(name, self.shared_words) or NO_VALUE}'"
-        fields = self.input.fields.model_copy(update={"split": literal})
-        return replace(self, input=self.input.model_copy(update={"fields": fields}))
+        return replace(self, input=_with_split(self.input, literal))
+
+
+def _with_split(settings: InputConfig, split: str) -> InputConfig:
+    fields = settings.fields.model_copy(update={"split": split})
+    return settings.model_copy(update={"fields": fields})
 
 
 CONFIG_VERSION = 1
@@ -128,52 +140,41 @@ class Config(Section):
         return super()._known_keys(given)  # type: ignore[operator]
 
     @model_validator(mode="after")
-    def _can_generate(self) -> Self:
+    def _sections_agree(self) -> Self:
         if self.input.generate and self.rules is None:
             raise ValueError("input.generate needs rules")
         if self.input.generate and len(self.input.path) > 1:
             raise ValueError("input.generate needs one input.path, not a list")
-        return self
-
-    @model_validator(mode="after")
-    def _can_select(self) -> Self:
-        """Refuse a gate that could never trip, as it would pass any dataset."""
-        self._with_splits(True)._check_kinds(ValueError)  # the files' paths may yet name splits
+        # The files are not listed yet, and their paths may name splits.
+        self._with_splits(paths_name_splits=True)._check_kinds(ValueError)
         for name in self.gates.per:
             if name not in ("source", *self.output.group_by):
                 raise ValueError(f"gates.per: {shown(name)} must be source, or in output.group_by")
-        return self
-
-    @model_validator(mode="after")
-    def _keys_agree(self) -> Self:
         if self.input.fields.key and not self.input.fields.options:
             raise ValueError("input.fields.key needs input.fields.options")
         if self.verify.explain and self.output.puzzles == "faulty":
-            raise ValueError(
-                "output.puzzles: faulty cannot go with verify.explain, whose diagnosis reads "
-                "sound records"
-            )
+            reason = "whose diagnosis reads sound records"
+            raise ValueError(f"output.puzzles: faulty cannot go with verify.explain, {reason}")
         return self
 
-    def _selected_kinds(self) -> Iterator[tuple[str, RecordKind]]:
-        """Yield each kind of record that a key selects, with that key."""
-        yield from (("fail_on", kind) for kind in self.fail_on)
-        yield from (("export.drop", kind) for kind in (self.export.drop if self.export else ()))
-
     def _check_kinds(self, error: type[Exception]) -> None:
-        for key, kind in self._selected_kinds():
-            if setting := self._missing_for(kind):
-                raise error(f"{key}: {kind} needs {setting}")
+        """Refuse to select records that the run does not seek: such a gate passes any dataset."""
+        needs = {}
+        if self.verify.duplicates == "none":
+            levels = "verify.duplicates: exact, reordered, renamed or secret"
+            needs = {"duplicate": levels, "leak": levels}
+        if self.input.fields.split is None:
+            needs["leak"] = "input.fields.split, or files whose paths name two splits"
+        if self.input.fields.key is None:
+            needs["wrong_key"] = "input.fields.options and input.fields.key"
+        for key, kinds in ("fail_on", self.fail_on), ("export.drop", self._dropped_kinds):
+            for kind in kinds:
+                if kind in needs:
+                    raise error(f"{key}: {kind} needs {needs[kind]}")
 
-    def _missing_for(self, kind: RecordKind) -> str | None:
-        """Return the setting that this run lacks to find records of a kind, if any."""
-        if kind == "leak" and self.input.fields.split is None:
-            return "input.fields.split, or files whose paths name two splits"
-        if kind in ("duplicate", "leak") and self.verify.duplicates == "none":
-            return "verify.duplicates: exact, reordered, renamed or secret"
-        if kind == "wrong_key" and self.input.fields.key is None:
-            return "input.fields.options and input.fields.key"
-        return None
+    @property
+    def _dropped_kinds(self) -> tuple[RecordKind, ...]:
+        return self.export.drop if self.export else ()
 
     def settled(self, paths_name_splits: bool) -> Self:
         """Return the config with the defaults that depend on splits. Raises ConfigError."""
@@ -184,28 +185,25 @@ class Config(Section):
     def _with_splits(self, paths_name_splits: bool) -> Self:
         if not (split := self.input.fields.split or (FROM_PATH if paths_name_splits else None)):
             return self
-        fields, verify, fail_on = self.input.fields, self.verify, self.fail_on
+        verify, fail_on = self.verify, self.fail_on
         if "duplicates" not in verify.model_fields_set:
             values = dict(verify) | {"duplicates": "exact"}  # and it still counts as not set
             verify = VerifyConfig.model_construct(verify.model_fields_set, **values)
         if "fail_on" not in self.model_fields_set and verify.duplicates != "none":
             fail_on = {**fail_on, "leak": 0.0}
-        section = self.input.model_copy(
-            update={"fields": fields.model_copy(update={"split": split})}
-        )
+        section = _with_split(self.input, split)
         return self.model_copy(update={"input": section, "verify": verify, "fail_on": fail_on})
 
     @property
     def seeks_duplicate_ids(self) -> bool:
         """Whether the run needs its pass over the whole dataset, with or without puzzle keys."""
-        kinds = [kind for _, kind in self._selected_kinds()]
-        return self.verify.duplicates != "none" or "duplicate_id" in kinds
+        return self.verify.duplicates != "none" or self.asks_about_ids
 
     @property
     def asks_about_ids(self) -> bool:
         """Whether a setting, and not only a default, has the run look for repeated ids."""
         is_set = "duplicates" in self.verify.model_fields_set and self.verify.duplicates != "none"
-        return is_set or any(kind == "duplicate_id" for _, kind in self._selected_kinds())
+        return is_set or "duplicate_id" in (*self.fail_on, *self._dropped_kinds)
 
     @property
     def keeps_groups(self) -> bool:
@@ -218,11 +216,10 @@ class Config(Section):
 
     def spec(self, rules: Rules | None) -> VerifySpec:
         """The settings that decide each result. `rules` are this config's, with their word list."""
+        reading = {key: getattr(self.input, key) for key in InputConfig.model_fields}
         return VerifySpec(
             rules=rules,
-            input=InputConfig(
-                **{key: getattr(self.input, key) for key in InputConfig.model_fields}
-            ),
+            input=InputConfig(**reading),
             verify=self.verify,
             keep=tuple(dict.fromkeys(self.output.keep)),
             group_by=tuple(dict.fromkeys(self.output.group_by)),
@@ -233,7 +230,7 @@ class Config(Section):
 def load_config(path: str | Path, overrides: Sequence[str] = ()) -> Config:
     """Read a config file, and apply `KEY=VALUE` overrides. Raises ConfigError."""
     path = local_path(path, "the config")
-    return config_from(read_settings(path), path.parent, overrides)
+    return config_from(_read_settings(path), path.parent, overrides)
 
 
 def config_from(
@@ -242,6 +239,8 @@ def config_from(
     """Validate settings, whose relative paths start at `folder`. Those of overrides start here."""
     return checked(Config, settle(settings, folder, overrides))
 
+
+# Loading
 
 Settings = dict[str, Any]
 
@@ -253,7 +252,7 @@ PATHS = (
     "cluster.scheduler_file",
 )
 #: Regular expressions and JMESPath, which neither YAML nor `${NAME}` may touch.
-_EXPRESSIONS = re.compile(r"input\.(pattern|records|fields\..+)")
+_EXPRESSIONS = re.compile(r"input\.(pattern|ignore|records|fields\..+)")
 _STORAGE_OPTIONS = re.compile(r"(input|output|export)\.storage_options")
 _STORAGE_OPTION = re.compile(rf"{_STORAGE_OPTIONS.pattern}\..+")
 #: Storage options that stay text even when they look like a number.
@@ -261,7 +260,7 @@ _TEXT_OPTION = re.compile(r"(key|secret|pass\w*|token|user|name|account|project|
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-def read_settings(path: Path) -> Settings:
+def _read_settings(path: Path) -> Settings:
     """Read a YAML config into plain mappings, lists and text. Raises ConfigError."""
     try:
         with path.open("rb") as file:
@@ -321,7 +320,8 @@ def _parse_override(override: str) -> tuple[str, Any]:
     origin = printable(f"--set {key}")
     if text in ("", "null"):
         return key, None
-    if _EXPRESSIONS.fullmatch(key) or text.startswith("${"):
+    is_mark = key.startswith("input.csv.") and len(text) == 1  # YAML has its own use for | and #
+    if _EXPRESSIONS.fullmatch(key) or is_mark or text.startswith("${"):
         return key, text
     if key in PATHS or _STORAGE_OPTION.fullmatch(key):
         # A glob or a password is rarely valid YAML, so only a list or a mapping is read as such.
@@ -341,12 +341,10 @@ def _with_value(settings: Settings, keys: list[str], value: Any) -> Settings:
     if key == "rules" and isinstance(inner, str):
         inner = {"preset": inner}
     elif key == "fail_on" and not isinstance(inner, Mapping):
-        gates = DEFAULT_GATES if inner is None else inner if isinstance(inner, list) else [inner]
-        inner = dict.fromkeys(map(str, gates), 0)
-    return {
-        **settings,
-        key: _with_value(dict(inner) if isinstance(inner, Mapping) else {}, rest, value),
-    }
+        gates = DEFAULT_GATES if inner is None else inner
+        inner = dict.fromkeys(map(str, gates if isinstance(gates, list | tuple) else [gates]), 0)
+    section = dict(inner) if isinstance(inner, Mapping) else {}
+    return {**settings, key: _with_value(section, rest, value)}
 
 
 def _expand_variables(key: str, text: str) -> str:

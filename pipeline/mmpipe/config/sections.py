@@ -25,7 +25,8 @@ DuplicateLevel = Literal["none", "exact", "reordered", "renamed", "secret"]
 
 
 def _play(value: object) -> object:
-    if (choice := "best" if value == "best" else truth(value)) is None:
+    choice = "best" if value == "best" else truth(value)
+    if choice is None:
         raise ValueError(f"must be true, false or best, not {shown(value)}")
     return choice
 
@@ -160,9 +161,8 @@ def _workers(given: object) -> object:
     if given == "auto":
         return given
     if (count := to_int(given)) is None or not 0 <= count <= _MOST_WORKERS:
-        raise ValueError(
-            f"must be auto or a whole number up to {_MOST_WORKERS}, not {shown(given)}"
-        )
+        wanted = f"auto or a whole number up to {_MOST_WORKERS}"
+        raise ValueError(f"must be {wanted}, not {shown(given)}")
     return count
 
 
@@ -182,10 +182,15 @@ def _dashboard(given: object) -> object:
     """Return HOST:PORT. A port alone means loopback, where Dask would take every interface."""
     match = re.fullmatch(r"(?:([\w.-]*):)?([0-9]{1,5})", str(given))
     if not match or int(match[2]) > 65535:
-        raise ValueError(
-            f"must be a port, or an address such as 127.0.0.1:8787, not {shown(given)}"
-        )
+        wanted = "a port, or an address such as 127.0.0.1:8787"
+        raise ValueError(f"must be {wanted}, not {shown(given)}")
     return f"{match[1] or '127.0.0.1'}:{match[2]}"
+
+
+Memory = Annotated[
+    Literal["auto"] | int, BeforeValidator(_memory, json_schema_input_type=str | int)
+]
+Address = Annotated[str, BeforeValidator(_dashboard, json_schema_input_type=str | int)]
 
 
 class ClusterConfig(Section):
@@ -197,17 +202,13 @@ class ClusterConfig(Section):
     """The scheduler of an existing cluster."""
     scheduler_file: Location | None = None
     """The file in which an existing cluster's scheduler wrote its address."""
-    memory_limit: Annotated[
-        Literal["auto"] | int, BeforeValidator(_memory, json_schema_input_type=str | int)
-    ] = "auto"
+    memory_limit: Memory = "auto"
     """For each local worker, such as 4GiB; 0 for none."""
     shard_rows: Annotated[int, Field(ge=1, le=10**12), WHOLE] | None = None
     """About this many records a task. By default, from the rules' cost."""
     wait_seconds: Annotated[float, Field(gt=0, le=10**7), NUMBER] = 120.0
     """How long to go on with no worker before giving up."""
-    dashboard: (
-        Annotated[str, BeforeValidator(_dashboard, json_schema_input_type=str | int)] | None
-    ) = None
+    dashboard: Address | None = None
     """The port, or host and port, on which a local cluster serves Dask's dashboard."""
 
     @model_validator(mode="after")
