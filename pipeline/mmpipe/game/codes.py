@@ -53,6 +53,13 @@ def score_codes(rules: Rules, secret: object, guess: object) -> tuple[Code, Scor
     return tried, score(rules, hidden, tried)
 
 
+def is_code(written: object, rules: Rules) -> bool:
+    """Whether `read_code` can parse this."""
+    with suppress(ValueError):
+        return bool(read_code(written, rules))
+    return False
+
+
 def read_code(written: object, rules: Rules, pad_zeros: bool = False) -> Code:
     """Parse a code from text, a list of symbols or a number.
 

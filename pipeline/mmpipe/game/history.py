@@ -1,4 +1,4 @@
-"""Parse a history: each turn's score under any of its usual names, and the turns in any shape."""
+"""Parse a history: its turns in any shape, and each turn's score under any of its usual names."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from mmpipe.game.codes import PAD_ZEROS_ADVICE, read_code, read_guess
+from mmpipe.game.codes import PAD_ZEROS_ADVICE, is_code, read_guess
 from mmpipe.game.notation import is_remark, name_numbers, perfect_score, read_counts, read_marks
 from mmpipe.game.rules import (
     ABSENT,
@@ -38,198 +38,12 @@ TURN_NAMES = frozenset({"guess", *EXACT_ONLY_NAMES})
 
 ScoreParts = dict[str, Any]  # the parts of a score that a turn gives, by score field
 
-
-def score_names(feedback: Feedback) -> dict[str, str]:
-    """Map each field name that this kind of game accepts to the score field it stands for."""
-    return EXACT_ONLY_NAMES if feedback == "exact" else SCORE_NAMES
-
-
-def read_score(turn: Mapping[Any, Any], guess: Code | None, rules: Rules) -> Score:
-    """Return a turn's score, or raise Invalid. Only marks like `a<red>` need `guess`."""
-    if not (scores := _score_fields(turn, rules)):
-        wanted = " and ".join(SCORE_FIELDS[rules.feedback])
-        cause = f"no score ({wanted}, or feedback); it has {present(turn)}"
-        raise Invalid(ErrorCode.BAD_FEEDBACK, cause)
-    parts: ScoreParts = {}
-    _collect(scores, guess, rules, parts)
-    return _combine(parts, rules)
-
-
-def has_score(turn: Mapping[Any, Any], rules: Rules) -> bool:
-    """Whether a turn gives a score. Blank text is none for marks, but it is one for pegs."""
-    blank = "" if rules.feedback == "positional" else None
-    return any(value != blank for _, _, value in _score_fields(turn, rules))
-
-
-def present(turn: Mapping[Any, Any]) -> str:
-    """List the fields that have a value, for a message."""
-    return listing(key for key, value in turn.items() if not absent(value))
-
-
-def _score_fields(turn: Mapping[Any, Any], rules: Rules) -> list[tuple[str, str, object]]:
-    """Return (name, score field, value) for each field of a turn that holds a score."""
-    names = score_names(rules.feedback)
-    return [
-        (key, field, value)
-        for key, value in pairs_of(turn)
-        if (field := names.get(str(key).lower())) and not absent(value)
-    ]
-
-
-def _collect(
-    scores: Iterable[tuple[str, str, object]], guess: Code | None, rules: Rules, parts: ScoreParts
-) -> None:
-    """Parse each field into `parts`. Raises Invalid if two fields disagree."""
-    for name, field, value in scores:
-        if field in ("feedback", "marks") and (marks := _marks_by_colour(value, rules)):
-            value = marks
-        if field == "feedback" and isinstance(value, Mapping):
-            nested = _score_fields(value, rules)
-            if not nested or any(inner == "feedback" for _, inner, _ in nested):
-                raise Invalid(
-                    ErrorCode.BAD_FEEDBACK, f"{name} is no score: it has {present(value)}"
-                )
-            _collect(nested, guess, rules, parts)
-            continue
-        try:
-            parsed = _parse_field(field, value, guess, rules)
-        except ValueError as error:
-            raise Invalid(ErrorCode.BAD_FEEDBACK, f"{name} {shown(value)} {error}") from None
-        for part, amount in parsed.items():
-            if parts.setdefault(part, amount) != amount:
-                cause = f"{name} {shown(value)} disagrees with {part} {shown(parts[part])}"
-                raise Invalid(ErrorCode.BAD_FEEDBACK, cause)
-
-
-def _marks_by_colour(value: object, rules: Rules) -> list[str] | None:
-    """Return the marks of `{"green": [0], "gray": [1, 2]}`, if it has each position once."""
-    if rules.feedback != "positional" or not isinstance(value, Mapping):
-        return None
-    lists = [(key, places) for key, places in pairs_of(value) if not absent(places)]
-    if not all(isinstance(places, list | tuple) for _, places in lists):
-        return None
-    marks = [(to_int(place), str(key)) for key, places in lists for place in places]
-    colours, first = dict(marks), 0 if any(place == 0 for place, _ in marks) else 1
-    wanted = range(first, first + rules.length)
-    is_whole = len(marks) == rules.length and colours.keys() == set(wanted)
-    return [colours[place] for place in wanted] if is_whole else None
-
-
-def _parse_field(
-    field: str, value: object, guess: Code | None, rules: Rules
-) -> Mapping[str, object]:
-    if field not in ("feedback", "marks"):
-        return {field: _count(value)}
-    if rules.feedback == "positional":
-        text = _joined(value)
-        if field == "marks" and len(text) == rules.length and not text.upper().strip(MARK_LETTERS):
-            return {"marks": text.upper()}
-        return {"marks": format_marks(read_marks(text, guess, rules))}
-    if field == "marks":
-        return {field: value}
-    # Bare numbers are the score itself, unless the notation uses digits as its tokens.
-    if not any(map(str.isdigit, rules.notation.exact)):
-        items = value if isinstance(value, list | tuple) else [value]
-        if not all(_is_notation(item, rules) for item in items):
-            return name_numbers([_count(item) for item in items], SCORE_FIELDS[rules.feedback])
-    return read_counts(_joined(value), rules)
-
-
-def _is_notation(item: object, rules: Rules) -> bool:
-    """Whether an item of feedback is text to parse. `+1` is, if the notation has a `+`."""
-    if not isinstance(item, str):
-        return False
-    signs = {"+", "-"}.intersection(rules.notation.tokens)
-    return to_count(item) is None or item.strip()[0] in signs
-
-
-def _count(value: object) -> int:
-    if (number := to_count(value)) is None:
-        raise ValueError("is not a score: counts are whole numbers")
-    return number
-
-
-def _joined(value: object) -> str:
-    if isinstance(value, str):
-        return value
-    items = value if isinstance(value, list | tuple) else [value]
-    return " ".join(item if isinstance(item, str) else shown(_count(item)) for item in items)
-
-
-def _combine(parts: ScoreParts, rules: Rules) -> Score:
-    """Combine the parts into the score that this game gives, or raise Invalid."""
-    if rules.feedback == "pegs" and "common" in parts and "exact" in parts:
-        common = parts.pop("common")
-        if parts.setdefault("misplaced", common - parts["exact"]) + parts["exact"] != common:
-            cause = f"common {shown(common)} is not the sum of exact and misplaced"
-            raise Invalid(ErrorCode.BAD_FEEDBACK, cause)
-    fields = SCORE_FIELDS[rules.feedback]
-    if parts and parts.keys() < set(fields):
-        (missing,), (given,) = set(fields) - parts.keys(), parts
-        cause = f"its {missing} is blank or missing, while {given} is {shown(parts[given])}"
-        raise Invalid(ErrorCode.BAD_FEEDBACK, cause)
-    if parts.keys() != set(fields):
-        given, wanted = " and ".join(parts), " and ".join(fields)
-        cause = f"gives {given}, but this game gives {wanted} (feedback: {rules.feedback})"
-        raise Invalid(ErrorCode.BAD_FEEDBACK, cause)
-    if rules.feedback == "positional":
-        return tuple(map(MARK_LETTERS.index, parts["marks"]))
-    return tuple(parts[field] for field in fields)
-
-
-def plain_turn(rules: Rules, guess: Code, score: Score) -> dict[str, object]:
-    """Return a turn as the fields of a result's `Turn`."""
-    values = [format_marks(score)] if rules.feedback == "positional" else score
-    fields = zip(SCORE_FIELDS[rules.feedback], values, strict=True)
-    return {"guess": rules.format_code(guess), **dict(fields)}
-
-
-class Hints:
-    """What the turns so far oblige the next guess to hold."""
-
-    def __init__(self, rules: Rules) -> None:
-        self._alphabet = rules.alphabet
-        self._placed: set[tuple[int, int]] = set()  # (position, symbol)
-        self._needed: Counter[int] = Counter()
-
-    def add(self, guess: Code, marks: Score) -> None:
-        self._placed |= {(at, guess[at]) for at, mark in enumerate(marks) if mark == EXACT}
-        self._needed |= Counter(s for s, mark in zip(guess, marks, strict=True) if mark != ABSENT)
-
-    def objection(self, guess: Code) -> str | None:
-        """Say which hint a guess ignores, or return None."""
-        for at, symbol in sorted(self._placed):
-            if guess[at] != symbol:
-                return f"must keep {shown(self._alphabet[symbol])} in position {at + 1}"
-        for symbol, times in self._needed.items():
-            if guess.count(symbol) < times:
-                return (
-                    f"must hold {shown(self._alphabet[symbol])} at least {counted(times, 'time')}"
-                )
-        return None
-
-
-def hard_mode_objection(
-    rules: Rules, history: Iterable[tuple[Code, Score]], guess: Code
-) -> str | None:
-    """Say why hard mode forbids a guess after these turns. None if it does not, or is off.
-
-    >>> rules = Rules(2, ("a", "b"), feedback="positional", hard_mode=True)
-    >>> hard_mode_objection(rules, [(bytes([0, 0]), (EXACT, ABSENT))], bytes([1, 0]))
-    "must keep 'a' in position 1"
-    """
-    if not rules.hard_mode:
-        return None
-    hints = Hints(rules)
-    for turn in history:
-        hints.add(*turn)
-    return hints.objection(guess)
-
-
+#: The names of a cell's two fields, where a turn is a list of cells.
 _CELL_SYMBOLS = frozenset({"letter", "char", "character", "symbol", "digit", "key", "value"})
 _CELL_MARKS = frozenset(
     {"state", "status", "result", "mark", "color", "colour", "feedback", "evaluation", "hint"}
 )
+_PATTERN_ADVICE = "; to find turns in text, set input.pattern"
 _SURELY_SHORTER = 3  # this many short guesses and no full one are not chance
 
 
@@ -297,11 +111,11 @@ def read_history(
             fields = turn_fields(turn, rules, bare or (is_last and _is_lone_code(turn, rules)))
             guess = _read_guess(fields, rules, context.pad_zeros, hints)
             if isinstance(turn, Unanswered) or (bare and not has_score(fields, rules)):
-                told = None
+                given = None
             elif is_last:
-                told = _last_score(fields, guess, secret, rules)
+                given = _last_score(fields, guess, secret, rules)
             else:
-                told = read_score(fields, guess, rules)
+                given = read_score(fields, guess, rules)
         except Invalid as fault:
             if not context.skip_bad_turns:
                 cause = _with_fitting_advice(fault.message, turns, rules)
@@ -310,18 +124,18 @@ def read_history(
             if is_last and guess is not None and not history.won:  # that guess may have won
                 history.unanswered, history.won = True, guess == secret
             continue
-        if told is None and not bare:
+        if given is None and not bare:
             history.unanswered, history.won = True, guess == secret
             break
-        if told is None:
+        if given is None:
             if secret is None:
                 raise NoSecret
-            told = score(rules, secret, guess)
+            given = score(rules, secret, guess)
             history.derived += (len(history),)
-        history.append((guess, told))
-        history.won = is_win(rules, told)
+        history.append((guess, given))
+        history.won = is_win(rules, given)
         if rules.hard_mode:
-            hints.add(guess, told)
+            hints.add(guess, given)
     _check_max_turns(len(history), rules)
     if context.drop_winning_turn and history.won and not history.unanswered:
         history.dropped_win, _ = history.pop()
@@ -357,7 +171,7 @@ def _last_score(
 def _is_lone_code(turn: object, rules: Rules) -> bool:
     """Whether a turn is the text of a code, alone or as the one item of a list."""
     item = turn[0] if isinstance(turn, list | tuple) and len(turn) == 1 else turn
-    return isinstance(item, str) and _is_code(item, rules)
+    return isinstance(item, str) and is_code(item, rules)
 
 
 def _turns(written: object, rules: Rules, bare: bool) -> Sequence[Any]:
@@ -366,7 +180,7 @@ def _turns(written: object, rules: Rules, bare: bool) -> Sequence[Any]:
         zipped = _zipped(pairs, rules, bare)
         written = pairs if zipped is None else zipped
     if not isinstance(written, list | tuple):
-        hint = "; to find turns in text, set input.pattern" if isinstance(written, str) else ""
+        hint = _PATTERN_ADVICE if isinstance(written, str) else ""
         raise Invalid(ErrorCode.BAD_HISTORY, f"history: {shown(written)} is no list of turns{hint}")
     if len(written) > MAX_TURNS:
         raise Invalid(ErrorCode.TOO_LARGE, f"history: more than the limit of {MAX_TURNS:,} turns")
@@ -404,12 +218,15 @@ def turn_fields(turn: object, rules: Rules, bare: bool) -> Mapping[Any, Any]:
         raise Invalid(ErrorCode.BAD_HISTORY, f"{cause}; if it is none, set input.ignore")
     if isinstance(turn, list | tuple) and turn and all(isinstance(c, Mapping) for c in turn):
         return {"guess": _cells(turn, _CELL_SYMBOLS), "marks": _cells(turn, _CELL_MARKS)}
-    if bare and not absent(turn) and (not isinstance(turn, list | tuple) or _is_code(turn, rules)):
+    if bare and not absent(turn) and (not isinstance(turn, list | tuple) or is_code(turn, rules)):
         return {"guess": turn}
-    if isinstance(turn, list | tuple) and len(turn) >= (1 if bare else 2):
-        rest = turn[1:] if any(not absent(item) for item in turn[1:]) or not bare else [None]
-        return {"guess": turn[0], "feedback": rest[0] if len(rest) == 1 else rest}
-    hint = "; to find turns in text, set input.pattern" if isinstance(turn, str) else ""
+    if isinstance(turn, list | tuple) and turn:
+        rest = turn[1:]
+        if bare and all(map(absent, rest)):
+            return {"guess": turn[0], "feedback": None}
+        if rest:
+            return {"guess": turn[0], "feedback": rest[0] if len(rest) == 1 else rest}
+    hint = _PATTERN_ADVICE if isinstance(turn, str) else ""
     raise Invalid(ErrorCode.BAD_HISTORY, f"{shown(turn)} is not a guess with a score{hint}")
 
 
@@ -423,12 +240,6 @@ def _cells(cells: Sequence[Mapping[Any, Any]], names: frozenset[str]) -> list[An
     return [value for (value,) in found]
 
 
-def _is_code(symbols: Sequence[Any], rules: Rules) -> bool:
-    with suppress(ValueError):
-        return bool(read_code(symbols, rules))
-    return False
-
-
 def written_guess(turn: Mapping[Any, Any]) -> object:
     """Return a turn's guess as it was written. Raises Invalid."""
     guesses = [v for k, v in pairs_of(turn) if str(k).lower() == "guess" and not absent(v)]
@@ -439,7 +250,7 @@ def written_guess(turn: Mapping[Any, Any]) -> object:
     return guesses[0]
 
 
-def _read_guess(turn: Mapping[Any, Any], rules: Rules, pad_zeros: bool, hints: Hints) -> Code:
+def _read_guess(turn: Mapping[Any, Any], rules: Rules, pad_zeros: bool, hints: "Hints") -> Code:
     guess = read_guess(written := written_guess(turn), rules, pad_zeros)
     if rules.hard_mode and (objection := hints.objection(guess)):
         raise Invalid(ErrorCode.BAD_GUESS, f"guess {shown(written)} {objection} (hard_mode)")
@@ -461,3 +272,196 @@ def _with_fitting_advice(message: str, turns: Sequence[Any], rules: Rules) -> st
     if len(texts) >= _SURELY_SHORTER or any(text.startswith("0") for text in texts):
         return f"{message.removesuffix(PAD_ZEROS_ADVICE)}, and so has every guess; {advice}"
     return f"{message}; if the game is shorter, {advice}"
+
+
+# A turn's score
+
+
+def score_names(feedback: Feedback) -> dict[str, str]:
+    """Map each field name that this kind of game accepts to the score field it stands for."""
+    return EXACT_ONLY_NAMES if feedback == "exact" else SCORE_NAMES
+
+
+def read_score(turn: Mapping[Any, Any], guess: Code | None, rules: Rules) -> Score:
+    """Return a turn's score, or raise Invalid. Only marks like `a<red>` need `guess`."""
+    if not (scores := _score_fields(turn, rules)):
+        wanted = " and ".join(SCORE_FIELDS[rules.feedback])
+        raise _bad_score(f"no score ({wanted}, or feedback); it has {present(turn)}")
+    parts: ScoreParts = {}
+    _collect(scores, guess, rules, parts)
+    return _combine(parts, rules)
+
+
+def has_score(turn: Mapping[Any, Any], rules: Rules) -> bool:
+    """Whether a turn gives a score. Blank text is none for marks, but it is one for pegs."""
+    blank = "" if rules.feedback == "positional" else None
+    return any(value != blank for _, _, value in _score_fields(turn, rules))
+
+
+def present(turn: Mapping[Any, Any]) -> str:
+    """List the fields that have a value, for a message."""
+    return listing(key for key, value in turn.items() if not absent(value))
+
+
+def _bad_score(cause: str) -> Invalid:
+    return Invalid(ErrorCode.BAD_FEEDBACK, cause)
+
+
+def _score_fields(turn: Mapping[Any, Any], rules: Rules) -> list[tuple[str, str, object]]:
+    """Return (name, score field, value) for each field of a turn that holds a score."""
+    names = score_names(rules.feedback)
+    return [
+        (key, field, value)
+        for key, value in pairs_of(turn)
+        if (field := names.get(str(key).lower())) and not absent(value)
+    ]
+
+
+def _collect(
+    scores: Iterable[tuple[str, str, object]], guess: Code | None, rules: Rules, parts: ScoreParts
+) -> None:
+    """Parse each field into `parts`. Raises Invalid if two fields disagree."""
+    for name, field, value in scores:
+        if field in ("feedback", "marks") and (marks := _marks_by_colour(value, rules)):
+            value = marks
+        if field == "feedback" and isinstance(value, Mapping):
+            nested = _score_fields(value, rules)
+            if not nested or any(inner == "feedback" for _, inner, _ in nested):
+                raise _bad_score(f"{name} is no score: it has {present(value)}")
+            _collect(nested, guess, rules, parts)
+            continue
+        try:
+            parsed = _parse_field(field, value, guess, rules)
+        except ValueError as error:
+            raise _bad_score(f"{name} {shown(value)} {error}") from None
+        for part, amount in parsed.items():
+            if parts.setdefault(part, amount) != amount:
+                cause = f"{name} {shown(value)} disagrees with {part} {shown(parts[part])}"
+                raise _bad_score(cause)
+
+
+def _marks_by_colour(value: object, rules: Rules) -> list[str] | None:
+    """Return the marks of `{"green": [0], "gray": [1, 2]}`, if it has each position once."""
+    if rules.feedback != "positional" or not isinstance(value, Mapping):
+        return None
+    lists = [(key, places) for key, places in pairs_of(value) if not absent(places)]
+    if not all(isinstance(places, list | tuple) for _, places in lists):
+        return None
+    marks = [(to_int(place), str(key)) for key, places in lists for place in places]
+    colours = dict(marks)
+    first = 0 if 0 in colours else 1
+    wanted = range(first, first + rules.length)
+    is_whole = len(marks) == rules.length and colours.keys() == set(wanted)
+    return [colours[place] for place in wanted] if is_whole else None
+
+
+def _parse_field(
+    field: str, value: object, guess: Code | None, rules: Rules
+) -> Mapping[str, object]:
+    if field not in ("feedback", "marks"):
+        return {field: _count(value)}
+    if rules.feedback == "positional":
+        text = _joined(value)
+        if field == "marks" and len(text) == rules.length and not text.upper().strip(MARK_LETTERS):
+            return {"marks": text.upper()}
+        return {"marks": format_marks(read_marks(text, guess, rules))}
+    if field == "marks":
+        return {field: value}
+    # Bare numbers are the score itself, unless the notation uses digits as its tokens.
+    if not any(map(str.isdigit, rules.notation.exact)):
+        items = value if isinstance(value, list | tuple) else [value]
+        if not all(_is_notation(item, rules) for item in items):
+            return name_numbers([_count(item) for item in items], SCORE_FIELDS[rules.feedback])
+    return read_counts(_joined(value), rules)
+
+
+def _is_notation(item: object, rules: Rules) -> bool:
+    """Whether an item of feedback is text to parse. `+1` is, if the notation has a `+`."""
+    if not isinstance(item, str):
+        return False
+    signs = {"+", "-"}.intersection(rules.notation.tokens)
+    return to_count(item) is None or item.strip()[0] in signs
+
+
+def _count(value: object) -> int:
+    if (number := to_count(value)) is None:
+        raise ValueError("is not a score: counts are whole numbers")
+    return number
+
+
+def _joined(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    items = value if isinstance(value, list | tuple) else [value]
+    return " ".join(item if isinstance(item, str) else shown(_count(item)) for item in items)
+
+
+def _combine(parts: ScoreParts, rules: Rules) -> Score:
+    """Combine the parts into the score that this game gives, or raise Invalid."""
+    if rules.feedback == "pegs" and "common" in parts and "exact" in parts:
+        common = parts.pop("common")
+        if parts.setdefault("misplaced", common - parts["exact"]) + parts["exact"] != common:
+            raise _bad_score(f"common {shown(common)} is not the sum of exact and misplaced")
+    fields = SCORE_FIELDS[rules.feedback]
+    if parts and parts.keys() < set(fields):
+        (missing,), (given,) = set(fields) - parts.keys(), parts
+        cause = f"its {missing} is blank or missing, while {given} is {shown(parts[given])}"
+        raise _bad_score(cause)
+    if parts.keys() != set(fields):
+        given, wanted = " and ".join(parts), " and ".join(fields)
+        cause = f"gives {given}, but this game gives {wanted} (feedback: {rules.feedback})"
+        raise _bad_score(cause)
+    if rules.feedback == "positional":
+        return tuple(map(MARK_LETTERS.index, parts["marks"]))
+    return tuple(parts[field] for field in fields)
+
+
+def plain_turn(rules: Rules, guess: Code, score: Score) -> dict[str, object]:
+    """Return a turn as the fields of a result's `Turn`."""
+    values = [format_marks(score)] if rules.feedback == "positional" else score
+    fields = zip(SCORE_FIELDS[rules.feedback], values, strict=True)
+    return {"guess": rules.format_code(guess), **dict(fields)}
+
+
+# Hard mode
+
+
+class Hints:
+    """What the turns so far oblige the next guess to hold."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._alphabet = rules.alphabet
+        self._placed: set[tuple[int, int]] = set()  # (position, symbol)
+        self._needed: Counter[int] = Counter()
+
+    def add(self, guess: Code, marks: Score) -> None:
+        self._placed |= {(at, guess[at]) for at, mark in enumerate(marks) if mark == EXACT}
+        self._needed |= Counter(s for s, mark in zip(guess, marks, strict=True) if mark != ABSENT)
+
+    def objection(self, guess: Code) -> str | None:
+        """Say which hint a guess ignores, or return None."""
+        for at, symbol in sorted(self._placed):
+            if guess[at] != symbol:
+                return f"must keep {shown(self._alphabet[symbol])} in position {at + 1}"
+        for symbol, times in self._needed.items():
+            if guess.count(symbol) < times:
+                least = counted(times, "time")
+                return f"must hold {shown(self._alphabet[symbol])} at least {least}"
+        return None
+
+
+def hard_mode_objection(
+    rules: Rules, history: Iterable[tuple[Code, Score]], guess: Code
+) -> str | None:
+    """Say why hard mode forbids a guess after these turns. None if it does not, or is off.
+
+    >>> rules = Rules(2, ("a", "b"), feedback="positional", hard_mode=True)
+    >>> hard_mode_objection(rules, [(bytes([0, 0]), (EXACT, ABSENT))], bytes([1, 0]))
+    "must keep 'a' in position 1"
+    """
+    if not rules.hard_mode:
+        return None
+    hints = Hints(rules)
+    for turn in history:
+        hints.add(*turn)
+    return hints.objection(guess)

@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import pairwise
 
 from mmpipe.game.rules import ABSENT, EXACT, MISPLACED, SCORE_FIELDS, Code, Notation, Rules, Score
 from mmpipe.game.scoring import format_marks, score
@@ -16,7 +17,7 @@ from mmpipe.parsing.values import NUMBER_WORDS, counted, shown
 PLAIN_MARKS = Notation(exact=("G",), misplaced=("Y",), absent=("-",))
 
 # Understood in every game but a positional one, where black often means absent.
-_WORDS = dict.fromkeys(("black", "bull", "strike", "exact"), EXACT) | dict.fromkeys(
+_PEG_WORDS = dict.fromkeys(("black", "bull", "strike", "exact"), EXACT) | dict.fromkeys(
     ("white", "cow", "ball", "misplaced"), MISPLACED
 )
 # Understood in every positional game, unless its notation gives them a meaning.
@@ -29,7 +30,7 @@ _NO_PEGS = re.compile(r"\s*(no|zero|0) pegs?\s*", re.IGNORECASE)
 _WORD = re.compile(r"[^\W\d_]+")
 _SENTENCE = re.compile(r"\b(is|was)\b")
 _LONGEST_TEXT = 4096
-_KIND_NAMES = {EXACT: "exact", MISPLACED: "misplaced", ABSENT: "absent"}
+MARK_NAMES = {EXACT: "exact", MISPLACED: "misplaced", ABSENT: "absent"}
 
 
 class _Tokenizer:
@@ -38,13 +39,13 @@ class _Tokenizer:
     def __init__(self, notation: Notation, with_words: bool) -> None:
         kinds = {EXACT: notation.exact, MISPLACED: notation.misplaced, ABSENT: notation.absent}
         self.kinds = {fold(token): kind for kind, tokens in kinds.items() for token in tokens}
-        self.known = ", ".join(f"{'/'.join(t)} {_KIND_NAMES[k]}" for k, t in kinds.items() if t)
+        self.known = ", ".join(f"{'/'.join(t)} {MARK_NAMES[k]}" for k, t in kinds.items() if t)
         self.word = re.compile(f"[0-9]?(?:(?:{self._alternatives()})[0-9]?)+")
         number_words: list[str] = []
         if with_words:
             # The notation wins over a built-in word that its own tokens can spell.
             spelt = re.compile(f"(?:{self._alternatives()})+")
-            words = _WORDS | _FILLER_WORDS
+            words = _PEG_WORDS | _FILLER_WORDS
             self.kinds |= {word: kind for word, kind in words.items() if not spelt.fullmatch(word)}
             number_words = [word for word in NUMBER_WORDS if not spelt.fullmatch(word)]
         elif not _MARK_WORDS.keys() & self.kinds.keys():
@@ -107,9 +108,9 @@ def read_counts(text: str, rules: Rules) -> dict[str, int]:
             return dict(zip(fields, perfect_score(rules), strict=True))
         pegs = _tokenizer(rules.notation, with_words=True).kinds
         words = {word: kind for word, kind in pegs.items() if len(word) > 2}
-        if not speaks_of_score(text) and not words.keys() & set(_WORD.findall(fold(text))):
+        if not _speaks_of_score(text) and not words.keys() & set(_WORD.findall(fold(text))):
             raise
-    return read_sentence(text, rules, words)
+    return _read_sentence(text, rules, words)
 
 
 def perfect_score(rules: Rules) -> Score:
@@ -119,7 +120,7 @@ def perfect_score(rules: Rules) -> Score:
 
 def is_remark(reply: object, rules: Rules) -> bool:
     """Whether a reply is words that make no attempt at a score, as a mistyped score does."""
-    if not isinstance(reply, str) or len(reply) > _LONGEST_TEXT or speaks_of_score(reply):
+    if not isinstance(reply, str) or len(reply) > _LONGEST_TEXT or _speaks_of_score(reply):
         return False
     tokens = _tokenizer_of(rules).token
     words = _WORD.findall(fold(reply))
@@ -134,7 +135,8 @@ def mark_run(text: str, rules: Rules) -> int:
     tokenizer, count, spare = _tokenizer_of(rules), 0, 1
     for word in re.findall(f"[^{_SEPARATORS}]+", fold(text[:_LONGEST_TEXT])):
         rest, found = tokenizer.token.subn("", word)
-        if (spare := spare - len(rest.strip("."))) < 0:
+        spare -= len(rest.strip("."))
+        if spare < 0:
             break
         count += found
     return count
@@ -161,12 +163,13 @@ def _counts_in_notation(text: str, notation: Notation, fields: tuple[str, ...]) 
         return name_numbers(numbers, fields)
     if not numbers:
         counts = {kind: tokens.count(kind) for kind in tokens}
-    elif [is_token for is_token, _ in items] == [items[0][0], not items[0][0]] * len(tokens):
-        if len(counts := dict(zip(tokens, numbers, strict=True))) < len(tokens):
+    elif len(tokens) == len(numbers) and all(a[0] != b[0] for a, b in pairwise(items)):
+        counts = dict(zip(tokens, numbers, strict=True))  # they alternate, as in 1A2B
+        if len(counts) < len(tokens):
             raise ValueError("counts the same kind of match twice")
     else:
         raise ValueError("must give a number with every token, or with none")
-    named = {_KIND_NAMES[kind]: count for kind, count in counts.items() if kind != ABSENT}
+    named = {MARK_NAMES[kind]: count for kind, count in counts.items() if kind != ABSENT}
     return dict.fromkeys(fields, 0) | named
 
 
@@ -192,8 +195,8 @@ def read_marks(text: str, guess: Code | None, rules: Rules) -> Score:
         return marks
     if says_won(text, rules.notation.win):
         return perfect_score(rules)
-    if guess and _SENTENCE.search(text) and (told := read_symbol_sentences(text, guess, rules)):
-        return told
+    if guess and _SENTENCE.search(text) and (stated := _read_symbol_sentences(text, guess, rules)):
+        return stated
     if guess and (labelled := _marks_after_symbols(fold(text), guess, rules, tokenizer)):
         return labelled
     raise problem
@@ -202,8 +205,8 @@ def read_marks(text: str, guess: Code | None, rules: Rules) -> Score:
 @lru_cache(maxsize=4096)
 def _marks_alone(text: str, tokenizer: _Tokenizer) -> Score:
     items = tokenizer.read(text)
-    for number in (value for is_token, value in items if not is_token):
-        raise tokenizer.unknown_token(str(number))
+    if numbers := [value for is_token, value in items if not is_token]:
+        raise tokenizer.unknown_token(str(numbers[0]))
     return tuple(kind for _, kind in items)
 
 
@@ -332,7 +335,7 @@ _MEANINGS = {
     frozenset({"present"}): "common",
     frozenset({"absent"}): "absent",
 }
-_MARKS = {"exact": EXACT, "misplaced": MISPLACED, "absent": ABSENT}
+_MARKS = {name: mark for mark, name in MARK_NAMES.items()}
 
 _WIN = re.compile(
     r"(?:(?:that|this|it|your guess) (?:is|was) |(?:that|it) s )?(?:all )?correct(?: guess)?"
@@ -349,7 +352,7 @@ _WITH_A_WIN = re.compile(
 _TRIES = re.compile(rf" (?:in|after) (?:{_NUMBER}) (?:tr(?:y|ies)|guess(?:es)?|(?:turn|attempt)s?)")
 
 
-def _words(text: str) -> str:
+def _only_words(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", text.lower()))
 
 
@@ -359,23 +362,23 @@ def says_won(text: str, phrases: Iterable[str]) -> bool:
     >>> says_won("Correct! You won in 3 tries.", ()), says_won("Correct, but misplaced", ())
     (True, False)
     """
-    own = {_words(phrase) or phrase for phrase in phrases}
-    if (_words(text) or text.strip()) in own:
+    own = {_only_words(phrase) or phrase for phrase in phrases}
+    if (_only_words(text) or text.strip()) in own:
         return True
-    clauses = [_TRIES.sub("", _words(clause)) for clause in re.split(r"[.,;!]| - ", text)]
+    clauses = [_TRIES.sub("", _only_words(clause)) for clause in re.split(r"[.,;!]| - ", text)]
     wins = [clause in own or bool(_WIN.fullmatch(clause)) for clause in clauses]
     others = (clause for clause, win in zip(clauses, wins, strict=True) if not win)
     return any(wins) and "?" not in text and all(map(_WITH_A_WIN.fullmatch, others))
 
 
-def speaks_of_score(text: str) -> bool:
+def _speaks_of_score(text: str) -> bool:
     """Whether a text counts symbols or places them, even if it cannot be read as a score."""
-    kinds = {match.lastgroup for match in _PHRASE.finditer(_plain(text))}
+    kinds = {match.lastgroup for match in _PHRASE.finditer(_normalised(text))}
     counts = "count" in kinds and bool(kinds & {"present", "placed"})
     return counts or bool(kinds & {"misplaced", "unplaced", "absent"})
 
 
-def _plain(text: str) -> str:
+def _normalised(text: str) -> str:
     text = re.sub("n['\u2019]t", " not", text.lower().replace("(s)", "s"))
     return " ".join(re.sub(r"(?<=[a-z])[-_](?=[a-z])", " ", text).split())
 
@@ -390,10 +393,10 @@ class _Clause:
     has_verb: bool = False
 
 
-def read_sentence(text: str, rules: Rules, pegs: Mapping[str, int]) -> dict[str, int]:
+def _read_sentence(text: str, rules: Rules, pegs: Mapping[str, int]) -> dict[str, int]:
     """Return the counts that a sentence gives. `pegs` has the kind of each word such as `bull`.
 
-    >>> read_sentence("Two are correct, but only one is in place", Rules(3, tuple("123")), {})
+    >>> _read_sentence("Two are correct, but only one is in place", Rules(3, tuple("123")), {})
     {'exact': 1, 'misplaced': 1}
     """
     said: dict[str, _Clause] = {}
@@ -411,7 +414,7 @@ def read_sentence(text: str, rules: Rules, pegs: Mapping[str, int]) -> dict[str,
         counts[meaning] = whole - counts.get("exact", 0) - counts.get("misplaced", 0)
     if wrong == rules.length and not counts:
         counts["common"] = 0
-    score = _score(counts, said, rules)
+    score = _sentence_score(counts, said, rules)
     if wrong is not None and wrong + sum(score.values()) != rules.length:
         raise ValueError(f"does not add up to {rules.length} symbols")
     return score
@@ -419,7 +422,7 @@ def read_sentence(text: str, rules: Rules, pegs: Mapping[str, int]) -> dict[str,
 
 def _clauses(text: str, length: int, pegs: Mapping[str, int]) -> list[_Clause]:
     """Split a sentence at each count."""
-    text = _plain(text)
+    text = _normalised(text)
     if not _LABELLED.sub("", text):  # as in "right place: 1, wrong place: 2"
         text = _LABELLED.sub(r"\2 \1, ", text)
     clauses: list[_Clause] = []
@@ -436,8 +439,8 @@ def _clauses(text: str, length: int, pegs: Mapping[str, int]) -> list[_Clause]:
             clauses.append(_Clause(count, linked, has_verb=has_verb and not clauses))
         elif kind == "verb":
             has_verb = True
-            for clause in clauses[-1:]:
-                clause.has_verb = True
+            if clauses:
+                clauses[-1].has_verb = True
         elif kind == "link" and before == "count":
             clauses[-1].linked = True
         elif kind is None:
@@ -457,7 +460,9 @@ def _count(words: str, length: int) -> int:
     return int(words) if words.isdigit() else _COUNTS.get(words, 0)
 
 
-def _score(counts: dict[str, int], said: Mapping[str, _Clause], rules: Rules) -> dict[str, int]:
+def _sentence_score(
+    counts: dict[str, int], said: Mapping[str, _Clause], rules: Rules
+) -> dict[str, int]:
     """Return the game's score from a sentence's counts, in which "correct" is `common`."""
     exact, misplaced, common = map(counts.get, ("exact", "misplaced", "common"))
     if rules.feedback != "pegs":
@@ -486,7 +491,7 @@ def _score(counts: dict[str, int], said: Mapping[str, _Clause], rules: Rules) ->
     return {"exact": exact, "misplaced": misplaced}
 
 
-def read_symbol_sentences(text: str, guess: Code, rules: Rules) -> Score | None:
+def _read_symbol_sentences(text: str, guess: Code, rules: Rules) -> Score | None:
     """Parse a sentence for each symbol in turn, or return None if there are not that many."""
     sentences = [each for each in re.split(r"[.;\n]", text) if each.strip()]
     if len(sentences) != rules.length:
@@ -497,7 +502,7 @@ def read_symbol_sentences(text: str, guess: Code, rules: Rules) -> Score | None:
         if not match or rules.spellings.find(match[1]) != symbol:
             wanted = shown(rules.alphabet[symbol])
             raise ValueError(f"does not spell the guess: sentence {number} is not about {wanted}")
-        kinds = {str(each.lastgroup) for each in _PHRASE.finditer(_plain(match[2]))}
+        kinds = {str(each.lastgroup) for each in _PHRASE.finditer(_normalised(match[2]))}
         meaning = _MEANINGS.get(frozenset(kinds - {"verb", "but", "noun"}))
         if meaning not in _MARKS:
             raise ValueError(f"has {shown(sentence.strip())}, which is not understood")

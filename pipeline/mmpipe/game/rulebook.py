@@ -111,6 +111,7 @@ Token = Annotated[str, BeforeValidator(_symbol_or_token, json_schema_input_type=
 Tokens = Annotated[
     tuple[Token, ...], BeforeValidator(listed, json_schema_input_type=list[Token] | Token)
 ]
+Length = Annotated[int, Field(ge=1, le=MAX_LENGTH), WHOLE, BeforeValidator(_length)]
 Alphabet = Annotated[
     tuple[str, ...], BeforeValidator(_alphabet, json_schema_input_type=str | list[str | int])
 ]
@@ -160,9 +161,7 @@ class RulesSpec(Section):
     """The rules of a game. Without a preset to start from, it needs length and alphabet."""
 
     preset: Annotated[str, AfterValidator(_preset)] | None = Field(None, examples=list(PRESETS))
-    length: Annotated[int, Field(ge=1, le=MAX_LENGTH), WHOLE, BeforeValidator(_length)] | None = (
-        None
-    )
+    length: Length | None = None
     """Symbols in a code."""
     alphabet: Alphabet | None = None
     """A string of one-character symbols, or a list. Its order is the order of codes."""
@@ -211,9 +210,9 @@ class RulesSpec(Section):
         start = PRESETS[self.preset] if self.preset else base
         rules = self._with_aliases(self._applied_to(start))
         if rules.size == 0:
-            too_few = f"{rules.symbols} symbols cannot fill {rules.length} places without repeats"
-            is_zero = rules.repeats or rules.symbols >= rules.length
-            cause = "the only symbol is 0" if is_zero else too_few
+            cause = "the only symbol is 0"
+            if not rules.repeats and rules.symbols < rules.length:
+                cause = f"{rules.symbols} symbols cannot fill {rules.length} places without repeats"
             raise ValueError(f"no code is allowed: {cause}")
         if rules.hard_mode and rules.feedback != "positional":
             raise ValueError("hard_mode needs feedback: positional")
@@ -255,9 +254,9 @@ class RulesSpec(Section):
             if number is not None and alias not in rules.alphabet:
                 aliases.append((alias, rules.alphabet[number]))
             elif self.aliases is not None:
-                wrong = symbol if number is None else alias
-                cause = "is not in the alphabet" if number is None else "is a symbol itself"
-                raise ValueError(f"aliases: {shown(wrong)} {cause}")
+                if number is None:
+                    raise ValueError(f"aliases: {shown(symbol)} is not in the alphabet")
+                raise ValueError(f"aliases: {shown(alias)} is a symbol itself")
         return replace(rules, aliases=tuple(sorted(aliases)))
 
 

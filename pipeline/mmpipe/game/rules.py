@@ -115,10 +115,9 @@ class Rules:
         if self.words is not None:
             return len(self.words) // self.length
         assert not self.own_codes, "each puzzle has a list of its own"
-        first, rest = self.symbols - (self.banned_first >= 0), self.length - 1
-        return first * int(
-            self.symbols**rest if self.repeats else math.perm(self.symbols - 1, rest)
-        )
+        firsts, rest = self.symbols - (self.banned_first >= 0), self.length - 1
+        rests: int = self.symbols**rest if self.repeats else math.perm(self.symbols - 1, rest)
+        return firsts * rests
 
     @cached_property
     def separator(self) -> str:
@@ -191,8 +190,6 @@ class Rules:
             "leading_zero": self.leading_zero,
             "feedback": self.feedback,
             "scoring": self.scoring,
-        }
-        optional: dict[str, object] = {
             "strict_guesses": self.strict_guesses or None,
             "max_turns": self.max_turns,
             "hard_mode": self.hard_mode or None,
@@ -200,8 +197,8 @@ class Rules:
         if self.own_codes:
             keys["codes"] = list(map(self.format_code, split_codes(self.words or b"", self.length)))
         else:
-            optional["word_list"] = self.word_list
-        keys |= {key: value for key, value in optional.items() if value is not None}
+            keys["word_list"] = self.word_list
+        keys = {key: value for key, value in keys.items() if value is not None}
         return json.dumps(keys, ensure_ascii=False, separators=(",", ":"))
 
 

@@ -20,7 +20,7 @@ from mmpipe.game.codes import read_guess
 from mmpipe.game.history import SCORE_NAMES, TURN_NAMES, Missed, Unanswered, read_score
 from mmpipe.game.notation import format_score, is_remark, is_tokens, mark_run, says_won
 from mmpipe.game.rules import MAX_TURNS, Rules, Score
-from mmpipe.game.scoring import winning_score
+from mmpipe.game.scoring import is_win
 from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.expressions import Deadline, compile_pattern
 from mmpipe.parsing.values import to_count
@@ -32,6 +32,8 @@ TextTurn = Groups | Missed | Unanswered
 
 _NEAR = 200  # characters either side of a code that are looked at
 _WORDS_TO_A_SCORE = 4
+_WORDS_TO_A_GUESS = 8  # where no matched turn shows its place
+_MOST_STYLES = 200
 _REMEMBERED = 1024  # lines and words, for each way of writing turns
 _PUNCTUATION = " \t\r.,;:=>*`'\"()[]|\u2192"
 _CLOSING = " .!*`'\")]"
@@ -57,7 +59,7 @@ class Transcript:
         self._scores = [name for name in self.names if name != "guess"]
         self._fields = [SCORE_NAMES.get(name) for name in self.names]
         # With no matched turn to learn from, the pattern's own words show where a guess stands.
-        self._lead = _shape(_REGEX_SYNTAX.sub(" ", re.split(r"\(\?P?<guess>", pattern)[0]))
+        self._lead = _word_outline(_REGEX_SYNTAX.sub(" ", re.split(r"\(\?P?<guess>", pattern)[0]))
 
     def turns(self, texts: Sequence[str], rules: Rules) -> list[TextTurn]:
         """Return the turns of one record's texts, missed ones too."""
@@ -65,19 +67,17 @@ class Transcript:
         turns: list[TextTurn] = []
         for at, match in enumerate(matches):
             turns += _missed_before(match, judge.codes(gaps, at, deadline))
-            turns.append(self._flaw(gaps, matches, at, rules) or self._groups(match))
+            turns.append(self._incomplete(gaps, matches, at, rules) or self._groups(match))
         return turns + self._ending(judge.codes(gaps, len(matches), deadline), judge, turns)
 
     def is_plain(self, texts: Sequence[str], rules: Rules) -> bool:
         """Whether the matches are all that `turns` would return."""
         gaps, matches, judge, deadline = self._read(texts, rules)
-        if judge.codes(gaps, len(matches), deadline):
-            return False
-        for at, match in enumerate(matches):
-            codes = judge.codes(gaps, at, deadline)
-            if (codes and _missed_before(match, codes)) or self._flaw(gaps, matches, at, rules):
-                return False
-        return True
+        return not judge.codes(gaps, len(matches), deadline) and not any(
+            _missed_before(match, judge.codes(gaps, at, deadline))
+            or self._incomplete(gaps, matches, at, rules)
+            for at, match in enumerate(matches)
+        )
 
     def stray(self, text: str, beside: str, rules: Rules | None) -> str | None:
         """Return the first line that is a turn, in a text that lies `beside` a record's text."""
@@ -134,7 +134,7 @@ class Transcript:
                 matches.append(match)
                 at, passed = match.end(), []
             passed.append(text[at:])
-        judge = _judge(frozenset(islice(sorted(styles), _NEAR)), self._lead, rules)
+        judge = _judge(frozenset(sorted(styles)[:_MOST_STYLES]), self._lead, rules)
         return [*gaps, "\n".join(passed)], matches, judge, deadline
 
     def _style(self, match: Match, previous_end: int) -> "_Style":
@@ -154,7 +154,7 @@ class Transcript:
             tail if "0" in tail else "",
         )
 
-    def _flaw(
+    def _incomplete(
         self, gaps: Sequence[str], matches: Sequence[Match], at: int, rules: Rules
     ) -> TextTurn | None:
         """Return what stands in for a match that lacks a score, or stops short of its turn."""
@@ -175,9 +175,8 @@ class Transcript:
             return False
         if span := _span_of_tokens(match):
             word = more.partition(" ")[0]
-            goes_on = match.end() in span and (
-                rules.feedback != "positional" or rest.startswith(word)
-            )
+            may_be_apart = rules.feedback != "positional"
+            goes_on = match.end() in span and (may_be_apart or rest.startswith(word))
             return goes_on and not word.isdigit() and is_tokens(word, rules)
         if all(match[name] is not None for name in self.names):
             return False
@@ -194,21 +193,18 @@ class Transcript:
         (last, is_missed), rules = codes[-1], judge.rules
         earlier: list[TextTurn] = [Missed(code.line) for code, missed in codes[:-1] if missed]
         reply = judge.without_joint(last.after) or judge.without_joint(last.next_line)
-        is_win = says_won(reply, rules.notation.win)
+        announces_win = says_won(reply, rules.notation.win)
         is_words = is_remark(reply, rules) and not judge.looks_scored(last, reply)
         # Where no pegs are written as nothing, an arrow to nothing may be that score.
         may_be_zero = "feedback" in self.names and not format_score(rules, (0,) * rules.score_width)
         is_silent = not reply and not (may_be_zero and last.after.strip(_CLOSING))
-        if is_missed and not (last.is_legal and self._scores and (is_silent or is_words or is_win)):
+        lacks_score = is_silent or is_words or announces_win
+        if is_missed and not (last.is_legal and self._scores and lacks_score):
             return [*earlier, Missed(last.line)]
-        if (
-            turns
-            and not reply
-            and (score := _score(turns[-1], rules))
-            and score == winning_score(rules)
-        ):
+        score_before = _score(turns[-1], rules) if turns and not reply else None
+        if score_before and is_win(rules, score_before):
             return earlier  # the secret, repeated after the win
-        if reply and (is_missed or is_win):
+        if reply and (is_missed or announces_win):
             return [*earlier, {"guess": last.text, "feedback": reply}]
         return [*earlier, Unanswered(last.text)]
 
@@ -221,7 +217,7 @@ def may_hide_a_turn(passed_over: str, rules: Rules) -> bool:
 class _Style(NamedTuple):
     """How a matched turn is written."""
 
-    lead: str  # the words before the guess, as `_shape` gives them
+    lead: str  # the words before the guess, as `_word_outline` gives them
     is_inline: bool  # it does not begin its line
     is_spaced: bool  # the guess has spaces between its symbols
     is_capitalised: bool
@@ -235,11 +231,13 @@ def _style(
 ) -> _Style:
     """Return a turn's style. Of the text `before` its guess, the pattern `matched` some."""
     # If the pattern has words of its own before the guess, then prose may come before those.
-    lead = _shape(_last_sentence(before) if _WORD.search(matched) else before)
-    return _Style(lead, is_second or lead != _shape(before), spaced, title, joint, _squeezed(tail))
+    lead = _word_outline(_last_sentence(before) if _WORD.search(matched) else before)
+    return _Style(
+        lead, is_second or lead != _word_outline(before), spaced, title, joint, _text_outline(tail)
+    )
 
 
-class _Code(NamedTuple):
+class _Mention(NamedTuple):
     """A code in passed-over text, or what is one typo from a code."""
 
     text: str
@@ -257,7 +255,7 @@ class _Code(NamedTuple):
 
 
 #: A code, and whether it is a missed turn. If not, it is written as a last guess would be.
-_Judged = tuple[_Code, bool]
+_Judged = tuple[_Mention, bool]
 
 
 class _Judge:
@@ -270,14 +268,17 @@ class _Judge:
         self._joints = sorted({style.joint.strip() for style in styles}, key=len, reverse=True)
         self._joint_words = set(_WORD.findall(" ".join(self._joints)))
         most = max(map(len, map(str.split, self._leads)))
-        self._reach = most + (1 + bool(most) if styles else 8)  # a typo may split a word
+        # How many of a line's words may be a guess. A typo may split a word of the lead.
+        self._reach = most + (1 + bool(most) if styles else _WORDS_TO_A_GUESS)
         self._in_short_line = lru_cache(maxsize=_REMEMBERED)(self._in_line)  # prompts recur
         self._may_begin_score = lru_cache(maxsize=_REMEMBERED)(self._is_score_word)
 
     def codes(self, gaps: Sequence[str], at: int, deadline: Deadline) -> list[_Judged]:
         """Return the missed turns and possible last guesses in one of the gaps around matches."""
         lines, found, below = gaps[at].split("\n"), list[_Judged](), ""
-        shared = (0 if at else -1, len(lines) - 1 if at < len(gaps) - 1 else -1)  # with a match
+        shared = [0] if at else []  # the numbers of the lines that a match is on too
+        if at < len(gaps) - 1:
+            shared.append(len(lines) - 1)
         for number in reversed(range(len(lines))):
             if not (line := lines[number]).strip():
                 continue
@@ -295,8 +296,10 @@ class _Judge:
     ) -> list[_Judged]:
         """Judge the codes that stand in a guess's place or that a score may follow, last first."""
         likely, judged = self._finder.likely(line), []
-        starts = {start: False for start, stop in likely if self._may_be_scored(line, stop)}
-        for start, is_placed in sorted((starts | dict.fromkeys(self._places(line), True)).items()):
+        scored = {start for start, stop in likely if self._may_be_scored(line, stop)}
+        places = set(self._places(line))
+        for start in sorted(scored | places):
+            is_placed = start in places
             if deadline:
                 deadline.left()
             for stop, is_legal in self._finder.at(line, start):
@@ -304,7 +307,7 @@ class _Judge:
                 if is_sure or (is_likely and self._may_be_scored(line, stop)):
                     before, after = line[max(start - _NEAR, 0) : start], line[stop : stop + _NEAR]
                     around = before, after.rstrip(), below, shares_line
-                    code = _Code(line[start:stop], is_legal, is_placed, *around)
+                    code = _Mention(line[start:stop], is_legal, is_placed, *around)
                     if (is_missed := self._is_turn(code)) or self._may_end(code):
                         judged.append((code, is_missed))
         return judged[::-1]
@@ -314,9 +317,9 @@ class _Judge:
         ends = _SENTENCE_END.finditer(line) if self._is_inline else ()
         for start in (0, *(end.end() for end in ends)):
             for word in islice(self._finder.word.finditer(line, start, start + _NEAR), self._reach):
-                lead = _shape(line[start : word.start()])
+                lead = _word_outline(line[start : word.start()])
                 lead = lead if self._styles else lead.strip("0 ")
-                if lead in self._leads or any(_alike(lead, known) for known in self._leads):
+                if lead in self._leads or any(_are_alike(lead, known) for known in self._leads):
                     yield word.start()
 
     def _may_be_scored(self, line: str, stop: int) -> bool:
@@ -329,7 +332,7 @@ class _Judge:
         is_count = to_count(word) in range(self.rules.length + 1)
         return not is_prose or is_count or word in self._joint_words or is_tokens(word, self.rules)
 
-    def _is_turn(self, code: _Code) -> bool:
+    def _is_turn(self, code: _Mention) -> bool:
         reply, is_of_words = self._reply(code), self._finder.is_of_words
         is_beside = reply == code.after
         if not code.is_placed:
@@ -347,27 +350,27 @@ class _Judge:
         later = (" ".join(words[at:]) for at in range(1, most + 1))
         return any(self.looks_scored(code, each) for each in (reply, *later))
 
-    def _may_end(self, code: _Code) -> bool:
+    def _may_end(self, code: _Mention) -> bool:
         """Whether a code is written as a last guess: in place, and alone or before the joint."""
         if not code.is_legal or self._is_capitalised(code) or not self._is_spaced_alike(code):
             return False
         is_alone = not _WORD.search(code.after) and not code.after.endswith((")", ":"))
         return (is_alone or self._has_joint(code)) and code.is_placed
 
-    def _is_capitalised(self, code: _Code) -> bool:
+    def _is_capitalised(self, code: _Mention) -> bool:
         """Whether a code is written as the first word of a sentence is, and no matched guess is."""
         is_word = code.text.isalpha() and code.text.istitle() and len(code.text) > 1
         return is_word and not any(style.is_capitalised for style in self._styles)
 
-    def _is_spaced_alike(self, code: _Code) -> bool:
+    def _is_spaced_alike(self, code: _Mention) -> bool:
         if not self._styles:
             return not code.text.istitle()
         return any(style.is_spaced == (" " in code.text) for style in self._styles)
 
-    def _has_joint(self, code: _Code) -> bool:
+    def _has_joint(self, code: _Mention) -> bool:
         return (code.after or code.next_line).strip().startswith(tuple(filter(None, self._joints)))
 
-    def _reply(self, code: _Code) -> str:
+    def _reply(self, code: _Mention) -> str:
         """Return the text in which a code's score would be."""
         is_below = ["\n" in style.joint for style in self._styles]
         if not code.after.strip(_PUNCTUATION):
@@ -382,7 +385,7 @@ class _Judge:
                 return reply.removeprefix(joint).strip()
         return _ARROW.sub("", reply).strip()
 
-    def looks_scored(self, code: _Code, reply: str) -> bool:
+    def looks_scored(self, code: _Mention, reply: str) -> bool:
         """Whether a reply is a score, or is a typo from one."""
         bare, rules = self.without_joint(reply), self.rules
         if bare.strip(_PUNCTUATION).lower() in ("", "peg", "pegs", "and"):  # these parse as no pegs
@@ -398,9 +401,9 @@ class _Judge:
         for text in (bare, bare.rstrip(".")):
             if _score({"guess": code.text, "feedback": text}, rules):
                 return not says_won(text, rules.notation.win)
-        tail = _squeezed(reply)
+        tail = _text_outline(reply)
         tails = (style.tail for style in self._styles if len(style.tail) > 3)
-        return "0" in tail and any(_alike(tail[: len(known) + 1], known) for known in tails)
+        return "0" in tail and any(_are_alike(tail[: len(known) + 1], known) for known in tails)
 
 
 _judge = lru_cache(maxsize=64)(_Judge)
@@ -409,7 +412,7 @@ _judge = lru_cache(maxsize=64)(_Judge)
 def _missed_before(match: Match, codes: Sequence[_Judged]) -> list[Missed]:
     """Return the missed turns, but not a bare guess that the match repeats with its score."""
 
-    def is_echo(code: _Code) -> bool:
+    def is_echo(code: _Mention) -> bool:
         one, other = ("".join(_WORD.findall(t.lower())) for t in (code.text, match["guess"] or ""))
         return one == other and not code.after.strip(_CLOSING)
 
@@ -466,23 +469,25 @@ def _last_sentence(text: str) -> str:
 
 
 @lru_cache(maxsize=_REMEMBERED)
-def _shape(text: str) -> str:
+def _word_outline(text: str) -> str:
     """Return a text's words, with 0 for each number."""
     return " ".join(_WORD.findall(re.sub("[0-9]+", "0", text.lower())))
 
 
-def _squeezed(text: str) -> str:
+def _text_outline(text: str) -> str:
     """Return a text without its spaces, with 0 for each number."""
     return re.sub("[0-9]+", "0", "".join(text.lower().split()))
 
 
 @lru_cache(maxsize=4096)
-def _alike(one: str, other: str) -> bool:
+def _are_alike(one: str, other: str) -> bool:
     """Whether two texts differ by no more than a typo or so."""
     if one == other or abs(len(one) - len(other)) > 3:
         return one == other
     return SequenceMatcher(None, one, other).ratio() >= 0.8
 
+
+# Finding the codes that a text mentions, in a time that is in step with its length
 
 _LETTERS_FOR_WORDS = 20  # with this many letters in the alphabet, prose is full of codes
 _GAP = re.compile(r"""[ ,;|/'".-]{1,4}""")  # what may stand between a code's symbols

@@ -58,6 +58,8 @@ def too_slow(seconds: float) -> str:
     return f"{cause}; make it stricter, or raise verify.budget_seconds"
 
 
+# JMESPath
+
 _LONGEST_SEQUENCE = 10_000
 
 _TEXT_OR_NULL: Any = {"types": ["string", "null"]}

@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -35,13 +36,7 @@ class Repeats(dict[Any, Any]):
 
     def repeated(self) -> set[Any]:
         """Return the keys that occur more than once."""
-        seen: set[Any] = set()
-        again = set()
-        for key, _ in self.pairs:
-            if key in seen:
-                again.add(key)
-            seen.add(key)
-        return again
+        return {key for key, count in Counter(key for key, _ in self.pairs).items() if count > 1}
 
 
 def from_pairs(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:

@@ -52,6 +52,8 @@ def listed(value: object) -> object:
 # Put these after any Field(...) bounds, so that the bounds reach the JSON Schema.
 WHOLE = BeforeValidator(_integer)
 NUMBER = BeforeValidator(_number)
+Location = Annotated[str, Field(min_length=1)]
+Share = Annotated[float, Field(ge=0, le=1), NUMBER]
 Flag = Annotated[bool, BeforeValidator(_flag)]
 Names = Annotated[tuple[str, ...], BeforeValidator(listed, json_schema_input_type=list[str] | str)]
 
@@ -124,9 +126,7 @@ def checked(model: type[Model], given: object, prefix: str = "") -> Model:
         raise ConfigError(describe(error, prefix)) from None
 
 
-Location = Annotated[str, Field(min_length=1)]
-Share = Annotated[float, Field(ge=0, le=1), NUMBER]
-
+# YAML
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _MOST_NODES = 1_000_000  # aliases can make a few lines expand without bound
@@ -146,7 +146,8 @@ def load_yaml(text: str, origin: str) -> Any:
 
     def build(node: yaml.Node | None) -> Any:
         nonlocal nodes
-        if (nodes := nodes + 1) > _MOST_NODES:
+        nodes += 1
+        if nodes > _MOST_NODES:
             raise ConfigError(f"{origin}: too large once its aliases are expanded")
         if isinstance(node, yaml.SequenceNode):
             return [build(item) for item in node.value]
@@ -163,7 +164,10 @@ def load_yaml(text: str, origin: str) -> Any:
         return build(yaml.compose(text, yaml.BaseLoader))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ConfigError(f"{origin}{line}: not valid YAML: {_problem(error)}") from None
+        problem = error.problem or ""
+        if named := _NAMING_PROBLEM.match(problem):  # it quotes text, which may be a password
+            problem = f"{named[0]}; {_QUOTE_IT}"
+        raise ConfigError(f"{origin}{line}: not valid YAML: {problem}") from None
     except yaml.YAMLError as error:
         raise ConfigError(f"{origin}: not valid YAML: {printable(str(error))}") from None
     except RecursionError:
@@ -195,11 +199,3 @@ def _merged(mapping: dict[str, Any]) -> dict[str, Any]:
         return mapping
     inherited = {key: value for source in reversed(sources) for key, value in source.items()}
     return inherited | {key: value for key, value in mapping.items() if key != _MERGE}
-
-
-def _problem(error: yaml.MarkedYAMLError) -> str:
-    """Describe a syntax error without the text that caused it, which may be a password."""
-    problem = error.problem or ""
-    if named := _NAMING_PROBLEM.match(problem):
-        return f"{named[0]}; {_QUOTE_IT}"
-    return problem

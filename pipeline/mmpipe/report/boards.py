@@ -16,7 +16,7 @@ from mmpipe.engine.conflict import deletion_filter
 from mmpipe.engine.reference import all_codes
 from mmpipe.game.codes import read_code
 from mmpipe.game.history import TURN_NAMES
-from mmpipe.game.notation import describe_score
+from mmpipe.game.notation import MARK_NAMES, describe_score
 from mmpipe.game.record import FIELDS
 from mmpipe.game.rules import Code, Rules, Score
 from mmpipe.game.scoring import score
@@ -33,7 +33,6 @@ from mmpipe.summary.summary import FirstFault, InvalidFiles, Summary
 
 _MOST_TURNS = 12  # on the page, and named in a sentence
 _MOST_PEGS = 8
-_MARK_NAMES = ("absent", "misplaced", "exact")
 
 
 class BoardTurn(NamedTuple):
@@ -156,7 +155,7 @@ class Board:
         """Return each symbol of a code, with the name of its mark if the game gives one."""
         marked = logged and self.rules.feedback == "positional"
         return [
-            (clipped(self.rules.alphabet[symbol], 12), _MARK_NAMES[logged[at]] if marked else "")
+            (clipped(self.rules.alphabet[symbol], 12), MARK_NAMES[logged[at]] if marked else "")
             for at, symbol in enumerate(code)
         ]
 
