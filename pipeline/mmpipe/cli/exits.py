@@ -7,11 +7,11 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from enum import IntEnum
-from typing import NoReturn
 
+from mmpipe.config.credentials import redact_url
 from mmpipe.errors import ConfigError, LockedError, format_error
 from mmpipe.parsing.values import printable
 
@@ -94,14 +94,12 @@ class Exit(IntEnum):
 
 def complain(message: str) -> None:
     """Print a line to standard error, without credentials or control characters."""
-    from mmpipe.config.credentials import redact_url  # --help has no need of pydantic
-
     print(f"mmpipe: {printable(redact_url(message))}", file=sys.stderr)
 
 
 @contextmanager
-def exiting(stoppable: bool = True) -> Iterator[Callable[[int], NoReturn]]:
-    """Yield the function that exits with a code, and turn any error into a message and a code."""
+def exiting(stoppable: bool = True) -> Iterator[None]:
+    """Turn any error or signal into a message and an exit code."""
     if sys.stdout is None:  # closed. This fails only if written to, and keeps files off its number
         sys.stdout = open(os.open(os.devnull, os.O_RDONLY), "w")  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -109,7 +107,7 @@ def exiting(stoppable: bool = True) -> Iterator[Callable[[int], NoReturn]]:
     try:
         with stop_on_signals() if stoppable else nullcontext():
             try:
-                yield sys.exit
+                yield
             finally:
                 _flush()
     except Stopped as stopped:
@@ -117,9 +115,9 @@ def exiting(stoppable: bool = True) -> Iterator[Callable[[int], NoReturn]]:
         sys.exit(_SIGNALLED + stopped.signal)
     except KeyboardInterrupt:
         sys.exit(_SIGNALLED + signal.SIGINT)
+    except BrokenPipeError:  # as after `| head`
+        sys.exit(_SIGNALLED + signal.SIGPIPE)
     except Exception as error:
-        if isinstance(error, BrokenPipeError):  # as after `| head`
-            sys.exit(_SIGNALLED + signal.SIGPIPE)
         complain(format_error(error))
         if isinstance(error, ConfigError):
             sys.exit(Exit.WRONG_CALL)

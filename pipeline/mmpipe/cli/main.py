@@ -2,15 +2,19 @@
 
 import atexit
 import gc
-from typing import Annotated
+import sys
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
-from mmpipe.cli.exits import exiting
+from mmpipe.cli.exits import complain, exiting
 from mmpipe.config.credentials import local_path, refuse_settings
 from mmpipe.errors import ConfigError
 from mmpipe.version import __version__
+
+if TYPE_CHECKING:
+    from mmpipe.game.rules import Rules
 
 app = typer.Typer(
     name="mmpipe",
@@ -38,6 +42,16 @@ Folder = Annotated[str, Argument(metavar="DIR", help="The output of a finished r
 
 def _examples(*lines: str) -> str:
     return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)  # \b: do not rewrap
+
+
+def _load_rules(written: str) -> "Rules":
+    """Load the option `--rules`, and warn of what a word list left out. Raises ConfigError."""
+    from mmpipe.read.wordlist import load_rules
+
+    rules = load_rules(written)
+    for warning in rules.warnings:
+        complain(f"warning: {warning}")
+    return rules
 
 
 def _print_version(wanted: bool) -> None:
@@ -78,17 +92,16 @@ def run(
     Running it again resumes. Exits 0 when finished, 1 if a gate tripped, 2 for a wrong config,
     3 if it did not finish, and 4 if another run holds the output.
     """
-    with exiting() as end:
-        from mmpipe.cli.dry_run import show_plan
-        from mmpipe.cli.run import run_config
+    with exiting():
+        from mmpipe.cli.run import run_config, show_plan
         from mmpipe.config.run import load_config
 
         if context.args:
             raise ConfigError("run takes one config; put --set before each KEY=VALUE")
         settings = load_config(config, sets or ())
         if dry_run:
-            end(show_plan(settings))
-        end(run_config(settings, fresh=fresh, quiet=quiet, verbose=verbose, as_json=as_json))
+            sys.exit(show_plan(settings))
+        sys.exit(run_config(settings, fresh=fresh, quiet=quiet, verbose=verbose, as_json=as_json))
 
 
 @app.command(epilog=_examples("mmpipe init games.csv -o job.yaml"))
@@ -104,12 +117,12 @@ def init(
 
     Exits 0 with a draft, and 2 with what it found and what it still needs.
     """
-    with exiting() as end:
-        from mmpipe.cli.init import write_draft
+    with exiting():
+        from mmpipe.cli.run import write_draft
 
         refuse_settings(paths)
         file = None if output is None else local_path(output, "-o")
-        end(write_draft(paths, rules, sets or (), file))
+        write_draft(paths, rules, sets or (), file)
 
 
 @app.command(
@@ -135,11 +148,11 @@ def verify(
     Prints one JSON line for each record, in input order. Exits as run does. If the files cannot
     be read as they are, it first drafts a config as init does, and prints that.
     """
-    with exiting() as end:
+    with exiting():
         from mmpipe.cli.run import verify_files
 
         refuse_settings(files)
-        end(verify_files(files, rules, sets or (), explain, output, dry_run))
+        sys.exit(verify_files(files, rules, sets or (), explain, output, dry_run))
 
 
 @app.command(
@@ -163,10 +176,10 @@ def check(
 
     Exits 0 if feasible, 1 if infeasible or the secret is wrong, 2 if invalid and 3 if unknown.
     """
-    with exiting() as end:
+    with exiting():
         from mmpipe.cli.puzzle import check_puzzle
 
-        end(check_puzzle(rules, turns or (), as_json, secret))
+        sys.exit(check_puzzle(_load_rules(rules), turns or (), as_json, secret))
 
 
 @app.command(epilog=_examples("mmpipe score --rules mastermind AFDE ADFE"))
@@ -177,11 +190,10 @@ def score(
 ) -> None:
     """Print the feedback that a guess gets."""
     with exiting():
-        from mmpipe.cli.rules import rules_from_option
         from mmpipe.game.codes import score_codes
         from mmpipe.game.notation import format_score
 
-        game = rules_from_option(rules)
+        game = _load_rules(rules)
         print(format_score(game, score_codes(game, secret, guess)[1]))
 
 
@@ -247,7 +259,7 @@ def play(
     with exiting(stoppable=False):
         from mmpipe.cli.puzzle import play_game
 
-        play_game(rules, seed, None if save is None else local_path(save, "--save"))
+        play_game(_load_rules(rules), seed, None if save is None else local_path(save, "--save"))
 
 
 @app.command(
@@ -275,7 +287,7 @@ def show(
 def report(folder: Folder) -> None:
     """Write a run's _report.html again, and print its path."""
     with exiting():
-        from mmpipe.cli.run import rewrite_report
+        from mmpipe.cli.show import rewrite_report
 
         rewrite_report(folder)
 

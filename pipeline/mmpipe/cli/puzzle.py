@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import IO
 
 from mmpipe.cli.exits import complain
-from mmpipe.cli.rules import rules_from_option
 from mmpipe.config.run import VerifySpec
 from mmpipe.config.sections import VerifyConfig
 from mmpipe.errors import ConfigError
@@ -35,11 +34,8 @@ _EXITS = {"feasible": 0, "infeasible": 1, "invalid": 2, "unknown": 3}
 _WRONG_SECRET = 1
 
 
-def check_puzzle(
-    written_rules: str, turns: Sequence[str], as_json: bool, secret: str | None = None
-) -> int:
+def check_puzzle(rules: Rules, turns: Sequence[str], as_json: bool, secret: str | None) -> int:
     """Print one puzzle's result, and return the exit code of its verdict or its wrong secret."""
-    rules = rules_from_option(written_rules)
     spec = VerifySpec(rules, verify=VerifyConfig(explain=True))
     fields: dict[str, object] = {"history": [_turn(text, rules) for text in turns]}
     if secret is not None:
@@ -90,12 +86,13 @@ class Round:
         except Invalid as fault:
             if typed.lower() in ("quit", "exit", "/quit"):
                 return None
-            return (
-                self._hint() if typed.lower() in ("hint", "/hint") else f"The {fault}. Try again."
-            )
+            if typed.lower() in ("hint", "/hint"):
+                return self._hint()
+            return f"The {fault}. Try again."
         if objection := hard_mode_objection(self.rules, self.history, guess):
             return f"The guess {objection}. Try again."
-        self.history.append((guess, told := score(self.rules, self.secret, guess)))
+        told = score(self.rules, self.secret, guess)
+        self.history.append((guess, told))
         return format_score(self.rules, told) or "(no match)"
 
     def _hint(self) -> str:
@@ -106,8 +103,9 @@ class Round:
         return f"{codes_that_fit(result).capitalize()}, such as {result.examples[0]}."
 
 
-def play_game(written_rules: str, seed: int | None, save: Path | None) -> None:
-    game = Round(rules_from_option(written_rules), seed)
+def play_game(rules: Rules, seed: int | None, save: Path | None) -> None:
+    """Play one game at the keyboard, and append it to the file `save`."""
+    game = Round(rules, seed)
     with _open_log(save) if save else nullcontext() as log:
         print(_instructions(game))
         try:
@@ -164,9 +162,8 @@ def _instructions(game: Round) -> str:
 def _legend(rules: Rules) -> str:
     if rules.feedback == "positional":
         exact, misplaced, absent = (format_score(rules, (m,)) for m in (EXACT, MISPLACED, ABSENT))
-        return (
-            f"Each symbol is marked {exact} in its place, {misplaced} elsewhere, {absent} absent."
-        )
+        marks = f"{exact} in its place, {misplaced} elsewhere, {absent} absent"
+        return f"Each symbol is marked {marks}."
     if rules.feedback != "pegs":
         where = "in the right place" if rules.feedback == "exact" else "in the secret, anywhere"
         return f"I answer with how many of your symbols are {where}."

@@ -1,10 +1,9 @@
-"""`mmpipe show`: records of a finished run, as they were stored. Nothing is solved again."""
+"""`mmpipe show` and `mmpipe report`: a finished run, as it was stored."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,19 +19,26 @@ from mmpipe.parsing.settings import suggestion
 from mmpipe.parsing.values import printable, shown
 from mmpipe.report.boards import Board
 from mmpipe.report.figures import repeats
+from mmpipe.report.page import render_page
 from mmpipe.results.kinds import ResultRows
 from mmpipe.results.result import Result
 from mmpipe.results.writers import write_lines
-from mmpipe.storage.output import StoredPart, read_finished
+from mmpipe.storage.output import StoredPart, read_earlier, read_finished, write_report
 from mmpipe.summary.summary import Summary
 
 _KINDS = (*RECORD_KINDS, "feasible", "unique")
 _SETTINGS = {"wrong_key": "input.fields.key", "leak": "verify.duplicates and input.fields.split"}
 
 
-class _Match(NamedTuple):
-    row: pa.Table
-    dataset_kinds: list[str]
+def rewrite_report(folder: str) -> None:
+    """Write a finished run's report again, and print its path."""
+    summary, parts = read_finished(folder)
+    page = render_page(summary, parts, read_earlier(folder))
+    print(printable(write_report(folder, page)))
+
+
+#: One result, and its kinds among those that only the whole dataset shows.
+_Match = tuple[pa.Table, list[str]]
 
 
 def show_records(path: str, kind: str | None, id: str | None, limit: int, as_json: bool) -> None:
@@ -43,13 +49,17 @@ def show_records(path: str, kind: str | None, id: str | None, limit: int, as_jso
     summary, parts = read_finished(path)
     total = summary.rows if kind is None else _count(summary, kind)
     printed = 0
-    for printed, match in enumerate(
-        islice(_search(path, summary, parts, kind, id), limit or None), 1
-    ):
+    for row, dataset_kinds in islice(_search(path, summary, parts, kind, id), limit or None):
         if as_json:
-            write_lines(match.row, sys.stdout.buffer, escaped=True)
+            write_lines(row, sys.stdout.buffer, escaped=True)
         else:
-            print(*_lines(match, summary, is_first=printed == 1), sep="\n")
+            result = Result.model_validate(row.to_pylist()[0])
+            gap = "\n" if printed else ""
+            name = "" if result.id is None else f", id {clipped(result.id)}"
+            heading = f"{gap}== {printable(result.source or '')}, row {result.row}{name}"
+            notes = (f"{each}: {repeats(summary, each)}" for each in dataset_kinds)
+            print(heading, *notes, *Board(result).lines(), sep="\n")
+        printed += 1
     sys.stdout.flush()
     wanted = " and ".join(filter(None, [kind and f"is {kind}", id and f"has the id {shown(id)}"]))
     if not printed:
@@ -98,16 +108,8 @@ def _matches(
             if id is not None:
                 wanted = wanted & ResultRows(table).equal("id", id)
             for at in np.flatnonzero(wanted).tolist():
-                yield _Match(table.slice(at, 1), [each for each in noted if flags[each][at]])
+                yield table.slice(at, 1), [each for each in noted if flags[each][at]]
 
     # A look at the small columns saves decoding the puzzles of a part with no match.
     if next(search(["id"]), None):
         yield from search(None)
-
-
-def _lines(match: _Match, summary: Summary, is_first: bool) -> Iterable[str]:
-    result = Result.model_validate(match.row.to_pylist()[0])
-    name = "" if result.id is None else f", id {clipped(result.id)}"
-    heading = f"== {printable(result.source or '')}, row {result.row}{name}"
-    notes = (f"{kind}: {repeats(summary, kind)}" for kind in match.dataset_kinds)
-    return [*([] if is_first else [""]), heading, *notes, *Board(result).lines()]
