@@ -23,6 +23,7 @@ ITEMS = pa.list_(pa.struct({"on": pa.bool_(), "b": pa.string(), "c": pa.string()
         "a[?b == 'x'].c",
         "a[?b != 'x'].{x: c}",
         "a[?b == c]",
+        "a[].not_null(b, c)",
     ],
 )
 @given(st.lists(st.none() | st.lists(st.none() | ITEM, max_size=3), max_size=5), st.integers(0, 2))

@@ -8,7 +8,8 @@ import mmpipe
 from mmpipe.read.files import SAMPLED_ROWS
 from mmpipe.read.projection import Notes
 from mmpipe.results.verify import verify_file
-from tests.read.helpers import column, results, spec_of
+from tests.read.formats.test_csv import saved
+from tests.read.helpers import column, results, spec_of, workbook
 from tests.read.test_turn_rows import SAVERS, guesses, turn
 
 HISTORY = '[["AABB", 1, 0]]'  # ACCC fits, and FFFF does not
@@ -102,6 +103,65 @@ def test_a_field_of_illegal_secrets_is_named_unless_the_secret_is_known():
     assert both_ways([puzzle(secret="ACCC", answer="FFFF")])[1] == Notes()
 
 
+@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
+@pytest.mark.parametrize(
+    ("row", "fields", "secret"),
+    [
+        (puzzle(meta={"secret": "FFFF"}), {}, "FFFF"),
+        (puzzle(meta='{"game": {"Target Word": "FFFF"}}'), {}, "FFFF"),
+        (puzzle(reward_model={"ground_truth": "FFFF"}, answer="Think."), {}, "FFFF"),
+        ({"g": {"moves": HISTORY, "secret": "FFFF"}}, {"history": "g.moves"}, "FFFF"),
+        ({"history": [turn("a", secret="FFFF")]}, {}, "FFFF"),
+        (puzzle(secret="ACCC", meta={"target": "FFFF"}), {}, "ACCC"),
+        (puzzle(response={"answer": "FFFF"}), {}, None),
+        (puzzle(meta={"target": "FFFF"}), {"key": "meta.target"}, None),
+    ],
+)
+def test_the_secret_may_lie_within_a_field(name, row, fields, secret):
+    assert column(both_ways([row], name, fields=fields)[0], "secret") == [secret]
+
+
+@pytest.mark.parametrize("name", SAVERS)
+@pytest.mark.parametrize("first", ["secret", "solution"])
+def test_the_secret_may_change_its_name_if_the_two_never_differ(name, first):
+    def secrets(*pairs):
+        rows = [puzzle(**{first: one}, target=other) for one, other in pairs]
+        return column(both_ways(rows, name)[0], "secret")
+
+    assert secrets(("ACCC", None), (None, "FFFF")) == ["ACCC", "FFFF"]
+    assert secrets(("ACCC", "ADDD"), (None, "FFFF")) == ["ACCC", None]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.parquet"])
+def test_a_secret_that_is_blank_at_first_is_read(name):
+    rows = [puzzle(target=None)] * SAMPLED_ROWS + [puzzle(target="FFFF")]
+    assert both_ways(rows, name)[0][-1]["secret_ok"] is False
+
+
+def test_nan_is_no_secret():
+    found = both_ways([puzzle(secret=float("nan"), target="FFFF")], "a.parquet")[0]
+    assert column(found, "secret") == ["FFFF"]
+
+
+@pytest.mark.parametrize("cell", ["#N/A", '="FF"&"FF"'])
+def test_a_secret_that_a_workbook_has_lost_spoils_its_record(cell):
+    assert column(both_ways([puzzle(target=cell)], "a.xlsx")[0], "error_code") == ["malformed"]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+def test_cells_under_no_heading_are_named_and_may_hold_no_turn(name):
+    rows = [["id", "history", "", "", ""], ["a", HISTORY, "AAAA", 1, 0], ["b", HISTORY, "x", 1, 0]]
+    data, notes = workbook(S=rows) if name == "a.xlsx" else saved(rows).encode(), Notes()
+    (found,) = verify_file(io.BytesIO(data), name, spec_of(), notes=notes)
+    assert found.table["error_code"].to_pylist() == ["malformed", None]
+    assert ["has no heading" in phrase for phrase in notes.left_out] == [True] * 3
+
+
+def test_a_file_without_records_is_named():
+    assert not list(verify_file(io.BytesIO(), "a.jsonl", spec_of(), notes=(notes := Notes())))
+    assert notes.left_out == ["the whole file, which holds no records"]
+
+
 def numbered(**columns):
     return [
         turn("a", guess, **{name: values[at] for name, values in columns.items()})
@@ -118,8 +178,14 @@ def test_turns_are_put_in_the_order_of_their_numbers(name):
     for unordered in (
         both_ways(rows, name, fields={"turn": "none"}),
         both_ways(numbered(turn="xyz")),
+        both_ways(numbered(attempt=[2, 1, 1])),
     ):
         assert guesses(unordered[0]) == [["AAAA", "BBBB", "CCCC"]]
+
+
+@pytest.mark.parametrize("field", ["attempt", "guess_number", "Turn No"])
+def test_other_names_of_the_turns_number(field):
+    assert guesses(both_ways(numbered(**{field: [3, 2, 1]}))[0]) == [["CCCC", "BBBB", "AAAA"]]
 
 
 @pytest.mark.parametrize("numbers", [[1, 2, 1], [1, 1, 1], [2, None, 1], [2, "last", 1]])

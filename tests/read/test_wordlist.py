@@ -104,3 +104,10 @@ def test_a_file_is_read_again_only_when_it_changes(tmp_path):
         (tmp_path / "w").write_text(word)
         assert words(load(tmp_path, "w")) == [word]
         assert load(tmp_path, "w") is load(tmp_path, "w")
+
+
+@pytest.mark.parametrize("entry", ["blank*", "bla\u200bnk", "blank!"])
+def test_a_code_with_a_stray_mark_is_not_dropped(tmp_path, entry):
+    (tmp_path / "a.txt").write_text(f"crane\n{entry}\n")
+    with pytest.raises(ConfigError, match="a code with a stray mark"):
+        load_rules({"preset": "wordle", "codes": "a.txt"}, tmp_path)

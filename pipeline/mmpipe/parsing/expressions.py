@@ -17,7 +17,7 @@ from jmespath.visitor import Options, TreeInterpreter
 
 from mmpipe.parsing.json_text import load_cell
 from mmpipe.parsing.settings import suggestion
-from mmpipe.parsing.values import shown, to_count, to_int, truth
+from mmpipe.parsing.values import absent, shown, to_count, to_int, truth
 
 _LEAST_SECONDS = 0.1
 
@@ -70,6 +70,10 @@ _LISTS: Any = {"types": ["array", "null"], "variadic": True}
 
 class MappingFunctions(Functions):
     deadline: Deadline  # shared by the patterns of one evaluation
+
+    @signature({"types": [], "variadic": True})
+    def _func_not_null(self, *values: Any) -> Any:
+        return next((value for value in values if not absent(value)), None)  # NaN is absent too
 
     @signature(_LISTS)
     def _func_zip(self, *lists: Any) -> list[list[Any]] | None:

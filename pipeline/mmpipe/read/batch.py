@@ -16,7 +16,6 @@ from mmpipe.engine.batch import Flags, Ints
 from mmpipe.errors import RunError
 from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import dump_json
-from mmpipe.parsing.values import shown
 from mmpipe.read.query import Tree
 
 BATCH_BYTES = 16 << 20
@@ -32,10 +31,6 @@ class Unreadable(RunError):
 def too_large(hint: str = "") -> Invalid:
     limit = f"{MAX_RECORD_BYTES >> 20} MiB"
     return Invalid(ErrorCode.TOO_LARGE, f"the record is larger than the limit of {limit}{hint}")
-
-
-def given_twice(name: str) -> str:
-    return f"the field {shown(name)} is given twice, with different values"
 
 
 class Bookmark(NamedTuple):

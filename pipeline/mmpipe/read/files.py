@@ -4,9 +4,10 @@ import json
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from typing import IO, Any
 
@@ -20,14 +21,14 @@ from mmpipe.game.codes import read_secret
 from mmpipe.game.record import read_id
 from mmpipe.game.rulebook import record_rules
 from mmpipe.game.verdicts import Invalid
-from mmpipe.parsing.expressions import VARIABLES
-from mmpipe.parsing.json_text import from_pairs
+from mmpipe.parsing.expressions import VARIABLES, decode_cell
+from mmpipe.parsing.json_text import dump_json, from_pairs
 from mmpipe.parsing.text import UTF_8, detect_encoding
 from mmpipe.parsing.values import absent, listing, plain, printable, to_int
 from mmpipe.read.batch import OBJECT_ROWS, WHOLE_FILE, Batch, ObjectDecoder, Span, Unreadable, sized
 from mmpipe.read.formats.arrow import table_batches
 from mmpipe.read.formats.csv import has_header
-from mmpipe.read.projection import Projection
+from mmpipe.read.projection import Projection, means_the_secret
 from mmpipe.read.query import Query
 from mmpipe.read.registry import (
     CODECS,
@@ -41,6 +42,123 @@ from mmpipe.read.registry import (
 from mmpipe.read.streams import decompressed
 from mmpipe.read.turn_rows import GameIds, Rows, as_puzzles, game_ids
 
+SAMPLED_ROWS = 500
+_ROWS_SEARCHED, _SECRET_DEPTH = 20, 3  # for a secret within a field
+#: Within a field, such a name is as likely to be the player's.
+_ANSWER = re.compile("answer|solution", re.IGNORECASE)
+#: A spreadsheet's error, or a formula with no value.
+_LOST_VALUE = re.compile(r"#[A-Z/0]{3,}[!?]?|=.+")
+_TURN_NUMBERS = ("turn", "round", "step")
+_OTHER_TURN_NUMBER = re.compile(r"attempt|(turn|guess|move|attempt)[ _-]?(no|num|number|index|idx)")
+
+Row = dict[str, Any]
+
+
+def read_batches(
+    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
+) -> Iterator[Batch]:
+    """Yield the records of a file or a span of it, at most `rows` a batch. Raises Unreadable."""
+    if file_format.row_kind is None:
+        file_format, _ = survey(reader(file, projection), file_format, projection)
+    span = span or WHOLE_FILE
+    records = span.records_before
+    for batch in as_puzzles(reader(file, projection, span), file_format, projection, rows):
+        if FORMATS[file_format.name].is_sheet:
+            batch.rows = np.arange(len(batch)) + records + 1
+        records += len(batch)
+        yield batch
+    if not records and span.stop == WHOLE_FILE.stop:
+        projection.notes.leave_out("the whole file, which holds no records")
+
+
+def reader(file: IO[bytes], projection: Projection, span: Span | None = None) -> Rows:
+    """Return a function that reads the stored rows of a file or a span of it, as often as asked."""
+    return lambda file_format, rows: read_rows(file, file_format, projection, span, rows)
+
+
+def read_rows(
+    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
+) -> Iterator[Batch]:
+    """Yield rows as `read_batches` does, but without joining turns into puzzles."""
+    read, span = FORMATS[file_format.name].module.read, span or WHOLE_FILE
+    with _reporting_damage(file_format):
+        batches = read(file, file_format, projection, span, rows)
+        yield from sized(batches if span == WHOLE_FILE else _within(span, batches), rows)
+
+
+def _within(span: Span, batches: Iterator[Batch]) -> Iterator[Batch]:
+    for batch in filter(len, batches):
+        yield batch.part(*np.searchsorted(batch.lines, [span.start, span.stop], "right").tolist())
+        if batch.lines[-1] >= span.stop:
+            return
+
+
+def first_rows(file: IO[bytes], name: str, config: InputConfig, count: int) -> list[Any]:
+    """Return a file's first stored rows as Python values, with all their fields and no mapping.
+
+    A row that cannot be decoded is an `Invalid`. Raises Unreadable.
+    """
+    projection = Projection(VerifySpec(input=config), name)
+    projection.tree, projection.needs_header = None, False
+    batches = read_rows(file, detect_format(file, name, config), projection, None, count)
+    return list(islice((row for each in batches for row in each.load(np.arange(len(each)))), count))
+
+
+def row_groups(file: IO[bytes], file_format: FileFormat) -> list[int]:
+    """Return the number of rows in each group, if the file's format has groups."""
+    if FORMATS[file_format.name].splits != "rows":
+        return []
+    with _reporting_damage(file_format):
+        return list(FORMATS[file_format.name].module.row_groups(file))
+
+
+def read_frame(frame: Any, projection: Projection, most_rows: int) -> Iterator[Batch]:
+    """Yield a table's records, joining any turn rows. Raises ConfigError."""
+    stored = _rows_of(frame)
+
+    def read(file_format: FileFormat, rows: int) -> Iterator[Batch]:
+        if isinstance(stored, pa.Table):
+            yield from sized(table_batches([stored], 1), rows)
+        elif stored:
+            whole = Batch.numbered(ObjectDecoder(stored), 1, len(stored))
+            yield from sized([whole], min(rows, OBJECT_ROWS))
+
+    try:
+        file_format, ids = survey(read, FileFormat("arrow"), projection)
+        if ids:
+            check_games(len(ids.hashes), ids.rows, projection.input)
+        yield from as_puzzles(read, file_format, projection, most_rows)
+    except Unreadable as error:
+        raise ConfigError(str(error)) from None
+
+
+def _rows_of(frame: Any) -> pa.Table | list[Any]:
+    if "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame):
+        frame = _from_pandas(frame)
+    if isinstance(frame, list | pa.Table):
+        return frame
+    if not hasattr(frame, "__arrow_c_stream__"):
+        kind = type(frame).__name__
+        raise ConfigError(f"verify_table takes an Arrow, pandas or polars table, not a {kind}")
+    try:
+        return pa.table(frame)
+    except pa.ArrowException as error:
+        raise ConfigError(f"verify_table cannot read this as a table: {error}") from None
+
+
+def _from_pandas(frame: Any) -> pa.Table | list[Any]:
+    """Columns of Python objects stay objects: Arrow would reorder, coerce or refuse odd cells."""
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = frame.reset_index(named) if named else frame
+    if frame.columns.is_unique and not any(dtype == np.dtype(object) for dtype in frame.dtypes):
+        return pa.Table.from_pandas(frame, preserve_index=False)
+    cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
+    return [from_pairs(list(zip(frame.columns, map(plain, row), strict=True))) for row in cells]
+
+
+# Errors
+
+
 _DECODERS = (
     *("pyarrow", "_lzma"),
     *("gzip", "isal", "igzip_lib", "zlib"),
@@ -49,7 +167,7 @@ _DECODERS = (
 
 
 @contextmanager
-def reporting_damage(file_format: FileFormat) -> Iterator[None]:
+def _reporting_damage(file_format: FileFormat) -> Iterator[None]:
     """Raise Unreadable in place of a decoder's own error."""
     try:
         yield
@@ -79,58 +197,7 @@ def _is_damage(error: Exception) -> bool:
     return from_decoder and not isinstance(error, MemoryError)
 
 
-def read_batches(
-    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
-) -> Iterator[Batch]:
-    """Yield the records of a file or a span of it, at most `rows` a batch. Raises Unreadable."""
-    if file_format.row_kind is None:
-        file_format, _ = survey(reader(file, projection), file_format, projection)
-    before = span.records_before if span else 0
-    for batch in as_puzzles(reader(file, projection, span), file_format, projection, rows):
-        if FORMATS[file_format.name].is_sheet:
-            batch.rows = np.arange(before, before := before + len(batch)) + 1
-        yield batch
-
-
-def reader(file: IO[bytes], projection: Projection, span: Span | None = None) -> Rows:
-    """Return a function that reads the stored rows of a file or a span of it, as often as asked."""
-    return lambda file_format, rows: read_rows(file, file_format, projection, span, rows)
-
-
-def read_rows(
-    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span | None, rows: int
-) -> Iterator[Batch]:
-    """Yield rows as `read_batches` does, but without joining turns into puzzles."""
-    read, span = FORMATS[file_format.name].module.read, span or WHOLE_FILE
-    with reporting_damage(file_format):
-        batches = read(file, file_format, projection, span, rows)
-        yield from sized(batches if span == WHOLE_FILE else _within(span, batches), rows)
-
-
-def _within(span: Span, batches: Iterator[Batch]) -> Iterator[Batch]:
-    for batch in filter(len, batches):
-        yield batch.part(*np.searchsorted(batch.lines, [span.start, span.stop], "right").tolist())
-        if batch.lines[-1] >= span.stop:
-            return
-
-
-def first_rows(file: IO[bytes], name: str, config: InputConfig, count: int) -> list[Any]:
-    """Return a file's first stored rows as Python values, with all their fields and no mapping.
-
-    A row that cannot be decoded is an `Invalid`. Raises Unreadable.
-    """
-    projection = Projection(VerifySpec(input=config), name)
-    projection.tree, projection.needs_header = None, False
-    batches = read_rows(file, detect_format(file, name, config), projection, None, count)
-    return list(islice((row for each in batches for row in each.load(np.arange(len(each)))), count))
-
-
-def row_groups(file: IO[bytes], file_format: FileFormat) -> list[int]:
-    """Return the number of rows in each group, if the file's format has groups."""
-    if FORMATS[file_format.name].splits != "rows":
-        return []
-    with reporting_damage(file_format):
-        return list(FORMATS[file_format.name].module.row_groups(file))
+# The format, from a file's name and first bytes
 
 
 _HEAD_BYTES = 1 << 16
@@ -152,7 +219,7 @@ def detect_format(file: IO[bytes], name: str, config: InputConfig) -> FileFormat
     if not head and (named_as_compressed(name) or (named and FORMATS[named].magic)):
         raise Unreadable("it has no bytes, so writing it must have failed; remove or remake it")
     compression = next((key for key, row in CODECS.items() if re.match(row.magic, head)), None)
-    with reporting_damage(FileFormat("json", compression)):
+    with _reporting_damage(FileFormat("json", compression)):
         head = decompressed(file, compression).read(_HEAD_BYTES) if compression else head
         for magic, what in _UNSUPPORTED.items():
             if re.match(magic, head, re.DOTALL):
@@ -160,13 +227,13 @@ def detect_format(file: IO[bytes], name: str, config: InputConfig) -> FileFormat
         by_magic = next((key for key, row in FORMATS.items() if head.startswith(row.magic)), None)
         named = projection.input.format or by_magic or named
         if not (named and FORMATS[named].magic):
-            return _text_storage(file, head, named, compression, projection)
+            return _describe_text(file, head, named, compression, projection)
     if compression:
         raise Unreadable(f"{named} cannot be read inside {CODECS[compression].title}; unpack it")
     return FileFormat(named)
 
 
-def _text_storage(
+def _describe_text(
     file: IO[bytes],
     head: bytes,
     named: InputFormat | None,
@@ -219,55 +286,7 @@ def _spans_lines(text: str, is_whole: bool) -> bool:
     return text[:end].count("\n") > (0 if is_whole else 2)
 
 
-def read_frame(frame: Any, projection: Projection, most_rows: int) -> Iterator[Batch]:
-    """Yield a table's records, joining any turn rows. Raises ConfigError."""
-    stored = _rows_of(frame)
-
-    def read(file_format: FileFormat, rows: int) -> Iterator[Batch]:
-        if isinstance(stored, pa.Table):
-            yield from sized(table_batches([stored], 1), rows)
-        elif stored:
-            whole = Batch.numbered(ObjectDecoder(stored), 1, len(stored))
-            yield from sized([whole], min(rows, OBJECT_ROWS))
-
-    try:
-        file_format, ids = survey(read, FileFormat("arrow"), projection)
-        if ids:
-            check_games(len(ids.hashes), ids.rows, projection.input)
-        yield from as_puzzles(read, file_format, projection, most_rows)
-    except Unreadable as error:
-        raise ConfigError(str(error)) from None
-
-
-def _rows_of(frame: Any) -> pa.Table | list[Any]:
-    if "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame):
-        frame = _from_pandas(frame)
-    if isinstance(frame, list | pa.Table):
-        return frame
-    if not hasattr(frame, "__arrow_c_stream__"):
-        kind = type(frame).__name__
-        raise ConfigError(f"verify_table takes an Arrow, pandas or polars table, not a {kind}")
-    try:
-        return pa.table(frame)
-    except pa.ArrowException as error:
-        raise ConfigError(f"verify_table cannot read this as a table: {error}") from None
-
-
-def _from_pandas(frame: Any) -> pa.Table | list[Any]:
-    """Columns of Python objects stay objects: Arrow would reorder, coerce or refuse odd cells."""
-    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    frame = frame.reset_index(named) if named else frame
-    if frame.columns.is_unique and not any(dtype == np.dtype(object) for dtype in frame.dtypes):
-        return pa.Table.from_pandas(frame, preserve_index=False)
-    cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
-    return [from_pairs(list(zip(frame.columns, map(plain, row), strict=True))) for row in cells]
-
-
-SAMPLED_ROWS = 500
-
-_TURN_NUMBERS = ("turn", "round", "step")
-
-Row = dict[str, Any]
+# The survey: what each row is, and which fields to read. All of a file's shards must agree.
 
 
 def survey(
@@ -283,26 +302,13 @@ def survey(
 
 def choose_fields(read: Rows, file_format: FileFormat, projection: Projection) -> FileFormat:
     """Add to a file's format what its first rows show. Raises Unreadable."""
-    sample = _sample(read, file_format)
-    names = list(dict.fromkeys(name for batch in sample for name in batch.field_names))
-    kind = _row_kind(sample, names, projection)
-    file_format = replace(file_format, row_kind=kind)
+    sample = _Sample(read, file_format, projection)
+    file_format = replace(file_format, row_kind=sample.row_kind())
     projection.use(file_format)
-    secrets = projection.possible_secrets(names)
-    turns = _possible_turns(names, projection) if kind == "turn" else []
-    if secrets or turns:
-        projection.use(file_format, also=[*secrets, *turns])
-        if file_format.name == "parquet":  # which gave only the columns that were wanted then
-            sample = _sample(read, file_format)
-        rows = _loaded(sample, projection)
-        has_own = not all(absent(dict.get(row, "secret")) for row in rows)
-        found = (name for name in secrets if _holds_codes(name, rows, projection))
-        secret = "secret" if secrets and has_own else next(found, None)
-        turn = next((name for name in turns if _numbers_turns(name, rows, projection)), None)
-        file_format = replace(file_format, secret=secret, turn=turn)
-    if kind == "turn":
-        _check_for_ids(names, projection)
-    return file_format
+    if file_format.row_kind == "turn":
+        _check_for_ids(sample.names, projection)
+        file_format = replace(file_format, turn=sample.turn_number())
+    return replace(file_format, secrets=sample.secrets())
 
 
 def check_games(games: int, rows: int, config: InputConfig) -> None:
@@ -314,39 +320,6 @@ def check_games(games: int, rows: int, config: InputConfig) -> None:
         )
 
 
-def _sample(read: Rows, file_format: FileFormat) -> list[Batch]:
-    sample, left = [], SAMPLED_ROWS
-    for batch in read(file_format, SAMPLED_ROWS):
-        sample.append(batch.part(0, left) if len(batch) > left else batch)
-        if (left := left - len(batch)) <= 0 or len(sample) > 1:
-            break
-    return sample
-
-
-def _loaded(sample: Iterable[Batch], projection: Projection) -> list[Row]:
-    rows = (row for batch in sample for row in batch.load(np.arange(len(batch))))
-    return [projection.respelt(row) for row in rows if isinstance(row, dict)]
-
-
-def _find(query: Query, row: Row) -> Any:
-    with suppress(Invalid):
-        return query.find(row)
-    return None
-
-
-def _row_kind(sample: list[Batch], names: Collection[str], projection: Projection) -> RowKind:
-    """Say what each row is, from the setting or else from the first rows."""
-    if sample and projection.input.turn_rows:
-        return "turn"
-    folded = set(map(str.lower, names))
-    if not projection.reads_history or "history" in folded or "guess" not in folded:
-        return "puzzle"
-    history = projection.queries["history"]
-    if any(_find(history, row) is not None for row in _loaded(sample, projection)):
-        return "puzzle"
-    return "turn" if projection.input.turn_rows is None else "one-turn puzzle"
-
-
 def _check_for_ids(names: Collection[str], projection: Projection) -> None:
     wanted = set(map(str.lower, projection.queries["id"].names))
     if wanted.isdisjoint([*map(str.lower, names), *VARIABLES]):
@@ -356,47 +329,162 @@ def _check_for_ids(names: Collection[str], projection: Projection) -> None:
         raise Unreadable(f"{cause}; {advice}; or {alone}")
 
 
+class _Sample:
+    """A file's first rows, with all their fields."""
+
+    def __init__(self, read: Rows, file_format: FileFormat, projection: Projection) -> None:
+        self._projection, self._batches = projection, list[Batch]()
+        tree, projection.tree, left = projection.tree, None, SAMPLED_ROWS
+        for batch in islice(read(file_format, SAMPLED_ROWS), 2):
+            self._batches.append(batch.part(0, min(left, len(batch))))
+            left -= len(batch)
+            if left <= 0:
+                break
+        projection.tree = tree
+        self.names = list(dict.fromkeys(name for b in self._batches for name in b.field_names))
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return self._loaded(SAMPLED_ROWS)
+
+    def _loaded(self, most: int) -> list[Row]:
+        loaded = (batch.load(np.arange(min(len(batch), most))) for batch in self._batches)
+        objects = (row for rows in loaded for row in rows if isinstance(row, dict))
+        return list(map(self._projection.respelt, objects))
+
+    def _values(self, query: Query) -> list[Any]:
+        """Return what a query finds in each row, or None where that is blank or a fault."""
+        values: list[Any] = [None] * len(self.rows)
+        for at, row in enumerate(self.rows):
+            with suppress(Invalid):
+                value = query.find(row)
+                is_blank = absent(value) or (isinstance(value, str) and not value.strip())
+                values[at] = None if is_blank else value
+        return values
+
+    def row_kind(self) -> RowKind:
+        """Say what each row is, from the setting or else from the rows."""
+        projection, folded = self._projection, set(map(str.lower, self.names))
+        if self._batches and projection.input.turn_rows:
+            return "turn"
+        if not projection.reads_history or "history" in folded or "guess" not in folded:
+            return "puzzle"
+        if any(value is not None for value in self._values(projection.queries["history"])):
+            return "puzzle"
+        return "turn" if projection.input.turn_rows is None else "one-turn puzzle"
+
+    def secrets(self) -> tuple[str, ...]:
+        """Return expressions for the fields that hold the secret, in order of precedence.
+
+        A later one counts only if it fills a gap in those before it, and never contradicts them.
+        Failing all, a field that is named as the secret counts while it is still blank.
+        """
+        names = self._projection.possible_secrets(self.names)
+        candidates = [*map(_quoted, names), *self._nested_secrets()]
+        if not candidates:
+            return ()
+        known = self._values(self._projection.queries["secret"])
+        chosen = ["secret"] if any(value is not None for value in known) else []
+        blank = []
+        for expression in candidates:
+            values = self._values(Query(expression))
+            olds_and_news = [
+                pair for pair in zip(known, values, strict=True) if pair[1] is not None
+            ]
+            fills = any(old is None for old, _ in olds_and_news)
+            agrees = all(old in (None, new) for old, new in olds_and_news)
+            if not (legal := self._legal_secrets(values)):
+                blank.append(expression)
+            elif _is_most(legal) and fills and agrees:
+                chosen.append(expression)
+                known = [
+                    new if old is None else old for old, new in zip(known, values, strict=True)
+                ]
+        return tuple(chosen or list(filter(means_the_secret, blank))[:1])
+
+    def _nested_secrets(self) -> list[str]:
+        """Return expressions for the secrets within the fields of whole puzzles."""
+        projection = self._projection
+        if projection.input.fields.secret or projection.has_turn_rows:
+            return []
+        members: dict[str, str] = {}
+        for row in self._loaded(_ROWS_SEARCHED):
+            for field, value in row.items():
+                members.update(_members(_quoted(field), value, _SECRET_DEPTH))
+        found = []
+        for path, name in members.items():
+            is_unread = name == "secret" or name not in projection.names
+            if is_unread and means_the_secret(name) and not _ANSWER.search(name):
+                found.append(f"{path} | [0]" if "[]" in path else path)
+        return found
+
+    def _legal_secrets(self, values: list[Any]) -> list[bool]:
+        """Say of each value that is given whether it is a legal secret under its record's rules."""
+        projection, legal, written = self._projection, [], None
+        for value, given in zip(values, self._values(projection.queries["rules"]), strict=True):
+            if given is not None or not projection.has_turn_rows:  # which may give their rules once
+                written = given
+            if value is None:
+                continue
+            try:
+                rules = record_rules(written, projection.rules)
+                read_secret(value, rules, projection.input.pad_zeros)
+            except Invalid:
+                if not _LOST_VALUE.fullmatch(str(value)):
+                    legal.append(False)
+            else:  # with enough zeros before it, any count or index would be a code
+                legal.append(to_int(value) is None or len(str(value)) >= rules.length - 1)
+        return legal
+
+    def turn_number(self) -> str | None:
+        """Return the field that numbers a game's rows, unless a setting says which does."""
+        if self._projection.input.fields.turn:
+            return None
+        unread = [name for name in self.names if name not in self._projection.queries["id"].names]
+        names = [name for word in _TURN_NUMBERS for name in unread if name.lower() == word]
+        unread = [name for name in unread if name not in self._projection.names]
+        names += [name for name in unread if _OTHER_TURN_NUMBER.fullmatch(name.lower())]
+        return next(filter(self._numbers_turns, names), None)
+
+    def _numbers_turns(self, name: str) -> bool:
+        """Return whether a field holds whole numbers that order a game's rows."""
+        games, game = defaultdict(list), None
+        for id, row in zip(self._values(self._projection.queries["id"]), self.rows, strict=True):
+            with suppress(Invalid):
+                game = read_id(id) or game
+            games[game].append(dict.get(row, name))
+        longer = [list(map(to_int, values)) for values in games.values() if len(values) > 1]
+        if name.lower() not in _TURN_NUMBERS:  # it may count retries, or be left blank
+            if any(None in numbers or len(set(numbers)) < len(numbers) for numbers in longer):
+                return False
+        elif name.lower() != "turn" and longer and all(len({*n} - {None}) < 2 for n in longer):
+            return False  # a round that never changes within a game is that of a tournament
+        given = (value for values in games.values() for value in values if not absent(value))
+        return _is_most([to_int(value) is not None for value in given])
+
+
+def _members(path: str, value: Any, depth: int) -> Iterator[tuple[str, str]]:
+    """Yield the expression and the name of each member of an object, or of a list's first.
+
+    >>> list(_members("a", {"b": [{"c": 1}]}, 3))
+    [('a.b', 'b'), ('a.b[].c', 'c')]
+    """
+    with suppress(ValueError):
+        value = decode_cell(value)
+    if isinstance(value, list) and value:
+        path, value = f"{path}[]", value[0]
+    if isinstance(value, dict) and depth:
+        for name, member in value.items():
+            inner = f"{path}.{_quoted(name)}"
+            yield inner, str(name)
+            yield from _members(inner, member, depth - 1)
+
+
+def _quoted(name: Any) -> str:
+    """Return a field's name as an expression."""
+    text = str(name)
+    return text if text.isascii() and text.isidentifier() else dump_json(text)
+
+
 def _is_most(flags: list[bool]) -> bool:
     return any(flags) and 2 * sum(flags) >= len(flags)
-
-
-def _holds_codes(name: str, rows: list[Row], projection: Projection) -> bool:
-    """Return whether a field's values are mostly legal secrets under their records' rules."""
-    legal, written = [], None
-    for row in rows:
-        given = _find(projection.queries["rules"], row)
-        if not absent(given) or not projection.has_turn_rows:  # which may give their rules once
-            written = None if absent(given) else given
-        if absent(value := dict.get(row, name)) or (isinstance(value, str) and not value.strip()):
-            continue
-        try:
-            rules = record_rules(written, projection.rules)
-            read_secret(value, rules, projection.input.pad_zeros)
-        except Invalid:
-            legal.append(False)
-        else:  # with enough zeros before it, any count or index would be a code
-            legal.append(to_int(value) is None or len(str(value)) >= rules.length - 1)
-    return _is_most(legal)
-
-
-def _possible_turns(names: Collection[str], projection: Projection) -> list[str]:
-    if projection.input.fields.turn:
-        return []
-    unread = [name for name in names if name not in projection.queries["id"].names]
-    return [name for word in _TURN_NUMBERS for name in unread if name.lower() == word]
-
-
-def _numbers_turns(name: str, rows: list[Row], projection: Projection) -> bool:
-    """Return whether a field holds whole numbers that order a game's rows.
-
-    A round or a step that never changes within a game is the game's, as in a tournament.
-    """
-    games, game = defaultdict(list), None
-    for row in rows:
-        with suppress(Invalid):
-            game = read_id(_find(projection.queries["id"], row)) or game
-        games[game].append(dict.get(row, name))
-    values = [value for each in games.values() for value in each if not absent(value)]
-    longer = [set(map(to_int, each)) - {None} for each in games.values() if len(each) > 1]
-    is_label = name.lower() != "turn" and longer and max(map(len, longer)) < 2
-    return not is_label and _is_most([to_int(value) is not None for value in values])

@@ -65,6 +65,15 @@ _MEANS_THE_SECRET = re.compile(
 _MAY_MEAN_IT = ("code", "codeword", "passcode", "word", "combination")
 
 
+def means_the_secret(name: str) -> bool:
+    """Return whether a field's name plainly says that it holds the secret."""
+    return bool(_MEANS_THE_SECRET.fullmatch(_letters(name)))
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
 class Projection:
     """How the records of one file are read."""
 
@@ -104,26 +113,30 @@ class Projection:
         self.reads_history = "history" in history.names
         self.uses_document = "_document" in self.names
         self.has_turn_rows = self._has_own_secret = False
-        self._tree = self.tree
-        self._secret: str | None = None  # in lower case
         mapped = [self._query(expression) for expression in named.values()]
         self._mapped = set(_outermost(mapped))
         self._mapped_anywhere = {name for query in mapped for name in query.names}
         self._unmapped = [name for name in FIELDS if name not in named]
         self._spellings = {name.lower(): name for name in (*_outermost(queries), *self._unmapped)}
 
-    def use(self, file_format: FileFormat, also: Iterable[str] = ()) -> None:
-        """Read the fields that a survey of the file chose, and want these too."""
+    def use(self, file_format: FileFormat) -> None:
+        """Read the fields that a survey of the file chose."""
         self.has_turn_rows = file_format.row_kind != "puzzle"
-        self._has_own_secret = file_format.secret == "secret"
-        if (secret := file_format.secret) and not self._has_own_secret:
-            self.notes.infer(f"the secret is the field {shown(secret)} (input.fields.secret)")
-            self._secret = secret.lower()
+        self._has_own_secret = "secret" in file_format.secrets
+        if others := [each for each in file_format.secrets if each != "secret"]:
+            for query in map(self._query, others):
+                self.notes.infer(
+                    f"the secret is the field {shown(str(query))} (input.fields.secret)"
+                )
+            self.queries["secret"] = secret = self._query(f"not_null(secret, {', '.join(others)})")
+            self.tree = merged(self.tree, wanted(secret.tree))
+            self._spellings = {
+                name.lower(): name for name in _outermost([secret])
+            } | self._spellings
         if turn := file_format.turn:
             self.notes.infer(f"turns are in the order of {shown(turn)} (input.fields.turn)")
             self.turn = self._query(dump_json(turn))
             self._spellings.setdefault(turn.lower(), turn)
-        self.tree = merged(self._tree, dict.fromkeys(filter(None, [secret, *also])))
 
     def setting(self, field: str) -> str | None:
         """Name the setting that maps a field, with its expression. None if it is not mapped."""
@@ -133,43 +146,37 @@ class Projection:
 
     def possible_secrets(self, names: Iterable[str]) -> list[str]:
         """Return the fields whose names mean the secret and that no setting reads, best first."""
-        if self.input.fields.secret or self._has_own_secret:
+        if self.input.fields.secret:
             return []
-        read = {*map(str.lower, self._mapped_anywhere if self.has_turn_rows else self._mapped)}
-        unread = (name for name in names if name.lower() not in {*read, "secret", self._secret})
-        letters = {name: re.sub(r"[\W_]", "", name.lower()) for name in unread}
-        plain = [name for name in letters if _MEANS_THE_SECRET.fullmatch(letters[name])]
-        misspelt = get_close_matches("secret", letters.values(), cutoff=0.82)
-        return plain + [
-            n for n in letters if letters[n] in (*_MAY_MEAN_IT, *misspelt) and n not in plain
-        ]
+        mapped = self._mapped_anywhere if self.has_turn_rows else self._mapped
+        read = {name.lower() for name in (*mapped, *self.queries["secret"].names)}
+        unread = [name for name in names if name.lower() not in read]
+        misspelt = get_close_matches("secret", map(_letters, unread), cutoff=0.82)
+        plain = list(filter(means_the_secret, unread))
+        vague = [name for name in unread if _letters(name) in (*_MAY_MEAN_IT, *misspelt)]
+        return list(dict.fromkeys([*plain, *vague]))
 
     def note_unread_secrets(self, names: Iterable[str]) -> None:
         """Note the fields that may hold a secret which is not checked."""
-        for name in self.possible_secrets(names):
+        for name in () if self._has_own_secret else self.possible_secrets(names):
             advice = "if it holds the secret, set input.fields.secret"
             self.notes.leave_out(f"the field {shown(name)}; {advice}")
 
-    def _other_spellings(self, names: Iterable[Any]) -> list[tuple[str, str, bool]]:
-        """List the fields that stand for one that is read, with that one and if they must agree.
-
-        A field that a setting names, or `secret`, takes precedence over one that stands for it.
-        """
-        found: list[tuple[str, str, bool]] = []
-        for name in names:
-            if isinstance(name, str) and name not in self._mapped:
-                if (own := self._spellings.get(folded := name.lower(), name)) != name:
-                    found.insert(0, (name, own, own in self._unmapped))
-                if folded == self._secret:
-                    found.append((name, "secret", False))
-        return found
+    def _other_spellings(self, names: Iterable[Any]) -> list[tuple[str, str]]:
+        """Pair each field that is read under another spelling with that spelling."""
+        unmapped = (name for name in names if isinstance(name, str) and name not in self._mapped)
+        pairs = ((name, self._spellings.get(name.lower(), name)) for name in unmapped)
+        return [(name, own) for name, own in pairs if name != own]
 
     def respelt(self, record: dict[str, Any]) -> dict[str, Any]:
-        """Return a record that also has each field under the name by which it is read."""
-        for name, own, must_agree in self._other_spellings(record):
+        """Return a record that also has each field under the name by which it is read.
+
+        The spelling that a setting gives comes first. Those of any other field must agree.
+        """
+        for name, own in self._other_spellings(record):
             values = [value for key, value in pairs_of(record) if key == name and not absent(value)]
             is_missing = absent(dict.get(record, own))
-            if values and (must_agree or is_missing):
+            if values and (is_missing or own in self._unmapped):
                 kept = [pair for pair in pairs_of(record) if pair[0] != own or not is_missing]
                 record = from_pairs([*kept, *((own, value) for value in values)])
         return record
@@ -177,7 +184,7 @@ class Projection:
     def respelt_columns(self, columns: dict[str, pa.Array], rows: int) -> Flags:
         """Add columns as `respelt` adds fields, and flag the rows for which they are the same."""
         ok = np.ones(rows, bool)
-        for name, own, _ in self._other_spellings(columns):
+        for name, own in self._other_spellings(columns):
             if own not in columns or columns[own].null_count == rows:
                 columns[own] = columns[name]
             elif not columns[own].equals(columns[name]):

@@ -71,11 +71,14 @@ class Query:
         try:
             return self._interpreter.evaluate(node, value)
         except RepeatedKey as error:
-            cause = f"the field {shown(error.args[0])} is given twice, with different values"
-            raise Invalid(ErrorCode.MALFORMED, cause) from None
+            raise Invalid(ErrorCode.MALFORMED, given_twice(error.args[0])) from None
         except (JMESPathError, TypeError, ValueError, OverflowError, RecursionError) as error:
             cause = f"{self} fails on this record: {printable(str(error)[:200])}"
             raise Invalid(ErrorCode.BAD_FIELD, cause) from None
+
+
+def given_twice(name: str) -> str:
+    return f"the field {shown(name)} is given twice, with different values"
 
 
 def wanted(node: Node, rest: Tree = None) -> Tree:
@@ -189,7 +192,16 @@ class _Evaluation:
                 return structs(fields, is_valid(values))
             case "projection" | "filter_projection":
                 return self._project(values, owners, *children)
+            case "function_expression" if node["value"] == "not_null":
+                return self._only_filled(children, values, owners)
         return None
+
+    def _only_filled(self, nodes: list[Node], values: pa.Array, owners: Ints) -> pa.Array | None:
+        """Evaluate `not_null`, or return None if several of its arguments have values."""
+        columns = [self.run(node, values, owners) for node in nodes]
+        filled = [column for column in columns if column.null_count < len(column)] or columns[:1]
+        may_be_nan = pa.types.is_floating(filled[0].type)
+        return None if len(filled) > 1 or may_be_nan else filled[0]
 
     def _project(
         self, values: pa.Array, owners: Ints, source: Node, each: Node, test: Node | None = None

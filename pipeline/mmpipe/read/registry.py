@@ -88,7 +88,7 @@ class FileFormat:
     assumed_utf8: bool = False  # so a stray byte shows another encoding, not one bad record
     row_kind: RowKind | None = None  # None: the rows are yet to be looked at
     interleaved: bool = False  # the turn rows of some game lie apart
-    secret: str | None = None  # the field that was found to hold the secret
+    secrets: tuple[str, ...] = ()  # expressions for the fields that were found to hold the secret
     turn: str | None = None  # the field that was found to number a game's turn rows
 
     @property

@@ -41,11 +41,19 @@ from mmpipe.read.batch import (
     Refused,
     Unreadable,
     cut,
-    given_twice,
     joined,
 )
 from mmpipe.read.projection import Projection
-from mmpipe.read.query import NotColumnar, Query, Tree, find_column, merged, wanted, wanted_among
+from mmpipe.read.query import (
+    NotColumnar,
+    Query,
+    Tree,
+    find_column,
+    given_twice,
+    merged,
+    wanted,
+    wanted_among,
+)
 from mmpipe.read.registry import FORMATS, FileFormat
 
 # The fields of a whole puzzle, on which its rows must agree.

@@ -10,6 +10,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import regex
+
 from mmpipe.config.input import InputConfig
 from mmpipe.config.run import Config, VerifySpec
 from mmpipe.errors import ConfigError, RunError
@@ -28,6 +30,8 @@ _STRAYS_SHOWN = 5
 _HEADING = re.compile(r"(word|code|answer|guess|secret|solution|target|term|vocab)(e?s)?", re.I)
 _COMMENT = re.compile(r"#|//")
 _SEPARATORS = re.compile(r"[\s,;|]+")
+#: What may cling to a word: punctuation, and characters that cannot be seen.
+_MARKS = regex.compile(r"^[\p{P}\p{S}]+|[\p{P}\p{S}]+$|\p{Cf}")
 _FOR_A_TABLE = "for a table, write {path: ..., column: ...}"
 _CLOCK_TICK = 0.01  # seconds; two writes within one can leave a file the same time stamp
 
@@ -215,6 +219,8 @@ def _from_entries(
     for entry in entries:
         if code := _code(entry, rules):
             words.add(code)
+        elif isinstance(entry, str) and _code(_MARKS.sub("", entry), rules):
+            raise ValueError(f"has the entry {shown(entry)}, a code with a stray mark; mend it")
         elif not absent(entry) and entry != "":
             strays.append(entry)
     if not words:

@@ -150,15 +150,15 @@ class Mapper:
         )
         self.projection = projection = Projection(spec, source)
         self.text_fields = text_fields(projection)
-        self._queries = {name: query for name, query in projection.queries.items() if name != "id"}
+        self._fields = [name for name in projection.queries if name != "id"]
         seconds = projection.interpreter.pattern_seconds
         pattern = settings.pattern
         self._pattern = turn_pattern(pattern, settings.ignore, seconds) if pattern else None
         if settings.ignore is not None:
             projection.notes.leave_out(f"lines that match input.ignore ({shown(settings.ignore)})")
         self._constants = folder_fields(source)
-        self._named = {name: text for name in self._queries if (text := projection.setting(name))}
-        rules = self._queries["rules"].tree
+        self._named = {name: text for name in self._fields if (text := projection.setting(name))}
+        rules = projection.queries["rules"].tree
         while rules["type"] in ("subexpression", "pipe"):  # as in config.{length: pegs}
             rules = rules["children"][-1]
         is_object = rules["type"] == "multi_select_dict"
@@ -260,8 +260,8 @@ class Mapper:
         """Map a whole table. Raises NotColumnar, or TimeoutError if a pattern backtracks."""
         records, ok = self._records(table)
         fields, texts = {}, []
-        for name, query in self._queries.items():
-            fields[name], found = find_column(query, records)
+        for name in self._fields:
+            fields[name], found = find_column(self.projection.queries[name], records)
             ok &= found
         for field in self.text_fields:
             column, found = field.find_column(records)

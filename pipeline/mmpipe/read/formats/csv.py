@@ -31,10 +31,17 @@ from mmpipe.engine.batch import Bytes, Flags, Ints
 from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import encodable
 from mmpipe.parsing.values import listing
-from mmpipe.read.batch import Batch, Bookmark, Span, Unreadable, given_twice, too_large
+from mmpipe.read.batch import Batch, Bookmark, Span, Unreadable, too_large
 from mmpipe.read.formats.arrow import TableDecoder
-from mmpipe.read.formats.header import HEADER_WITHIN, Header, find_header, leave_out_title
+from mmpipe.read.formats.header import (
+    HEADER_WITHIN,
+    Header,
+    find_header,
+    leave_out_title,
+    unheaded_fault,
+)
 from mmpipe.read.projection import Projection
+from mmpipe.read.query import given_twice
 from mmpipe.read.registry import FileFormat
 from mmpipe.read.streams import Route, Sinks, copy_lines, line_blocks
 
@@ -379,6 +386,8 @@ class _Sheet:
 
     def _batch(self, grid: Grid, faults: dict[int, Invalid]) -> Batch:
         """Name the columns. `faults` is by position."""
+        if "" in self.header.names and "" not in self.header.read_names:
+            faults = self._unheaded_faults(grid) | faults
         cells: dict[str, pa.Array] = {}
         for name, column in zip(self.header.names, grid.columns, strict=True):
             if name not in cells:
@@ -389,6 +398,19 @@ class _Sheet:
         values = [_values(cells[name], name in self.header.blank_is_text) for name in cells]
         decoder = TableDecoder(pa.Table.from_arrays(values, list(cells)), grid.texts)
         return Batch(decoder, grid.lines, grid.lines, faults, header_lines=self._header_lines)
+
+    def _unheaded_faults(self, grid: Grid) -> dict[int, Invalid]:
+        """Note the columns that have cells but no heading, and find any turns in them."""
+        columns = []
+        for number, (name, column) in enumerate(zip(self.header.names, grid.columns, strict=True)):
+            if not name and len(bytes_of(column)):
+                self._projection.notes.leave_out(f"column {number + 1}, which has no heading")
+                columns.append(column)
+        if len(columns) < 2:  # the index that pandas writes, which is too common to search
+            return {}
+        rows = zip(grid.lines, *(column.to_pylist() for column in columns), strict=True)
+        found = (unheaded_fault(cells, f"line {line}", self._projection) for line, *cells in rows)
+        return {at: fault for at, fault in enumerate(found) if fault}
 
 
 def _trimmed(cells: pa.Array) -> pa.Array:

@@ -8,7 +8,7 @@ from mmpipe.game.codes import read_code
 from mmpipe.game.history import SCORE_NAMES, TURN_NAMES, read_score
 from mmpipe.game.rulebook import PRESETS
 from mmpipe.game.rules import SCORE_FIELDS, Code, Rules
-from mmpipe.game.verdicts import Invalid
+from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.expressions import compile_pattern
 from mmpipe.read.batch import Unreadable
 from mmpipe.read.projection import Projection
@@ -106,6 +106,14 @@ def leave_out_title(cells: Sequence[str], place: str, projection: Projection) ->
         raise Unreadable(f"{cause}; move the header to the top, or in CSV set input.csv.columns")
     if any(map(str.strip, cells)):
         projection.notes.leave_out(f"{place}, above the header")
+
+
+def unheaded_fault(cells: Sequence[str], place: str, projection: Projection) -> Invalid | None:
+    """Return a record's fault, if those of its cells that are under no heading hold a turn."""
+    if not holds_a_turn(cells, projection):
+        return None
+    cause = f"{place} has a turn under no heading; name those columns, or move them to a table"
+    return Invalid(ErrorCode.MALFORMED, f"{cause} of their own")
 
 
 def _is_plainly_a_code(cell: str, rules: Rules | None) -> bool:

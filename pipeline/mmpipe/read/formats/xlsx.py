@@ -36,6 +36,7 @@ from mmpipe.read.formats.header import (
     holds_a_turn,
     leave_out_title,
     names_a_score,
+    unheaded_fault,
 )
 from mmpipe.read.formats.jsonl import JsonDecoder, keeping_pairs
 from mmpipe.read.projection import Projection
@@ -262,6 +263,11 @@ def _records(table: _Table, projection: Projection) -> Iterator[tuple[int, bytes
             projection.notes.leave_out(f"the cell {first} of {sheet}, which is under no heading")
             continue
         pairs, fault = [], None
+        if unheaded := [column for column in row.cells if column not in names]:
+            texts = [str(row.cells[column]) for column in unheaded]
+            fault = unheaded_fault(texts, f"row {row.line} of {sheet}", projection)
+            for letter in map(get_column_letter, unheaded):
+                projection.notes.leave_out(f"column {letter} of {sheet}, which has no heading")
         for column in sorted({*names, *row.cells}):
             name = names.get(column, "")
             cell = row.cells.get(column, "" if name in header.blank_is_text else None)
