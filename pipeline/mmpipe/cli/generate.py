@@ -18,12 +18,12 @@ from mmpipe.config.input import GenerateConfig
 from mmpipe.config.run import MOST_SPLITS
 from mmpipe.config.sections import DuplicateLevel, OutputFormat
 from mmpipe.errors import ConfigError
+from mmpipe.game.rules import Rules
 from mmpipe.generate.records import Dataset, deal, for_splits
 from mmpipe.generate.stage import write_tables
 from mmpipe.parsing.settings import Section, checked
 from mmpipe.parsing.values import counted, printable, shown
 from mmpipe.read.registry import writable_format
-from mmpipe.read.wordlist import load_rules
 
 _SPLIT = re.compile(r"\s*([^\W_][\w-]{0,99})\s*=\s*([1-9][0-9]{0,14})\s*")
 
@@ -54,13 +54,13 @@ class Request(Section):
 
 
 def write_puzzles(
-    written_rules: str, keys: Mapping[str, object], more_keys: Mapping[str, object], path: Path
+    rules: Rules, keys: Mapping[str, object], more_keys: Mapping[str, object], path: Path
 ) -> None:
     """Write puzzles to a file, a folder or, for `-`, standard output. Raises ConfigError.
 
     `keys` are those of `GenerateConfig`, and `more_keys` those of `Request`.
     """
-    rules, request = load_rules(written_rules), checked(Request, more_keys)
+    request = checked(Request, more_keys)
     if bool(request.splits) == (keys["count"] is not None):
         raise ConfigError("give either --count or --splits")
     if request.splits:
@@ -97,27 +97,27 @@ def _format(path: Path, request: Request) -> OutputFormat:
 
 def _write_files(files: Mapping[Path, Iterator[pa.Table]], format: OutputFormat) -> None:
     """Write all these files of one folder, or none. One that exists must hold the same records."""
-    drafts = {path: path.with_name(f".{path.name}.{os.getpid()}.tmp") for path in files}
+    temporaries = {path: path.with_name(f".{path.name}.{os.getpid()}.tmp") for path in files}
     new_folders = [each for each in next(iter(files)).parents if not os.path.lexists(each)]
     try:
-        for path, draft in drafts.items():
+        for path, temporary in temporaries.items():
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
-                sink = draft.open("xb")
+                sink = temporary.open("xb")
             except OSError as error:
                 raise ConfigError(f"-o: cannot write {path}: {error.strerror}") from None
             with sink:
                 write_tables(files[path], format, sink)
         existing = list(filter(os.path.lexists, files))
         for path in existing:
-            if not _same_records(drafts[path], path):
+            if not _same_records(temporaries[path], path):
                 raise ConfigError(f"-o: {path} exists and holds something else; remove it first")
         for path in files.keys() - existing:
-            drafts[path].replace(path)
+            temporaries[path].replace(path)
     finally:
-        for draft in drafts.values():
+        for temporary in temporaries.values():
             with suppress(OSError):
-                draft.unlink()
+                temporary.unlink()
         for folder in new_folders:
             with suppress(OSError):  # unless nothing was written, it is not empty
                 folder.rmdir()

@@ -244,7 +244,7 @@ def generate(
 
         keys = {"count": count, "seed": seed, "kind": kind, "turns": turns, "faults": faults}
         more = {"splits": splits, "format": format, "distinct": distinct, "options": options}
-        write_puzzles(rules, keys, more, local_path(output, "-o"))
+        write_puzzles(_load_rules(rules), keys, more, local_path(output, "-o"))
 
 
 @app.command(epilog=_examples("mmpipe play --rules bulls-and-cows --save games.jsonl"))

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from mmpipe.game.history import TURN_NAMES
 from mmpipe.game.notation import MARK_NAMES, describe_score
 from mmpipe.game.record import FIELDS
 from mmpipe.game.rules import Code, Rules, Score
-from mmpipe.game.scoring import score
+from mmpipe.game.scoring import in_range, score
 from mmpipe.game.verdicts import ErrorCode
 from mmpipe.parsing.expressions import field_names, parse_expression
 from mmpipe.parsing.json_text import dump_json, load_cell
@@ -73,7 +73,7 @@ class Board:
         if self.secret is not None:
             right = score(rules, self.secret, guess)
             return "" if right == logged else f"the secret gives {describe_score(rules, right)}"
-        if rules.feedback != "positional" and (min(logged) < 0 or sum(logged) > rules.length):
+        if not in_range(rules, logged):
             return "out of range" if self.result.verdict == "invalid" else "no code gives this"
         if number not in conflict:
             return ""
@@ -178,6 +178,8 @@ def codes_that_fit(result: Result) -> str:
     return fit if result.count_exact else f"at least {fit}"
 
 
+# Reading faulty records back from a run's parts
+
 _FIRST_FAULTS = 3
 #: How many records of each kind the page shows. It shows one for each error code too.
 _QUOTAS = {"infeasible": 4, "wrong_secret": 4, "wrong_label": 2, "wrong_key": 2, "unknown": 1}
@@ -256,8 +258,7 @@ def sample_boards(summary: Summary, parts: Sequence[StoredPart]) -> list[Board]:
 
 def _spread(files: Iterable[list[Result]], count: int) -> list[Result]:
     """Take a result from each file in turn, up to `count`."""
-    ranked = [(rank, result) for results in files for rank, result in enumerate(results)]
-    return [result for _, result in sorted(ranked, key=lambda pair: pair[0])[:count]]
+    return [result for each in zip_longest(*files) for result in each if result][:count]
 
 
 def _faulty(parts: Sequence[StoredPart]) -> Iterator[Result]:
@@ -325,7 +326,8 @@ def _shareable(result: Result, summary: Summary) -> Result:
     outer, inner = named | (set(FIELDS) - set(mapped)), named | TURN_NAMES
     text = (result.record or "")[:_LONGEST_RECORD]
     shown = []
-    for record in [whole] if (whole := _decoded(text)) else map(_decoded, text.split("\n")):
+    whole = _decoded(text)  # if it is not one value, it may be a line for each turn
+    for record in [whole] if whole else map(_decoded, text.split("\n")):
         if isinstance(record, dict):
             is_turn = "guess" in (str(name).lower() for name in record)
             shown.append(dump_json(_only(record, outer | inner if is_turn else outer, inner)))

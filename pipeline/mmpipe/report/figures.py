@@ -60,7 +60,8 @@ def _answer(summary: Summary) -> tuple[Tone, str, str]:
     if faulty := summary.faulty:
         return "bad", "Not sound", f"{share(faulty)} {'has' if faulty == 1 else 'have'} a fault."
     if leak := summary.leak:
-        return "bad", "Not sound", f"{share(leak)} leak{'s' * (leak == 1)} between splits."
+        verb = "leaks" if leak == 1 else "leak"
+        return "bad", "Not sound", f"{share(leak)} {verb} between splits."
     if count := undecided or summary.unconfirmed:
         doubt = "got no verdict" if undecided else "got no check of the expected count"
         return "open", "Undecided", f"no fault was found, but {count:,} of {records} {doubt}."
@@ -88,7 +89,7 @@ def _details(summary: Summary) -> Iterator[str]:
     yield from _leaks(summary)
     if summary.duplicate:
         repeat = agreeing(summary.duplicate, "record repeats", "records repeat")
-        yield f"{repeat} an earlier {compared(summary)}."
+        yield f"{repeat} an earlier {_compared(summary)}."
     if summary.rows and not summary.faulty:
         yield from _assurances(summary)
     if summary.no_word_list:
@@ -139,7 +140,7 @@ def _causes(diagnosis: Sequence[Diagnosis]) -> Iterator[str]:
             )
 
 
-def compared(summary: Summary) -> str:
+def _compared(summary: Summary) -> str:
     """Return what a key stands for in this run: a secret, or a puzzle."""
     return "secret" if summary.config.get("verify", {}).get("duplicates") == "secret" else "puzzle"
 
@@ -154,7 +155,7 @@ def _leaks(summary: Summary) -> Iterator[str]:
         if shared and (sizes[small], small) < (sizes[large], large)
     ]
     one, many = "is", "are"
-    if compared(summary) == "secret":
+    if _compared(summary) == "secret":
         one, many = "has a secret that is", "have a secret that is"
     for shared, small, large in sorted(pairs, key=lambda pair: -pair[0])[:_MAX_CAUSES]:
         yield (
@@ -174,6 +175,8 @@ def _assurances(summary: Summary) -> Iterator[str]:
     elif summary.verdicts["feasible"]:
         yield "No secret was checked, so a wrong score that some code fits would not show."
 
+
+# Counts, notes and tables
 
 _VERDICTS = {
     "feasible": "some code fits every turn",
@@ -289,7 +292,7 @@ def duplicates(summary: Summary) -> list[Figure]:
 
 def repeats(summary: Summary, kind: str) -> str:
     """Say what a duplicate, a repeated id or a leak shares with another record."""
-    return _REPEATS[kind].format(compared(summary))
+    return _REPEATS[kind].format(_compared(summary))
 
 
 def notes(summary: Summary) -> list[str]:
@@ -307,7 +310,7 @@ def notes(summary: Summary) -> list[str]:
     return lines
 
 
-def reading(summary: Summary, limit: int) -> list[str]:
+def input_notes(summary: Summary, limit: int) -> list[str]:
     """Say what was left out of the input, and what was inferred from it."""
     labelled = ("Left out", summary.left_out), ("Inferred", summary.inferred)
     return [f"{label}: {line}" for label, notes in labelled for line in _first(notes, limit)]

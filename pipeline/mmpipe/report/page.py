@@ -44,7 +44,7 @@ def render_page(
         facts=_facts(summary),
         headline=figures.headline(summary),
         alerts=figures.alerts(summary, _MAX_LINES),
-        notes=[*figures.reading(summary, _MAX_LINES), *figures.notes(summary)],
+        notes=[*figures.input_notes(summary, _MAX_LINES), *figures.notes(summary)],
         stacks=figures.stacks(summary),
         verdicts=figures.verdicts(summary),
         checks=figures.checks(summary),

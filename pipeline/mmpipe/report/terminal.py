@@ -85,7 +85,7 @@ def _show_findings(console: Stderr, summary: Summary, report: str | None) -> Non
     answer = figures.headline(summary)
     console.say()
     console.say(Text(str(answer), _STYLES[answer.tone]), prose=True)
-    for detail in (*answer.details, *figures.reading(summary, _MAX_LINES)):
+    for detail in (*answer.details, *figures.input_notes(summary, _MAX_LINES)):
         console.say(clipped(detail, 600), prose=True)
     console.say()
     if summary.rows:
@@ -188,8 +188,8 @@ def watching(quiet: bool = False, verbose: bool = False) -> Iterator[Progress]:
     """
     console = Stderr()
     has_bar = console.is_interactive and not (quiet or verbose)
-    level = logging.DEBUG if verbose else logging.WARNING if quiet else logging.INFO
-    with _handling(_Printer(console, has_bar, verbose), level):
+    level = logging.WARNING if quiet else logging.INFO
+    with _handling(_Printer(console, has_bar, verbose), logging.DEBUG if verbose else level):
         if not has_bar:
             yield Logged()
             return
@@ -232,13 +232,9 @@ class _Printer(logging.Handler):
         message = redact_url(record.getMessage())
         lines = message.splitlines() if record.name == TRACEBACK_LOG.name else [message]
         stamp = datetime.now().astimezone().isoformat(timespec="seconds")
-        self._console.say(
-            Text.assemble(
-                "" if self._has_bar else f"{stamp} ",
-                ("warning: " if record.levelno >= logging.WARNING else "", "bold yellow"),
-                "\n".join(clipped(line, 2000) for line in lines),
-            )
-        )
+        label = "warning: " if record.levelno >= logging.WARNING else "", "bold yellow"
+        text = "\n".join(clipped(line, 2000) for line in lines)
+        self._console.say(Text.assemble("" if self._has_bar else f"{stamp} ", label, text))
 
 
 class _Bar(Logged):

@@ -17,6 +17,8 @@ from mmpipe.parsing.values import printable, shown
 from mmpipe.summary.counts import Counts, Tally
 from mmpipe.version import __version__
 
+FORMAT_VERSION = 1
+_CERTAIN_PERCENT = 95
 _MOST_GROUPS_NAMED = 100  # for each gate and field
 
 
@@ -35,54 +37,6 @@ class Tripped(Documented):
     """With `gates.per`: `source` or a `group_by` field. Null for the whole dataset."""
     value: str | None = None
     """With `gates.per`: the file or the group."""
-
-
-def tripped_gates(
-    tally: Tally, sources: Mapping[str, Counts], config: Config, rows_before: int | None
-) -> Iterator[Tripped]:
-    """Yield the gates that trip. `rows_before` are the records of the last run that passed."""
-    for kind, tolerated in config.fail_on.items():
-        yield from _judge(kind, _count(tally, kind), tally.rows, tolerated)
-    yield from _judge("min_rows", config.gates.min_rows - tally.rows, config.gates.min_rows, 0.0)
-    if config.gates.max_shrink is not None and rows_before is not None:
-        gone = rows_before - tally.rows
-        yield from _judge("max_shrink", gone, rows_before, config.gates.max_shrink)
-    for field in dict.fromkeys(config.gates.per):
-        groups = sources if field == "source" else tally.groups.get(field, {})
-        for kind, tolerated in config.fail_on.items():
-            found = [
-                tripped.model_copy(update={"field": field, "value": value})
-                for value, counts in sorted(groups.items())
-                for tripped in _judge(kind, _count(counts, kind), counts.rows, tolerated)
-            ]
-            yield from sorted(found, key=lambda tripped: -tripped.share)[:_MOST_GROUPS_NAMED]
-
-
-def check_gate_groups(tally: Tally, config: Config) -> None:
-    """Raise Misunderstood if the groups of a field of `gates.per` cannot be judged one by one."""
-    for field in sorted(set(config.gates.per) - {"source"}):
-        values = set(tally.groups.get(field, ()))
-        if values == {NO_VALUE} and tally.rows > tally.verdicts["invalid"]:
-            raise Misunderstood(f"gates.per: no record has the field {shown(field)}")
-        if OTHER_VALUES in values and any(config.fail_on.values()):
-            raise Misunderstood(
-                f"gates.per: {shown(field)} has more than the limit of {MOST_GROUPS:,} values"
-            )
-
-
-def _count(counts: Counts, kind: str) -> int:
-    """Count a gate's records. A claimed count that could not be checked is unknown too."""
-    return (counts.count_of(kind) or 0) + (counts.unconfirmed if kind == "unknown" else 0)
-
-
-def _judge(gate: str, count: int, of: int, tolerated: float) -> Iterator[Tripped]:
-    if count > 0 and count / of > tolerated:
-        facts = {"gate": gate, "count": count, "of": of}
-        yield Tripped.model_validate(facts | {"share": count / of, "tolerated": tolerated})
-
-
-FORMAT_VERSION = 1
-_CERTAIN_PERCENT = 95
 
 
 class Exported(Additive):
@@ -141,24 +95,6 @@ class InvalidFiles(FirstFault):
     error_code: str
     files: int = 0
     rows: int = 0
-
-
-def count_misscored(counts: Counts) -> int:
-    """Count the records that a wrong scorer may have made. With labels, an upper bound.
-
-    The counts of a file or group do not tell its errors apart, so its invalid records all count.
-    """
-    invalid = counts.verdicts["invalid"]
-    contradictory = counts.verdicts["infeasible"] + counts.wrong_secret
-    out_of_range = (
-        counts.errors.get(ErrorCode.SCORE_RANGE, 0) if isinstance(counts, Tally) else invalid
-    )
-    return min(counts.faulty - invalid, contradictory) + out_of_range
-
-
-def count_well_scored(counts: Counts) -> int:
-    """Count the feasible records that show no sign of a wrong scorer."""
-    return min(counts.verdicts["feasible"], counts.rows - count_misscored(counts))
 
 
 class Shards(Documented):
@@ -258,3 +194,68 @@ def parse_summary(text: bytes, origin: str) -> Summary:
         raise ConfigError(f"{origin} is damaged: {describe(error)}") from None
     except (ValueError, KeyError, TypeError, RecursionError):
         raise ConfigError(f"{origin} is not a summary that mmpipe wrote") from None
+
+
+def count_misscored(counts: Counts) -> int:
+    """Count the records that a wrong scorer may have made. With labels, an upper bound.
+
+    The counts of a file or group do not tell its errors apart, so its invalid records all count.
+    """
+    invalid = counts.verdicts["invalid"]
+    contradictory = counts.verdicts["infeasible"] + counts.wrong_secret
+    out_of_range = (
+        counts.errors.get(ErrorCode.SCORE_RANGE, 0) if isinstance(counts, Tally) else invalid
+    )
+    return min(counts.faulty - invalid, contradictory) + out_of_range
+
+
+def count_well_scored(counts: Counts) -> int:
+    """Count the feasible records that show no sign of a wrong scorer."""
+    return min(counts.verdicts["feasible"], counts.rows - count_misscored(counts))
+
+
+# Gates
+
+
+def tripped_gates(
+    tally: Tally, sources: Mapping[str, Counts], config: Config, rows_before: int | None
+) -> Iterator[Tripped]:
+    """Yield the gates that trip. `rows_before` are the records of the last run that passed."""
+    for kind, tolerated in config.fail_on.items():
+        yield from _judge(kind, _count(tally, kind), tally.rows, tolerated)
+    yield from _judge("min_rows", config.gates.min_rows - tally.rows, config.gates.min_rows, 0.0)
+    if config.gates.max_shrink is not None and rows_before is not None:
+        gone = rows_before - tally.rows
+        yield from _judge("max_shrink", gone, rows_before, config.gates.max_shrink)
+    for field in dict.fromkeys(config.gates.per):
+        groups = sources if field == "source" else tally.groups.get(field, {})
+        for kind, tolerated in config.fail_on.items():
+            found = [
+                tripped.model_copy(update={"field": field, "value": value})
+                for value, counts in sorted(groups.items())
+                for tripped in _judge(kind, _count(counts, kind), counts.rows, tolerated)
+            ]
+            yield from sorted(found, key=lambda tripped: -tripped.share)[:_MOST_GROUPS_NAMED]
+
+
+def check_gate_groups(tally: Tally, config: Config) -> None:
+    """Raise Misunderstood if the groups of a field of `gates.per` cannot be judged one by one."""
+    for field in sorted(set(config.gates.per) - {"source"}):
+        values = set(tally.groups.get(field, ()))
+        if values == {NO_VALUE} and tally.rows > tally.verdicts["invalid"]:
+            raise Misunderstood(f"gates.per: no record has the field {shown(field)}")
+        if OTHER_VALUES in values and any(config.fail_on.values()):
+            raise Misunderstood(
+                f"gates.per: {shown(field)} has more than the limit of {MOST_GROUPS:,} values"
+            )
+
+
+def _count(counts: Counts, kind: str) -> int:
+    """Count a gate's records. A claimed count that could not be checked is unknown too."""
+    return (counts.count_of(kind) or 0) + (counts.unconfirmed if kind == "unknown" else 0)
+
+
+def _judge(gate: str, count: int, of: int, tolerated: float) -> Iterator[Tripped]:
+    if count > 0 and count / of > tolerated:
+        facts = {"gate": gate, "count": count, "of": of}
+        yield Tripped.model_validate(facts | {"share": count / of, "tolerated": tolerated})
