@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mmpipe.engine.batch import Bytes, Flags, starts_of
+from mmpipe.engine.batch import Bytes, Flags, Ints, starts_of
 
+_LONG_RUN = 128  # rows, which take about as long to pick as one slice takes to make
 _SHARED_ROWS = 1 << 19  # of the null arrays that results share
 
 
@@ -135,6 +136,19 @@ def from_python(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
 def decoded(array: pa.Array) -> pa.Array:
     """Return a dictionary array's values row by row, and any other array as it is."""
     return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+
+
+def rows_at(table: pa.Table, positions: Ints) -> pa.Table:
+    """Return `table.take(positions)`, with each column in one chunk.
+
+    Long runs of consecutive rows are copied whole, which is far quicker for nested columns.
+    """
+    starts = np.flatnonzero(np.diff(positions, prepend=-2) != 1)
+    if len(starts) * _LONG_RUN >= len(positions):
+        return table.combine_chunks().take(to_arrow(positions))
+    lengths = np.diff(starts, append=len(positions))
+    runs = map(table.slice, positions[starts].tolist(), lengths.tolist())
+    return pa.concat_tables(runs).combine_chunks()
 
 
 def _offset_buffer(starts: NDArray[Any]) -> pa.Buffer:

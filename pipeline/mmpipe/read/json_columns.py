@@ -90,9 +90,12 @@ def holds_text(column: pa.Array) -> bool:
 
 def open_cells(column: pa.Array, wanted: Tree) -> JsonColumn:
     """Parse a column of texts that each hold a list, or each an object. Others become null."""
-    cells = _with_double_quotes(_texts_of(column))
-    filled = _filled(cells)
-    values, ok = _checked(filled, filled.view(pa.binary()).to_pylist())
+    cells = _texts_of(column)
+    if is_json(value_type(column)):  # checked already
+        values, ok = Values.of(_filled(cells)), np.ones(len(cells), bool)
+    else:
+        filled = _filled(_with_double_quotes(cells))
+        values, ok = _checked(filled, filled.view(pa.binary()).to_pylist())
     ok &= values.begin_with("[") | values.begin_with("{")
     opened, regular = _opened(values.take(ok), wanted)
     opened = _spread(only(opened, regular), ok)
@@ -269,7 +272,7 @@ class Marks(NamedTuple):
     levels: NDArray[np.int32]  # the depth of the list or object that each belongs to, from 1
 
 
-def find_marks(chunks: Iterable[bytes]) -> Iterator[Marks]:
+def find_marks(chunks: Iterable[bytes | memoryview]) -> Iterator[Marks]:
     """Yield a stream of JSON, which may be cut anywhere, in pieces with their marks.
 
     >>> [found] = find_marks([b'{"a,": [1, 2]}'])
@@ -279,7 +282,7 @@ def find_marks(chunks: Iterable[bytes]) -> Iterator[Marks]:
     depth, in_string, escaped = 0, False, False
     for chunk in chunks:
         for at in range(0, len(chunk), _PIECE_BYTES):
-            text = chunk[at : at + _PIECE_BYTES]
+            text = bytes(chunk[at : at + _PIECE_BYTES])
             plain = b"_" + text[1:] if escaped else text
             plain = _ESCAPE.sub(b"__", plain) if b"\\" in plain else plain
             data = np.frombuffer(plain, np.uint8)
@@ -328,7 +331,7 @@ class Values(NamedTuple):
     @classmethod
     def of(cls, texts: pa.Array) -> Self:
         """Return each text as a value. They can be opened, but have no `texts` of their own."""
-        text, starts = bytes_of(texts).tobytes(), offsets_of(texts) - offsets_of(texts)[0]
+        text, starts = bytes_of(texts).data, offsets_of(texts) - offsets_of(texts)[0]
         _, places, marks, levels = zip(*find_marks([text or b" "]), strict=True)
         for number, each in enumerate(places):
             each += number * _PIECE_BYTES

@@ -9,7 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mmpipe.columnar.arrays import decoded, from_python, nulls, repeated, strings, structs, to_arrow
+from mmpipe.columnar.arrays import (
+    decoded,
+    from_python,
+    nulls,
+    repeated,
+    rows_at,
+    strings,
+    structs,
+    to_arrow,
+)
 from mmpipe.config.input import MAX_RECORD_BYTES
 from mmpipe.config.run import MOST_SPLITS, VerifySpec
 from mmpipe.config.sections import NO_VALUE
@@ -270,10 +279,11 @@ def _in_order(pieces: Sequence[tuple[Ints, Columns]], rows: int, schema: pa.Sche
     if start != rows or (order < 0).any():
         raise RunError("a record has no result, or two, which is a bug in mmpipe")
 
-    def merged(name: str, kind: pa.DataType) -> pa.Array:
-        if not any(name in columns for _, columns in pieces):
-            return nulls(rows, kind)
-        arrays = [each[name] if name in each else nulls(len(at), kind) for at, each in pieces]
-        return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays).take(to_arrow(order))
-
-    return {field.name: merged(field.name, field.type) for field in schema}
+    filled = [field for field in schema if any(field.name in columns for _, columns in pieces)]
+    tables = [
+        pa.table({f.name: columns.get(f.name, nulls(len(positions), f.type)) for f in filled})
+        for positions, columns in pieces
+    ]
+    table = tables[0] if len(tables) == 1 else rows_at(pa.concat_tables(tables), order)
+    columns = {field.name: nulls(rows, field.type) for field in schema}
+    return columns | {field.name: table[field.name].chunk(0) for field in filled}

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from mmpipe.columnar.arrays import strings, to_arrow
+from mmpipe.columnar.arrays import rows_at, strings
 from mmpipe.engine.batch import Ints
 from mmpipe.errors import RunError
 from mmpipe.game.rules import Rules
@@ -129,8 +129,9 @@ def _merged_texts(fast: _Share, slow: _Share, rows: int) -> list[pa.Array]:
     order = np.empty(rows, np.int64)
     order[fast.positions] = np.arange(len(fast.positions))
     order[slow.positions] = np.arange(len(slow.positions)) + len(fast.positions)
-    pairs = zip(fast.texts, slow.texts, strict=True)
-    return [pa.concat_arrays(pair).take(to_arrow(order)) for pair in pairs]
+    texts = [pa.chunked_array(pair) for pair in zip(fast.texts, slow.texts, strict=True)]
+    merged = rows_at(pa.table(texts, names=[""] * len(texts)), order)
+    return [column.chunk(0) for column in merged.columns]
 
 
 def _cross_check(

@@ -166,9 +166,9 @@ def read(
     try:
         try:
             if records:
-                yield from _Selection(records).read(cursor, projection.uses_document)
+                yield from _Selection(records).read(cursor, projection.uses_document, rows)
             else:
-                gathered = _gathered(_top_values(cursor))
+                gathered = _gathered(_top_values(cursor), rows)
                 batches = (cursor.batch(items, _IF_A_DOCUMENT) for items in gathered)
                 yield from _unless_columns(batches, projection) if span == WHOLE_FILE else batches
         except Unclosed as error:
@@ -301,7 +301,7 @@ class _Selection:
         self._query, self._path = Query(expression), _path_of(source)
         self._takes_items = source is tree
 
-    def read(self, cursor: _Cursor, with_document: bool) -> Iterator[Batch]:
+    def read(self, cursor: _Cursor, with_document: bool, rows: int) -> Iterator[Batch]:
         pieces = partial(cursor.split, self._path, MAX_WHOLE_BYTES)
         # The rest of a document may come after its records, so it takes a pass of its own.
         outlines = (piece for piece in pieces() if isinstance(piece, Outline))
@@ -309,7 +309,7 @@ class _Selection:
             [self._rest(self._load(each)) for each in outlines] if with_document else ()
         )
         document = next(documents, None)
-        for piece in _gathered(pieces()):
+        for piece in _gathered(pieces(), rows):
             for batch in self._batches(piece, cursor):
                 yield replace(batch, document=document, bookmark=None) if with_document else batch
             if isinstance(piece, Outline):
@@ -356,9 +356,10 @@ class _Selection:
         return document
 
 
-def _gathered(pieces: Iterator[Other | Items]) -> Iterator[Other | Items]:
+def _gathered(pieces: Iterator[Other | Items], rows: int) -> Iterator[Other | Items]:
     """Join consecutive items into blocks, so that a batch need not be joined and parsed again."""
     held: list[Items] = []
+    count = 0
 
     def release() -> Iterator[Items]:
         if held:
@@ -372,9 +373,11 @@ def _gathered(pieces: Iterator[Other | Items]) -> Iterator[Other | Items]:
                 yield from release()
                 yield piece
             elif piece.texts:
+                count = len(piece.texts) + (count if held else 0)
                 held.append(piece)
                 size = piece.ends[-1] - held[0].ends[0] + len(held[0].texts[0])
-                if size > BLOCK_BYTES * 9 // 8:  # a batch's size leaves out commas and padding
+                # A batch's size leaves out commas and padding.
+                if size > BLOCK_BYTES * 9 // 8 or count >= rows // 2:
                     yield from release()
     except Unclosed:
         yield from release()  # a fault among them is the likelier cause
