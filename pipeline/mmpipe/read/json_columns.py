@@ -266,8 +266,8 @@ _PIECE_BYTES = 1 << 17  # small enough to stay in the cache
 class Marks(NamedTuple):
     """A piece of text, and its marks."""
 
-    text: bytes
-    places: Ints
+    text: bytes | memoryview
+    places: NDArray[np.int32]
     marks: Bytes
     levels: NDArray[np.int32]  # the depth of the list or object that each belongs to, from 1
 
@@ -291,7 +291,8 @@ def find_marks(chunks: Iterable[bytes | memoryview]) -> Iterator[Marks]:
             places = np.flatnonzero(is_mark > quoted)
             marks = data.take(places)
             steps = opens(marks).view(np.int8) - closes(marks)
-            yield Marks(text, places, marks, np.cumsum(steps, dtype=np.int32) + depth + (steps < 0))
+            levels = np.cumsum(steps, dtype=np.int32) + depth + (steps < 0)
+            yield Marks(text, places.astype(np.int32), marks, levels)
             depth += int(steps.sum())
             in_string, escaped = bool(quoted[-1]), plain.endswith(b"\\")
 
@@ -332,12 +333,13 @@ class Values(NamedTuple):
     def of(cls, texts: pa.Array) -> Self:
         """Return each text as a value. They can be opened, but have no `texts` of their own."""
         text, starts = bytes_of(texts).data, offsets_of(texts) - offsets_of(texts)[0]
-        _, places, marks, levels = zip(*find_marks([text or b" "]), strict=True)
-        for number, each in enumerate(places):
-            each += number * _PIECE_BYTES
-        found = Marks(
-            text, np.concatenate(places, dtype=np.int32), *map(np.concatenate, (marks, levels))
-        )
+        places, marks, levels, offset = [], [], [], 0
+        for piece in find_marks([text or b" "]):
+            places.append(piece.places + offset)
+            marks.append(piece.marks)
+            levels.append(piece.levels)
+            offset += len(piece.text)
+        found = Marks(text, np.concatenate(places), np.concatenate(marks), np.concatenate(levels))
         firsts = np.searchsorted(found.places, starts)
         return cls(found, 0, firsts[:-1] - 1, firsts[1:])
 

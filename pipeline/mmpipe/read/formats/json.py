@@ -377,7 +377,7 @@ def _gathered(pieces: Iterator[Other | Items], rows: int) -> Iterator[Other | It
                 held.append(piece)
                 size = piece.ends[-1] - held[0].ends[0] + len(held[0].texts[0])
                 # A batch's size leaves out commas and padding.
-                if size > BLOCK_BYTES * 9 // 8 or count >= rows // 2:
+                if size > BLOCK_BYTES * 9 // 8 or count >= rows:
                     yield from release()
     except Unclosed:
         yield from release()  # a fault among them is the likelier cause
