@@ -174,3 +174,39 @@ def test_text_from_the_data_stays_text(tmp_path, text):
 def test_a_draft_shows_no_credentials():
     option = "--set=input.storage_options.token=hunter22"
     assert "hunter22" not in mmpipe("init", CLUB, option).stdout
+
+
+@pytest.mark.parametrize("own", [{"rules": {"codes": "words.txt"}}, {"secret": "11"}])
+@pytest.mark.parametrize("history", ["history", "log"])
+def test_a_faulty_field_of_a_standard_name_is_not_passed_over(verify, own, history):
+    records = [
+        {"target": game.code, history: [[t.code, t.exact, t.misplaced] for t in game.turns], **own}
+        for game in made()
+    ]
+    rows, told = verify(records, "--rules=bulls-and-cows", code=1)
+    assert len(invalid(rows)) == 100
+    assert ("cannot draft" in told) == (history == "log")
+
+
+def test_a_history_in_the_documented_form_keeps_its_order(verify):
+    records = [
+        {"secret": game.code, "history": [[t.code, t.misplaced, t.exact] for t in game.turns]}
+        for game in made()
+    ]
+    assert sum(not row["secret_ok"] for row in verify(records, code=1)[0]) > 80
+
+
+def test_two_scores_that_disagree_are_not_chosen_between(verify):
+    records = list(map(record, made()))
+    for turn in (turn for each in records for turn in each["log"]):
+        turn["reply"] = f"{turn['bulls']} bulls, {turn['cows']} cows"
+    records[9]["log"][0]["reply"] = "4 bulls, 0 cows"
+    assert "two scores" in verify(records, code=2)[1]
+
+
+def test_a_second_history_that_does_not_fit_is_not_left_out(verify):
+    def turns(game):
+        return [[t.code, t.exact, t.misplaced] for t in game.turns]
+
+    records = [{"a": turns(game), "b": [["0123", 1, 0], ["0123", 2, 0]]} for game in made()]
+    assert "'a' or 'b'" in verify(records, "--rules=bulls-and-cows", code=1)[1]

@@ -16,14 +16,15 @@ from mmpipe.config.credentials import redact, redact_url, redacted_errors
 from mmpipe.config.run import Config, VerifySpec, config_from
 from mmpipe.config.sections import ClusterConfig
 from mmpipe.draft.sample import Refusal
-from mmpipe.draft.search import draft_config, reads_as_it_is
+from mmpipe.draft.search import draft_config, obstacles
 from mmpipe.draft.writing import Draft
 from mmpipe.errors import ConfigError, Misunderstood, RunError, format_error
 from mmpipe.game.notation import describe_score
 from mmpipe.game.record import Record
-from mmpipe.game.verdicts import Invalid
+from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.job.run import PlannedFile, preview_job, run_job
 from mmpipe.parsing.values import counted, printable
+from mmpipe.read.batch import Unreadable
 from mmpipe.read.wordlist import load_spec, written_rules
 from mmpipe.report.terminal import show_summary, watching
 from mmpipe.results.verify import observe_first, preview
@@ -163,6 +164,8 @@ def write_draft(
         except Refusal as refusal:
             _explain(refusal, config)
             sys.exit(Exit.WRONG_CALL)
+        except Unreadable as error:
+            raise ConfigError(str(error)) from None
     if file is None:
         print(text, end="")
         return
@@ -193,11 +196,12 @@ def _draft_if_needed(config: Config, files: Sequence[InputFile]) -> Draft | None
     nothing else, so this exits.
     """
     try:
-        if reads_as_it_is(config, files):
+        if not (found := obstacles(config, files)):
             return None
         draft = draft_config(config, files)
     except Refusal as refusal:
-        _explain(refusal, config)
+        if not _has_whole_rules(config) or _found_no_turns(found, config):
+            _explain(refusal, config)
         if not _has_whole_rules(config):
             sys.exit(Exit.WRONG_CALL)
         return None
@@ -205,6 +209,13 @@ def _draft_if_needed(config: Config, files: Sequence[InputFile]) -> Draft | None
         return None
     print(draft.text(), file=sys.stderr)
     return draft
+
+
+def _found_no_turns(found: Sequence[Exception], config: Config) -> bool:
+    """Whether nothing says where the turns are, so that a run would tell less than a refusal."""
+    is_mapped = config.input.pattern or config.input.records or config.input.fields.history
+    codes = {each.code if isinstance(each, Invalid) else type(each) for each in found}
+    return not is_mapped and codes <= {ErrorCode.MISSING_FIELD, Unreadable}
 
 
 def _explain(refusal: Refusal, config: Config) -> None:

@@ -61,6 +61,7 @@ def _expressions(chosen: Chosen) -> list[dict[str, str]]:
 
 def _of_list(field: Field) -> History:
     members = fields_of(_items(field), of_turns=True)
+    members = [each for each in members if not each.expression.startswith(("_source", "_document"))]
 
     def settings(chosen: Chosen) -> list[Settings]:
         start, rows = field.expression, zip(*(m.values for m in chosen.values()), strict=True)

@@ -194,7 +194,8 @@ def score_in(member: Field, guess: Field, given: RulesSpec | None) -> Iterator[F
     pairs = zip(guess.values, member.values, strict=True)
     turns = [(code, text) for code, text in pairs if code and isinstance(text, str)][:_TRIED_ON]
     tail, _ = _whole_score(turns, [text for _, text in turns], given) if turns else ("", False)
-    if (pattern := tail.replace("?P<feedback>", "")) not in ("", "(.*)"):
+    varies = len({text for _, text in turns}) > 2
+    if varies and (pattern := tail.replace("?P<feedback>", "")) not in ("", "(.*)"):
         texts = (value if isinstance(value, str) else "" for value in member.values)
         found = (regex.match(pattern, text, timeout=_SECONDS) for text in texts)
         expression = f"regexp_extract({member.expression or '@'}, {literal('^' + pattern)})"

@@ -159,15 +159,23 @@ def read_turns(
         ]
         others = [member for member in others if member.codes != guess.codes]
         if scorings := Guesses(guess.codes, given).scorings(others):
+            # A field called `history` has the documented order, however badly that fits.
+            if is_documented := history.place.expression.lower() == "history" and not guess.name:
+                scorings = [replace(s, by_words=s.by_words or _is_pair(s)) for s in scorings]
             detail = max(DETAIL[each.feedback] for each in scorings)
             rivals = [Reading(history, guess, s) for s in scorings if DETAIL[s.feedback] == detail]
-            is_named = guess.name in words.GUESS and trusts_words and history.is_adjacent
+            is_named = guess.name in words.GUESS or is_documented
+            is_named = is_named and trusts_words and history.is_adjacent
             rivals = list(filter(_are_games, rivals))
             secret, doubt = _secret(rivals, secrets()) if rivals else (None, "")
             rivals = [replace(each, secret=secret, doubt=doubt) for each in rivals]
             if rivals and (secret or not needs_secret) and (best := _choose(rivals, is_named)):
                 found.append(best)
     return max(found, key=lambda each: (_plainness(each.guess), each.fit), default=None)
+
+
+def _is_pair(scoring: Scoring) -> bool:
+    return scoring.is_usual and not scoring.notation
 
 
 def _plainness(guess: Field) -> tuple[bool, bool]:
@@ -226,8 +234,8 @@ def _choose(rivals: list[Reading], is_named: bool) -> Reading | None:
         best = said[0]
         for other in said[1:]:
             pairs = zip(best.scoring.scores, other.scoring.scores, strict=True)
-            if not is_most((a == b for a, b in pairs if a and b), 0.7):
-                return replace(best, doubt=_undecided(best, other))
+            if any(a != b for a, b in pairs if a and b):
+                return replace(best, doubt="which of a turn's two scores to read, as they disagree")
         return best if is_named or max(best.fit, _swapped(best).fit) >= _PLAUSIBLE else None
     best = max(rivals, key=lambda each: (each.fit, each.scoring.is_usual))
     if best.fit < _PLAUSIBLE or (len(best.covered) < 3 and not is_named):
@@ -278,7 +286,7 @@ def _secret(rivals: list[Reading], fields: Sequence[Field]) -> tuple[Field | Non
         if rank > 1 or (best.fit >= _PLAUSIBLE and (not is_last_guess or best.fit > 0.95)):
             ranked.append((max(rank, 1), best.fit, len(best.fits), rank, best))
     if not ranked:
-        unread = (field for field in fields if _is_surely_the_secret(field))
+        unread = (field for field in fields if _is_surely_the_secret(field, rivals[0]))
         advice = "Set input.fields.secret to an expression for it, or to none"
         return None, next((f"the code in {shown(f.expression)}. {advice}" for f in unread), "")
     _, fit, turns, rank, best = max(ranked, key=lambda each: each[:4])
@@ -289,8 +297,12 @@ def _secret(rivals: list[Reading], fields: Sequence[Field]) -> tuple[Field | Non
     return best.secret, ""
 
 
-def _is_surely_the_secret(field: Field) -> bool:
-    """Whether a field is named as the secret, and has short values that differ."""
+def _is_surely_the_secret(field: Field, reading: Reading) -> bool:
+    """Whether a field's name and values say that it is the secret, though it is no legal code."""
+    symbols = {symbol for _, code in reading.covered for symbol in code}
+    is_alike = is_most(code and len(code) > 2 and set(code) <= symbols for code in field.codes)
+    if is_alike and words.secret_rank(field.name) > 1:
+        return True
     texts = [str(value) for value in field.present if not isinstance(value, bool | float)]
     is_short = is_most(2 < len(text) < 100 for text in texts)
     return words.secret_rank(field.name) > 2 and is_short and len(set(texts)) > len(texts) / 10

@@ -4,6 +4,7 @@ A symbol, a length or a repeat that only a few records have is their fault, and 
 """
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -50,6 +51,7 @@ def settle_rules(reading: Reading, sample: Sample, given: RulesSpec | None) -> S
     own = next((field for field in sample.fields if field.expression.lower() == "rules"), None)
     if own and is_most(_are_rules(value, given) for value in own.values):
         return {}
+    is_prose = own and is_most(re.match(r"[^{]* \w+ \w+ ", str(each)) for each in own.present)
     keys = {"feedback": Rule(scoring.feedback, "")}
     if not given.preset and not (given.length and given.alphabet):
         keys = _Codes(reading, sample, given).rules() | keys
@@ -58,7 +60,9 @@ def settle_rules(reading: Reading, sample: Sample, given: RulesSpec | None) -> S
         why = "" if scoring.by_words else f"if {describe(scoring)}, {reading.evidence}"
         settings["rules.notation"] = Setting(scoring.notation, why)
     varying = {key: rule for key, rule in keys.items() if rule.expression}
-    if varying or own:  # a field called `rules` that holds none must not be read
+    if varying and own and not is_prose:
+        raise Refusal("what the records' own field 'rules' means. Set input.fields.rules")
+    if varying or is_prose:  # instructions that are called `rules` must not be read as such
         expressions = {key: rule.expression or "" for key, rule in varying.items()}
         why = "\n".join(rule.why for rule in varying.values())
         expressions = expressions or {"feedback": literal(scoring.feedback)}

@@ -31,7 +31,7 @@ from mmpipe.errors import ConfigError
 from mmpipe.parsing.expressions import Interpreter, compile_pattern, parse_expression
 from mmpipe.parsing.values import counted, shown
 from mmpipe.read.batch import Unreadable
-from mmpipe.read.files import detect_format, first_rows
+from mmpipe.read.files import detect_format, first_rows, reporting_damage
 from mmpipe.read.registry import FileFormat, known_extension
 from mmpipe.read.streams import utf8_chunks
 from mmpipe.storage.inputs import InputFile
@@ -124,7 +124,7 @@ def read_heads(files: Sequence[InputFile], config: InputConfig) -> list[Head]:
         try:
             with file.open() as content:
                 heads.append(_head(content, file.name, config, _ROWS // min(len(files), _FILES)))
-        except (Unreadable, UnicodeError) as fault:
+        except Unreadable as fault:
             faults.append(Unreadable(f"{file.name}: {fault}"))
     if faults and not heads:
         raise faults[0]
@@ -182,9 +182,10 @@ def _last_heading(text: str) -> str | None:
 def _start(file: IO[bytes], file_format: FileFormat, size: int) -> tuple[str, bool]:
     """Return the first bytes of a file as text, and whether there are more."""
     data = b""
-    for chunk in utf8_chunks(file, file_format):
-        if len(data := data + chunk) > size:
-            break
+    with reporting_damage(file_format):
+        for chunk in utf8_chunks(file, file_format):
+            if len(data := data + chunk) > size:
+                break
     return data[:size].decode(errors="ignore").removeprefix("\ufeff"), len(data) > size
 
 
@@ -303,7 +304,8 @@ def _in_text(heads: list[Head], config: InputConfig) -> Iterator[Found]:
     headings = [
         opening
         for opening in dict.fromkeys(openings[:10])
-        if 1 < counts[opening] < len(lines) / 2 and (opening in words.GAME or not opening.isalpha())
+        if 1 < counts[opening] < len(lines) / 2
+        and (opening in words.GAME or (opening.isascii() and not opening.isalpha()))
     ]
     divisions: dict[str | None, str] = {
         None: "each line is a record",

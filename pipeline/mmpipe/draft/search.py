@@ -36,33 +36,46 @@ from mmpipe.validate.mapping import Mapper
 
 _GLANCE, _LOOK, _FILES = 20, 1000, 8  # records, and files
 _SMALL = 4 << 20  # bytes
+_UNMAPPED = (ErrorCode.MISSING_FIELD, ErrorCode.BAD_HISTORY, ErrorCode.BAD_FEEDBACK)
 _TYPOS = (ErrorCode.BAD_GUESS, ErrorCode.BAD_SECRET, ErrorCode.BAD_FEEDBACK, ErrorCode.SCORE_RANGE)
 _MOST_GROUPS = 50
 
 Understood = Sequence[Record | Invalid]
 
 
-def reads_as_it_is(config: Config, files: Sequence[InputFile]) -> bool:
-    """Whether some of the first records can be read under a config, which then needs no draft."""
+def obstacles(config: Config, files: Sequence[InputFile]) -> list[Exception]:
+    """Return what keeps the first records from being read as they are, if a draft may cure it.
+
+    There is nothing if any has a turn that is read, or if their faults are their own.
+    """
     try:
         spec = load_spec(config)
-    except ConfigError:  # the rules are only a part
-        return False
+    except ConfigError as error:  # the rules are only a part
+        return [error]
     # A glance at stored rows settles most files, and spares turn rows a pass over all their ids.
     with suppress(Unreadable, ConfigError), files[0].open() as content:
-        mapper, rows = (
-            Mapper(spec, files[0].name),
-            first_rows(content, files[0].name, spec.input, _GLANCE),
-        )
+        mapper = Mapper(spec, files[0].name)
+        rows = first_rows(content, files[0].name, spec.input, _GLANCE)
         batches = read_frame(rows, mapper.projection, _GLANCE)
         if any(map(_has_turns, chain.from_iterable(map(mapper.understand, batches)))):
-            return True
+            return []
+    found: list[Exception] = []
     for file in spread(files, _FILES):
-        with suppress(Unreadable, ConfigError):
+        try:
             records = _first_records(file, spec, _LOOK)
-            if any(map(_has_turns, records)) or (records and not _faults(records)):
-                return True
-    return False
+        except (Unreadable, ConfigError) as error:
+            found.append(error)
+            continue
+        if any(map(_has_turns, records)):
+            return []
+        found += _faults(records)
+    return found if is_most(map(_may_be_cured, found), 0.5) else []
+
+
+def _may_be_cured(obstacle: Exception) -> bool:
+    if not isinstance(obstacle, Invalid):
+        return True
+    return obstacle.code in _UNMAPPED or obstacle.message.startswith("no rules")
 
 
 def _first_records(file: InputFile, spec: VerifySpec, count: int) -> Understood:
@@ -130,6 +143,7 @@ def _readings(sample: Sample, config: Config) -> list[Reading]:
     """Return the readings of each place that holds turns: as data, or failing that as text."""
     given, fields = config.input.fields, sample.fields
     places = [sample.find(given.history)] if given.history else _distinct(fields)
+    places = _under("history", places)
     places = [f for f in places if not f.expression.startswith("_") and not _holds_records(f)]
 
     @cache
@@ -148,7 +162,7 @@ def _readings(sample: Sample, config: Config) -> list[Reading]:
                 if text.may_tell_the_secret
                 for each in codes_in(text.field)
             ]
-        return found
+        return _under("secret", found)
 
     def read(found: Iterable[History]) -> list[Reading]:
         readings: list[Reading] = []
@@ -159,10 +173,38 @@ def _readings(sample: Sample, config: Config) -> list[Reading]:
                 readings.append(reading)
         return readings
 
-    as_data = read(_with_text_members(each, config.rules) for each in histories(places))
+    lists = [_with_text_members(each, config.rules) for each in histories(places)]
+    as_data = [_unless_twinned(each, lists) for each in read(lists)]
     if any(is_most(each.games, 0.5) for each in as_data):
         return as_data
     return as_data + read(each for text in texts() for each in histories_in(text, config.rules))
+
+
+def _unless_twinned(reading: Reading, others: list[History]) -> Reading:
+    """Doubt a reading if another list has the same form and other guesses, which may not fit."""
+    own, form = reading.history, {member.expression for member in reading.chosen.values()}
+    for other in others:
+        members = {member.expression: member for member in other.members}
+        guess = members.get(reading.guess.expression)
+        is_alike = guess and form <= members.keys() and is_most(guess.codes)
+        is_other = other.place is not own.place and other.place.name not in words.EXAMPLE
+        if guess and is_alike and is_other and not set(guess.codes) <= set(reading.guess.codes):
+            return replace(reading, doubt=_either(own, other))
+    return reading
+
+
+def _either(one: History, other: History) -> str:
+    both = " or ".join(shown(each.place.expression) for each in (one, other))
+    return f"which turns to read, {both}. Set input.fields.history"
+
+
+def _under(name: str, fields: list[Field]) -> list[Field]:
+    """Return the fields that lie in a record's own field of this name, or all if it has none.
+
+    To read another would pass over the faults of that one.
+    """
+    own = [field for field in fields if re.search(rf"(?i)(^|[(\[]){name}\b", field.expression)]
+    return own if any(any(field.present) for field in own) else fields
 
 
 def _holds_records(field: Field) -> bool:
@@ -201,12 +243,19 @@ def _ranked(readings: list[Reading]) -> list[Reading]:
     most = max((len(each[0].covered) for each in places), default=0)
     full = (each for each in places if len(each[0].covered) >= 0.9 * most)
     ranked = max(full, key=lambda each: each[0].detail, default=[])
+
+    def turns(reading: Reading) -> set[object]:
+        return {(at, turn) for at, game in enumerate(reading.games) for turn in game}
+
     for other, *_ in places:
         best = ranked[0]
-        is_apart = len(other.covered - best.covered) > max(len(other.covered) / 2, most / 4)
-        if is_apart and other.fit > 0.5:
-            both = " or ".join(shown(each.history.place.expression) for each in (best, other))
-            return [replace(best, doubt=f"which turns to read, {both}. Set input.fields.history")]
+        is_apart = len(turns(other) - turns(best)) > max(len(turns(other)) / 2, most / 4)
+        if (
+            is_apart
+            and other.detail == best.detail
+            and (other.fit > 0.5 or not other.history.is_text)
+        ):
+            return [replace(best, doubt=_either(best.history, other.history))]
     return ranked
 
 
@@ -256,6 +305,10 @@ def _settings(reading: Reading, sample: Sample, config: Config, rules: Settings)
     def reads_alike(other: Settings) -> bool:
         return _contents(_understood(other, sample, config)) == _contents(records)
 
+    for plain in (settings | each for each in shorter[:1]):
+        for fault in _faults(_understood(plain, sample, config)):
+            if " disagrees with " in fault.message:  # to read one of two scores would hide that
+                raise Refusal(f"which of a turn's two scores to read: {fault.message}")
     settings = next(filter(reads_alike, (settings | each for each in shorter)), settings)
     for key in ("rules.notation", "input.ignore"):
         without = {name: each for name, each in settings.items() if name != key}

@@ -81,7 +81,7 @@ def read_rows(
 ) -> Iterator[Batch]:
     """Yield rows as `read_batches` does, but without joining turns into puzzles."""
     read, span = FORMATS[file_format.name].module.read, span or WHOLE_FILE
-    with _reporting_damage(file_format):
+    with reporting_damage(file_format):
         batches = read(file, file_format, projection, span, rows)
         yield from sized(batches if span == WHOLE_FILE else _within(span, batches), rows)
 
@@ -108,7 +108,7 @@ def row_groups(file: IO[bytes], file_format: FileFormat) -> list[int]:
     """Return the number of rows in each group, if the file's format has groups."""
     if FORMATS[file_format.name].splits != "rows":
         return []
-    with _reporting_damage(file_format):
+    with reporting_damage(file_format):
         return list(FORMATS[file_format.name].module.row_groups(file))
 
 
@@ -167,7 +167,7 @@ _DECODERS = (
 
 
 @contextmanager
-def _reporting_damage(file_format: FileFormat) -> Iterator[None]:
+def reporting_damage(file_format: FileFormat) -> Iterator[None]:
     """Raise Unreadable in place of a decoder's own error."""
     try:
         yield
@@ -219,7 +219,7 @@ def detect_format(file: IO[bytes], name: str, config: InputConfig) -> FileFormat
     if not head and (named_as_compressed(name) or (named and FORMATS[named].magic)):
         raise Unreadable("it has no bytes, so writing it must have failed; remove or remake it")
     compression = next((key for key, row in CODECS.items() if re.match(row.magic, head)), None)
-    with _reporting_damage(FileFormat("json", compression)):
+    with reporting_damage(FileFormat("json", compression)):
         head = decompressed(file, compression).read(_HEAD_BYTES) if compression else head
         for magic, what in _UNSUPPORTED.items():
             if re.match(magic, head, re.DOTALL):
