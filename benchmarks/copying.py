@@ -18,7 +18,7 @@ from benchmarks.shapes import SHAPES, write_shape
 from benchmarks.table import Row, show
 from benchmarks.workloads import WORKLOADS, as_table, baseline, make_puzzles
 from mmpipe.config.run import load_config
-from mmpipe.generate.records import generate_tables
+from mmpipe.generate.records import Dataset
 from mmpipe.read.wordlist import load_spec
 
 HEADINGS = ("input", "mmpipe", "copy", "ratio")
@@ -92,7 +92,7 @@ def plain_parquet(folder, step):
 def as_make_run(folder, rows):
     """The records of `make run`, with their secrets and planted faults."""
     config, path = load_config(Path(__file__).parents[1] / "configs/big.yaml"), folder / "a.parquet"
-    write_tables(path, generate_tables(load_spec(config).rules, config.input.generate, 0, rows))
+    write_tables(path, Dataset(load_spec(config).rules, config.input.generate).tables(range(rows)))
     return compare(f"the {rows:,} records of `make run`", path, None, BOTH, 1.9)
 
 

@@ -16,7 +16,7 @@ from benchmarks.s3_proxy import DROP, LOSE, SLOW_DOWN, proxy, s3_server, storage
 from benchmarks.table import Row, show
 from mmpipe.config.input import GenerateConfig
 from mmpipe.game.rulebook import PRESETS
-from mmpipe.generate.records import generate_table
+from mmpipe.generate.records import Dataset
 from mmpipe.results.writers import table_writer
 
 FAULT_SHARE = 1 / 20
@@ -27,7 +27,7 @@ FAULTS = ("one request in twenty fails", "right, with exit 0", "faults", "share"
 
 def puzzles(rows, seed):
     config = GenerateConfig(count=rows, seed=seed, faults=0.05)
-    return generate_table(PRESETS["mastermind"], config, 0, rows)
+    return Dataset(PRESETS["mastermind"], config).table(range(rows))
 
 
 def parquet(rows, seed=0, **options):

@@ -26,8 +26,8 @@ from mmpipe.columnar.grouping import OTHER_VALUES, Additive
 from mmpipe.config.sections import DATASET_KINDS, NO_VALUE
 from mmpipe.engine.batch import Flags, Ints
 from mmpipe.errors import ConfigError
-from mmpipe.executor.stage import FileStage, Item, RunState, map_stage
-from mmpipe.executor.work import Failed
+from mmpipe.executor.stage import FileStage, RunState, map_stage
+from mmpipe.executor.work import Failed, Item
 from mmpipe.parsing.values import counted
 from mmpipe.results.kinds import KIND_COLUMNS, ResultRows
 from mmpipe.results.result import columns_for
@@ -137,7 +137,7 @@ def _compare(
 ) -> Duplicates:
     """Run the three steps, each on what the one before returned."""
     work, flags = run.output.scratch(_BUCKETS), run.output.scratch(_FLAGS)
-    flags.forget_one(_INDEX)  # its flags are about to be replaced
+    flags.remove([_INDEX])  # its flags are about to be replaced
     small_task = _SHARDS_A_TASK * (run.config.cluster.shard_rows or _MOST_ROWS)
     task_rows = min(max(small_task, -(-tally.rows // _MOST_SMALL_TASKS)), _MOST_ROWS)
     key, buckets = fingerprint(key, task_rows), -(-tally.rows // task_rows)
@@ -408,10 +408,9 @@ def _bucket_file(number: int) -> str:
 
 
 def _read(folder: Folder, files: Sequence[str], starts: Ints, stops: Ints) -> list[bytes]:
-    """Read a range of each file. An empty range costs no request."""
-    ranges = list(zip(map(folder.path, files), starts.tolist(), stops.tolist(), strict=True))
-    read = iter(folder.store.read_ranges([each for each in ranges if each[1] < each[2]]))
-    return [next(read) if start < stop else b"" for _, start, stop in ranges]
+    """Read a range of each file."""
+    ranges = zip(map(folder.path, files), starts.tolist(), stops.tolist(), strict=True)
+    return folder.store.read_ranges(list(ranges))
 
 
 # Step 3: flagging
@@ -454,7 +453,8 @@ class Flagging(_Step[MatchedRange, Duplicates]):
 
     def _flags(self, chunk: Chunk, starts: Ints) -> Flags:
         """Return (kind, row) for a chunk, from its links and the outcomes of its originals."""
-        links = self.buckets.store.read_range(self.buckets.path(chunk.file), *chunk.offsets[-2:])
+        *_, start, stop = chunk.offsets
+        [links] = self.buckets.store.read_ranges([(self.buckets.path(chunk.file), start, stop)])
         files = list(map(_bucket_file, range(len(starts))))
         pieces = _read(self.buckets, files, starts, starts + chunk.entries)
         outcomes = np.frombuffer(b"".join([*pieces, b"\0"]), np.uint8)  # the last is for nulls
@@ -505,7 +505,7 @@ def read_flags(output: Folder, flags: RowFlags) -> dict[str, Flags]:
     """Return which of a part's rows are of each of `DATASET_KINDS`. Raises ConfigError."""
     folder = output.scratch(_FLAGS)
     with suppress(FileNotFoundError):
-        stored = folder.store.read_range(folder.path(flags.file), flags.start, flags.stop)
+        [stored] = folder.store.read_ranges([(folder.path(flags.file), flags.start, flags.stop)])
         if xxh3_128_hexdigest(stored) == flags.digest:
             bits = np.frombuffer(stored, np.uint8).reshape(len(DATASET_KINDS), -1)
             rows = np.unpackbits(bits, axis=1, count=flags.rows).view(np.bool_)

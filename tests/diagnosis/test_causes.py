@@ -12,7 +12,7 @@ from mmpipe.diagnosis.evidence import Evidence
 from mmpipe.diagnosis.traits import find_traits, rescore_turns
 from mmpipe.game.rulebook import PRESETS
 from mmpipe.game.scoring import score
-from mmpipe.generate.records import generate_table
+from mmpipe.generate.records import Dataset
 from mmpipe.summary.summary import Diagnosis
 from tests.diagnosis import bugs
 from tests.diagnosis.bugs import play
@@ -124,7 +124,7 @@ def test_a_trait_gives_true_counts():
 def test_planted_faults_have_no_traits(rules, faults):
     for seed, count in enumerate([600, 600, 600] if faults < 0.1 else [50, 100, 300]):
         config = GenerateConfig(count=count, seed=seed, turns="2-6", faults=faults)
-        assert traits_of(generate_table(rules, config, 0, count)) == []
+        assert traits_of(Dataset(rules, config).table(range(count))) == []
 
 
 @pytest.mark.parametrize(

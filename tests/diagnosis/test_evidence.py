@@ -13,7 +13,7 @@ from mmpipe.diagnosis.naming import name_scorers
 from mmpipe.diagnosis.scorers import standard
 from mmpipe.game.history import plain_turn
 from mmpipe.game.rulebook import PRESETS, with_words
-from mmpipe.generate.records import generate_table
+from mmpipe.generate.records import Dataset
 from tests.diagnosis.test_scorers import BY_NAME, CATALOGUE, game, scored, scorer_named
 
 with_and_without_secrets = pytest.mark.parametrize("secrets", [True, False])
@@ -66,7 +66,7 @@ def test_every_scorer_is_named(feedback, name, wrong, secrets):
 def test_clean_data_and_random_mistakes_name_nothing(feedback, faults, secrets):
     count = 1000 if 0 < faults < 0.01 else 100
     generate_config = GenerateConfig(count=count, seed=1, turns=6, faults=faults)
-    evidence = evidence_of(generate_table(game(feedback), generate_config, 0, count), secrets)
+    evidence = evidence_of(Dataset(game(feedback), generate_config).table(range(count)), secrets)
     assert bool(evidence.seen(faulty=True)) == bool(faults)
     assert name_scorers(evidence.samples()) == ([], [])
 

@@ -1,6 +1,7 @@
 """Where `workers: auto` does its work."""
 
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -37,10 +38,11 @@ def run_here(monkeypatch):
     done = []
     monkeypatch.setattr(workers, "_clock", lambda: sum(done))
 
-    def run(items, expected=0, **settings):
+    def run(items, expected=0, may_run_in_client=False, **settings):
         with Workers(ClusterConfig(**settings), print) as chosen:
             chosen.expect(expected)
-            chosen.run(Work(abs, items, range(len(items)), lambda _, output: done.append(output)))
+            work = Work(abs, items, range(len(items)), lambda _, output: done.append(output))
+            chosen.run(replace(work, may_run_in_client=may_run_in_client))
         return done
 
     return run
@@ -66,3 +68,20 @@ def test_large_work_or_a_clusters_own_setting_starts_one(cluster, run_here, reas
 
 def test_no_workers_means_no_cluster_however_long_it_takes(cluster, run_here):
     assert (run_here([9] * 9, expected=99, workers=0), cluster.started) == ([9] * 9, 0)
+
+
+@pytest.mark.parametrize(
+    ("items", "settings", "here"),
+    [
+        ([9], {"workers": 2}, [9]),
+        ([9], {"expected": CLUSTER_SECONDS}, [9]),
+        ([9, 9], {"workers": 2}, []),
+        ([9], {"memory_limit": "1GiB"}, []),
+        ([9], {"address": "tcp://127.0.0.1:1"}, []),
+    ],
+)
+def test_a_lone_scan_is_done_here_while_a_local_cluster_starts(
+    cluster, run_here, items, settings, here
+):
+    assert run_here(items, may_run_in_client=True, **settings) == here
+    assert len(cluster.items) == len(items) - len(here)

@@ -14,7 +14,7 @@ from mmpipe.game.rulebook import PRESETS
 from mmpipe.game.rules import Rules
 from mmpipe.game.scoring import is_win, score
 from mmpipe.game.verdicts import Invalid
-from mmpipe.generate.records import generate_table, generate_tables
+from mmpipe.generate.records import Dataset
 from mmpipe.parsing.settings import checked
 
 MASTERMIND = PRESETS["mastermind"]
@@ -29,7 +29,7 @@ each_game = pytest.mark.parametrize("rules", GAMES.values(), ids=GAMES)
 
 def dataset(rules, **settings):
     generate_config = GenerateConfig(**settings)
-    return generate_table(rules, generate_config, 0, generate_config.count)
+    return Dataset(rules, generate_config).table(range(generate_config.count))
 
 
 @each_game
@@ -46,21 +46,21 @@ def test_records_are_valid_as_they_are(rules):
 def test_slicing_changes_nothing(kind):
     generate_config = GenerateConfig(count=300, seed=5, kind=kind, turns="3-4", faults=0.5)
     cuts = [(0, 1), (1, 1), (1, 40), (40, 299), (299, 300)]
-    slices = [generate_table(MASTERMIND, generate_config, *cut) for cut in cuts]
-    assert pa.concat_tables(slices).equals(generate_table(MASTERMIND, generate_config, 0, 300))
+    slices = [Dataset(MASTERMIND, generate_config).table(range(*cut)) for cut in cuts]
+    assert pa.concat_tables(slices).equals(Dataset(MASTERMIND, generate_config).table(range(300)))
 
 
 def test_slicing_changes_nothing_in_a_space_that_is_searched():
     rules, generate_config = Rules(10, tuple("ABCDEFGH")), GenerateConfig(count=12, kind="played")
-    slices = [generate_table(rules, generate_config, at, at + 1) for at in range(12)]
-    assert pa.concat_tables(slices).equals(generate_table(rules, generate_config, 0, 12))
+    slices = [Dataset(rules, generate_config).table(range(at, at + 1)) for at in range(12)]
+    assert pa.concat_tables(slices).equals(Dataset(rules, generate_config).table(range(12)))
 
 
 def test_a_large_dataset_comes_in_batches():
     generate_config = GenerateConfig(count=100_000)
-    tables = list(generate_tables(MASTERMIND, generate_config))
+    tables = list(Dataset(MASTERMIND, generate_config).tables(range(100_000)))
     assert len(tables) > 1
-    tail = generate_table(MASTERMIND, generate_config, 30_000, 100_000)
+    tail = Dataset(MASTERMIND, generate_config).table(range(30_000, 100_000))
     assert pa.concat_tables(tables).slice(30_000).equals(tail)
 
 

@@ -8,7 +8,7 @@ from mmpipe.config.input import GenerateConfig
 from mmpipe.config.run import load_config
 from mmpipe.errors import ConfigError
 from mmpipe.game.rulebook import PRESETS
-from mmpipe.generate.records import generate_table
+from mmpipe.generate.records import Dataset
 from mmpipe.generate.stage import GenerateTask
 from mmpipe.job.run import preview_job, run_job
 from mmpipe.storage import digests
@@ -26,7 +26,7 @@ def made(folder):
 
 def test_the_input_is_made_once_and_mended(tmp_path):
     assert run(tmp_path, GENERATE).rows == 2500
-    whole = generate_table(PRESETS["mastermind"], GenerateConfig(count=2500, seed=4), 0, 2500)
+    whole = Dataset(PRESETS["mastermind"], GenerateConfig(count=2500, seed=4)).table(range(2500))
     assert pq.read_table(tmp_path / "in").to_pylist() == whole.to_pylist()
     expected, before = rows(tmp_path / "out"), made(tmp_path)
     first, second, third = sorted(before)

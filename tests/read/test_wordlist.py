@@ -9,7 +9,7 @@ from mmpipe.config.input import GenerateConfig
 from mmpipe.engine.reference import all_codes
 from mmpipe.game.rulebook import record_rules
 from mmpipe.game.verdicts import Invalid
-from mmpipe.generate.records import generate_table
+from mmpipe.generate.records import Dataset
 from mmpipe.read.wordlist import load_rules
 
 WORDS = ["blank", "crane", "plank"]
@@ -92,7 +92,7 @@ def test_records_keep_the_runs_list_and_need_the_one_that_they_name(tmp_path):
     assert record_rules("mastermind", run).size == 1296
     with pytest.raises(Invalid, match="list of codes"):
         record_rules({"preset": "wordle", "length": 6}, run)
-    (generated,) = generate_table(run, GenerateConfig(count=1), 0, 1)["rules"].to_pylist()
+    (generated,) = Dataset(run, GenerateConfig(count=1)).table(range(1))["rules"].to_pylist()
     assert record_rules(generated, run) == run
     for other in (None, load_rules("wordle"), load(tmp_path, WORDS[1:])):
         with pytest.raises(Invalid, match=r"set rules\.codes"):

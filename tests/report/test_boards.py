@@ -6,7 +6,7 @@ from mmpipe.config.input import GenerateConfig
 from mmpipe.engine.reference import consistent
 from mmpipe.game.record import read_record
 from mmpipe.game.verdicts import Invalid
-from mmpipe.generate.records import generate_table
+from mmpipe.generate.records import Dataset
 from mmpipe.report.boards import quick_conflict, sample_boards
 from mmpipe.storage.output import read_finished
 from tests.generate.test_puzzles import GAMES
@@ -41,7 +41,7 @@ def test_the_turns_at_fault_are_marked(tmp_path, explain):
 
 @pytest.mark.parametrize("rules", GAMES.values(), ids=GAMES)
 def test_a_quick_conflict_has_no_turn_to_spare(rules):
-    table = generate_table(rules, GenerateConfig(count=40, turns="2-6", faults=0.8), 0, 40)
+    table = Dataset(rules, GenerateConfig(count=40, turns="2-6", faults=0.8)).table(range(40))
     valid = (row for row in table.to_pylist() if row["history"])
     conflicts = 0
     for row in valid:

@@ -8,5 +8,5 @@ Read in this order:
     naming     tests each on the sample, with or without secrets, and decides which to name
     traits     describes the wrong turns, for a bug that the catalogue lacks
 
-It runs in the client, and so uses NumPy: loading numba would take longer than the diagnosis.
+It runs in the client, with NumPy: compiling each scorer would take longer than the diagnosis.
 """

@@ -36,6 +36,8 @@ _MAX_TRAIT_GROUPS = 3
 _MIN_SAMPLE = 200
 #: Without secrets, some scorer often explains a handful of random mistakes.
 _MIN_FAULTS_WITHOUT_SECRETS = 10
+_MAX_SUSPECTS = 5
+_VALUES_SHOWN = 3
 
 
 @dataclass
@@ -73,7 +75,8 @@ def diagnose_run(summary: Summary, parts: Sequence[StoredPart], rules: Rules | N
             "the diagnosis was not tried: the faulty records are too few and far between"
         )
     is_solved = any(entry.explains == entry.of for entry in whole.diagnosis)
-    if divisions := [] if is_solved else _divisions(summary, rules):
+    divisions = [] if is_solved else _divisions(summary, rules)
+    if divisions:
         _examine(divisions, summary, parts)
     games = _rescored([whole])
     findings = {
@@ -203,10 +206,6 @@ def _rescored(scopes: Iterable[_Scope]) -> list[RescoredTurns]:
 
 
 # Wording, which calls a scorer the cause only when that is certain
-
-
-_MAX_SUSPECTS = 5
-_VALUES_SHOWN = 3
 
 
 class Suspect(NamedTuple):

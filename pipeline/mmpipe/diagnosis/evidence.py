@@ -72,10 +72,10 @@ def sampled_tables(
         return
     # The smaller the parts, the more of them it takes to fill the sample.
     picks = min(max(MAX_ROWS // 4 * len(parts) // tally.rows, _MIN_PICKS), MAX_PARTS // 2)
-    tallies = (part.tally for part in parts)
-    faults, sounds = zip(
-        *((count_misscored(t), count_well_scored(t)) for t in tallies), strict=True
-    )
+    faults, sounds = [], []
+    for part in parts:
+        faults.append(count_misscored(counts := part.tally))
+        sounds.append(count_well_scored(counts))
     faulty, sound = _spread(faults, picks), _spread(sounds, picks // 2)
     rows_left = 2 * MAX_ROWS
     for place in sorted(faulty | sound):
@@ -135,18 +135,17 @@ class Evidence:
         weight = 1.0
         if sound_per_faulty is not None and self.seen(faulty=False):
             weight = sound_per_faulty * self.seen(faulty=True) / self.seen(faulty=False)
-        reservoirs = (
-            (self._reservoirs[f, True], self._reservoirs[f, False]) for f in get_args(Feedback)
-        )
-        return [
-            Sample(self._cases(bad, True), self._cases(good, False), bad.seen, good.seen * weight)
-            for bad, good in reservoirs
-            if bad.seen
-        ]
+        samples = []
+        for feedback in get_args(Feedback):
+            faulty, sound = self._reservoirs[feedback, True], self._reservoirs[feedback, False]
+            if faulty.seen:
+                cases = self._cases(faulty, True), self._cases(sound, False)
+                samples.append(Sample(*cases, faulty.seen, sound.seen * weight))
+        return samples
 
     def _cases(self, reservoir: "_Reservoir", faulty: bool) -> list[Case]:
         cases = []
-        for row in reservoir.rows():
+        for row in reservoir.kept.to_pylist() if reservoir.kept else ():
             rules, history = result_rules(row["rules"], self._rules), row["history"]
             guesses = [read_code(turn["guess"], rules) for turn in history]
             scores = np.array([logged_score(rules, turn) for turn in history], np.int16)
@@ -164,7 +163,7 @@ class _Reservoir:
         self._threshold = np.uint64(2**64 - 1)
         self._priorities = np.empty(0, np.uint64)
         self._turns = np.empty(0, np.int64)
-        self._kept: list[pa.Table] = []
+        self.kept: pa.Table | None = None
 
     def add(self, batch: pa.RecordBatch, rows: Ints, turns: Ints) -> None:
         priorities = np.arange(self.seen + 1, self.seen + len(rows) + 1, dtype=np.uint64) * _GOLDEN
@@ -172,20 +171,15 @@ class _Reservoir:
         if not (low := priorities < self._threshold).any():
             return
         new = batch.select(["history", "secret", "rules"]).take(to_arrow(rows[low]))
-        new = new.set_column(2, "rules", decoded(new["rules"]))
+        new = pa.Table.from_batches([new.set_column(2, "rules", decoded(new["rules"]))])
         priorities = np.append(self._priorities, priorities[low])
         turns = np.append(self._turns, turns[low])
         order = np.argsort(priorities)
         room = min(int((turns[order].cumsum() <= _MAX_TURNS).sum()), self._size)
         if room < len(order):
             self._threshold, order = priorities[order[room]], order[:room]
-        self._kept = [
-            pa.concat_tables([*self._kept, pa.Table.from_batches([new])]).take(to_arrow(order))
-        ]
+        self.kept = (pa.concat_tables([self.kept, new]) if self.kept else new).take(to_arrow(order))
         self._priorities, self._turns = priorities[order], turns[order]
-
-    def rows(self) -> list[dict[str, Any]]:
-        return [row for table in self._kept for row in table.to_pylist()]
 
 
 def _by_feedback(rules: pa.Array) -> Iterator[tuple[Feedback, Flags]]:

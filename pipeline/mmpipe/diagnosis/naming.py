@@ -34,6 +34,16 @@ _WORK = 1_000_000_000  # for a whole diagnosis, in about nanoseconds
 _FIRST_BATCH = 2
 _BUGS = (*SCORERS, CONSTANT)
 
+_CALL = 100_000  # what a round of NumPy calls costs, however small its arrays
+_SEARCH = Effort(examples=0, count="unique", budget_seconds=0.05)
+_SEARCH_COST = 10_000_000
+_SYMBOLS_AT_ONCE = 2**21
+#: A listing is given up when a step would compare more symbols than this.
+_LARGEST_STEP = 30_000_000
+_STEP_OVERHEAD = 50_000
+
+Listing = tuple[Bytes | None, int]  # (position, code), or None if too many; and the work done
+
 
 def name_scorers(
     samples: Sequence[Sample], effort: float = 1.0
@@ -43,7 +53,7 @@ def name_scorers(
     `effort` is the share of the usual work that may be spent.
     """
     samples = [sample for sample in samples if len(sample.faulty) >= LEAST_EXPLAINED]
-    named: dict[Bug, np.ndarray] = defaultdict(lambda: np.zeros(3))
+    named: dict[Bug, np.ndarray] = defaultdict(lambda: np.zeros(3))  # net, explained, examined
     untried = set()
     for sample in samples:
         tried = _try_scorers(sample, effort * _WORK / len(samples))
@@ -170,17 +180,6 @@ def _examine(cases: Sequence[Case], stats_of: dict[Scorer, _ScorerStats], work: 
 
 
 # Whether a scorer gives a record's scores, for its secret or else for some secret
-
-
-_CALL = 100_000  # what a round of NumPy calls costs, however small its arrays
-_SEARCH = Effort(examples=0, count="unique", budget_seconds=0.05)
-_SEARCH_COST = 10_000_000
-_SYMBOLS_AT_ONCE = 2**21
-#: A listing is given up when a step would compare more symbols than this.
-_LARGEST_STEP = 30_000_000
-_STEP_OVERHEAD = 50_000
-
-Listing = tuple[Bytes | None, int]  # (position, code), or None if too many; and the work done
 
 
 class Trial:

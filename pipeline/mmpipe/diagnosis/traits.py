@@ -227,9 +227,8 @@ def _against_chance(
     if not _stands_out(share, chance):
         return []
     evidence = turns.wrong_records * _divergence(share, chance)
-    return (
-        [_Trait(evidence, f"{statement} in {_among(holds)}.")] if evidence >= _MIN_EVIDENCE else []
-    )
+    trait = _Trait(evidence, f"{statement} in {_among(holds)}.")
+    return [trait] if evidence >= _MIN_EVIDENCE else []
 
 
 def _against_right_turns(turns: RescoredTurns, conditions: Iterator[Condition]) -> list[_Trait]:

@@ -32,6 +32,11 @@ from mmpipe.version import __version__
 POLLS_UNTIL_SILENT = 30
 _POLLS_FOR_AN_ANSWER, _POLLS_BEFORE_A_NOTICE = 2, 15
 _LONGEST_CONNECT_SECONDS = 30
+_TASKS_PER_THREAD = 8
+_KILLS_WORKERS = (
+    "it killed every worker that tried it, even alone; the usual cause is memory, "
+    "so raise cluster.memory_limit or lower cluster.shard_rows"
+)
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +90,7 @@ def _close(client: Client) -> None:
     dask_log.removeFilter(is_worth_logging)
 
 
-def when_done(client: Client, call: Callable[[], Any], then: Callable[[Any], None]) -> None:
+def _when_done(client: Client, call: Callable[[], Any], then: Callable[[Any], None]) -> None:
     """Await a call in the client's own thread, and pass on its result or its exception.
 
     A blocking call would hang the run for as long as a scheduler or a worker is frozen.
@@ -102,7 +107,7 @@ def when_done(client: Client, call: Callable[[], Any], then: Callable[[Any], Non
     client.loop.add_callback(wait)
 
 
-class WorkerMonitor:
+class _WorkerMonitor:
     """Polls the scheduler about its workers.
 
     It counts polls and reads no clock, which would run on while this process is suspended.
@@ -133,7 +138,7 @@ class WorkerMonitor:
             log.info("waiting up to %g seconds for a worker", self._wait_seconds)
         if not self._is_asking:
             self._is_asking = True
-            when_done(self._client, self._ask, self._answered)
+            _when_done(self._client, self._ask, self._answered)
 
     async def _ask(self) -> None:
         scheduler: Any = self._client.scheduler
@@ -154,25 +159,16 @@ class WorkerMonitor:
         self._is_asking = False
 
     def _record(self, last_seen: dict[str, float]) -> None:
-        for address in last_seen.keys() - self._last_seen.keys():
-            log.debug("worker %s joined", address)
+        """Count, for each worker, the polls since its last heartbeat."""
         for address in self._last_seen.keys() - last_seen.keys():
             log.debug("worker %s left", address)
-        self._unchanged = Counter(
-            {
-                address: self._unchanged[address] + 1
-                for address, moment in last_seen.items()
-                if moment == self._last_seen.get(address)
-            }
-        )
+            del self._unchanged[address]
+        for address, moment in last_seen.items():
+            if address not in self._last_seen:
+                log.debug("worker %s joined", address)
+            is_unchanged = moment == self._last_seen.get(address)
+            self._unchanged[address] = self._unchanged[address] + 1 if is_unchanged else 0
         self._last_seen = last_seen
-
-
-_TASKS_PER_THREAD = 8
-_KILLS_WORKERS = (
-    "it killed every worker that tried it, even alone; the usual cause is memory, "
-    "so raise cluster.memory_limit or lower cluster.shard_rows"
-)
 
 
 class DaskExecutor:
@@ -186,7 +182,7 @@ class DaskExecutor:
         local: LocalCluster | None = None,
     ) -> None:
         self.client, self.notice, self.local = client, notice, local
-        self.monitor = WorkerMonitor(client, wait_seconds)
+        self.monitor = _WorkerMonitor(client, wait_seconds)
         self._silent: set[str] = set()
         self._relayed: set[str] = set()
 
@@ -249,7 +245,8 @@ class _Submission(Generic[Item, Output]):
 
     def run(self) -> None:
         next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
-        with self._listening():
+        self.executor.client.subscribe_topic(TOPIC, self._on_event)
+        try:
             while self._submit():
                 with suppress(Empty):
                     self._collect(*self.finished.get(timeout=HEARTBEAT_SECONDS / 4))
@@ -259,6 +256,11 @@ class _Submission(Generic[Item, Output]):
                     self._copy_stuck_tasks()
                     self.work.heartbeat(sum(each.rows for each in set(self.running.values())))
                     next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+        finally:
+            for name, bundle in self.running.items():
+                bundle.futures[name].release()
+            with suppress(Exception):  # the connection may be gone
+                self.executor.client.unsubscribe_topic(TOPIC)
 
     def _submit(self) -> bool:
         """Refill the window when it is half empty: each call costs the scheduler. False if done."""
@@ -295,7 +297,7 @@ class _Submission(Generic[Item, Output]):
         futures = client.map(operator.call, *zip(*calls, strict=True), key=list(named), **placement)
         for (name, bundle), future in zip(named.items(), futures, strict=True):
             self.running[name], bundle.futures[name] = bundle, future
-            when_done(client, future.result, partial(self._finish, name))
+            _when_done(client, future.result, partial(self._finish, name))
 
     def _new_name(self, bundle: _Bundle[Item]) -> str:
         """Name a task as Dask does, in hyphenated words. Its dashboard groups by the first."""
@@ -334,17 +336,6 @@ class _Submission(Generic[Item, Output]):
                 self.executor.relay(*message)
         elif bundle := self.running.get(name):
             bundle.rows = message
-
-    @contextmanager
-    def _listening(self) -> Iterator[None]:
-        self.executor.client.subscribe_topic(TOPIC, self._on_event)
-        try:
-            yield
-        finally:
-            for name, bundle in self.running.items():
-                bundle.futures[name].release()
-            with suppress(Exception):  # the connection may be gone
-                self.executor.client.unsubscribe_topic(TOPIC)
 
 
 def _lost(error: BaseException) -> RunError:

@@ -19,7 +19,7 @@ from mmpipe.executor.authentication import PROTOCOL, RunKey
 
 Report = Callable[[str, str], None]  # a kind of line, and its text
 
-_BYTES_PER_WORKER = 3 << 29  # `workers: auto` leaves each at least this much
+_BYTES_PER_WORKER = 1536 << 20  # `workers: auto` leaves each at least this much
 
 #: The files that limit memory, by controller. Version 2 of cgroups names no controller.
 _CGROUP_LIMITS = {"memory": ["memory.limit_in_bytes"], "": ["memory.max", "memory.high"]}
@@ -136,7 +136,8 @@ async def _kill_when_frozen(nanny: Nanny, scheduler: Scheduler, report: Report) 
                 continue
             process, known = psutil.Process(pid), scheduler.workers.get(nanny.worker_address)
             signs_of_life = pid, process.cpu_times(), known and known.last_seen
-            before, unchanged = signs_of_life, unchanged + 1 if signs_of_life == before else 0
+            unchanged = unchanged + 1 if signs_of_life == before else 0
+            before = signs_of_life
             if unchanged == _FROZEN_SECONDS:
                 report("notice", f"a worker has been frozen for {unchanged} seconds; killing it")
                 process.kill()

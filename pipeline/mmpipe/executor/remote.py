@@ -9,8 +9,7 @@ import logging
 import pickle
 import socket
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -55,11 +54,17 @@ def _run_items(name: str, log_level: int, function: bytes, items: bytes) -> byte
     def send(message: object) -> None:
         worker.log_event(TOPIC, (name, message))
 
-    with reporting_to(send), _relaying_logs(send, log_level):
-        try:
+    logger, relay = logging.getLogger("mmpipe"), _Relay(send)
+    if logger.getEffectiveLevel() > log_level:
+        logger.setLevel(log_level)
+    logger.addHandler(relay)
+    try:
+        with reporting_to(send):
             return pack([attempt(_unpack_once(function), item) for item in unpack(items)])
-        except Fatal as fatal:  # returned, as the worker would log it if it were raised
-            return pack(fatal)
+    except Fatal as fatal:  # returned, as the worker would log it if it were raised
+        return pack(fatal)
+    finally:
+        logger.removeHandler(relay)
 
 
 class _Relay(logging.Handler):
@@ -73,15 +78,3 @@ class _Relay(logging.Handler):
         if not getattr(record, "relayed", False):
             record.relayed = True
             self._send((record.name, record.levelno, record.getMessage()))
-
-
-@contextmanager
-def _relaying_logs(send: Callable[[object], None], level: int) -> Iterator[None]:
-    logger, relay = logging.getLogger("mmpipe"), _Relay(send)
-    if logger.getEffectiveLevel() > level:
-        logger.setLevel(level)
-    logger.addHandler(relay)
-    try:
-        yield
-    finally:
-        logger.removeHandler(relay)

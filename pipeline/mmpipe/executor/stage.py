@@ -17,7 +17,7 @@ from mmpipe.config.credentials import find_secrets, redact, scrub
 from mmpipe.config.run import FROM_PATH, Config, VerifySpec, shared_words, split_of
 from mmpipe.config.sections import NO_VALUE
 from mmpipe.errors import RunError
-from mmpipe.executor.work import TRACEBACK_LOG, Failed, Progress, ProgressUpdate, Work
+from mmpipe.executor.work import TRACEBACK_LOG, Failed, Item, Progress, ProgressUpdate, Work
 from mmpipe.executor.workers import Workers
 from mmpipe.parsing.values import counted, printable
 from mmpipe.read.projection import Notes
@@ -25,7 +25,6 @@ from mmpipe.storage.folder import ContentsT, Folder, NoContents
 from mmpipe.storage.output import OutputFolder
 from mmpipe.summary.summary import Failure
 
-Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 _MOST_FAILURES_SHOWN = 20
@@ -40,6 +39,8 @@ class Stage(ABC, Generic[Item, Value]):
 
     #: What progress calls it.
     name: ClassVar[str]
+    #: Whether a lone item may be done in the run's own process, while a local cluster starts.
+    may_run_in_client: ClassVar[bool] = False
 
     @abstractmethod
     def compute(self, item: Item) -> Value:
@@ -151,7 +152,8 @@ def run_stage(
     for some, may_retry in (items, retry), (postponed, False):
         if some:
             weights, on_done = list(map(stage.weight, some)), partial(done, may_retry)
-            run.workers.run(Work(function, some, weights, on_done, meter.report, label))
+            work = Work(function, some, weights, on_done, meter.report, label)
+            run.workers.run(replace(work, may_run_in_client=stage.may_run_in_client))
 
 
 def _restore_or_compute(stage: Stage[Item, Value], fresh: bool, item: Item) -> Done[Value]:
@@ -215,9 +217,8 @@ class RunState:
         if self.config.input.fields.split == FROM_PATH:
             self.spec = replace(self.spec, shared_words=shared)
             for name, split in splits.items():
-                self.note(
-                    Notes(inferred=[f"the split is {split or NO_VALUE}, from the path"]), name
-                )
+                evidence = f"the split is {split or NO_VALUE}, from the path"
+                self.note(Notes(inferred=[evidence]), name)
 
     def fail(self, source: str, shard: int | None, error: str) -> None:
         """Record work that was not done. The run goes on, and ends unfinished."""

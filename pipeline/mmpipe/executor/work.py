@@ -18,6 +18,13 @@ Item = TypeVar("Item")
 Output = TypeVar("Output")
 
 HEARTBEAT_SECONDS = 1.0
+PROGRESS_LOG = logging.getLogger("mmpipe.progress")
+TRACEBACK_LOG = logging.getLogger("mmpipe.tracebacks")
+
+_LEAST_GAP, _MOST_GAP = 5.0, 600.0  # seconds between logged lines of progress
+
+log = logging.getLogger("mmpipe")
+log.addHandler(logging.NullHandler())  # a program that sets up no logging sees nothing
 
 
 class Failed(NamedTuple):
@@ -38,6 +45,7 @@ class Work(Generic[Item, Output]):
     done: Callable[[Item, Output | Failed], None]
     heartbeat: Callable[[int], None] = lambda rows: None  # now and then, with the rows under way
     label: Callable[[Item], str] = lambda item: "mmpipe"  # begins the name of the item's task
+    may_run_in_client: bool = False  # see `Stage`
 
 
 def attempt(function: Callable[[Item], Output], item: Item) -> Output | Failed:
@@ -80,15 +88,6 @@ def report_rows(rows: int) -> bool:
 
 
 # The progress of a whole run
-
-
-PROGRESS_LOG = logging.getLogger("mmpipe.progress")
-TRACEBACK_LOG = logging.getLogger("mmpipe.tracebacks")
-
-_LEAST_GAP, _MOST_GAP = 5.0, 600.0  # seconds between logged lines of progress
-
-log = logging.getLogger("mmpipe")
-log.addHandler(logging.NullHandler())  # a program that sets up no logging sees nothing
 
 
 @dataclass(frozen=True)
@@ -147,10 +146,12 @@ def describe(progress: ProgressUpdate, seconds: float) -> str:
     fresh_share = progress.share
     if progress.rows:
         total = progress.total_rows
-        done = f"{progress.rows:,} of " * bool(total) + counted(total or progress.rows, "record")
+        done = counted(total or progress.rows, "record")
+        parts.append(f"{progress.rows:,} of {done}" if total else done)
         fresh = progress.rows - progress.reused_rows
         fresh_share *= fresh / progress.rows
-        parts += [done, f"{compact(fresh / seconds)}/s"] if fresh and seconds else [done]
+        if fresh and seconds:
+            parts.append(f"{compact(fresh / seconds)}/s")
     if fresh_share and progress.share < 1:
         parts.append(f"{duration(seconds * (1 - progress.share) / fresh_share)} left")
     return ", ".join(parts)

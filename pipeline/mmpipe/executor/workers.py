@@ -69,12 +69,15 @@ class Workers:
     def _run_here(self, work: Work[Item, Output]) -> int:
         """Run items in order until their pace calls for a cluster, and return how many ran."""
         began, count = _clock(), len(work.items)
+        # Only a worker can be held to a memory limit.
+        is_starting = self._local and not self._dask and self._cluster.memory_limit == "auto"
+        stays_here = is_starting and work.may_run_in_client and count == 1
         with reporting_to(work.heartbeat):
             for done, item in enumerate(work.items):
                 # A short start says little of the pace, and one last item cannot be shared.
                 if (spent := _clock() - began) >= CLUSTER_SECONDS / 4 and 0 < done < count - 1:
                     self.expect(spent * (count - done) / done)
-                if self._uses_dask:
+                if self._uses_dask and not stays_here:
                     return done
                 work.done(item, attempt(work.function, item))
         return count

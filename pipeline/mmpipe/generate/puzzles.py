@@ -39,6 +39,13 @@ _PILOT_SECONDS = 1.0  # by estimate
 _PILOT_TIMEOUT_SECONDS = 20.0  # by the clock, which may end a request but never changes a puzzle
 _RETRY_FACTOR = 50  # once the pilot shows that a request can be met, allow this many times more
 
+#: In a game of up to this many codes, and in any word list, every code is tried.
+MOST_CODES = 2**15
+_DRAWS = 1024  # random codes that are tried as wrong options
+_CHOICES = 16  # the ways to break ties among wrong options that are compared
+_SUBSETS = 64  # the ways to leave out turns that are tried, for each number of turns above 1
+_EXAMPLES = 32  # more than there can be options
+
 
 class TurnRange(NamedTuple):
     """The number of turns in a history: from `least` to `most`."""
@@ -98,9 +105,9 @@ def _first_successes(
     tried, deadline = 1, time.thread_time() + seconds  # from here, so that compiling is free
     while len(pending := np.flatnonzero(~made)):
         if tried == limit or time.thread_time() >= deadline:
-            span = f"{turns.least} to " * (turns.least < turns.most) + str(turns.most)
+            span = f"{turns.least} to " if turns.least < turns.most else ""
             raise ConfigError(
-                f"found no {kind} puzzle of {span} turn{'s' * (turns.most != 1)} by try {tried:,}; "
+                f"found no {kind} puzzle of {span}{counted(turns.most, 'turn')} by try {tried:,}; "
                 "under these rules, random guesses seldom or never make one, so ask for other turns"
             )
         each = min(tried, limit - tried, max(batch_size(rules, turns) // len(pending), 1))
@@ -146,7 +153,8 @@ def _turns(rules: Rules, kind: str, asked: tuple[int, int] | None, limit: int) -
     plenty = math.ceil(1.5 * enough)
     ample = min(4 * plenty + 8, MAX_TURNS)
     grows = kind in ("unique", "minimal")
-    usual = (0, ample) if grows else ((enough + 1) // 2 if kind == "played" else enough, plenty)
+    fewest = (enough + 1) // 2 if kind == "played" else enough
+    usual = (0, ample) if grows else (fewest, plenty)
     least, most = (min(turns, limit) for turns in asked or usual)
     if grows:
         return TurnRange(least, most, aim=most if asked else 0, room=max(most, ample))
@@ -221,7 +229,7 @@ def infeasible(rules: Rules, keys: RandomKeys, turns: TurnRange) -> Attempts:
     corrupted = np.arange(len(keys)), keys.to("spoil").below(games.used.sum(axis=1))
     decoys = keys.to("decoy").codes(rules, 1, other_than=games.guesses[corrupted])[:, 0]
     games.scores[corrupted] = _score(rules, decoys, games.guesses[corrupted][:, None])[:, 0]
-    return games, _solve(rules, games).counts == 0
+    return games, _solve(rules, games.histories()).counts == 0
 
 
 KINDS = {kind.__name__: kind for kind in (random, played, unique, minimal, infeasible)}
@@ -238,7 +246,7 @@ def _make_unique(rules: Rules, keys: RandomKeys, turns: TurnRange, trim_to: int)
         middle = (low[open_] + high[open_]) // 2
         trial = games[open_]
         trial.use_first(middle)
-        enough = _solve(rules, trial).counts == 1
+        enough = _solve(rules, trial.histories()).counts == 1
         high[open_[enough]] = middle[enough]
         low[open_[~enough]] = middle[~enough] + 1
     games.use_first(high)
@@ -247,7 +255,7 @@ def _make_unique(rules: Rules, keys: RandomKeys, turns: TurnRange, trim_to: int)
         if len(long := np.flatnonzero(made & games.used[:, turn] & (lengths > trim_to))):
             trial = games[long]
             trial.used[:, turn] = False
-            spare = long[_solve(rules, trial).counts == 1]
+            spare = long[_solve(rules, trial.histories()).counts == 1]
             games.used[spare, turn] = False
             lengths[spare] -= 1
     return games, made & (turns.least <= lengths) & (lengths <= turns.most)
@@ -265,7 +273,8 @@ def _fitting_guesses(rules: Rules, keys: RandomKeys, games: Games) -> tuple[Byte
     first_fit = np.arange(len(keys)), fitting.argmax(axis=1)
     guesses, found = draws[first_fit], fitting[first_fit]
     if len(rest := np.flatnonzero(~found)):
-        answers = _solve(rules, games[rest], examples=256 if rules.size <= ORDERED_UP_TO else 4)
+        examples = 256 if rules.size <= ORDERED_UP_TO else 4
+        answers = _solve(rules, games[rest].histories(), examples)
         first, listed = answers.example_starts[:-1], np.diff(answers.example_starts)
         pick = keys[rest].to("pick").below(np.maximum(listed - 1, 1))
         is_secret = (answers.examples[first + pick] == games.secrets[rest]).all(axis=1)
@@ -283,11 +292,7 @@ def _score(rules: Rules, secrets: Bytes, guesses: Bytes) -> Bytes:
     return scores.reshape(puzzles, turns, rules.score_width)
 
 
-def _solve(rules: Rules, games: Games, examples: int = 0) -> Answers:
-    return solve_in_time(rules, games.histories(), examples)
-
-
-def solve_in_time(rules: Rules, histories: Histories, examples: int) -> Answers:
+def _solve(rules: Rules, histories: Histories, examples: int = 0) -> Answers:
     """Count each history's codes up to 2, and list some. Raises ConfigError if that is slow."""
     effort = replace(_EFFORT, examples=examples)
     answers = solve(rules, histories, effort)
@@ -300,14 +305,6 @@ def solve_in_time(rules: Rules, histories: Histories, examples: int) -> Answers:
 
 
 # Multiple-choice options
-
-
-#: In a game of up to this many codes, and in any word list, every code is tried.
-MOST_CODES = 2**15
-_DRAWS = 1024
-_CHOICES = 16
-_SUBSETS = 64  # the ways to leave out turns that are tried, for each number of turns above 1
-_EXAMPLES = 32  # more than there can be options
 
 
 def make_options(rules: Rules, games: Games, keys: RandomKeys, count: int) -> tuple[Bytes, Ints]:
@@ -406,7 +403,7 @@ def _solutions(rules: Rules, history: Histories, kept: Flags, keys: RandomKeys) 
     names[:, free] = free[_permutations(keys[: len(kept)].to("names"), len(free))]
     guesses = names[subsets[:, None], history.guesses[turns]]
     renamed = Histories(starts_of(kept.sum(axis=1)), guesses, history.scores[turns])
-    answers = solve_in_time(rules, renamed, _EXAMPLES)
+    answers = _solve(rules, renamed, _EXAMPLES)
     owners = np.arange(len(kept)).repeat(np.diff(answers.example_starts))
     return np.asarray(names.argsort(axis=1)[owners[:, None], answers.examples], np.uint8)
 

@@ -25,6 +25,10 @@ from mmpipe.results.columns import code_column, history_column
 from mmpipe.results.solving import keys_at_level
 
 _FAULTS_FOR_EACH_MALFORMED = 50
+#: The keys seen so far are held in memory, at about 100 bytes each.
+MOST_DISTINCT = 10_000_000
+#: A request is refused once it is bound to take more tries than this.
+_TRIES_FOR_EACH, _SPARE_TRIES = 20, 20_000
 
 #: Which records of a dataset, counted from 0.
 Numbers = range | Ints
@@ -64,8 +68,24 @@ class Dataset:
     def tables(self, numbers: Numbers) -> Iterator[pa.Table]:
         """Generate these records, in one or more tables of modest size. Raises ConfigError."""
         for at in range(0, len(numbers) or 1, self.batch_size):
-            some = numbers[at : at + self.batch_size]
-            yield self._table(np.arange(some.start, some.stop) if isinstance(some, range) else some)
+            yield self.table(numbers[at : at + self.batch_size])
+
+    def table(self, numbers: Numbers) -> pa.Table:
+        """Generate these records all at once. More than `batch_size` take much memory."""
+        if isinstance(numbers, range):
+            numbers = np.arange(numbers.start, numbers.stop)
+        rules, games, count = self.rules, self.games(numbers), len(numbers)
+        choices = self._option_columns(games, numbers) if self.options else {}
+        ids = to_arrow(numbers + 1).cast(pa.string())
+        if self.id_prefix:
+            ids = pc.utf8_replace_slice(ids, 0, 0, self.id_prefix)
+        columns = {
+            "id": ids,
+            "history": _history_column(rules, games, self.corrupt(games, numbers)),
+            "secret": code_column(games.secrets, rules),
+            "rules": pa.repeat(strings([rules.json])[0], count),
+        }
+        return pa.table(columns | choices)
 
     def games(self, numbers: Ints) -> Games:
         """Generate the puzzles of at most `batch_size` records, without faults."""
@@ -88,38 +108,12 @@ class Dataset:
     def _keys(self, numbers: Ints) -> RandomKeys:
         return RandomKeys(np.full(1, self.config.seed, np.uint64)).each(numbers)
 
-    def _table(self, numbers: Ints) -> pa.Table:
-        rules, games, count = self.rules, self.games(numbers), len(numbers)
-        choices = self._option_columns(games, numbers) if self.options else {}
-        ids = to_arrow(numbers + 1).cast(pa.string())
-        if self.id_prefix:
-            ids = pc.utf8_replace_slice(ids, 0, 0, self.id_prefix)
-        columns = {
-            "id": ids,
-            "history": _history_column(rules, games, self.corrupt(games, numbers)),
-            "secret": code_column(games.secrets, rules),
-            "rules": pa.repeat(strings([rules.json])[0], count),
-        }
-        return pa.table(columns | choices)
-
     def _option_columns(self, games: Games, numbers: Ints) -> dict[str, pa.Array]:
         rules, keys = self.rules, self._keys(numbers).to("options")
         options, key = make_options(rules, games, keys, self.options)
         codes = code_column(options.reshape(-1, rules.length), rules)
         starts = np.arange(len(numbers) + 1) * self.options
         return {"options": lists(codes, starts), "key": to_arrow(key)}
-
-
-def generate_tables(
-    rules: Rules, config: GenerateConfig, start: int = 0, stop: int | None = None
-) -> Iterator[pa.Table]:
-    """Generate records `start:stop`, in one or more tables of modest size. Raises ConfigError."""
-    return Dataset(rules, config).tables(range(start, config.count if stop is None else stop))
-
-
-def generate_table(rules: Rules, config: GenerateConfig, start: int, stop: int) -> pa.Table:
-    """Generate records `start:stop` as one table."""
-    return pa.concat_tables(generate_tables(rules, config, start, stop))
 
 
 def _wrong_scores(rules: Rules, scores: Bytes, keys: RandomKeys) -> Bytes:
@@ -172,12 +166,6 @@ def _lengthen(texts: pa.Array, places: Ints, ending: str) -> pa.Array:
 # Distinct puzzles, and splits
 
 
-#: The keys seen so far are held in memory, at about 100 bytes each.
-MOST_DISTINCT = 10_000_000
-#: A request is refused once it is bound to take more tries than this.
-_TRIES_FOR_EACH, _SPARE_TRIES = 20, 20_000
-
-
 def for_splits(dataset: Dataset, names: Iterable[str]) -> Dataset:
     """Return a dataset with a seed and ids of its own, so that several calls can be combined.
 
@@ -225,14 +213,15 @@ def _first_distinct(
             found = f"{len(first):,} were found in {tries:,} tries"
             raise _too_few(wanted, level, f"the game has about {about:,} of kind {kind} ({found})")
         stop = tries + min(max(missing, tries // 4), max(tries, 1024), dataset.batch_size)
-        for number, key in enumerate(_keys(dataset, np.arange(tries, stop), level), tries):
+        keys = _puzzle_keys(dataset, np.arange(tries, stop), level)
+        for number, key in enumerate(keys, tries):
             if first.setdefault(key, number) != number:
                 repeated.add(key)
         tries = stop
     return np.fromiter(first.values(), np.int64, wanted), np.fromiter(first, np.uint64, wanted)
 
 
-def _keys(dataset: Dataset, numbers: Ints, level: DuplicateLevel) -> list[int]:
+def _puzzle_keys(dataset: Dataset, numbers: Ints, level: DuplicateLevel) -> list[int]:
     """Return 64 bits of each record's `puzzle_key`. A collision would only skip a puzzle."""
     games = dataset.games(numbers)
     dataset.corrupt(games, numbers)

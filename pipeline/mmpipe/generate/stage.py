@@ -18,6 +18,7 @@ from mmpipe.errors import ConfigError, LockedError, RunError
 from mmpipe.executor.stage import Done, FileStage, RunState, run_stage
 from mmpipe.executor.work import Failed, Progress, report_rows
 from mmpipe.game.rules import Rules
+from mmpipe.generate.records import Dataset
 from mmpipe.parsing.values import counted
 from mmpipe.read.registry import known_extension
 from mmpipe.results.writers import table_writer
@@ -97,12 +98,11 @@ class GenerateTask(FileStage[Slice, NoContents]):
         return [] if self.only_file else [n for n in self.folder.files() if n not in wanted]
 
     def _tables(self, start: int, stop: int) -> Iterator[pa.Table]:
-        from mmpipe.generate.records import generate_tables  # it loads numba
-
         rows = 0
-        for table in generate_tables(self.rules, self.config, start, stop):
+        for table in Dataset(self.rules, self.config).tables(range(start, stop)):
             yield table
-            if report_rows(rows := rows + len(table)):
+            rows += len(table)
+            if report_rows(rows):
                 self.folder.check_locked()
 
     def _is_unrecorded(self, piece: Slice) -> bool:

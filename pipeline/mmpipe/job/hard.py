@@ -48,6 +48,8 @@ _PLANNED_CHUNK_SECONDS = 0.1
 _CHUNK_BUDGET_SECONDS = 8.0  # shared by a chunk's puzzles, unless it has only one
 _QUICKEST_SEARCH_SECONDS = 2e-5
 
+_ANSWERS = "answers"  # the scratch folder of `StoredRows`
+
 
 def allowance(planned_seconds: float) -> float:
     """Return how long a shard may search before it puts off the rest of its puzzles."""
@@ -144,7 +146,8 @@ class ShardSolver:
         self._output, self._stored = output, StoredRows(output, shard_key)
         self._shard_key, self._seconds_left = shard_key, seconds
         self._files = self._stored.by_batch() if is_resumed else {}
-        self._records_before, self._searched, self._seconds = 0, 0, seconds
+        self._seconds_allowed = seconds
+        self._records_before = self._searched = 0
         self._unsaved: dict[str, list[pa.Table]] = {}
         self._unsolved: list[PuzzleRange] = []
 
@@ -181,13 +184,15 @@ class ShardSolver:
         began = clock()
         tables = search_until(began + self._seconds_left, records)
         self._seconds_left -= clock() - began
-        self._searched += (solved := sum(map(len, tables)))
-        if self._seconds < math.inf:
+        solved = sum(map(len, tables))
+        self._searched += solved
+        if self._seconds_allowed < math.inf:
             self._unsaved[batch_key] = tables
         if solved < len(records):
-            digest = sha256(data := pickle.dumps(records)).hexdigest()
+            data = pickle.dumps(records)
+            digest = sha256(data).hexdigest()
             self._output.store.write(f"{self._output.staging}/{digest}", data)
-            pace = (self._seconds - self._seconds_left) / max(self._searched, 1)
+            pace = (self._seconds_allowed - self._seconds_left) / max(self._searched, 1)
             names = records.source or "", self._shard_key, batch_key, digest
             self._unsolved += PuzzleRange(*names, solved, len(records), pace).split()
         return tables
@@ -238,7 +243,7 @@ class StoredRows:
     """The result rows of a shard that was put off: Arrow files, named after their batch."""
 
     def __init__(self, output: Folder, shard_key: str) -> None:
-        self._store, self._folder = output.store, f"{_root(output)}/{shard_key}"
+        self._store, self._folder = output.store, output.scratch(_ANSWERS).path(shard_key)
 
     def by_batch(self) -> dict[str, list[str]]:
         """Return the paths of the files, by the key of their batch."""
@@ -266,17 +271,13 @@ class StoredRows:
 
 def has_stored_rows(output: Folder) -> bool:
     """Return whether a run that was stopped left the rows of any hard puzzles."""
-    return bool(output.store.children(_root(output)))
+    return bool(output.scratch(_ANSWERS).names())
 
 
 def remove_stored_rows(output: Folder) -> None:
     """Remove the rows of all hard puzzles."""
     with suppress(OSError):  # the next run removes what is left
-        output.store.remove_folder(_root(output))
-
-
-def _root(output: Folder) -> str:
-    return f"{output.state}/answers"
+        output.store.remove_folder(output.scratch(_ANSWERS).root)
 
 
 def _is_searched(rules: Rules) -> bool:

@@ -7,8 +7,6 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
-from functools import partial
 from heapq import nsmallest
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
@@ -21,18 +19,18 @@ from mmpipe.diagnosis.diagnose import diagnose_run
 from mmpipe.duplicates import Duplicates, find_duplicates
 from mmpipe.errors import format_error
 from mmpipe.executor.stage import RunState
-from mmpipe.executor.work import Failed, Logged, Progress
+from mmpipe.executor.work import Logged, Progress
 from mmpipe.executor.workers import Workers
 from mmpipe.export import export_folders, export_records
 from mmpipe.generate.stage import GenerateTask, Slice, generate_input, generator_of
-from mmpipe.job.scan import Scan, ShardPlan, check_ids, compares_ids, cut, plan_shards, scan_files
+from mmpipe.job.scan import ShardPlan, plan_shards
 from mmpipe.job.verify import Verified, verify_shards
 from mmpipe.read.projection import Notes
 from mmpipe.read.wordlist import load_spec
 from mmpipe.report.boards import first_faults, invalid_files
 from mmpipe.report.page import render_page
 from mmpipe.storage.folder import SUCCESS, OwnedFolder
-from mmpipe.storage.inputs import InputFile, InputListing, find_input
+from mmpipe.storage.inputs import InputListing, find_input
 from mmpipe.storage.output import DATASET_CARD, REPORT, StoredPart, dataset_card, output_folder
 from mmpipe.summary.counts import Counts, Tally
 from mmpipe.summary.summary import (
@@ -46,6 +44,9 @@ from mmpipe.summary.summary import (
 
 if TYPE_CHECKING:
     from distributed import Client
+
+_MOST_SOURCES = 100  # that the summary names
+_GENERATED_TO_SHOW = 20  # records, in a preview
 
 
 def run_job(
@@ -64,9 +65,9 @@ def run_job(
     `inferred` is the evidence for a drafted config, which the summary repeats.
     Raises ConfigError, LockedError or RunError, which is Unfinished if only some shards failed.
     """
-    with started(config, progress or Logged(), client, fresh) as run:
+    with _started(config, progress or Logged(), client, fresh) as run:
         run.note(Notes(inferred=list(inferred)))
-        generator, found, exports = check_job(run, inputs)
+        generator, found, exports = _check_job(run, inputs)
         with _locked(run, exports):  # nothing has been changed before here
             if generator:
                 generate_input(generator, run)
@@ -74,12 +75,12 @@ def run_job(
             verified = verify_shards(plan, run, echo)
             duplicates = find_duplicates(verified.parts, verified.tally, verified.splits, run)
             exported = export_records(exports, plan.shards, verified.parts, duplicates, run)
-            summary = summarise(plan, verified, duplicates, exported, run)
-            return commit(summary, verified.parts, run)
+            summary = _summarise(plan, verified, duplicates, exported, run)
+            return _commit(summary, verified.parts, run)
 
 
 @contextmanager
-def started(
+def _started(
     config: Config, progress: Progress, client: Client | None = None, fresh: bool = False
 ) -> Iterator[RunState]:
     """Yield a new run, with its workers, and let no credential out in an error."""
@@ -91,16 +92,13 @@ def started(
         yield run
 
 
-class Checked(NamedTuple):
-    """What a run will read, and where it will export."""
+def _check_job(
+    run: RunState, inputs: InputListing | None = None
+) -> tuple[GenerateTask | None, InputListing | None, list[OwnedFolder]]:
+    """Return a run's generator or else its files, and its export's folders, changing nothing.
 
-    generator: GenerateTask | None
-    found: InputListing | None  # None: the generator makes the files first
-    exports: list[OwnedFolder]
-
-
-def check_job(run: RunState, inputs: InputListing | None = None) -> Checked:
-    """Look at a run's input and folders, changing nothing. Raises ConfigError if it cannot work."""
+    Raises ConfigError if the run cannot work.
+    """
     generator = generator_of(run.config, run.spec.rules, run.output)
     found = None if generator else inputs or find_input(run.config)
     run.settle([file.name for file in found.files] if found else [])
@@ -108,7 +106,7 @@ def check_job(run: RunState, inputs: InputListing | None = None) -> Checked:
     exports = export_folders(run.config, run.output, found.files if found else [])
     if generator:
         generator.check()
-    return Checked(generator, found, exports)
+    return generator, found, exports
 
 
 @contextmanager
@@ -131,10 +129,7 @@ def _locked(run: RunState, exports: Sequence[OwnedFolder]) -> Iterator[None]:
 # The end of a run
 
 
-_MOST_SOURCES = 100
-
-
-def summarise(
+def _summarise(
     plan: ShardPlan,
     verified: Verified,
     duplicates: Duplicates | None,
@@ -219,7 +214,7 @@ def _never_found(tally: Tally) -> Iterator[str]:
             yield f"output.group_by has {field!r}, but no record had that field"
 
 
-def commit(summary: Summary, parts: Sequence[StoredPart], run: RunState) -> Summary:
+def _commit(summary: Summary, parts: Sequence[StoredPart], run: RunState) -> Summary:
     """Add the diagnosis, and write the report, the summary and `_SUCCESS`. Raises Unfinished."""
 
     def fail(name: str, error: Exception) -> None:
@@ -249,11 +244,7 @@ def commit(summary: Summary, parts: Sequence[StoredPart], run: RunState) -> Summ
 # The preview, which changes nothing
 
 
-_GENERATED_TO_SHOW = 20
-
-
-@dataclass(frozen=True)
-class PlannedFile:
+class PlannedFile(NamedTuple):
     """A file of the input, and how it would be cut."""
 
     name: str
@@ -265,8 +256,7 @@ class PlannedFile:
     error: str | None = None
 
 
-@dataclass(frozen=True)
-class Preview:
+class Preview(NamedTuple):
     """The files that a run would read."""
 
     files: list[PlannedFile]
@@ -281,32 +271,33 @@ class Preview:
 def preview_job(config: Config) -> Preview:
     """Scan the input in this process. Raises ConfigError where a run would."""
     here = ClusterConfig(workers=0, shard_rows=config.cluster.shard_rows)
-    with started(config.model_copy(update={"cluster": here}), Progress()) as run:
-        (generator, found, _), spec = check_job(run), run.spec
+    with _started(config.model_copy(update={"cluster": here}), Progress()) as run:
+        generator, found, _ = _check_job(run)
         if generator and not all(map(generator.is_made, generator.slices())):
-            return Preview([_unmade(generator, piece) for piece in generator.slices()], [], spec)
-        files, left_out = found or find_input(config)
-        check_ids(files, scans := scan_files(files, run, compares_ids(files, spec)), spec)
-        return Preview([_planned(file, scans[file.name], config) for file in files], left_out, spec)
-
-
-def _planned(file: InputFile, scan: Scan | Failed, config: Config) -> PlannedFile:
-    if isinstance(scan, Failed):
-        error = redact(scan.error, config)
-        return PlannedFile(file.name, file.open, file.size, error=error)
-    shards = cut(file, scan)
-    rows = None if shards[0].rows is None else sum(shard.rows or 0 for shard in shards)
-    return PlannedFile(file.name, file.open, file.size, scan.format.name, rows, len(shards))
+            return Preview([_unmade(generator, each) for each in generator.slices()], [], run.spec)
+        found = found or find_input(config)
+        plan = plan_shards(found, run, is_dry=True)
+    shards = defaultdict(list)
+    for shard in plan.shards:
+        shards[shard.file.name].append(shard)
+    files = []
+    for file in plan.files:
+        planned = PlannedFile(file.name, file.open, file.size)
+        if own := shards[file.name]:
+            rows = None if own[0].rows is None else sum(shard.rows or 0 for shard in own)
+            files.append(planned._replace(format=own[0].format.name, rows=rows, shards=len(own)))
+        else:
+            files.append(planned._replace(error=redact(plan.unreadable[file.name], config)))
+    return Preview(files, found.left_out, run.spec)
 
 
 def _unmade(generator: GenerateTask, piece: Slice) -> PlannedFile:
-    first = piece._replace(stop=min(piece.stop, piece.start + _GENERATED_TO_SHOW))
-    sample = partial(_sample, generator, first)
-    return PlannedFile(piece.name, sample, None, generator.format, piece.stop - piece.start, 1)
+    """Plan a file that is yet to be generated."""
 
+    def first_records() -> BinaryIO:
+        stop = min(piece.stop, piece.start + _GENERATED_TO_SHOW)
+        generator.write(piece._replace(stop=stop), sink := io.BytesIO())
+        sink.seek(0)
+        return sink
 
-def _sample(generator: GenerateTask, piece: Slice) -> BinaryIO:
-    sink = io.BytesIO()
-    generator.write(piece, sink)
-    sink.seek(0)
-    return sink
+    return PlannedFile(piece.name, first_records, None, generator.format, generator.rows(piece), 1)

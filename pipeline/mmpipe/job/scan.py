@@ -45,14 +45,6 @@ from mmpipe.storage.digests import (
 )
 from mmpipe.storage.inputs import InputFile, InputListing, Shard
 
-
-def spec_fingerprint(spec: VerifySpec) -> str:
-    """Hash the settings, less the budget, which matters only to a shard that ran out of it."""
-    verify = spec.verify.model_copy(update={"budget_seconds": None})
-    settings = replace(spec, rules=None, verify=verify)
-    return fingerprint(rules_fingerprint(spec.rules), settings, columns_for(spec))
-
-
 BLOCK_BYTES = 64 << 20
 _CHEAP_TO_HASH_BYTES = 2 << 20  # a remote file this small is fetched whole for its first record
 
@@ -60,6 +52,9 @@ MOST_SHARD_ROWS = 250_000
 _GUESSED_BYTES_A_ROW = 50
 _GUESSED_COMPRESSION = 10
 _LONG_ROW_BYTES = 500  # a longer row takes the time of several
+_ONE_ROW_GAMES_BY_CHANCE = 20  # among other files, a smaller one may have no longer game
+_BYTES_A_SECOND = 30e6  # that one process verifies, roughly. The scan gives a better estimate
+_BYTES_TO_OPEN_A_FILE = 1 << 20  # what that costs
 
 
 class Block(BaseModel):
@@ -101,12 +96,143 @@ class Scan(BaseModel):
         return self.shard_rows if self.format.splits == "lines" else None
 
 
-class LaterBlock(NamedTuple):
+Scans = dict[str, Scan | Failed]  # by the file's name
+_STORED_SCANS = TypeAdapter(dict[str, Scan])
+
+
+class ShardPlan(NamedTuple):
+    """The input's files and shards, in order."""
+
+    files: Sequence[InputFile]
+    shards: list[Shard]
+    unreadable: dict[str, str]  # the error of each file that has no shards, by name
+    digests: dict[str, str]  # of the others' bytes, by name
+
+
+def plan_shards(found: InputListing, run: RunState, is_dry: bool = False) -> ShardPlan:
+    """Scan the files and cut them into shards. A file that cannot be read is a failure."""
+    files, left_out = found
+    run.note(Notes(left_out=left_out))
+    run.workers.expect(sum(file.size for file in files) / _BYTES_A_SECOND)
+    scans, plan = _scan_or_restore(files, run, is_dry), ShardPlan(files, [], {}, {})
+    _check_ids(files, scans, run.spec)
+    for file in files:
+        if isinstance(scan := scans[file.name], Failed):
+            plan.unreadable[file.name] = scan.error
+            run.fail(file.name, None, scan.error)
+        else:
+            plan.digests[file.name] = scan.digest
+            plan.shards.extend(cut(file, scan))
+    return plan
+
+
+def spec_fingerprint(spec: VerifySpec) -> str:
+    """Hash the settings, less the budget, which matters only to a shard that ran out of it."""
+    verify = spec.verify.model_copy(update={"budget_seconds": None})
+    settings = replace(spec, rules=None, verify=verify)
+    return fingerprint(rules_fingerprint(spec.rules), settings, columns_for(spec))
+
+
+def _scan_or_restore(files: Sequence[InputFile], run: RunState, is_dry: bool) -> Scans:
+    """Scan the files, except those whose ETag is unchanged since the last run.
+
+    Their stored scans share one file, which saves a request for each on object storage.
+    """
+    store, path = run.output.store, f"{run.output.state}/scans"
+    with_ids = len(files) > 1 and run.spec.input.id_scope == "dataset"
+    stage = _ScanFile(run.spec, run.config.cluster.shard_rows, with_ids)
+    settings = spec_fingerprint(run.spec), stage.shard_rows, with_ids
+    keys = {f.name: fingerprint(settings, f.name, f.path, f.version) for f in files if f.etag}
+    stored = {}
+    if not run.fresh:
+        with suppress(OSError, ValidationError):
+            stored = _STORED_SCANS.validate_json(verified_bytes(store.read(path)) or b"")
+    scans: Scans = {name: stored[key] for name, key in keys.items() if key in stored}
+    scans |= _scan_files(stage, [file for file in files if file.name not in scans], run)
+    kept = {key: scan for name, key in keys.items() if isinstance(scan := scans[name], Scan)}
+    if kept.keys() != stored.keys() and not is_dry:
+        with suppress(OSError):  # only a cache
+            store.write(path, checksummed(_STORED_SCANS.dump_json(kept)))
+    return scans
+
+
+class _LaterBlock(NamedTuple):
     """A block after a file's first, which another task scans."""
 
     file: InputFile
     number: int
     cut_every: int | None  # None: the file is not cut at lines
+
+
+@dataclass(frozen=True)
+class _ScanFile(Stage[InputFile, Scan]):
+    name = "scanning"
+    may_run_in_client = True
+
+    spec: VerifySpec
+    shard_rows: int | None
+    with_ids: bool
+
+    def compute(self, file: InputFile) -> Scan:
+        return scan_file(file, self.spec, self.shard_rows, self.with_ids)
+
+    def describe(self, file: InputFile) -> str:
+        return file.name
+
+    def weight(self, file: InputFile) -> float:
+        return min((file.size + _BYTES_TO_OPEN_A_FILE) / BLOCK_BYTES, 1)
+
+
+class _ScanBlock(Stage[_LaterBlock, Block]):
+    name = "scanning"
+
+    def compute(self, block: _LaterBlock) -> Block:
+        with block.file.open() as stream:
+            return scan_block(stream, block.number, block.cut_every)
+
+    def describe(self, block: _LaterBlock) -> str:
+        return f"{block.file.name} block {block.number}"
+
+
+def _scan_files(stage: _ScanFile, files: Sequence[InputFile], run: RunState) -> Scans:
+    """Scan each file's first block, and then in parallel the later blocks of the large ones."""
+    found = map_stage(stage, files, run, counted(len(files), "file"))
+    scans = {file.name: scan for file, scan in zip(files, found, strict=True)}
+    later = [
+        _LaterBlock(file, number, scan.cut_every)
+        for file in files
+        if isinstance(scan := scans[file.name], Scan) and scan.blocks
+        for number in range(1, -(-file.size // BLOCK_BYTES))
+    ]
+    for each, block in zip(later, map_stage(_ScanBlock(), later, run, None), strict=True):
+        if isinstance(block, Failed):
+            scans[each.file.name] = block
+        elif isinstance(scan := scans[each.file.name], Scan):
+            scan.blocks.append(block)
+    return scans
+
+
+def _check_ids(files: Sequence[InputFile], scans: Scans, spec: VerifySpec) -> None:
+    """Raise Misunderstood unless the ids of turn rows name games, each in one file."""
+    found = [(f, scan) for f in files if isinstance(scan := scans[f.name], Scan) and scan.turn_rows]
+    if not found:
+        return
+
+    def ids(hashed: int, file: InputFile, scan: Scan) -> set[str]:
+        projection = Projection(spec, file.name)
+        with file.open() as stream:
+            return ids_with_hash(hashed, reader(stream, projection), scan.format, projection)
+
+    hashes = [np.frombuffer(scan.id_hashes, np.uint64) for _, scan in found]
+    for hashed, first, second in shared_hashes(hashes):
+        for key in ids(hashed, *found[first]) & ids(hashed, *found[second]):  # or it was chance
+            raise id_in_both(key, found[first][0].name, found[second][0].name)
+    large = [[scan] for _, scan in found if scan.turn_rows >= _ONE_ROW_GAMES_BY_CHANCE]
+    for some in ([scan for _, scan in found], *large):
+        check_games(sum(s.games for s in some), sum(s.turn_rows for s in some), spec.input)
+
+
+# One file
 
 
 def scan_file(
@@ -214,136 +340,3 @@ def _most_shards(scan: Scan, records: int) -> float:
     if scan.format.splits or (scan.format.is_seekable and not FORMATS[scan.format.name].magic):
         return math.inf
     return sum(most_pieces(rows, scan.cost) for rows in scan.row_groups or [records])
-
-
-Scans = dict[str, Scan | Failed]  # by the file's name
-
-_CHECKPOINT = TypeAdapter(dict[str, Scan])
-_ONE_ROW_GAMES_BY_CHANCE = 20  # among other files, a smaller one may have no longer game
-_BYTES_A_SECOND = 30e6  # that one process verifies, roughly. The scan gives a better estimate
-_BYTES_TO_OPEN_A_FILE = 1 << 20  # what that costs
-
-
-class ShardPlan(NamedTuple):
-    """The input's files and shards, in order."""
-
-    files: Sequence[InputFile]
-    shards: list[Shard]
-    unreadable: list[str]  # the names of the files that have no shards
-    digests: dict[str, str]  # of the others' bytes, by name
-
-
-@dataclass(frozen=True)
-class _ScanFile(Stage[InputFile, Scan]):
-    name = "scanning"
-
-    spec: VerifySpec
-    shard_rows: int | None
-    with_ids: bool
-
-    def compute(self, file: InputFile) -> Scan:
-        return scan_file(file, self.spec, self.shard_rows, self.with_ids)
-
-    def describe(self, file: InputFile) -> str:
-        return file.name
-
-    def weight(self, file: InputFile) -> float:
-        return min((file.size + _BYTES_TO_OPEN_A_FILE) / BLOCK_BYTES, 1)
-
-
-class _ScanBlock(Stage[LaterBlock, Block]):
-    name = "scanning"
-
-    def compute(self, block: LaterBlock) -> Block:
-        with block.file.open() as stream:
-            return scan_block(stream, block.number, block.cut_every)
-
-    def describe(self, block: LaterBlock) -> str:
-        return f"{block.file.name} block {block.number}"
-
-
-def plan_shards(found: InputListing, run: RunState) -> ShardPlan:
-    """Scan the files and cut them into shards. A file that cannot be read is a failure."""
-    files, left_out = found
-    run.note(Notes(left_out=left_out))
-    run.workers.expect(sum(file.size for file in files) / _BYTES_A_SECOND)
-    scans, plan = _scan_or_restore(files, run), ShardPlan(files, [], [], {})
-    check_ids(files, scans, run.spec)
-    for file in files:
-        if isinstance(scan := scans[file.name], Failed):
-            plan.unreadable.append(file.name)
-            run.fail(file.name, None, scan.error)
-        else:
-            plan.digests[file.name] = scan.digest
-            plan.shards.extend(cut(file, scan))
-    return plan
-
-
-def compares_ids(files: Sequence[InputFile], spec: VerifySpec) -> bool:
-    """Return whether `check_ids` needs the hashes of each file's ids."""
-    return len(files) > 1 and spec.input.id_scope == "dataset"
-
-
-def check_ids(files: Sequence[InputFile], scans: Scans, spec: VerifySpec) -> None:
-    """Raise Misunderstood unless the ids of turn rows name games, each in one file."""
-    found = [(f, scan) for f in files if isinstance(scan := scans[f.name], Scan) and scan.turn_rows]
-    if not found:
-        return
-
-    def ids(hashed: int, file: InputFile, scan: Scan) -> set[str]:
-        projection = Projection(spec, file.name)
-        with file.open() as stream:
-            return ids_with_hash(hashed, reader(stream, projection), scan.format, projection)
-
-    hashes = [np.frombuffer(scan.id_hashes, np.uint64) for _, scan in found]
-    for hashed, first, second in shared_hashes(hashes):
-        for key in ids(hashed, *found[first]) & ids(hashed, *found[second]):  # or it was chance
-            raise id_in_both(key, found[first][0].name, found[second][0].name)
-    large = [[scan] for _, scan in found if scan.turn_rows >= _ONE_ROW_GAMES_BY_CHANCE]
-    for some in ([scan for _, scan in found], *large):
-        check_games(sum(s.games for s in some), sum(s.turn_rows for s in some), spec.input)
-
-
-def scan_files(files: Sequence[InputFile], run: RunState, with_ids: bool) -> Scans:
-    """Scan each file's first block, and then in parallel the later blocks of the large ones."""
-    stage = _ScanFile(run.spec, run.config.cluster.shard_rows, with_ids)
-    found = map_stage(stage, files, run, counted(len(files), "file"))
-    scans = {file.name: scan for file, scan in zip(files, found, strict=True)}
-    later = [
-        LaterBlock(file, number, scan.cut_every)
-        for file in files
-        if isinstance(scan := scans[file.name], Scan) and scan.blocks
-        for number in range(1, -(-file.size // BLOCK_BYTES))
-    ]
-    for each, block in zip(later, map_stage(_ScanBlock(), later, run, None), strict=True):
-        if isinstance(block, Failed):
-            scans[each.file.name] = block
-        elif isinstance(scan := scans[each.file.name], Scan):
-            scan.blocks.append(block)
-    return scans
-
-
-def _scan_or_restore(files: Sequence[InputFile], run: RunState) -> Scans:
-    """Scan the files, except those whose ETag is unchanged since the last run.
-
-    Their checkpoints share one file, which saves a request for each on object storage.
-    """
-    store, path = run.output.store, f"{run.output.state}/scans"
-    with_ids = compares_ids(files, run.spec)
-    settings = spec_fingerprint(run.spec), run.config.cluster.shard_rows, with_ids
-    keys = {
-        file.name: fingerprint(settings, file.name, file.path, file.version)
-        for file in files
-        if file.etag
-    }
-    stored = {}
-    if not run.fresh:
-        with suppress(OSError, ValidationError):
-            stored = _CHECKPOINT.validate_json(verified_bytes(store.read(path)) or b"")
-    scans: Scans = {name: stored[key] for name, key in keys.items() if key in stored}
-    scans |= scan_files([file for file in files if file.name not in scans], run, with_ids)
-    kept = {key: scan for name, key in keys.items() if isinstance(scan := scans[name], Scan)}
-    if kept.keys() != stored.keys():
-        with suppress(OSError):  # only a cache
-            store.write(path, checksummed(_CHECKPOINT.dump_json(kept)))
-    return scans

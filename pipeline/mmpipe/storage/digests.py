@@ -60,10 +60,10 @@ def verified_bytes(stored: bytes | None) -> bytes | None:
 
 
 class HashingSink(io.RawIOBase):
-    """Passes bytes on to a file, and remembers their size and digest."""
+    """Passes bytes on to a function, and remembers their size and digest."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
+    def __init__(self, write: Callable[[memoryview], object]) -> None:
+        self._write = write
         self._digest = xxh3_128()
         self.size = 0
         self.etag: str | None = None  # once the file is published, if its store gives one
@@ -73,7 +73,7 @@ class HashingSink(io.RawIOBase):
 
     def write(self, data: "ReadableBuffer") -> int:
         view = memoryview(data).cast("B")
-        self._file.write(view)
+        self._write(view)
         self._digest.update(view)
         self.size += len(view)
         return len(view)
@@ -86,34 +86,20 @@ class HashingSink(io.RawIOBase):
 
 
 def is_start_of(file: BinaryIO, write: Callable[[BinaryIO], object]) -> bool:
-    """Whether a file holds what `write` writes, or a start of that. Stops at a difference."""
-    sink = _ComparingSink(file)
+    """Return whether a file holds what `write` writes, or a start of it. Stops at a difference."""
+    agrees = True
+
+    def compare(data: memoryview) -> None:
+        nonlocal agrees
+        given, stored = bytes(data), file.read(len(data))
+        agrees &= given.startswith(stored)
+        if stored != given:
+            raise _Differs
+
     with suppress(_Differs):
-        write(cast(BinaryIO, sink))
-    return sink.agrees and not file.read(1)
+        write(cast(BinaryIO, HashingSink(compare)))
+    return agrees and not file.read(1)
 
 
 class _Differs(Exception):
     """The compared file has ended, or holds other bytes."""
-
-
-class _ComparingSink(io.RawIOBase):
-    """Compares the bytes that it is given with those of a file."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self.agrees = True
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: "ReadableBuffer") -> int:
-        given = bytes(data)
-        stored = self._file.read(len(given))
-        self.agrees &= given.startswith(stored)
-        if stored != given:
-            raise _Differs
-        return len(given)
-
-    def tell(self) -> int:
-        return self._file.tell()

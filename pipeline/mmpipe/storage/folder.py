@@ -33,6 +33,10 @@ _LITTER = (
     *(".git", ".gitattributes", ".gitignore", ".gitkeep"),
 )
 
+_MANIFEST_VERSION = 2
+_RECEIPTS = "receipts"  # where the first release kept the checkpoints of generated files
+_UNPROVEN = "files that mmpipe did not write, or that have changed since"
+
 ContentsT = TypeVar("ContentsT", bound=BaseModel)
 
 #: When this process last saw each run's lock.
@@ -196,7 +200,7 @@ class Folder:
     def publishing(self, name: str) -> Iterator[HashingSink]:
         """Open a file for writing. It appears only if the block raises nothing."""
         with self.store.draft(self.staging) as draft:
-            yield (sink := HashingSink(draft))
+            yield (sink := HashingSink(draft.write))
             self.check_locked(now=True)
             self.store.make_folder(posixpath.dirname(path := self.path(name)))
             sink.etag = self.store.commit(draft, path, self.staging)
@@ -267,10 +271,6 @@ class Folder:
         except OSError:
             return False
 
-    def forget_one(self, name: str) -> None:
-        """Remove a file's checkpoint."""
-        self.store.remove([self.checkpoint_path(name)])
-
     def forget_others(self, names: Iterable[str]) -> None:
         """Remove the checkpoints of all files but these."""
         stored = {entry.path for entry in self.store.children(self._checkpoints)}
@@ -300,11 +300,6 @@ class Folder:
 
 
 # Folders of users' data
-
-
-_MANIFEST_VERSION = 2
-_RECEIPTS = "receipts"  # where the first release kept the checkpoints of generated files
-_UNPROVEN = "files that mmpipe did not write, or that have changed since"
 
 
 class Manifest(BaseModel):

@@ -39,6 +39,8 @@ MOST_KEPT = 30  # earlier summaries
 #: They are JSON, but with that extension a dataset reader would take them for data.
 _EARLIER_SUMMARY = re.compile(r"([0-9]{8,})-(passed|failed)")
 _ROOM_FOR_THE_SUMMARY = 1 << 18
+GROUPS = "groups"  # the scratch folder of `group_file`
+_ROWS, _BYTES = 1 << 14, 1 << 22  # that are read at a time
 
 
 def part_prefix(source: str) -> str:
@@ -175,10 +177,6 @@ def _feature(arrow_type: pa.DataType) -> dict[str, object]:
 # The parts
 
 
-GROUPS = "groups"  # the scratch folder of `group_file`
-_ROWS, _BYTES = 1 << 14, 1 << 22  # that are read at a time
-
-
 class PartContents(BaseModel):
     """What a part's checkpoint says of it."""
 
@@ -198,7 +196,8 @@ def writing_groups(
     output: Folder, part: str, key: str, fields: Sequence[str]
 ) -> Iterator[Callable[[dict[str, pa.Array]], None]]:
     """Yield a function that appends a batch's groups, given as a text column for each field."""
-    (folder, name), schema = group_file(output, part), pa.schema(dict.fromkeys(fields, pa.string()))
+    folder, name = group_file(output, part)
+    schema = pa.schema(dict.fromkeys(fields, pa.string()))
     with folder.making(name, key) as sink, pq.ParquetWriter(sink, schema, compression="zstd") as to:
         yield lambda groups: to.write_table(pa.table(groups, schema))
 
@@ -244,7 +243,8 @@ class StoredPart:
             return
         groups, start = self.groups(), 0
         for table in self._results([name for name in columns if name != "groups"]):
-            yield table.append_column("groups", groups[start : (start := start + len(table))])
+            yield table.append_column("groups", groups.slice(start, len(table)))
+            start += len(table)
 
     def groups(self) -> pa.StructArray:
         """Return each row's groups, as a struct whose fields are dictionary-encoded."""

@@ -1,4 +1,7 @@
-"""Any of fsspec's file systems as a store, whose requests are retried or explained if they fail."""
+"""Any of fsspec's file systems as a store, whose requests are retried or explained if they fail.
+
+Web servers and Hugging Face's Hub need a little more, which is here. S3 needs much more: see `s3`.
+"""
 
 import io
 import logging
@@ -47,108 +50,7 @@ RETRY_SECONDS = 45.0
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.1, 5.0
 _TRIES_IN_AN_OUTAGE = 2
 _OUTAGE_MEMORY_SECONDS = 30.0
-
-_UNKNOWN_OPTION = re.compile(r"unexpected keyword argument '(\w+)")
-_STATUS_PHRASES = {status.value: status.phrase for status in HTTPStatus}
-
-_log = logging.getLogger("mmpipe")
-
-
-class _GivenUp(NamedTuple):
-    """A request that ran out of retries."""
-
-    target: str
-    when: float
-
-
-#: For each store that has not answered since, the last request that this process gave up.
-_outages: dict[str, _GivenUp] = {}
-
-
-@dataclass(frozen=True)
-class Request:
-    """What is being asked of a store, as errors tell it."""
-
-    setting: str  # such as `input.path`
-    verb: str
-    target: str  # the URL of the file or folder
-    url: str  # the store's own
-    options: object
-
-    def send(self, call: Callable[[], Answer]) -> Answer:
-        """Make the call, with retries. It must be safe to repeat, as only its answer may be lost.
-
-        Raises TransientError when the retries run out, and Fatal if that has just happened for
-        another file too. A missing file is FileNotFoundError, unless it was to be written.
-        """
-        outage = _outages.get(self.url)
-        if outage and time.monotonic() > outage.when + _OUTAGE_MEMORY_SECONDS:
-            outage = None
-        retrying = Retrying(
-            retry=retry_if_exception(is_transient),
-            wait=wait_random_exponential(_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS),
-            stop=stop_after_attempt(_TRIES_IN_AN_OUTAGE)
-            if outage
-            else stop_after_delay(RETRY_SECONDS),
-            before_sleep=self._log_retry,
-            reraise=True,
-        )
-        _outages.pop(self.url, None)
-        try:
-            return retrying(call)
-        except Error:
-            raise
-        except Exception as error:
-            if is_transient(error):
-                raise self._give_up(error, outage) from None
-            if self.verb != "write" and _is_missing(error):
-                raise
-            raise option_error(self.setting, error) or StorageError(self._tell(error)) from None
-
-    def _give_up(self, error: Exception, outage: _GivenUp | None) -> Error:
-        _outages[self.url] = _GivenUp(self.target, time.monotonic())
-        if outage and outage.target != self.target:
-            return Fatal(f"{self._tell(error)}; the store has stopped answering")
-        return TransientError(f"{self._tell(error)}; retrying did not help")
-
-    def _log_retry(self, state: RetryCallState) -> None:
-        if error := state.outcome and state.outcome.exception():
-            _log.debug("%s; retrying", self._tell(error))
-
-    def _tell(self, error: BaseException) -> str:
-        message = f"{self.setting}: cannot {self.verb} {self.target}: {_cause(error)}"
-        return redact(message, {"url": self.url, "storage_options": self.options})
-
-
-def option_error(setting: str, error: BaseException) -> ConfigError | None:
-    """Return the error for a mistyped storage option, if that is what a library raised."""
-    for cause in causes(error):
-        if isinstance(cause, TypeError) and (found := _UNKNOWN_OPTION.search(str(cause))):
-            side = setting.partition(".")[0]
-            return ConfigError(f"{side}.storage_options: this store has no option {found[1]!r}")
-    return None
-
-
-def _is_missing(error: Exception) -> bool:
-    """Whether a file does not exist. fsspec says so of any HTTP request that fails."""
-    if not isinstance(error, FileNotFoundError):
-        return False
-    if status := http_status(error):
-        return status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE)
-    return all(isinstance(cause, FileNotFoundError | KeyError) for cause in causes(error))
-
-
-def _cause(error: BaseException) -> str:
-    """Describe what went wrong, with the HTTP status if there was one."""
-    *_, root = causes(error)
-    said = error.__cause__ if isinstance(error, FileNotFoundError) and error.__cause__ else error
-    text = getattr(error, "strerror", None) or str(said) or type(root).__name__
-    if (status := http_status(error)) is None:
-        return text
-    phrase = _STATUS_PHRASES.get(status, "")
-    detail = getattr(root, "message", None) or text
-    return f"HTTP {status} {phrase}" if detail == phrase else f"HTTP {status} {phrase} ({detail})"
-
+_SILENT_SECONDS = 60.0  # after which a web server has timed out
 
 _READ_AHEAD = 8 << 20
 _DRAFT_IN_MEMORY = 32 << 20
@@ -156,6 +58,11 @@ _REQUESTS_AT_ONCE = 16
 _WORTH_A_LISTING = 8  # files of one folder
 _ETAGS = ("ETag", "etag", "blob_id")
 _TIMES = ("mtime", "LastModified", "Last-Modified", "last_modified", "modification_time", "created")
+
+_UNKNOWN_OPTION = re.compile(r"unexpected keyword argument '(\w+)")
+_STATUS_PHRASES = {status.value: status.phrase for status in HTTPStatus}
+
+_log = logging.getLogger("mmpipe")
 
 
 @dataclass(frozen=True)
@@ -220,11 +127,11 @@ class RemoteStore(Store):
             return bytes(self._request("read", path, lambda: self.fs.cat_file(path)))
         return None
 
-    def read_range(self, path: str, start: int, stop: int) -> bytes:
-        return self._fetch(path, None, start, stop) if start < stop else b""
-
     def read_ranges(self, ranges: Sequence[tuple[str, int, int]]) -> list[bytes]:
-        return _at_once(lambda each: self.read_range(*each), ranges)
+        def read(path: str, start: int, stop: int) -> bytes:
+            return self._fetch(path, None, start, stop) if start < stop else b""
+
+        return _at_once(lambda each: read(*each), ranges)
 
     def write(self, path: str, data: bytes) -> None:
         self._request("write", path, lambda: self.fs.pipe_file(path, data))
@@ -377,9 +284,6 @@ def _entry(info: Mapping[str, Any]) -> Entry:
 # Web servers
 
 
-_SILENT_SECONDS = 60.0
-
-
 @dataclass(frozen=True)
 class HttpStore(RemoteStore):
     """One URL is one file: `?` starts its query, and there are no folders or globs."""
@@ -435,17 +339,6 @@ class HttpStore(RemoteStore):
         _without_ranges.add(path)
         return None
 
-    def download(self, path: str, file: IO[bytes]) -> None:
-        """Copy a whole file into an open one."""
-
-        def copy() -> None:
-            file.seek(0)
-            file.truncate()
-            self.fs.get_file(path, file)
-            file.flush()
-
-        self._request("read", path, copy)
-
 
 #: The URLs for which this process has been refused a range.
 _without_ranges: set[str] = set()
@@ -455,5 +348,110 @@ _without_ranges: set[str] = set()
 def _download(store: HttpStore, path: str, version: FileVersion) -> IO[bytes]:
     """Return a copy of a file, which later shards share. Each run's store is a new key."""
     file = tempfile.TemporaryFile()  # noqa: SIM115 (it is closed when the cache drops it)
-    store.download(path, file)
+
+    def copy() -> None:
+        file.seek(0)
+        file.truncate()
+        store.fs.get_file(path, file)
+        file.flush()
+
+    store._request("read", path, copy)
     return file
+
+
+# Retries and errors
+
+
+class _GivenUp(NamedTuple):
+    """A request that ran out of retries."""
+
+    target: str
+    when: float
+
+
+#: For each store that has not answered since, the last request that this process gave up.
+_outages: dict[str, _GivenUp] = {}
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is being asked of a store, as errors tell it."""
+
+    setting: str  # such as `input.path`
+    verb: str
+    target: str  # the URL of the file or folder
+    url: str  # the store's own
+    options: object
+
+    def send(self, call: Callable[[], Answer]) -> Answer:
+        """Make the call, with retries. It must be safe to repeat, as only its answer may be lost.
+
+        Raises TransientError when the retries run out, and Fatal if that has just happened for
+        another file too. A missing file is FileNotFoundError, unless it was to be written.
+        """
+        outage = _outages.get(self.url)
+        if outage and time.monotonic() > outage.when + _OUTAGE_MEMORY_SECONDS:
+            outage = None
+        briefly, usually = stop_after_attempt(_TRIES_IN_AN_OUTAGE), stop_after_delay(RETRY_SECONDS)
+        retrying = Retrying(
+            retry=retry_if_exception(is_transient),
+            wait=wait_random_exponential(_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS),
+            stop=briefly if outage else usually,
+            before_sleep=self._log_retry,
+            reraise=True,
+        )
+        _outages.pop(self.url, None)
+        try:
+            return retrying(call)
+        except Error:
+            raise
+        except Exception as error:
+            if is_transient(error):
+                raise self._give_up(error, outage) from None
+            if self.verb != "write" and _is_missing(error):
+                raise
+            raise option_error(self.setting, error) or StorageError(self._tell(error)) from None
+
+    def _give_up(self, error: Exception, outage: _GivenUp | None) -> Error:
+        _outages[self.url] = _GivenUp(self.target, time.monotonic())
+        if outage and outage.target != self.target:
+            return Fatal(f"{self._tell(error)}; the store has stopped answering")
+        return TransientError(f"{self._tell(error)}; retrying did not help")
+
+    def _log_retry(self, state: RetryCallState) -> None:
+        if error := state.outcome and state.outcome.exception():
+            _log.debug("%s; retrying", self._tell(error))
+
+    def _tell(self, error: BaseException) -> str:
+        message = f"{self.setting}: cannot {self.verb} {self.target}: {_cause(error)}"
+        return redact(message, {"url": self.url, "storage_options": self.options})
+
+
+def option_error(setting: str, error: BaseException) -> ConfigError | None:
+    """Return the error for a mistyped storage option, if that is what a library raised."""
+    for cause in causes(error):
+        if isinstance(cause, TypeError) and (found := _UNKNOWN_OPTION.search(str(cause))):
+            side = setting.partition(".")[0]
+            return ConfigError(f"{side}.storage_options: this store has no option {found[1]!r}")
+    return None
+
+
+def _is_missing(error: Exception) -> bool:
+    """Whether a file does not exist. fsspec says so of any HTTP request that fails."""
+    if not isinstance(error, FileNotFoundError):
+        return False
+    if status := http_status(error):
+        return status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE)
+    return all(isinstance(cause, FileNotFoundError | KeyError) for cause in causes(error))
+
+
+def _cause(error: BaseException) -> str:
+    """Describe what went wrong, with the HTTP status if there was one."""
+    *_, root = causes(error)
+    said = error.__cause__ if isinstance(error, FileNotFoundError) and error.__cause__ else error
+    text = getattr(error, "strerror", None) or str(said) or type(root).__name__
+    if (status := http_status(error)) is None:
+        return text
+    phrase = _STATUS_PHRASES.get(status, "")
+    detail = getattr(root, "message", None) or text
+    return f"HTTP {status} {phrase}" if detail == phrase else f"HTTP {status} {phrase} ({detail})"

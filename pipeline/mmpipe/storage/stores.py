@@ -5,12 +5,11 @@ import posixpath
 import shutil
 import stat
 import uuid
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, ClassVar, NamedTuple, Self
+from typing import BinaryIO, ClassVar, NamedTuple, Protocol, Self
 
 from mmpipe.storage.ranges import BlockCache
 
@@ -39,7 +38,7 @@ class Entry(NamedTuple):
         return posixpath.basename(self.path)
 
 
-class Store(ABC):
+class Store(Protocol):
     """A file system. It can be pickled, and each worker then opens its own connection."""
 
     is_local: ClassVar[bool] = False
@@ -48,11 +47,9 @@ class Store(ABC):
     reads_conditionally: ClassVar[bool] = False
 
     @property
-    @abstractmethod
     def system(self) -> object:
         """A value that is equal for two stores in which a path means the same file."""
 
-    @abstractmethod
     def show(self, path: str) -> str:
         """Return the path or URL as a user would write it."""
 
@@ -68,7 +65,6 @@ class Store(ABC):
         """Return this store, keeping what it fetches in a cache if it is remote."""
         return self
 
-    @abstractmethod
     def entry(self, path: str) -> Entry | None:
         """Look up the file or folder at a path now, or return None."""
 
@@ -79,55 +75,39 @@ class Store(ABC):
     def versions(self, paths: Sequence[str]) -> list[FileVersion | None]:
         return list(map(self.version, paths))
 
-    @abstractmethod
     def children(self, folder: str) -> list[Entry]:
         """List a folder in order of name. A missing folder is empty."""
 
-    @abstractmethod
     def open(self, path: str, version: FileVersion | None = None) -> BinaryIO:
         """Open a file for reading. Giving its version, if known, can save a request."""
 
-    @abstractmethod
     def read(self, path: str) -> bytes | None:
         """Read a whole file, or return None if there is none."""
 
-    @abstractmethod
-    def read_range(self, path: str, start: int, stop: int) -> bytes:
-        """Read these bytes of a file, and no others."""
-
     def read_ranges(self, ranges: Sequence[tuple[str, int, int]]) -> list[bytes]:
-        """Read each (path, start, stop)."""
-        return [self.read_range(*each) for each in ranges]
+        """Read each (path, start, stop), and no other bytes. An empty range costs no request."""
 
-    @abstractmethod
     def write(self, path: str, data: bytes) -> None:
         """Write a small file, not necessarily atomically."""
 
-    @abstractmethod
     def create(self, path: str, data: bytes) -> bool:
         """Write a file unless it exists, and return whether it was written."""
 
-    @abstractmethod
     def draft(self, staging: str) -> AbstractContextManager[BinaryIO]:
         """Open a temporary file for `commit`. `staging` is a folder for those in this store."""
 
-    @abstractmethod
     def commit(self, draft: BinaryIO, path: str, staging: str) -> str | None:
         """Make a draft appear at a path all at once, and return its ETag if it has one."""
 
-    @abstractmethod
     def make_folder(self, path: str) -> None:
         """Make a folder and its parents, unless they exist."""
 
-    @abstractmethod
     def remove(self, paths: Iterable[str]) -> None:
         """Remove those of these files that exist."""
 
-    @abstractmethod
     def remove_folder(self, path: str) -> None:
         """Remove a folder of files, if it exists."""
 
-    @abstractmethod
     def sync(self, path: str) -> None:
         """See that a file, or a folder's list of names, would survive a power cut."""
 
@@ -170,10 +150,13 @@ class LocalStore(Store):
         except FileNotFoundError:
             return None
 
-    def read_range(self, path: str, start: int, stop: int) -> bytes:
-        with open(path, "rb") as file:
-            file.seek(start)
-            return file.read(stop - start)
+    def read_ranges(self, ranges: Sequence[tuple[str, int, int]]) -> list[bytes]:
+        pieces = []
+        for path, start, stop in ranges:
+            with open(path, "rb") as file:
+                file.seek(start)
+                pieces.append(file.read(stop - start))
+        return pieces
 
     def write(self, path: str, data: bytes) -> None:
         Path(path).write_bytes(data)
