@@ -135,7 +135,7 @@ def test_one_code_needs_no_turn():
     [
         (replace(SMALL, repeats=False), "unique", (1, 1), "no unique puzzle of 1 turn "),
         (SMALL, "minimal", (20, 30), "no minimal puzzle of 20 to 30 turns"),
-        (SMALL, "played", (1000, 1000), "no played puzzle of 1000 turns"),
+        (SMALL, "played", (1000, 1000), "no played puzzle of 1,000 turns"),
         (replace(SMALL, feedback="common", repeats=False), "unique", None, "no unique puzzle"),
         (Rules(1, tuple("ABC")), "infeasible", None, "no infeasible puzzle"),
         (SMALL, "infeasible", (0, 1), "at least 2 turns"),

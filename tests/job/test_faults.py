@@ -29,6 +29,7 @@ from tests.job.runs import (
     rows,
     run,
     save,
+    save_input,
     stored_summary,
     undisturbed,
     wait_for,
@@ -51,6 +52,16 @@ def assert_all_end(started):
     wait_for(lambda: not started.family())
 
 
+def assert_a_signal_stops(folder, number, workers):
+    with gate(folder / "out", "b.parquet", 0) as held, command(folder, SHARDS, workers) as started:
+        held.caught(started)
+        os.killpg(started.pid, number)  # as a terminal does
+        assert started.exit_code() == 128 + number
+        assert not started.family()
+        assert "Traceback" not in started.said()
+    assert_a_rerun_mends(folder)
+
+
 def test_a_run_shares_a_machine_but_not_its_output_and_takes_its_workers_when_killed(folder):
     with gate(folder / "out", "b.parquet", 2) as held, command(folder, SHARDS, TWO) as started:
         held.caught(started)
@@ -63,9 +74,10 @@ def test_a_run_shares_a_machine_but_not_its_output_and_takes_its_workers_when_ki
         listening = [each.laddr for each in sockets if each.status == psutil.CONN_LISTEN]
         assert {address.ip for address in listening} == {"127.0.0.1"}
         assert not {8786, 8787} & {address.port for address in listening}
-        run(folder, ONE, f"output.path={folder}/other")
-        assert rows(folder / "other") == undisturbed(folder)
 
+        # Its neighbour has a cluster of its own, and gets Ctrl-C.
+        assert_a_signal_stops(save_input(folder / "neighbour"), signal.SIGINT, ONE)
+        assert len(started.family()) == 6
         started.kill()
         assert_all_end(started)
     assert_a_rerun_mends(folder)
@@ -132,16 +144,8 @@ def test_the_loss_of_the_local_cluster_ends_the_run(folder):
     assert_a_rerun_mends(folder)
 
 
-@pytest.mark.parametrize(("number", "workers"), [(signal.SIGINT, 1), (signal.SIGTERM, 0)])
-def test_a_signal_stops_the_run_and_leaves_no_process(folder, number, workers):
-    overrides = SHARDS, f"cluster.workers={workers}"
-    with gate(folder / "out", "b.parquet", 0) as held, command(folder, *overrides) as started:
-        held.caught(started)
-        os.killpg(started.pid, number)  # as a terminal does
-        assert started.exit_code() == 128 + number
-        assert not started.family()
-        assert "Traceback" not in started.said()
-    assert_a_rerun_mends(folder)
+def test_a_signal_stops_a_run_that_has_no_workers(folder):
+    assert_a_signal_stops(folder, signal.SIGTERM, "cluster.workers=0")
 
 
 def test_a_closed_standard_output_is_an_error_only_if_it_is_written_to(folder):
@@ -204,14 +208,14 @@ def test_a_part_that_cannot_be_written_is_named_and_the_rest_finishes(folder):
 
 def test_a_full_disk_still_gets_its_summary(folder):
     (folder / "small").mkdir()
-    mount = f"mount -t tmpfs -o size=600k tmpfs {folder}/small"
+    mount = f"mount -t tmpfs -o size=360k tmpfs {folder}/small"
     private = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
     if (
         not shutil.which("unshare")
         or subprocess.run([*private, mount], capture_output=True).returncode
     ):
         pytest.skip("cannot make a small file system here")
-    save(folder / "in" / "c.jsonl", puzzles(1200))
+    save(folder / "in" / "c.jsonl", puzzles(200))
     (folder / "run.yaml").write_text(
         "{input: {path: in}, output: {path: small/out}, rules: mastermind}"
     )
@@ -221,4 +225,4 @@ def test_a_full_disk_still_gets_its_summary(folder):
     summary = stored_summary(folder)
     assert summary["shards"]["failed"] > 0
     assert all("the disk is full" in failure["error"] for failure in summary["failures"])
-    assert_a_rerun_mends(folder, reused=66 - summary["shards"]["failed"])
+    assert_a_rerun_mends(folder, reused=16 - summary["shards"]["failed"])

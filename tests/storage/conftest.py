@@ -46,11 +46,13 @@ class Bucket:
         self.fs.mkdir(self.name)
         for path in (folder / "in").iterdir():
             self.put(f"in/{path.name}", path.read_bytes())
-        self.settings = []
-        for side, place in (("input", "in"), ("output", "out")):
-            self.settings += [f"{side}.path=s3://{self.name}/{place}"]
-            self.settings += [f"{side}.storage_options={json.dumps(proxy.options)}"]
+        self.input_settings = self.section("input", "in")
+        self.settings = self.input_settings + self.section("output", "out")
         self.inject(lambda method, path: None)
+
+    def section(self, name, path):
+        options = json.dumps(self.proxy.options)
+        return [f"{name}.path=s3://{self.name}/{path}", f"{name}.storage_options={options}"]
 
     def inject(self, choose_fault):
         """Choose the faults from now on, and start counting anew."""
@@ -73,6 +75,10 @@ class Bucket:
 
     def run(self, *overrides, **options):
         return run(self.folder, *self.settings, *overrides, **options)
+
+    def read(self, *overrides, **options):
+        """Run with the output on the disk, which takes a sixth of the requests."""
+        return run(self.folder, *self.input_settings, *overrides, **options)
 
     def output(self):
         return output_folder(self.config().output)

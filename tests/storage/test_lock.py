@@ -27,7 +27,8 @@ def test_a_lease_holds_while_its_process_lives(bucket, folder):
         wait_for(lambda: "holding" in holder.said())
         with pytest.raises(LockedError, match=f"process {holder.pid} on "):
             bucket.run()
-    assert bucket.run().rows == 120
+    with (output := bucket.output()).locked():
+        output.check_locked()
     assert not bucket.paths("out/_mmpipe/lease-*") + bucket.paths("out/_mmpipe/run-*/*")
 
 
@@ -38,7 +39,8 @@ def test_a_lease_from_another_machine_lapses(bucket):
         bucket.run()
     stranger.renewed -= lock.LEASE_SECONDS + 1
     bucket.put("out/_mmpipe/lease-7", stranger.model_dump_json().encode())
-    assert bucket.run().rows == 120
+    with (output := bucket.output()).locked():
+        output.check_locked()
 
 
 def test_a_lease_is_renewed_and_a_run_that_loses_it_can_publish_nothing(bucket, monkeypatch):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from mmpipe.errors import ConfigError
-from mmpipe.job.run import preview_job, run_job
+from mmpipe.job.run import preview_job
 from mmpipe.storage.stores import LocalStore
 from tests.job.runs import Recorder, configured, run, save, snapshot
 
@@ -242,11 +242,11 @@ def test_no_sequence_of_runs_kills_and_edits_loses_a_byte(tmp_path, seed):
 
 
 def test_the_rule_holds_in_object_storage(bucket):
-    export = f"export.path=s3://{bucket.name}/clean"
-    options = f"export.storage_options={json.dumps(bucket.config().output.storage_options)}"
+    export = bucket.section("export", "clean")
+    (bucket.folder / "in" / "b.parquet").unlink()
     for fresh in (False, True):
-        assert run_job(bucket.config(export, options), fresh=fresh).export.kept == 104
+        assert run(bucket.folder, *export, fresh=fresh).export.kept == 52
     bucket.put("clean/a.jsonl", b"mine")
     with pytest.raises(ConfigError, match=r"changed since: a\.jsonl"):
-        bucket.run(export, options)
+        run(bucket.folder, *export)
     assert bucket.fs.cat_file(f"{bucket.name}/clean/a.jsonl") == b"mine"

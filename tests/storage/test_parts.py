@@ -6,7 +6,8 @@ from mmpipe.storage.output import read_finished
 
 
 def test_long_records_are_read_back_in_small_tables(tmp_path):
-    (tmp_path / "a.jsonl").write_text((json.dumps({"prompt": "x" * 20_000}) + "\n") * 3000)
+    line = json.dumps({"prompt": "x" * 20_000}) + "\n"
+    (tmp_path / "a.jsonl").write_text(line * int(2.2 * BATCH_BYTES / len(line)))
     job = {"input": {"path": tmp_path / "a.jsonl"}, "output": {"path": tmp_path / "out"}}
     mmpipe.run(job | {"rules": "mastermind", "cluster": {"workers": 0}})
     _, (part,) = read_finished(str(tmp_path / "out"))

@@ -11,15 +11,14 @@ from benchmarks.s3_proxy import DROP, LOSE, SLOW_DOWN
 from mmpipe.errors import RunError, StorageError
 from mmpipe.storage.remote import Request
 from mmpipe.summary.summary import Unfinished
-from tests.job.runs import Recorder, undisturbed
+from tests.job.runs import Recorder, rows, undisturbed
 
 
-@pytest.mark.parametrize("fault", [SLOW_DOWN, DROP, LOSE])
-def test_every_request_may_fail_once(bucket, folder, fault):
-    faults = itertools.cycle([fault, None])
+def test_every_request_may_fail_in_every_way(bucket, folder):
+    faults = itertools.cycle([SLOW_DOWN, DROP, LOSE, None])
     bucket.inject(lambda method, path: next(faults))
     assert bucket.run().complete
-    assert len(bucket.proxy.faults) > 30
+    assert len(bucket.proxy.faults) > 90
     assert bucket.rows() == undisturbed(folder)
     assert not bucket.paths("out/_mmpipe/lease-*")
 
@@ -78,5 +77,5 @@ def test_a_store_that_stays_away_stops_the_run_early(bucket):
 def test_one_object_that_stays_away_fails_alone(bucket):
     bucket.inject(lambda method, path: SLOW_DOWN if "/in/a.jsonl" in path else None)
     with pytest.raises(Unfinished, match=r"a\.jsonl: HTTP 503"):
-        bucket.run()
-    assert len(bucket.rows()) == 60
+        bucket.read()
+    assert len(rows(bucket.folder / "out")) == 60

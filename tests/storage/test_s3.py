@@ -59,8 +59,8 @@ def test_globs_folder_markers_and_foreign_files(bucket):
     bucket.put("in/deep/", b"")
     bucket.put("in/deep/c.jsonl", b'{"history": []}\n')
     bucket.put("in/_skipped.jsonl", b"nonsense\n")
-    bucket.run(f"input.path=s3://{bucket.name}/in/**/*.jsonl")
-    assert {row["source"] for row in bucket.rows()} == {"a.jsonl", "deep/c.jsonl"}
+    summary = bucket.read(f"input.path=s3://{bucket.name}/in/**/*.jsonl")
+    assert set(summary.sources) == {"a.jsonl", "deep/c.jsonl"}
     bucket.put("out/notes.txt", b"mine")
     with pytest.raises(ConfigError, match=r"did not write: notes\.txt"):
         bucket.run()
@@ -130,10 +130,10 @@ def test_one_version_of_an_object_is_read(bucket):
     first = bucket.fs.call_s3("put_object", Bucket=bucket.name, Key="in/v.jsonl", Body=RECORD)
     bucket.put("in/v.jsonl", RECORD * 2)
     path = f"input.path=s3://{bucket.name}/in/v.jsonl?versionId="
-    summary = bucket.run(path + first["VersionId"])
+    summary = bucket.read(path + first["VersionId"])
     assert (summary.rows, list(summary.sources)) == (1, ["v.jsonl"])
     with pytest.raises(ConfigError, match="no file matches"):
-        bucket.run(path + "absent")
+        bucket.read(path + "absent")
 
 
 def test_an_object_that_changes_during_the_run_fails(bucket):
@@ -142,8 +142,8 @@ def test_an_object_that_changes_during_the_run_fails(bucket):
             bucket.put("in/a.jsonl", b'{"history": []}\n')
 
     with pytest.raises(Unfinished, match=r"a\.jsonl changed during the run"):
-        bucket.run(progress=Recorder(replace))
-    assert bucket.run().rows == 61
+        bucket.read(progress=Recorder(replace))
+    assert bucket.read().rows == 61
 
 
 def test_an_absent_bucket_is_an_error_and_is_not_made(bucket):
@@ -174,7 +174,7 @@ def test_an_object_with_data_and_a_folder_of_its_name_are_both_seen(bucket):
 def test_keys_with_double_slashes_are_read(bucket):
     for key in ("in//c.jsonl", "in/day///d.jsonl"):
         bucket.put(key, RECORD)
-    assert bucket.run().rows == 122
+    assert bucket.read().rows == 122
     assert set(names(bucket, "in/*.jsonl")) == {"a.jsonl", "c.jsonl"}
     assert names(bucket, "in//c.jsonl") == ["c.jsonl"]
 
@@ -207,7 +207,7 @@ def test_a_policy_for_two_prefixes_is_enough(bucket, folder):
 
 def test_a_file_is_read_where_listing_is_denied(bucket):
     bucket.inject(lambda method, path: DENY if "prefix=in" in path else None)
-    assert bucket.run(f"input.path=s3://{bucket.name}/in/a.jsonl").rows == 60
+    assert bucket.read(f"input.path=s3://{bucket.name}/in/a.jsonl").rows == 60
 
 
 @pytest.mark.parametrize(
@@ -221,7 +221,7 @@ def test_a_file_is_read_where_listing_is_denied(bucket):
 def test_a_refusal_names_the_side_the_url_and_the_cause(bucket, denied, message):
     bucket.inject(lambda method, path: DENY if re.match(denied, f"{method} {path}") else None)
     with pytest.raises(RunError, match=message):
-        bucket.run()
+        bucket.run() if message.startswith("output") else bucket.read()
     assert len(bucket.proxy.faults) <= 2  # it is not retried
 
 
@@ -236,7 +236,7 @@ def test_a_mistyped_option_is_a_config_error(bucket, option):
 
 def test_each_byte_is_fetched_once_with_few_requests(bucket, folder):
     sizes = {f"/{bucket.name}/in/{p.name}": p.stat().st_size for p in (folder / "in").iterdir()}
-    bucket.run("cluster.shard_rows=30")
+    bucket.read("cluster.shard_rows=30")
     assert {path: bucket.proxy.fetched[path] for path in sizes} == sizes
 
     def requests_with(count):
@@ -247,7 +247,7 @@ def test_each_byte_is_fetched_once_with_few_requests(bucket, folder):
         assert bucket.run(*paths).rows == count
         return len(bucket.proxy.requests)
 
-    assert requests_with(11) - requests_with(8) <= 6 * 3
+    assert requests_with(10) - requests_with(8) <= 6 * 2
 
 
 @pytest.mark.parametrize("has_batches", [True, False])
