@@ -13,7 +13,7 @@ from mmpipe.columnar import to_json
 from mmpipe.columnar.to_json import json_text
 from mmpipe.results.result import result_schema
 from mmpipe.results.verify import verify_file
-from mmpipe.results.writers import print_results, result_writer
+from mmpipe.results.writers import print_results, table_writer
 from tests.read.helpers import column, games, lines, results, spec_of
 
 COLOURS = {"length": 2, "alphabet": ["red", 'a"b', "é"], "feedback": "common"}
@@ -30,7 +30,7 @@ RECIPE = spec_of(keep=["secret"], verify={"explain": True})
 
 def written(format, data=DATA):
     sink = io.BytesIO()
-    with result_writer(format, sink, RECIPE) as write:
+    with table_writer(format, sink, result_schema(RECIPE)) as write:
         for verified in verify_file(io.BytesIO(data), "a.jsonl", RECIPE):
             write(verified.table)
     return sink.getvalue()

@@ -15,21 +15,8 @@ from numpy.typing import NDArray
 from mmpipe.engine.batch import Bytes, Flags, Ints, starts_of
 
 _LONG_RUN = 128  # rows, which take about as long to pick as one slice takes to make
+_SHORT_TEXT = 16  # bytes; a value this short is no larger decoded than many a number
 _SHARED_ROWS = 1 << 19  # of the null arrays that results share
-
-
-def _bits(flags: Flags) -> pa.Buffer:
-    return pa.py_buffer(np.packbits(flags, bitorder="little"))
-
-
-def _validity(valid: Flags | None) -> pa.Buffer | None:
-    return None if valid is None or valid.all() else _bits(valid)
-
-
-def _unpack(bits: pa.Buffer, array: pa.Array) -> Flags:
-    first, skipped = divmod(array.offset, 8)
-    packed = np.frombuffer(bits, np.uint8)[first:]
-    return np.unpackbits(packed, count=skipped + len(array), bitorder="little")[skipped:].view(bool)
 
 
 def to_arrow(values: NDArray[Any], valid: Flags | None = None) -> pa.Array:
@@ -68,6 +55,12 @@ def bytes_of(array: pa.Array) -> Bytes:
     return np.frombuffer(array.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
 
 
+def per_list(flags: Flags, starts: Ints) -> Ints:
+    """Count each list's flagged items, given where the lists start and the last one ends."""
+    owners = np.searchsorted(starts, np.flatnonzero(flags), side="right") - 1
+    return np.bincount(owners, minlength=len(starts) - 1)
+
+
 def strings_from(data: Any, starts: NDArray[Any], valid: Flags | None = None) -> pa.Array:
     """Return the strings `data[starts[n]:starts[n + 1]]`, whose UTF-8 is not checked."""
     buffers = [_validity(valid), _offset_buffer(starts), pa.py_buffer(data)]
@@ -97,14 +90,20 @@ def structs(fields: dict[str, pa.Array], valid: Flags | None = None) -> pa.Array
     return pa.Array.from_buffers(kind, len(children[0]), [_validity(valid)], children=children)
 
 
-def coded(words: Sequence[str], choices: NDArray[Any], valid: Flags | None = None) -> pa.Array:
-    """Return a dictionary array whose rows are these choices among a few words."""
+def only(column: pa.Array, kept: Flags) -> pa.Array:
+    """Return a column with nulls in place of the rows that are not kept."""
+    return column if kept.all() else column.take(to_arrow(np.arange(len(column)), kept))
+
+
+def chosen(values: pa.Array, choices: NDArray[Any], valid: Flags | None = None) -> pa.Array:
+    """Return a dictionary array whose rows are these choices among the values."""
     indices = to_arrow(choices.astype(np.int32, copy=False), valid)
-    return pa.DictionaryArray.from_arrays(indices, strings(words), safe=False)
+    return pa.DictionaryArray.from_arrays(indices, values, safe=False)
 
 
 def repeated(text: str | None, rows: int) -> pa.Array:
-    return coded([text or ""], np.zeros(rows, np.int32), np.full(rows, text is not None))
+    """Return a dictionary array that has this text in every row."""
+    return chosen(strings([text or ""]), np.zeros(rows, np.int32), np.full(rows, text is not None))
 
 
 def nulls(rows: int, kind: pa.DataType) -> pa.Array:
@@ -133,6 +132,11 @@ def from_python(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     return to_arrow(np.array([value or 0 for value in values], str(kind)), valid)
 
 
+def value_type(column: pa.Array) -> pa.DataType:
+    """Return the type of a column's values, whether or not it is dictionary-encoded."""
+    return column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+
+
 def decoded(array: pa.Array) -> pa.Array:
     """Return a dictionary array's values row by row, and any other array as it is."""
     return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
@@ -151,13 +155,27 @@ def rows_at(table: pa.Table, positions: Ints) -> pa.Table:
     return pa.concat_tables(runs).combine_chunks()
 
 
+def _bits(flags: Flags) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def _validity(valid: Flags | None) -> pa.Buffer | None:
+    return None if valid is None or valid.all() else _bits(valid)
+
+
+def _unpack(bits: pa.Buffer, array: pa.Array) -> Flags:
+    first, skipped = divmod(array.offset, 8)
+    packed = np.frombuffer(bits, np.uint8)[first:]
+    return np.unpackbits(packed, count=skipped + len(array), bitorder="little")[skipped:].view(bool)
+
+
 def _offset_buffer(starts: NDArray[Any]) -> pa.Buffer:
     if starts[-1] >= 2**31:
         raise OverflowError("a column of one batch holds more than 2 GiB")
     return pa.py_buffer(starts.astype(np.int32, copy=False))
 
 
-_SHORT = 16  # bytes; a value this short is no larger decoded than many a number
+# The memory that tables take.
 
 
 def stored_bytes(data: pa.Table | pa.RecordBatch | pa.Array) -> int:
@@ -196,6 +214,6 @@ def _text_bytes(array: pa.DictionaryArray) -> int:
     if array.type.value_type not in texts:
         return 0
     lengths = pc.binary_length(array.dictionary)
-    if np.max(to_numpy(lengths), initial=0) <= _SHORT:
+    if np.max(to_numpy(lengths), initial=0) <= _SHORT_TEXT:
         return 0
     return pc.sum(lengths.take(array.indices)).as_py() or 0

@@ -10,15 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mmpipe.columnar.arrays import decoded, is_valid, lists, strings, to_arrow, to_numpy
+from mmpipe.columnar.arrays import chosen, decoded, is_valid, lists, strings, to_arrow, to_numpy
 from mmpipe.columnar.to_json import json_text
-from mmpipe.engine.batch import Flags, Ints, starts_of
+from mmpipe.engine.batch import Ints, starts_of
 from mmpipe.parsing.json_text import dump_json, load_json
 
-
-def value_type(column: pa.Array) -> pa.DataType:
-    """Return the type of a column's values, whether or not it is dictionary-encoded."""
-    return column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+_MOST_REMEMBERED_BYTES = 4 << 20
 
 
 def is_json(kind: pa.DataType) -> bool:
@@ -81,6 +78,7 @@ def _holds_json(kind: pa.DataType) -> bool:
 
 
 def _decoded(value: Any, kind: pa.DataType) -> Any:
+    """Decode the JSON texts within a value of this type."""
     if value is None:
         return None
     if isinstance(kind, pa.DictionaryType):
@@ -121,20 +119,6 @@ def from_distinct(values: Sequence[Any], choices: Ints) -> pa.Array:
     return chosen(dictionary, choices, None if valid.all() else valid[choices])
 
 
-def only(column: pa.Array, kept: Flags) -> pa.Array:
-    """Return a column with nulls in place of the rows that are not kept."""
-    return column if kept.all() else column.take(to_arrow(np.arange(len(column)), kept))
-
-
-def chosen(values: pa.Array, choices: Ints, valid: Flags | None = None) -> pa.Array:
-    """Return a dictionary array whose rows are these choices among the values."""
-    indices = to_arrow(choices.astype(np.int32), valid)
-    return pa.DictionaryArray.from_arrays(indices, values, safe=False)
-
-
-_MOST_BYTES = 4 << 20
-
-
 class Memo:
     """Wraps a function from an array of strings to an array of results, one for each.
 
@@ -154,5 +138,6 @@ class Memo:
             texts = pa.concat_arrays([texts, new])
             results = pa.concat_arrays([results, self._compute(new)])
             places = pc.index_in(encoded.dictionary, texts)
-            self._known = (texts, results) if texts.nbytes + results.nbytes < _MOST_BYTES else None
+            is_small = texts.nbytes + results.nbytes < _MOST_REMEMBERED_BYTES
+            self._known = (texts, results) if is_small else None
         return results.take(places.take(encoded.indices))

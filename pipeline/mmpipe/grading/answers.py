@@ -9,7 +9,7 @@ from typing import get_args
 import numpy as np
 import pyarrow as pa
 
-from mmpipe.columnar.arrays import coded, lists, to_arrow
+from mmpipe.columnar.arrays import chosen, lists, strings, to_arrow
 from mmpipe.config.run import VerifySpec
 from mmpipe.engine.batch import Flags, Ints, code_array, starts_of
 from mmpipe.engine.rescore import fits
@@ -68,7 +68,7 @@ def _verdicts(
     verdicts = np.where(_fit(puzzles, codes, np.arange(len(codes))), _RIGHT, _WRONG)
     verdicts[~_legal(puzzles, codes, np.arange(len(codes)))] = _ILLEGAL
     verdicts[~_given(answers)] = _MISSING
-    return coded(_VERDICTS, verdicts)
+    return chosen(strings(_VERDICTS), verdicts)
 
 
 def _keys_ok(keys: list[object], fit: Flags, starts: Ints) -> pa.Array:

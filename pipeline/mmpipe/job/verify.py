@@ -19,8 +19,9 @@ from mmpipe.job import hard
 from mmpipe.job.hard import PutOff, PuzzleRange, ShardSolver
 from mmpipe.job.scan import ShardPlan, spec_fingerprint
 from mmpipe.parsing.values import counted
+from mmpipe.results.result import result_schema
 from mmpipe.results.verify import verify_file
-from mmpipe.results.writers import print_results, result_writer
+from mmpipe.results.writers import print_results, table_writer
 from mmpipe.storage.digests import fingerprint
 from mmpipe.storage.folder import NoContents
 from mmpipe.storage.inputs import Shard, changed_files
@@ -142,7 +143,7 @@ class ShardTask(FileStage[Shard, PartContents]):
         with (
             shard.file.open() as file,
             groups if self.keeps_groups else nullcontext() as keep,
-            result_writer(self.format, sink, self.spec) as write,
+            table_writer(self.format, sink, result_schema(self.spec)) as write,
         ):
             name = shard.file.name
             for results in verify_file(

@@ -27,18 +27,22 @@ from numpy.typing import NDArray
 
 from mmpipe.columnar.arrays import (
     bytes_of,
+    chosen,
     decoded,
     is_valid,
     lists,
     offsets_of,
+    only,
     pack,
+    per_list,
     strings,
     strings_from,
     structs,
     to_arrow,
     to_numpy,
+    value_type,
 )
-from mmpipe.columnar.distinct import as_json, chosen, is_json, only, value_type
+from mmpipe.columnar.distinct import as_json, is_json
 from mmpipe.config.input import MAX_RECORD_BYTES
 from mmpipe.engine.batch import Bytes, Flags, Ints, starts_of
 from mmpipe.parsing.json_text import MAX_LITERAL_CHARS, MAX_NESTING
@@ -50,9 +54,13 @@ _REFUSALS = (msgspec.MsgspecError, UnicodeError, RecursionError)
 _NOT_FINITE = re.compile(rb"NaN|-?Infinity")  # no part of JSON, but Python writes and reads them
 _MOST_DIGITS = 4300  # that Python makes an integer of
 _MORE_THAN_QUOTES = r'["\\]|true|false|null|NaN|Infinity'
+_ESCAPE = re.compile(rb'\\[\\"]')
+_PIECE_BYTES = 1 << 17  # small enough to stay in the cache
 
 
 class JsonColumn(NamedTuple):
+    """Converted values, and which of them are right."""
+
     values: pa.Array
     ok: Flags  # elsewhere the value is arbitrary, and Python's parser must read it
 
@@ -128,6 +136,7 @@ def _checked(packed: pa.Array, texts: Sequence[bytes]) -> tuple[Values, Flags]:
 
 
 def _is_valid(text: bytes) -> bool:
+    """Return whether a text is JSON in UTF-8, with NaN and Infinity allowed."""
     with suppress(*_REFUSALS):
         _check_syntax(_NOT_FINITE.sub(b"[]", text).decode())
         return True
@@ -138,7 +147,8 @@ def _column(values: Values, wanted: Tree) -> JsonColumn:
     """Convert values, and open them if a part is wanted. A history is opened only if a list."""
     if wanted:
         opening = values.begin_with("[")
-        opening |= values.begin_with("{") if wanted != TURNS else False
+        if wanted != TURNS:
+            opening |= values.begin_with("{")
         if opening.sum() > np.count_nonzero(~_are_null(values.take(~opening))):
             return _opened(values, wanted)
     return _leaves(values.texts())
@@ -159,9 +169,7 @@ def _lists(values: Values, wanted: Tree) -> JsonColumn:
     # A turn stays text, as most occur many times. A filter opens those that are objects.
     are_whole = wanted == TURNS or (takes_turn_keys(wanted) and items.begin_with("[").any())
     column, ok = _column(items, None if are_whole else wanted)
-    return JsonColumn(
-        lists(column, starts), np.diff(np.searchsorted(np.flatnonzero(~ok), starts)) == 0
-    )
+    return JsonColumn(lists(column, starts), per_list(~ok, starts) == 0)
 
 
 def _objects(values: Values, wanted: Tree) -> JsonColumn:
@@ -259,8 +267,7 @@ def _with_double_quotes(cells: pa.Array) -> pa.Array:
     return pc.if_else(other, cells, pc.replace_substring(cells, "'", '"'))
 
 
-_ESCAPE = re.compile(rb'\\[\\"]')
-_PIECE_BYTES = 1 << 17  # small enough to stay in the cache
+# Finding where values begin and end. Nothing below checks the syntax.
 
 
 class Marks(NamedTuple):
@@ -370,15 +377,19 @@ class Values(NamedTuple):
 
     def items(self) -> tuple[Self, Ints]:
         """Return the items of these lists, and where each list's start."""
-        bare = np.flatnonzero(self.after - self.before == 3)  # no marks but its brackets
+        bare = self._bare()
         inside = self._replace(before=self.before[bare] + 1, after=self.after[bare] - 1).texts()
         return self._pieces(bare[np.diff(offsets_of(pc.ascii_trim_whitespace(inside))) == 0])
 
     def members(self) -> tuple[Self, Self, Ints]:
         """Return the keys and values of these objects, and the object that each belongs to."""
-        pieces, starts = self._pieces(np.flatnonzero(self.after - self.before == 3))
+        pieces, starts = self._pieces(self._bare())
         owners = np.repeat(np.arange(self.size), np.diff(starts) // 2)
         return pieces.take(slice(0, None, 2)), pieces.take(slice(1, None, 2)), owners
+
+    def _bare(self) -> Ints:
+        """Return which values have no marks but their two brackets."""
+        return np.flatnonzero(self.after - self.before == 3)
 
     def _pieces(self, empty: Ints) -> tuple[Self, Ints]:
         """Cut lists or objects at their own marks. Also return where the pieces of each start."""

@@ -8,16 +8,8 @@ import numpy as np
 import pyarrow as pa
 from jmespath.exceptions import JMESPathError
 
-from mmpipe.columnar.arrays import is_valid, lists, offsets_of, structs, to_arrow
-from mmpipe.columnar.distinct import (
-    distinct,
-    distinct_array,
-    from_distinct,
-    is_json,
-    is_plain,
-    only,
-    value_type,
-)
+from mmpipe.columnar.arrays import is_valid, lists, offsets_of, only, structs, to_arrow, value_type
+from mmpipe.columnar.distinct import distinct, distinct_array, from_distinct, is_json, is_plain
 from mmpipe.config.sections import VerifyConfig
 from mmpipe.engine.batch import Flags, Ints, starts_of_kept
 from mmpipe.game.history import TURN_NAMES

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from mmpipe.columnar.arrays import (
-    coded,
+    chosen,
     lists,
     nulls,
     repeated,
@@ -42,7 +42,7 @@ def column(function: Column) -> Column:
 
 @column
 def verdict(solved: Solved) -> pa.Array:
-    return coded(_VERDICTS, solved.decided.view(np.int8) + solved.feasible.view(np.int8))
+    return chosen(strings(_VERDICTS), solved.decided.view(np.int8) + solved.feasible.view(np.int8))
 
 
 @column

@@ -6,6 +6,7 @@ from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
+from mmpipe.columnar.arrays import per_list
 from mmpipe.config.sections import VerifyConfig
 from mmpipe.engine.batch import (
     Answers,
@@ -27,7 +28,7 @@ from mmpipe.game.rules import Rules
 from mmpipe.game.scoring import winning_score
 from mmpipe.parsing.phrases import joined
 from mmpipe.parsing.values import counted
-from mmpipe.validate.puzzles import Puzzles, only_turns, per_puzzle
+from mmpipe.validate.puzzles import Puzzles, only_turns
 
 _BUDGET_SHARE = 0.1  # for finding a code that fits the other turns
 
@@ -84,7 +85,7 @@ class Solved:
         has_secret = self.puzzles.has_secret
         if not has_secret.any():
             return has_secret
-        wrong = per_puzzle(self.wrong_turns, self.puzzles.histories.starts)
+        wrong = per_list(self.wrong_turns, self.puzzles.histories.starts)
         return has_secret & ~wrong.astype(np.bool_)
 
     @cached_property
@@ -189,12 +190,12 @@ class Explanations:
             return
         conflict = reasons.conflict & np.repeat(chosen, lengths)
         suspects = reasons.suspects & np.repeat(chosen & reasons.suspects_known, lengths)
-        has_suspect = per_puzzle(suspects, starts) > 0
+        has_suspect = per_list(suspects, starts) > 0
         of_repairable = np.repeat(has_suspect, lengths)
         blamable = np.flatnonzero(suspects | (conflict & ~of_repairable))
         blamed = blamable[np.searchsorted(blamable, starts[puzzles + 1]) - 1]
         conflict[blamed] = of_repairable[blamed] = False
-        codes, found = self._witnesses(puzzles, of_repairable | conflict)
+        codes, found = self._fitting_codes(puzzles, of_repairable | conflict)
         guesses, flags = self._histories.guesses[blamed], conflict.tobytes()
         scores = score_all(self._rules, codes, np.arange(len(puzzles) + 1), guesses)
         for puzzle, start, stop, logged, code, score, has_code, is_suspect in zip(
@@ -215,7 +216,7 @@ class Explanations:
             instead = f"; {code} fits {fits} and gives {score}" if has_code else ""
             yield puzzle, f"{logged}, which contradicts {others}{instead}."
 
-    def _witnesses(self, puzzles: Ints, turns: Flags) -> tuple[Bytes, Flags]:
+    def _fitting_codes(self, puzzles: Ints, turns: Flags) -> tuple[Bytes, Flags]:
         """Find for each puzzle a code that fits these turns, and flag those found in time."""
         sizes = np.diff(starts_of_kept(turns, self._histories.starts))[puzzles]
         whole, histories = self._solved.puzzles, only_turns(self._histories, turns, sizes)
@@ -234,11 +235,9 @@ class Explanations:
             yield puzzle, f"Its count is given as {claimed[puzzle]:,}, but it is {count}."
 
     def _labels(self) -> Sentences:
-        puzzles = self._solved.puzzles
-        answers = self._solved.answers
-        for puzzle in np.flatnonzero(
-            puzzles.has_label & ~puzzles.labels & self._solved.feasible
-        ).tolist():
+        puzzles, answers = self._solved.puzzles, self._solved.answers
+        mislabelled = puzzles.has_label & ~puzzles.labels & self._solved.feasible
+        for puzzle in np.flatnonzero(mislabelled).tolist():
             code = next(map(self._rules.format_code, answers.codes(puzzle)), "a code")
             yield puzzle, f"It is labelled infeasible, but {code} fits every turn."
 

@@ -48,10 +48,15 @@ from mmpipe.validate.puzzles import Collector, Puzzles, Rejected
 _EXAMPLES_IN_A_BATCH = 1 << 19
 _LONGEST_GROUP_NAME = 200
 _CROSS_CHECKED_ROWS = 100
-_SAMPLED_ROWS, _OBSERVED_ROWS = 64, 2000
+_SAMPLED_ROWS = 64  # to estimate the cost of a record
+_OBSERVED_ROWS = 2000  # for a dry run
 _MODEL_SECONDS = 3e-5  # for a record, roughly; it only sizes shards
 _EXPLAIN_FACTOR = 7  # plain runs that `explain` adds, and `play` too
+#: With `output.puzzles: faulty`, these are null for sound records.
+_PUZZLE_COLUMNS = ("history", "secret", "rules")
+_GRADED_FIELDS = ("answer", "options", "key")
 
+Columns = dict[str, pa.Array]  # one that is missing is all null
 #: Stands in for `solve_batch`. If it returns None, the batch has no results.
 Solve = Callable[[Validated, Ints, VerifySpec, str | None], pa.Table | None]
 
@@ -172,6 +177,7 @@ def _batch_rows(spec: VerifySpec) -> int:
 
 
 def _results(validated: Validated, table: pa.Table, spec: VerifySpec) -> BatchResults:
+    """Add the names of splits and groups to a solved batch."""
     if (splits := validated.mapped.get("split")) is not None:
         validated.observations.splits = _named(splits).unique()[: MOST_SPLITS + 1].to_pylist()
     fields = validated.fields
@@ -186,11 +192,7 @@ def _named(texts: pa.Array) -> pa.Array:
     return texts.fill_null(strings([NO_VALUE])[0])
 
 
-#: With `output.puzzles: faulty`, these are null for sound records.
-_PUZZLE_COLUMNS = ("history", "secret", "rules")
-_GRADED_FIELDS = ("answer", "options", "key")
-
-Columns = dict[str, pa.Array]  # one that is missing is all null
+# From validated records to their result rows.
 
 
 def solve_batch(validated: Validated, rows: Ints, spec: VerifySpec, source: str | None) -> pa.Table:
@@ -199,10 +201,11 @@ def solve_batch(validated: Validated, rows: Ints, spec: VerifySpec, source: str 
     Categorical columns are dictionary-encoded.
     """
     schema = pa.schema([*encoded(result_schema(spec)), *result_schema(spec, Unwritten)])
-    graded = {name: texts for name, texts in validated.mapped.items() if name in _GRADED_FIELDS}
+    graded = {name: validated.mapped[name] for name in _GRADED_FIELDS if name in validated.mapped}
     pieces = []
     for puzzles in validated.puzzles:
-        fields = {n: ts.take(to_arrow(puzzles.positions)).to_pylist() for n, ts in graded.items()}
+        own = to_arrow(puzzles.positions)
+        fields = {name: texts.take(own).to_pylist() for name, texts in graded.items()}
         pieces.append((puzzles.positions, puzzle_columns(puzzles, spec, schema.names, fields)))
     if rejected := validated.rejected:
         positions = np.array([each.position for each in rejected])
@@ -273,17 +276,17 @@ def _invalid_columns(rejected: Sequence[Rejected], schema: pa.Schema) -> Columns
 
 def _in_order(pieces: Sequence[tuple[Ints, Columns]], rows: int, schema: pa.Schema) -> Columns:
     """Merge the columns of some records each, given with their positions, into batch order."""
-    order, start = np.full(rows, -1), 0
-    for positions, _ in pieces:
-        order[positions] = np.arange(start, start := start + len(positions))
-    if start != rows or (order < 0).any():
+    positions = np.concatenate([positions for positions, _ in pieces])
+    order = np.full(rows, -1)
+    order[positions] = np.arange(len(positions))
+    if len(positions) != rows or (order < 0).any():
         raise RunError("a record has no result, or two, which is a bug in mmpipe")
 
-    filled = [field for field in schema if any(field.name in columns for _, columns in pieces)]
+    merged = {field.name: nulls(rows, field.type) for field in schema}
+    filled = [name for name in merged if any(name in columns for _, columns in pieces)]
     tables = [
-        pa.table({f.name: columns.get(f.name, nulls(len(positions), f.type)) for f in filled})
-        for positions, columns in pieces
+        pa.table({name: columns.get(name, merged[name][: len(own)]) for name in filled})
+        for own, columns in pieces
     ]
     table = tables[0] if len(tables) == 1 else rows_at(pa.concat_tables(tables), order)
-    columns = {field.name: nulls(rows, field.type) for field in schema}
-    return columns | {field.name: table[field.name].chunk(0) for field in filled}
+    return merged | {name: table[name].chunk(0) for name in filled}

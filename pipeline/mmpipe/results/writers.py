@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import IO
 
 import pyarrow as pa
@@ -11,10 +11,9 @@ import pyarrow.parquet as pq
 
 from mmpipe.columnar.arrays import bytes_of, structs
 from mmpipe.columnar.to_json import json_text
-from mmpipe.config.run import VerifySpec
 from mmpipe.config.sections import OutputFormat
 from mmpipe.parsing.phrases import printable_json
-from mmpipe.results.result import CATEGORICAL, encoded, result_schema
+from mmpipe.results.result import CATEGORICAL, encoded
 
 Write = Callable[[pa.Table], None]
 
@@ -26,13 +25,6 @@ _FEW_VALUES += ["history.list.element.guess", "history.list.element.marks"]
 # Packing small numbers is a third quicker than looking each up in a dictionary.
 _PACKED = ["row", "count"]
 _PACKED += [f"history.list.element.{name}" for name in ("exact", "misplaced", "common")]
-
-
-def result_writer(
-    format: OutputFormat, sink: IO[bytes], spec: VerifySpec
-) -> AbstractContextManager[Write]:
-    """Return a `table_writer` for the results of a run with these settings."""
-    return table_writer(format, sink, result_schema(spec))
 
 
 @contextmanager

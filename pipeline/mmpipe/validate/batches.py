@@ -72,18 +72,18 @@ def validate_batch(
     )
 
 
-class _Share(NamedTuple):
-    """What one path made of a batch."""
+class _PathResult(NamedTuple):
+    """What one of the two paths made of a batch."""
 
     puzzles: list[Puzzles]
     positions: Ints  # of the records that it looked at
     texts: list[pa.Array]  # their `Mapper.text_fields`
 
 
-_NOTHING = _Share([], np.zeros(0, np.int64), [])
+_NOTHING = _PathResult([], np.zeros(0, np.int64), [])
 
 
-def _by_columns(batch: Batch, mapper: Mapper, reasons: NDArray[np.object_]) -> _Share:
+def _by_columns(batch: Batch, mapper: Mapper, reasons: NDArray[np.object_]) -> _PathResult:
     """Accept records a column at a time. Put in `reasons` why the model would read each."""
     tables = list(batch.tables(mapper.projection.tree))
     reasons.fill(max(batch.declined, key=batch.declined.__getitem__, default=None))
@@ -92,7 +92,7 @@ def _by_columns(batch: Batch, mapper: Mapper, reasons: NDArray[np.object_]) -> _
         try:
             mapped = mapper.columns(table)
             accepted = list(validate_columns(mapped, positions, mapper.context))
-            return _Share(accepted, positions, mapped.texts)
+            return _PathResult(accepted, positions, mapped.texts)
         except NotColumnar as reason:
             reasons[positions] = str(reason)
         except TimeoutError:
@@ -102,7 +102,7 @@ def _by_columns(batch: Batch, mapper: Mapper, reasons: NDArray[np.object_]) -> _
     return _NOTHING
 
 
-def _by_model(batch: Batch, mapper: Mapper, positions: Ints) -> tuple[_Share, list[Rejected]]:
+def _by_model(batch: Batch, mapper: Mapper, positions: Ints) -> tuple[_PathResult, list[Rejected]]:
     """Accept or reject these records, one at a time."""
     games: dict[Rules, Collector] = {}
     rejected, cells = [], []
@@ -119,10 +119,10 @@ def _by_model(batch: Batch, mapper: Mapper, positions: Ints) -> tuple[_Share, li
             games[rules].add(position, record)
     width = len(mapper.text_fields)
     columns = [strings(cells[at::width]) for at in range(width)]
-    return _Share([game.puzzles() for game in games.values()], positions, columns), rejected
+    return _PathResult([game.puzzles() for game in games.values()], positions, columns), rejected
 
 
-def _merged_texts(fast: _Share, slow: _Share, rows: int) -> list[pa.Array]:
+def _merged_texts(fast: _PathResult, slow: _PathResult, rows: int) -> list[pa.Array]:
     """Return the text columns in batch order. Where both paths read a record, the model's count."""
     if len(slow.positions) in (0, rows):
         return slow.texts if len(slow.positions) == rows else fast.texts

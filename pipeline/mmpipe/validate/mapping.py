@@ -8,17 +8,28 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mmpipe.columnar.arrays import decoded, is_valid, lists, repeated, strings, structs, to_arrow
-from mmpipe.columnar.distinct import Memo, chosen, distinct, is_plain, value_type
+from mmpipe.columnar.arrays import (
+    chosen,
+    decoded,
+    is_valid,
+    lists,
+    per_list,
+    repeated,
+    strings,
+    structs,
+    to_arrow,
+    value_type,
+)
+from mmpipe.columnar.distinct import Memo, distinct, is_plain
 from mmpipe.config.run import VerifySpec
-from mmpipe.engine.batch import Flags, starts_of
+from mmpipe.engine.batch import Flags, Ints, starts_of
 from mmpipe.game.history import Unanswered
 from mmpipe.game.record import Context, Record, read_id, read_record
 from mmpipe.game.rulebook import record_rules
@@ -40,95 +51,22 @@ from mmpipe.read.batch import Batch, Refused
 from mmpipe.read.json_columns import open_cells
 from mmpipe.read.projection import Projection
 from mmpipe.read.query import Query, find_column, items_of
-from mmpipe.validate.puzzles import per_puzzle
-
-
-@dataclass(frozen=True)
-class TextField:
-    setting: str | None  # what asked for it, if finding nothing deserves a warning
-    queries: list[Query]  # the first that finds a value counts
-    convert: Callable[[Any], str | None] = as_text
-    forgiving: bool = False  # a value that cannot be read is absent, and no fault of the record
-
-    def find(self, record: Any) -> str | None:
-        """Return the field of one record. Raises Invalid."""
-        try:
-            for query in self.queries:
-                if (text := self.convert(query.find(record))) is not None:
-                    return text
-        except Invalid as fault:
-            if isinstance(fault, TooSlow) or not self.forgiving:
-                raise
-        return None
-
-    def find_column(self, records: pa.StructArray) -> tuple[pa.Array, Flags]:
-        """Return the field of each record, and flag the records for which that is right."""
-        columns, ok = [], np.ones(len(records), bool)
-        for query in self.queries:
-            column, found = find_column(query, records)
-            column, converted = self._converted(column)
-            columns.append(column)
-            ok &= found & converted
-        return columns[0] if len(columns) == 1 else pc.coalesce(*columns), ok
-
-    def _converted(self, column: pa.Array) -> tuple[pa.Array, Flags | bool]:
-        kind = value_type(column)
-        if kind == pa.null():
-            return pa.nulls(len(column), pa.string()), True
-        if kind == pa.string() and self.convert is not json_value:
-            (column := decoded(column)).validate(full=True)  # its UTF-8
-            return column, True
-        if pa.types.is_integer(kind):
-            return decoded(column).cast(pa.string()), True
-        values, choices = distinct(column)
-        texts: list[str | None] = [None] * len(values)
-        ok = np.zeros(len(values), bool)
-        for at, value in enumerate(values):
-            with suppress(Invalid):
-                texts[at], ok[at] = self.convert(value), True
-        return strings(texts).take(to_arrow(choices)), ok[choices]
-
-
-def json_value(value: Any) -> str | None:
-    """Return a value as JSON text. Text that holds a list, as a CSV cell does, is that list."""
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        with suppress(ValueError):
-            value = load_cell(value)
-    return None if absent(value) else encodable(dump_json(value))
-
-
-def text_fields(projection: Projection) -> list[TextField]:
-    """Return the id, then each of `projection.kept`, then each of `projection.graded`."""
-    fields = [TextField(projection.setting("id"), [projection.queries["id"]], read_id)]
-    for name, queries in projection.kept.items():
-        # The summary has its own warning for a group that is never found.
-        setting = None if name in projection.group_by else f"output.keep ({shown(name)})"
-        fields.append(TextField(setting, queries))
-    for name, query in projection.graded.items():
-        convert = as_text if name == "split" else json_value
-        fields.append(TextField(projection.setting(name), [query], convert, name == "answer"))
-    return fields
-
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _WORTH_OPENING = 0.5  # if fewer cells are JSON, the interpreter decodes each distinct one
 _PATTERN_ADVICE = "to find turns in text, set input.pattern"
 _NUMPY_PRINT = re.compile(r"\}\s+\{|\b(array|list)\(\[")
 _NUMPY_ADVICE = "it looks like a printed NumPy array, so save the table as Parquet or JSON lines"
+#: After this many records in a row go to the model, so do the rest, and are not read twice.
+_MOST_IN_VAIN = 50
 
-
-def folder_fields(source: str | None) -> dict[str, str]:
-    """Return the fields that Hive-style `key=value` folders in a path stand for.
-
-    >>> folder_fields("level=very%20hard/part-0.parquet")
-    {'level': 'very hard'}
-    """
-    folders = (folder.partition("=") for folder in (source or "").split("/")[:-1])
-    return {key: unquote(value) for key, is_, value in folders if is_ and value != _HIVE_NULL}
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class MappedColumns:
+    """What the mapping finds in a table."""
+
     fields: dict[str, pa.Array]  # those of `Record` but the id; with a pattern, `searched` too
     texts: list[pa.Array]  # each of `Mapper.text_fields`
     ok: Flags  # the rows for which the columns hold what the model would find
@@ -158,11 +96,7 @@ class Mapper:
             projection.notes.leave_out(f"lines that match input.ignore ({shown(settings.ignore)})")
         self._constants = folder_fields(source)
         self._named = {name: text for name in self._fields if (text := projection.setting(name))}
-        rules = projection.queries["rules"].tree
-        while rules["type"] in ("subexpression", "pipe"):  # as in config.{length: pegs}
-            rules = rules["children"][-1]
-        is_object = rules["type"] == "multi_select_dict"
-        keys = [pair["value"] for pair in rules["children"]] if is_object else []
+        keys = _keys_built_by(projection.queries["rules"])
         self._rule_keys = {f"input.fields.rules ({shown(key)})": key for key in keys}
         roots = projection.tree if isinstance(projection.tree, dict) else {}
         self._paths = {
@@ -207,7 +141,8 @@ class Mapper:
             return raw
         given = {key for key, value in pairs_of(raw) if value is not None}
         missing = {key: value for key, value in self._constants.items() if key not in given}
-        return from_pairs([*(p for p in pairs_of(raw) if p[0] not in missing), *missing.items()])
+        own = [(key, value) for key, value in pairs_of(raw) if key not in missing]
+        return from_pairs([*own, *missing.items()])
 
     def _record(self, raw: dict[str, Any]) -> Record:
         fields = {field: query.find(raw) for field, query in self.projection.queries.items()}
@@ -221,6 +156,7 @@ class Mapper:
         return record
 
     def _history(self, written: Any, rules: Any, raw: Mapping[str, Any]) -> Any:
+        """Return a history, decoded or searched for turns if it is text. Raises Invalid."""
         if absent(written):
             present = listing(key for key, value in raw.items() if not absent(value))
             mapped = self.input.fields.history
@@ -308,6 +244,15 @@ class Mapper:
             self._note(setting, any(each is not None and not absent(each[key]) for each in written))
 
 
+def _keys_built_by(query: Query) -> list[str]:
+    """Return the keys of the object that an expression such as `config.{length: pegs}` builds."""
+    node = query.tree
+    while node["type"] in ("subexpression", "pipe"):
+        node = node["children"][-1]
+    is_object = node["type"] == "multi_select_dict"
+    return [pair["value"] for pair in node["children"]] if is_object else []
+
+
 def _fault_of(raw: Any) -> Invalid | None:
     """Return the fault that a reader found in a record, or that it is no object."""
     if isinstance(raw, Invalid):
@@ -323,8 +268,92 @@ def _may_be_text(kind: pa.DataType) -> bool:
     return not (kind.value_type if pa.types.is_list(kind) else kind).num_fields
 
 
-#: After this many records in a row go to the model, so do the rest, and are not read twice.
-_MOST_IN_VAIN = 50
+@dataclass(frozen=True)
+class TextField:
+    """A field that reaches the results as text, such as the id."""
+
+    setting: str | None  # what asked for it, if finding nothing deserves a warning
+    queries: list[Query]  # the first that finds a value counts
+    convert: Callable[[Any], str | None] = as_text
+    forgiving: bool = False  # a value that cannot be read is absent, and no fault of the record
+
+    def find(self, record: Any) -> str | None:
+        """Return the field of one record. Raises Invalid."""
+        try:
+            for query in self.queries:
+                if (text := self.convert(query.find(record))) is not None:
+                    return text
+        except Invalid as fault:
+            if isinstance(fault, TooSlow) or not self.forgiving:
+                raise
+        return None
+
+    def find_column(self, records: pa.StructArray) -> tuple[pa.Array, Flags]:
+        """Return the field of each record, and flag the records for which that is right."""
+        columns, ok = [], np.ones(len(records), bool)
+        for query in self.queries:
+            column, found = find_column(query, records)
+            column, converted = self._converted(column)
+            columns.append(column)
+            ok &= found & converted
+        return columns[0] if len(columns) == 1 else pc.coalesce(*columns), ok
+
+    def _converted(self, column: pa.Array) -> tuple[pa.Array, Flags | bool]:
+        kind = value_type(column)
+        if kind == pa.null():
+            return pa.nulls(len(column), pa.string()), True
+        if kind == pa.string() and self.convert is not json_value:
+            (column := decoded(column)).validate(full=True)  # its UTF-8
+            return column, True
+        if pa.types.is_integer(kind):
+            return decoded(column).cast(pa.string()), True
+        texts, choices, ok = read_distinct(column, self.convert)
+        return strings(texts).take(to_arrow(choices)), ok
+
+
+def read_distinct(column: pa.Array, read: Callable[[Any], T]) -> tuple[list[T | None], Ints, Flags]:
+    """Return what `read` makes of each distinct value, and each row's index into that.
+
+    Also flag the rows for which it does not raise Invalid.
+    """
+    values, choices = distinct(column)
+    found: list[T | None] = [None] * len(values)
+    ok = np.zeros(len(values), bool)
+    for at, value in enumerate(values):
+        with suppress(Invalid):
+            found[at], ok[at] = read(value), True
+    return found, choices, ok.take(choices)
+
+
+def json_value(value: Any) -> str | None:
+    """Return a value as JSON text. Text that holds a list, as a CSV cell does, is that list."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        with suppress(ValueError):
+            value = load_cell(value)
+    return None if absent(value) else encodable(dump_json(value))
+
+
+def text_fields(projection: Projection) -> list[TextField]:
+    """Return the id, then each of `projection.kept`, then each of `projection.graded`."""
+    fields = [TextField(projection.setting("id"), [projection.queries["id"]], read_id)]
+    for name, queries in projection.kept.items():
+        # The summary has its own warning for a group that is never found.
+        setting = None if name in projection.group_by else f"output.keep ({shown(name)})"
+        fields.append(TextField(setting, queries))
+    for name, query in projection.graded.items():
+        convert = as_text if name == "split" else json_value
+        fields.append(TextField(projection.setting(name), [query], convert, name == "answer"))
+    return fields
+
+
+def folder_fields(source: str | None) -> dict[str, str]:
+    """Return the fields that Hive-style `key=value` folders in a path stand for.
+
+    >>> folder_fields("level=very%20hard/part-0.parquet")
+    {'level': 'very hard'}
+    """
+    folders = (folder.partition("=") for folder in (source or "").split("/")[:-1])
+    return {key: unquote(value) for key, is_, value in folders if is_ and value != _HIVE_NULL}
 
 
 class TurnPattern(Transcript):
@@ -349,7 +378,7 @@ class TurnPattern(Transcript):
         texts = decoded(texts)
         found, passed_over = self._in_texts(texts).flatten()
         turns, turn_starts = items_of(found)
-        ok = is_valid(column) & (per_puzzle(~is_valid(texts), starts) == 0)
+        ok = is_valid(column) & (per_list(~is_valid(texts), starts) == 0)
         turn_starts = turn_starts[starts]
         ok &= (np.diff(turn_starts) > 0) | empty_ok
         searched = structs({"text": texts, "passed_over": passed_over})
@@ -380,7 +409,7 @@ class TurnPattern(Transcript):
         texts, passed_over = items.flatten()
         values, choices = distinct(passed_over)
         doubtful = np.array([may_hide_a_turn(text, rules) for text in values], bool)
-        plain: Flags = per_puzzle(doubtful[choices], starts) == 0
+        plain: Flags = per_list(doubtful[choices], starts) == 0
         if plain.all():
             return plain
         written, bounds = texts.to_pylist(), starts.tolist()

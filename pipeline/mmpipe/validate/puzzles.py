@@ -122,12 +122,6 @@ class Collector:
         )
 
 
-def per_puzzle(turn_flags: Flags, starts: Ints) -> Ints:
-    """Count each puzzle's flagged turns."""
-    owners = np.searchsorted(starts, np.flatnonzero(turn_flags), side="right") - 1
-    return np.bincount(owners, minlength=len(starts) - 1)
-
-
 def only_turns(histories: Histories, kept: Flags, lengths: Ints) -> Histories:
     """Select the kept turns, and group them into histories of these lengths."""
     turns = np.flatnonzero(kept)
@@ -137,6 +131,8 @@ def only_turns(histories: Histories, kept: Flags, lengths: Ints) -> Histories:
 
 @dataclass(frozen=True)
 class Rejected:
+    """An invalid record of a batch."""
+
     position: int
     fault: Invalid
     text: str  # the record as it was stored

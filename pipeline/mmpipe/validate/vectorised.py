@@ -7,6 +7,7 @@ distinct one.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +19,14 @@ from mmpipe.columnar.arrays import (
     is_valid,
     lists,
     offsets_of,
+    only,
+    per_list,
     structs,
     to_arrow,
     to_numpy,
+    value_type,
 )
-from mmpipe.columnar.distinct import distinct, distinct_array, is_json, only, value_type
+from mmpipe.columnar.distinct import distinct, distinct_array, is_json
 from mmpipe.engine.batch import Bytes, Flags, Histories, Ints
 from mmpipe.engine.rescore import score_all
 from mmpipe.game.codes import read_code
@@ -42,17 +46,21 @@ from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.values import absent
 from mmpipe.read.json_columns import holds_text, open_cells, typed
 from mmpipe.read.query import TURNS, NotColumnar, items_of
-from mmpipe.validate.mapping import MappedColumns
-from mmpipe.validate.puzzles import Puzzles, only_turns, per_puzzle
+from mmpipe.validate.mapping import MappedColumns, read_distinct
+from mmpipe.validate.puzzles import Puzzles, only_turns
 
 
 class _Scores(NamedTuple):
+    """The parsed scores of some turns."""
+
     values: Bytes  # (turn, rules.score_width)
     ok: Flags  # the score was read, or the secret is to give it
     unscored: Flags  # the secret is to give it
 
 
 class _Turns(NamedTuple):
+    """The parsed guesses and scores of some turns."""
+
     guesses: Bytes  # (turn, position)
     scores: Bytes
     ok: Flags  # the guess was read, and the score is `ok`
@@ -71,19 +79,19 @@ def validate_columns(mapped: MappedColumns, positions: Ints, context: Context) -
         order, sizes = np.argsort(choices, kind="stable"), np.bincount(choices).tolist()
         columns = {name: column.take(to_arrow(order)) for name, column in columns.items()}
         positions, ok = positions[order], ok[order]
-    start = 0
-    for rules, size in zip(games, sizes, strict=True):
-        rows = slice(start, start := start + size)
-        if rules is not None:
-            fields = {name: column[rows] for name, column in columns.items()}
-            plain = ok[rows]
-            if mapped.pattern is not None and "searched" in fields:
-                plain = plain & mapped.pattern.hides_no_turn(fields["searched"], rules)
-            if len(puzzles := _accepted(rules, fields, positions[rows], plain, context)):
-                yield puzzles
+    for rules, (start, stop) in zip(games, pairwise([0, *accumulate(sizes)]), strict=True):
+        if rules is None:
+            continue
+        fields = {name: column[start:stop] for name, column in columns.items()}
+        plain = ok[start:stop]
+        if mapped.pattern is not None and "searched" in fields:
+            plain = plain & mapped.pattern.hides_no_turn(fields["searched"], rules)
+        if len(puzzles := _accepted(rules, fields, positions[start:stop], plain, context)):
+            yield puzzles
 
 
 def _rules(written: object, context: Context) -> Rules | None:
+    """Return the rules that some rows have, or None to leave them to the model."""
     with suppress(Invalid):
         if not lists_codes(written):  # each such row is a game of its own, so the model is quicker
             return record_rules(None if absent(written) else written, context.rules)
@@ -103,7 +111,7 @@ def _accepted(
     histories, history_ok, unscored = _histories(fields["history"], rules, context)
     ok, starts = ok & label_ok & count_ok & history_ok, histories.starts
     if context.score_from_secret:
-        ok &= has_secret | (per_puzzle(unscored, starts) == 0)
+        ok &= has_secret | (per_list(unscored, starts) == 0)
         histories.scores[unscored] = score_all(rules, secrets, starts, histories.guesses)[unscored]
     if rules.hard_mode:
         ok = _obeys_hard_mode(histories, ok)
@@ -114,8 +122,8 @@ def _accepted(
         wins, dropped_wins = starts[1:][won] - 1, np.zeros_like(secrets)
         kept[wins], dropped_wins[won] = False, histories.guesses[wins]
     if context.score_from_secret:
-        has_own_score = per_puzzle(kept & ~unscored, starts) > 0
-        secret_checked = has_secret & (has_own_score | (per_puzzle(unscored, starts) == 0))
+        has_own_score = per_list(kept & ~unscored, starts) > 0
+        secret_checked = has_secret & (has_own_score | (per_list(unscored, starts) == 0))
     if not (ok.all() and kept.all()):
         lengths = np.diff(starts) - (won & context.drop_winning_turn)
         histories = only_turns(histories, kept, lengths[ok])
@@ -150,7 +158,7 @@ def _histories(history: pa.Array, rules: Rules, context: Context) -> tuple[Histo
     most = MAX_TURNS if rules.max_turns is None else min(MAX_TURNS, rules.max_turns)
     ok = is_valid(history) & (np.diff(starts) <= most)
     if not turns.ok.all():
-        ok &= per_puzzle(~turns.ok, starts) == 0
+        ok &= per_list(~turns.ok, starts) == 0
     return Histories(starts, turns.guesses, turns.scores), ok, turns.unscored
 
 
@@ -178,7 +186,7 @@ def _obeys_hard_mode(histories: Histories, ok: Flags) -> Flags:
             needed = ((hinted == symbol) & (hints != ABSENT)).sum(axis=1)
             broken[turns] |= (later == symbol).sum(axis=1) < needed
         gap += 1
-    obeys: Flags = per_puzzle(broken, starts) == 0
+    obeys: Flags = per_list(broken, starts) == 0
     return ok & obeys
 
 
@@ -402,13 +410,9 @@ def _interleaved(columns: list[pa.Array], length: int) -> tuple[Bytes, Flags]:
 
 def _numbers(column: pa.Array, read: Callable[[Any], int | None]) -> tuple[Ints, Flags]:
     """Return what `read` makes of each row, with -1 for None, and flag where it succeeds."""
-    values, choices = distinct(column)
-    found, ok = np.full(len(values), -1), np.zeros(len(values), bool)
-    for at, value in enumerate(values):
-        with suppress(Invalid):
-            number = read(value)
-            found[at], ok[at] = -1 if number is None else number, True
-    return found.take(choices), ok.take(choices)
+    numbers, choices, ok = read_distinct(column, read)
+    found = np.array([-1 if number is None else number for number in numbers], np.int64)
+    return found.take(choices), ok
 
 
 def _read_each(

@@ -1,5 +1,7 @@
 """Read JSON documents: an array of records, records one after another, or `input.records`."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -10,9 +12,9 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from mmpipe.config.input import MAX_RECORD_BYTES
-from mmpipe.engine.batch import Ints
 from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.expressions import Node, parse_expression
 from mmpipe.parsing.json_text import MAX_NESTING, dump_json, encodable
@@ -30,131 +32,18 @@ _OPENERS, _CLOSERS = b"[{", b"]}"
 _PADDING = b" \t\r\n"
 _BYTE_ORDER_MARK = "\ufeff".encode()
 _MOST_ITEM_BYTES = MAX_RECORD_BYTES + (1 << 16)  # with its padding
+_GATHERED_BYTES = BLOCK_BYTES * 9 // 8  # a block of records, with their commas and padding
+_IF_A_DOCUMENT = "; if it is a document that holds the records, set input.records"
+_SYNTAX_ONLY = json.JSONDecoder(parse_int=len)  # so that no number is too long
+_BETWEEN_VALUES = " \t\r\n\ufeff"
+_PROJECTIONS = ("projection", "filter_projection", "flatten", "as_collection")
 
 Other = TypeVar("Other")
 
 
-class Items(NamedTuple):
-    """Consecutive items of the list. One past the size limit is cut a little beyond it."""
-
-    texts: list[bytes]
-    ends: Sequence[int]  # the stream's offset after each, with any padding
-    context: str  # JSON that can stand in for the stream up to the last of those
-
-
-@dataclass
-class Outline:
-    """A value at the top of the stream, less the items of the list in it."""
-
-    text: bytearray
-    start: int  # the stream's offset
-    lists: int = 0  # that were found at the path
-    gap_at: int = 0
-    gap: int = 0  # the bytes of items left out there
-    size: int = 0  # more than the text has, if that was cut at the limit
-
-    def offset(self, at: int) -> int:
-        """Return the stream's offset for a place in the text."""
-        return self.start + at + (self.gap if at >= self.gap_at else 0)
-
-
-class Unclosed(Exception):
-    """The stream ends within the list, at this offset."""
-
-
-class Splitter:
-    """Yields the items of the list at `path` in each top value, and then that value's outline.
-
-    An empty path means a list at the top, and None means no list. An outline is cut at `limit`.
-    """
-
-    def __init__(self, path: Sequence[str] | None, limit: int) -> None:
-        self._path, self._limit = path, limit
-        self._level = len(path or ()) + 1  # of the list
-        self._context = "".join(f"{{{json.dumps(key)}:" for key in path or ()) + "[0"
-        self._outline = Outline(bytearray(), 0)
-        self._keys: list[str | None] = []  # of the open objects
-        self._key_start = 0
-        self._item: bytes | None = None  # the start of an item, while within the list
-        self._list_is_empty = True
-
-    def split(self, chunks: Iterable[bytes], offset: int = 0) -> Iterator[Items | Outline]:
-        """Split a stream that begins at this offset. Raises Unclosed."""
-        self._outline.start = offset
-        for found in find_marks(chunks):
-            yield from self._split_chunk(found, offset)
-            offset += len(found.text)
-        if self._item is not None:
-            if last := self._item.strip(_PADDING):
-                yield Items([last], [offset], self._context)
-            raise Unclosed(offset)
-        if self._outline.text.replace(_BYTE_ORDER_MARK, b"").strip():
-            yield self._outline
-
-    def _split_chunk(self, found: Marks, offset: int) -> Iterator[Items | Outline]:
-        chunk, places, marks, levels = found
-        near_top = np.flatnonzero(levels <= self._level)
-        places, marks, levels = places[near_top], marks[near_top], levels[near_top]
-        commas = places[(levels == self._level) & (marks == ord(","))]
-        stops = (levels < self._level) | opens(marks) | closes(marks)
-        done = 0
-        for place, level in zip(places[stops].tolist(), levels[stops].tolist(), strict=True):
-            if self._item is not None:
-                yield self._take_items(chunk, done, place, commas, offset, closes=True)
-                done = place
-            self._keep(chunk[done : (done := place + 1)])
-            self._follow(chunk[place], level)
-            if level <= 1 and chunk[place] in _CLOSERS:
-                yield self._outline
-                self._outline = Outline(bytearray(), offset + done)
-        if self._item is None:
-            self._keep(chunk[done:])
-        else:
-            yield self._take_items(chunk, done, len(chunk), commas, offset, closes=False)
-
-    def _keep(self, text: bytes) -> None:
-        if self._outline.size <= self._limit:
-            self._outline.text += text
-        self._outline.size += len(text)
-
-    def _follow(self, mark: int, level: int) -> None:
-        """Track the keys that lead to this place, and enter the list if they are the path."""
-        outline = self._outline
-        if mark in _OPENERS or mark == ord(":"):
-            self._keys[level - 1 :] = [None]
-        if mark == ord(":"):
-            with suppress(msgspec.MsgspecError, UnicodeError):  # the outline's parser will object
-                self._keys[-1] = msgspec.json.decode(outline.text[self._key_start : -1], type=str)
-        elif mark == ord("[") and self._keys[:-1] == self._path:
-            self._item, self._list_is_empty = b"", True
-            outline.lists, outline.gap_at = outline.lists + 1, len(outline.text)
-        self._key_start = len(outline.text)
-
-    def _take_items(
-        self, chunk: bytes, start: int, stop: int, commas: Ints, offset: int, closes: bool
-    ) -> Items:
-        """Return the items that end in this part of a chunk, and hold any unfinished one."""
-        first, last = np.searchsorted(commas, [start, stop])
-        ends = [*commas[first:last].tolist(), stop]
-        texts = [chunk[before + 1 : end] for before, end in pairwise([start - 1, *ends])]
-        held = self._item or b""
-        texts[0] = held if len(held) > _MOST_ITEM_BYTES else held + texts[0]
-        self._outline.gap += stop - start
-        self._list_is_empty &= len(texts) == 1
-        self._item = None if closes else texts.pop()
-        texts = [text.strip(_PADDING) for text in texts]
-        if closes and self._list_is_empty and not texts[0]:
-            texts = []
-        return Items(texts, [offset + end for end in ends[: len(texts)]], self._context)
-
-
-_IF_A_DOCUMENT = "; if it is a document that holds the records, set input.records"
-_SYNTAX_ONLY = json.JSONDecoder(parse_int=len)
-_BETWEEN = " \t\r\n\ufeff"
-_PROJECTIONS = ("projection", "filter_projection", "flatten", "as_collection")
-
-
 class _NotJson(Exception):
+    """A syntax error, at an offset in the stream."""
+
     def __init__(self, cause: str, offset: int) -> None:
         self.cause, self.offset = cause.removesuffix(" at"), offset
 
@@ -162,17 +51,15 @@ class _NotJson(Exception):
 def read(
     file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span, rows: int
 ) -> Iterator[Batch]:
+    """Yield the records of a span. Raises Unreadable, with the place of any syntax error."""
     records, cursor = projection.input.records, _Cursor(file, file_format, projection, span)
     try:
-        try:
-            if records:
-                yield from _Selection(records).read(cursor, projection.uses_document, rows)
-            else:
-                gathered = _gathered(_top_values(cursor), rows)
-                batches = (cursor.batch(items, _IF_A_DOCUMENT) for items in gathered)
-                yield from _unless_columns(batches, projection) if span == WHOLE_FILE else batches
-        except Unclosed as error:
-            raise _NotJson("Expecting ',' or ']'", error.args[0]) from None
+        if records:
+            yield from _Selection(records).read(cursor, projection.uses_document, rows)
+        else:
+            gathered = _gathered(_top_values(cursor), rows)
+            batches = (cursor.batch(items, _IF_A_DOCUMENT) for items in gathered)
+            yield from _unless_columns(batches, projection) if span == WHOLE_FILE else batches
     except _NotJson as error:
         place = _line_and_column(utf8_chunks(file, file_format), error.offset)
         raise Unreadable(f"not valid JSON at {place}: {error.cause}") from None
@@ -204,10 +91,11 @@ class _Cursor:
         first, last = (max(line + 1 - self.row, 0) for line in (self._span.start, self._span.stop))
         texts, ends, row = items.texts[first:last], items.ends[first:last], self.row + first
         decoder = JsonDecoder(texts, advice)
-        # A syntax error fails the whole file, as it leaves the bounds of the items in doubt.
-        for at in [] if self._only_counts else decoder.doubtful().tolist():
-            if len(texts[at]) <= MAX_RECORD_BYTES:
-                _parse_item(texts[at], ends[at], _SYNTAX_ONLY)
+        if not self._only_counts:
+            # A syntax error fails the whole file, as it leaves the bounds of the items in doubt.
+            for at in decoder.doubtful().tolist():
+                if len(texts[at]) <= MAX_RECORD_BYTES:
+                    _parse_item(texts[at], ends[at], _SYNTAX_ONLY)
         batch = Batch.numbered(decoder, row, len(texts))
         batch.bookmark, self.row = self._bookmark, self.row + len(items.texts)
         self._bookmark = Bookmark(items.ends[-1], self.row - 2, (items.context,))
@@ -257,8 +145,9 @@ def _batch(texts: list[bytes], row: int) -> Batch:
 
 
 def _parse(outline: Outline, decoder: json.JSONDecoder) -> Any:
+    """Decode an outline. Raises _NotJson."""
     whole = outline.text.decode()
-    text = whole.lstrip(_BETWEEN)
+    text = whole.lstrip(_BETWEEN_VALUES)
     try:
         return decoder.decode(text)
     except json.JSONDecodeError as error:
@@ -305,9 +194,8 @@ class _Selection:
         pieces = partial(cursor.split, self._path, MAX_WHOLE_BYTES)
         # The rest of a document may come after its records, so it takes a pass of its own.
         outlines = (piece for piece in pieces() if isinstance(piece, Outline))
-        documents = iter(
-            [self._rest(self._load(each)) for each in outlines] if with_document else ()
-        )
+        rests = [self._rest(self._load(each)) for each in outlines] if with_document else []
+        documents = iter(rests)
         document = next(documents, None)
         for piece in _gathered(pieces(), rows):
             for batch in self._batches(piece, cursor):
@@ -357,32 +245,32 @@ class _Selection:
 
 
 def _gathered(pieces: Iterator[Other | Items], rows: int) -> Iterator[Other | Items]:
-    """Join consecutive items into blocks, so that a batch need not be joined and parsed again."""
+    """Join consecutive items up to a block, or this many rows, so that each is parsed once."""
     held: list[Items] = []
-    count = 0
-
-    def release() -> Iterator[Items]:
-        if held:
-            texts, ends, contexts = zip(*held, strict=True)
-            held.clear()
-            yield Items(list(chain(*texts)), list(chain(*ends)), contexts[-1])
-
     try:
         for piece in pieces:
             if not isinstance(piece, Items):
-                yield from release()
+                yield from _released(held)
                 yield piece
             elif piece.texts:
-                count = len(piece.texts) + (count if held else 0)
+                if not held:
+                    start, count = piece.ends[0] - len(piece.texts[0]), 0
                 held.append(piece)
-                size = piece.ends[-1] - held[0].ends[0] + len(held[0].texts[0])
-                # A batch's size leaves out commas and padding.
-                if size > BLOCK_BYTES * 9 // 8 or count >= rows:
-                    yield from release()
+                count += len(piece.texts)
+                if piece.ends[-1] - start > _GATHERED_BYTES or count >= rows:
+                    yield from _released(held)
     except Unclosed:
-        yield from release()  # a fault among them is the likelier cause
+        yield from _released(held)  # a fault among them is the likelier cause
         raise
-    yield from release()
+    yield from _released(held)
+
+
+def _released(held: list[Items]) -> Iterator[Items]:
+    """Empty a list, and yield its items as one piece if it had any."""
+    if held:
+        texts, ends, contexts = zip(*held, strict=True)
+        held.clear()
+        yield Items(list(chain(*texts)), list(chain(*ends)), contexts[-1])
 
 
 def _path_of(node: Node) -> list[str] | None:
@@ -394,6 +282,7 @@ def _path_of(node: Node) -> list[str] | None:
 
 
 def _dumped(records: list[Any], cursor: _Cursor) -> Iterator[Batch]:
+    """Yield decoded records as batches of JSON texts."""
     for at in range(0, len(records), OBJECT_ROWS):
         batch = _batch(list(map(_dump, records[at : at + OBJECT_ROWS])), cursor.row)
         cursor.row += len(batch)
@@ -402,3 +291,129 @@ def _dumped(records: list[Any], cursor: _Cursor) -> Iterator[Batch]:
 
 def _dump(record: Any) -> bytes:
     return encodable(dump_json(record)).encode()
+
+
+# Cutting a stream into items, without decoding them.
+
+
+class Items(NamedTuple):
+    """Consecutive items of the list. One past the size limit is cut a little beyond it."""
+
+    texts: list[bytes]
+    ends: Sequence[int]  # the stream's offset after each, with any padding
+    context: str  # JSON that can stand in for the stream up to the last of those
+
+
+@dataclass
+class Outline:
+    """A value at the top of the stream, less the items of the list in it."""
+
+    text: bytearray
+    start: int  # the stream's offset
+    lists: int = 0  # that were found at the path
+    gap_at: int = 0
+    gap: int = 0  # the bytes of items left out there
+    size: int = 0  # more than the text has, if that was cut at the limit
+
+    def offset(self, at: int) -> int:
+        """Return the stream's offset for a place in the text."""
+        return self.start + at + (self.gap if at >= self.gap_at else 0)
+
+
+class Unclosed(_NotJson):
+    """The stream ends within the list."""
+
+
+class Splitter:
+    """Yields the items of the list at `path` in each top value, and then that value's outline.
+
+    An empty path means a list at the top, and None means no list. An outline is cut at `limit`.
+    """
+
+    def __init__(self, path: Sequence[str] | None, limit: int) -> None:
+        self._path, self._limit = path, limit
+        self._level = len(path or ()) + 1  # of the list
+        self._context = "".join(f"{{{json.dumps(key)}:" for key in path or ()) + "[0"
+        self._outline = Outline(bytearray(), 0)
+        self._keys: list[str | None] = []  # of the open objects
+        self._key_start = 0
+        self._item: bytes | None = None  # the start of an item, while within the list
+        self._list_is_empty = True
+
+    def split(self, chunks: Iterable[bytes], offset: int = 0) -> Iterator[Items | Outline]:
+        """Split a stream that begins at this offset. Raises Unclosed."""
+        self._outline.start = offset
+        for found in find_marks(chunks):
+            yield from self._split_chunk(found, offset)
+            offset += len(found.text)
+        if self._item is not None:
+            if last := self._item.strip(_PADDING):
+                yield Items([last], [offset], self._context)
+            raise Unclosed("Expecting ',' or ']'", offset)
+        if self._outline.text.replace(_BYTE_ORDER_MARK, b"").strip():
+            yield self._outline
+
+    def _split_chunk(self, found: Marks, offset: int) -> Iterator[Items | Outline]:
+        """Step through the marks outside the list. Within it, only its own commas matter."""
+        chunk, places, marks, levels = bytes(found.text), found.places, found.marks, found.levels
+        near_top = np.flatnonzero(levels <= self._level)
+        places, marks, levels = places[near_top], marks[near_top], levels[near_top]
+        commas = places[(levels == self._level) & (marks == ord(","))]
+        stops = (levels < self._level) | opens(marks) | closes(marks)
+        done = 0
+        for place, level in zip(places[stops].tolist(), levels[stops].tolist(), strict=True):
+            if self._item is not None:
+                yield self._take_items(chunk, done, place, commas, offset, closes=True)
+                done = place
+            self._keep(chunk[done : place + 1])
+            done = place + 1
+            self._follow(chunk[place], level)
+            if level <= 1 and chunk[place] in _CLOSERS:
+                yield self._outline
+                self._outline = Outline(bytearray(), offset + done)
+        if self._item is None:
+            self._keep(chunk[done:])
+        else:
+            yield self._take_items(chunk, done, len(chunk), commas, offset, closes=False)
+
+    def _keep(self, text: bytes) -> None:
+        """Add text to the outline, up to its limit."""
+        if self._outline.size <= self._limit:
+            self._outline.text += text
+        self._outline.size += len(text)
+
+    def _follow(self, mark: int, level: int) -> None:
+        """Track the keys that lead to this place, and enter the list if they are the path."""
+        outline = self._outline
+        if mark in _OPENERS or mark == ord(":"):
+            self._keys[level - 1 :] = [None]
+        if mark == ord(":"):
+            with suppress(msgspec.MsgspecError, UnicodeError):  # the outline's parser will object
+                self._keys[-1] = msgspec.json.decode(outline.text[self._key_start : -1], type=str)
+        elif mark == ord("[") and self._keys[:-1] == self._path:
+            self._item, self._list_is_empty = b"", True
+            outline.lists, outline.gap_at = outline.lists + 1, len(outline.text)
+        self._key_start = len(outline.text)
+
+    def _take_items(
+        self,
+        chunk: bytes,
+        start: int,
+        stop: int,
+        commas: NDArray[np.int32],
+        offset: int,
+        closes: bool,
+    ) -> Items:
+        """Return the items that end in this part of a chunk, and hold any unfinished one."""
+        first, last = np.searchsorted(commas, [start, stop])
+        ends = [*commas[first:last].tolist(), stop]
+        texts = [chunk[before + 1 : end] for before, end in pairwise([start - 1, *ends])]
+        held = self._item or b""
+        texts[0] = held if len(held) > _MOST_ITEM_BYTES else held + texts[0]
+        self._outline.gap += stop - start
+        self._list_is_empty &= len(texts) == 1
+        self._item = None if closes else texts.pop()
+        texts = [text.strip(_PADDING) for text in texts]
+        if closes and self._list_is_empty and not texts[0]:
+            texts = []
+        return Items(texts, [offset + end for end in ends[: len(texts)]], self._context)
