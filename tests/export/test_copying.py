@@ -10,6 +10,7 @@ import io
 import json
 import lzma
 import random
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -20,8 +21,10 @@ import pytest
 
 from mmpipe import export as export_stage
 from mmpipe.config.input import MAX_RECORD_BYTES
+from mmpipe.errors import ConfigError
 from mmpipe.read import streams
 from tests.job.runs import puzzles, rows, run, save
+from tests.read.helpers import column, results, workbook
 
 EXPORT = "export={path: clean, rejects: rejects}"
 GOOD, BAD = '{"history": [["AABB", "o"]]}', '{"history": [["AABB", "ooox"]]}'
@@ -67,6 +70,13 @@ def verified(folder, name, *overrides):
     return [(r["id"], r["history"], r["secret_ok"]) for r in rows(folder / f"{name}-out")]
 
 
+def in_copies(side):
+    """The same of an export's folder, without the cost of a run."""
+    paths = sorted(Path(side).glob("*.*"))
+    found = [row for path in paths for row in results(path.read_bytes(), path.name)]
+    return column(found, "id", "history", "secret_ok")
+
+
 def copies(folder, name):
     return [(folder / side / name).read_bytes() for side in ("clean", "rejects")]
 
@@ -80,12 +90,12 @@ def test_the_copies_verify_as_their_records_did(tmp_path, monkeypatch, extension
         rng.shuffle(games)
         write_rows(tmp_path / "in" / f"a.{extension}", turn_rows(games) if as_turns else games)
         monkeypatch.setattr(export_stage, "PIECE_BYTES", rng.choice([1, 1500]) if seed else 1 << 30)
-        monkeypatch.setattr(streams, "_BLOCK", rng.choice([1, 500, 1 << 20]))
+        monkeypatch.setattr(streams, "_COPIED_CHARS", rng.choice([1, 500, 1 << 20]))
         shards = f"cluster.shard_rows={rng.randrange(6, 15)}"
         before = verified(tmp_path, "in", EXPORT, shards)
         assert [id for id, *_ in before] == [game["id"] for game in games]
-        assert verified(tmp_path, "clean") == [each for each in before if each[2]]
-        assert verified(tmp_path, "rejects") == [each for each in before if not each[2]]
+        assert in_copies("clean") == [each for each in before if each[2]]
+        assert in_copies("rejects") == [each for each in before if not each[2]]
         is_cut = seed > 0 and not as_turns and extension in ("jsonl", "parquet")
         assert not is_cut or len(list(tmp_path.glob(f"clean/a.0*-of-0*.{extension}"))) > 1
 
@@ -156,8 +166,8 @@ def test_tables_keep_their_columns_types_and_metadata(tmp_path, name):
         "nothing": pa.nulls(14),
     }
     table = pa.Table.from_pylist(puzzles(14), metadata={"huggingface": "{}"})
-    for key, column in columns.items():
-        table = table.append_column(key, column)
+    for key, values in columns.items():
+        table = table.append_column(key, values)
     path = tmp_path / "in" / name
     if is_parquet := name.endswith("parquet"):
         pq.write_table(table, path, compression="zstd", row_group_size=5)
@@ -225,6 +235,18 @@ def test_matches_in_a_text_become_lines_even_if_they_share_one(tmp_path):
     assert [line["text"] for line in kept] == ["a:AABB=o", "a:CCCC=o", "c:ABCD=x"]
     assert [line["id"] for line in rejected] == ["b"] * 3
     assert verified(tmp_path, "clean") == before[::2]
+
+
+def test_sheets_that_share_an_id_are_not_merged_into_one_game(tmp_path):
+    def sheet(id, exact):
+        return [["id", "guess", "exact", "misplaced"], *[[id, "AABB", exact, 0]] * 2]
+
+    (tmp_path / "in" / "a.xlsx").write_bytes(workbook(A=sheet(1, 0), B=sheet(1, 1)))
+    with pytest.raises(ConfigError, match=r"a\.xlsx.*one id in two sheets"):
+        run(tmp_path, EXPORT, "input.id_scope=file")
+    assert not list(tmp_path.glob("clean/*.*"))
+    (tmp_path / "in" / "a.xlsx").write_bytes(workbook(A=sheet(1, 0), B=sheet(2, 1)))
+    assert run(tmp_path, EXPORT, "input.id_scope=file").export.kept == 2
 
 
 def test_no_copy_is_left_without_records(tmp_path):

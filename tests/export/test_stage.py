@@ -17,6 +17,8 @@ from mmpipe.storage.folder import Folder
 from mmpipe.storage.stores import LocalStore
 from mmpipe.summary.summary import Unfinished
 from tests.job.runs import SHARDS, Recorder, puzzles, run, save, snapshot
+from tests.read.helpers import results
+from tests.read.test_turn_rows import SAVERS, guesses, side_by_side
 
 EXPORT = "export={path: clean, rejects: rejects}"
 SPLITS = "verify.duplicates=exact", "input.fields.split=regexp_extract(_source, 'train|test')"
@@ -243,6 +245,19 @@ def test_a_corrected_record_is_kept_in_place_of_the_faulty_one(tmp_path):
     save(tmp_path / "in" / "a.jsonl", [good | {"id": "bad", "secret": "AABB"}, good])
     run(tmp_path, EXPORT, "export.drop=[faulty, duplicate]", "verify.duplicates=exact")
     assert ids(tmp_path / "clean" / "a.jsonl") == ["good"]
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_interleaved_games_are_divided_in_every_format(tmp_path, name):
+    rows, games = side_by_side(3)
+    rows = [row | {"exact": int(row["guess"] < "B") * 9} for row in rows]
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / name).write_bytes(SAVERS[name](rows))
+    run(tmp_path, EXPORT, "export.drop=[invalid]")
+    (copy,) = (tmp_path / "clean").glob("*.*")
+    kept = [game for game in games if min(game) >= "B"]
+    assert 5 < len(kept) < len(games)
+    assert guesses(results(copy.read_bytes(), copy.name)) == kept
 
 
 def test_games_that_are_played_side_by_side_go_whole(tmp_path):

@@ -54,17 +54,18 @@ def python_values(array):
 def taken(texts, tree=TREE):
     """The positions that the fast path takes, each checked against the plain parser."""
     texts = [text.encode() if isinstance(text, str) else text for text in texts]
-    batch, found = Batch.numbered(JsonDecoder(texts), 0, len(texts)), []
-    for positions, table in batch.tables(tree):
+    batch = Batch.numbered(JsonDecoder(texts), 0, len(texts))
+    arrays, usable, why_not = batch.columns(tree)
+    assert usable.all() or why_not
+    if usable.any():
+        table = pa.table(arrays).filter(usable)
         table.validate(full=True)
         columns = {name: python_values(table[name].chunk(0)) for name in table.column_names}
-        for at, plain in enumerate(batch.load(positions)):
+        for at, plain in enumerate(batch.load(usable.nonzero()[0])):
             assert isinstance(plain, dict), plain
             fast = {name: values[at] for name, values in columns.items()}
             assert exactly(wanted_part(fast, tree)) == exactly(wanted_part(plain, tree))
-        found += positions.tolist()
-    assert sum(batch.declined.values()) == len(texts) - len(found)
-    return found
+    return usable.nonzero()[0].tolist()
 
 
 @pytest.mark.parametrize(

@@ -157,6 +157,11 @@ def test_cells_under_no_heading_are_named_and_may_hold_no_turn(name):
     assert ["has no heading" in phrase for phrase in notes.left_out] == [True] * 3
 
 
+def test_a_split_that_is_not_read_is_named():
+    assert "input.fields.split" in both_ways([puzzle(split="test")])[1].left_out[0]
+    assert both_ways([puzzle(split="test")], fields={"split": "split"})[1] == Notes()
+
+
 def test_a_file_without_records_is_named():
     assert not list(verify_file(io.BytesIO(), "a.jsonl", spec_of(), notes=(notes := Notes())))
     assert notes.left_out == ["the whole file, which holds no records"]

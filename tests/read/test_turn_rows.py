@@ -96,7 +96,7 @@ def test_the_columns_agree_with_the_model(name, seed, size):
     assert fast == results(data, name, verify={"validation": "every-row"}, **settings)
     assert column(fast, *COMPARED) == column(results(lines(rows), **settings), *COMPARED)
     tree = Projection(spec).tree
-    as_columns = sum(len(at) for batch, _ in found for at, _ in batch.tables(tree))
+    as_columns = sum(batch.columns(tree)[1].sum() for batch, _ in found)
     assert as_columns >= sum(row["verdict"] != "invalid" for row in fast) > 30
     assert sum(batch.sizes.sum() for batch, _ in found) == len(rows)
 
@@ -113,6 +113,20 @@ def test_a_puzzle_of_one_turn_a_row(name):
     assert column(results(data, name, turn_rows=False), "row", "count") == [(1, 36), (2, 36)]
     with pytest.raises(Unreadable, match=r"input\.turn_rows to false"):
         results(data, name)
+
+
+@pytest.mark.parametrize(
+    ("field", "values", "error"),
+    [
+        ("secret", ["accc", "A C C C"], None),
+        ("secret", ["accc", "ADDD"], "bad_field"),
+        ("expected", ["TRUE", "feasible"], None),
+        ("expected", ["TRUE", "false"], "bad_field"),
+    ],
+)
+def test_a_games_rows_must_agree_in_meaning(field, values, error):
+    rows = [turn("a", **{field: value}) for value in values]
+    assert column(results(as_csv(rows), "a.csv"), "error_code") == [error]
 
 
 def test_a_cut_line_spoils_the_game_that_it_names():

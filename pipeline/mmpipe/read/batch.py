@@ -2,15 +2,15 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, pairwise
+from math import ceil
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
-from mmpipe.columnar.arrays import to_arrow
 from mmpipe.config.input import MAX_RECORD_BYTES
 from mmpipe.engine.batch import Flags, Ints
 from mmpipe.errors import RunError
@@ -22,6 +22,7 @@ BATCH_BYTES = 16 << 20
 BATCH_ROWS = 1 << 16
 OBJECT_ROWS = 1 << 13  # Python objects take ten times the memory of their text
 _SAMPLED_ROWS = 16
+_NO_FIELDS = "it has none of the fields that are read"
 
 
 class Unreadable(RunError):
@@ -39,19 +40,6 @@ class Bookmark(NamedTuple):
     offset: int = 0  # in the text, once that is decompressed and in UTF-8
     lines: int = 0  # before it, as `Batch.lines` counts them
     context: tuple[str, ...] = ()  # what else the reader must know, such as a sheet's header
-
-
-class Span(NamedTuple):
-    """The records of a file whose `Batch.lines` are above `start`, up to and including `stop`."""
-
-    start: int = 0
-    stop: int = sys.maxsize
-    records_before: int = 0
-    bookmark: Bookmark = Bookmark()  # at or before the first record
-    end: int = sys.maxsize  # the offset after the line `stop`, if that is known
-
-
-WHOLE_FILE = Span()
 
 
 class Refused(dict[str, Any]):
@@ -157,7 +145,7 @@ class Batch:
     bookmark: Bookmark | None = None  # at or before the records, if the file can be cut at them
     header_lines: tuple[int, ...] = ()  # where a sheet's columns change, before these records
     sizes: Ints | None = None  # if records were joined from turn rows, how many make each
-    declined: Mapping[str, int] = field(default_factory=dict)  # by `tables`, for each reason
+    whole_text: Callable[[int], str] | None = None  # of a line, if the decoder lacks some fields
 
     @classmethod
     def numbered(cls, decoder: Decoder, first: int, count: int) -> Self:
@@ -181,20 +169,17 @@ class Batch:
         """Identifies the worksheet, or the JSON document if the mapping reads that."""
         return self.sheet, id(self.document)
 
-    def tables(self, wanted: Tree) -> Iterator[tuple[Ints, pa.Table]]:
-        """Yield the positions of the records that Arrow can hold, and their wanted fields."""
+    def columns(self, wanted: Tree) -> tuple[dict[str, pa.Array], Flags, str]:
+        """Return the wanted fields, the records that they hold, and why most others are not."""
         arrays, declined = self.decoder.columns(wanted)
-        reasons = {**declined, "it has none of the fields that are read": not arrays}
-        if self.faults:
-            reasons["it is malformed"] = np.isin(np.arange(len(self)), list(self.faults))
-        kept, counts = np.ones(len(self), bool), {}
-        for reason, flags in reasons.items():
-            if np.any(flags) and (count := int(np.count_nonzero(kept & flags))):
-                counts[reason], kept = count, kept & np.logical_not(flags)
-        self.declined = counts
-        if kept.any():
-            table = pa.Table.from_arrays(list(arrays.values()), list(arrays))
-            yield np.flatnonzero(kept), table.filter(to_arrow(kept)) if counts else table
+        malformed = np.zeros(len(self), bool)
+        malformed[list(self.faults)] = True
+        reasons = {**declined, _NO_FIELDS: not arrays, "it is malformed": malformed}
+        flags = {
+            why: np.broadcast_to(rows, len(self)) for why, rows in reasons.items() if np.any(rows)
+        }
+        usable = ~np.any([malformed, *flags.values()], axis=0)
+        return arrays, usable, max(flags, key=lambda why: int(flags[why].sum()), default="")
 
     def load(self, positions: Ints) -> Sequence[Any]:
         """Return records as Python values: `Invalid` or `Refused` for a malformed one."""
@@ -208,6 +193,8 @@ class Batch:
 
     def text(self, position: int, loaded: Any) -> str:
         """Return the whole record as it came, given what `load` made of it."""
+        if self.whole_text:
+            return self.whole_text(int(self.lines[position]))
         return self.decoder.text(position, loaded)
 
     def row_bytes(self) -> float:
@@ -272,15 +259,23 @@ def sized(batches: Iterable[Batch], most_rows: int) -> Iterator[Batch]:
 
 def cut(batch: Batch, most_rows: int) -> Iterator[Batch]:
     """Cut a batch into equal parts, until each is within `most_rows` and `BATCH_BYTES`."""
-    rows, size = len(batch), batch.decoder.nbytes
-    count = min(rows, max(-(-rows // most_rows), -(-size // BATCH_BYTES)))
-    parts = [batch.part(rows * at // count, rows * (at + 1) // count) for at in range(count)]
-    # Parts that share their memory, such as a dictionary, are no smaller than the whole.
-    if rows <= most_rows and all(part.decoder.nbytes >= 0.9 * size for part in parts):
-        yield batch
-    else:
-        for part in parts:
-            yield from cut(part, most_rows)
+    for part in _equal_parts(batch, ceil(len(batch) / most_rows)):
+        size = part.decoder.nbytes
+        pieces = list(_equal_parts(part, min(len(part), ceil(size / BATCH_BYTES))))
+        # Pieces that share their memory, such as a dictionary, are no smaller than the whole.
+        if all(piece.decoder.nbytes >= 0.9 * size for piece in pieces):
+            yield part
+        else:
+            for piece in pieces:
+                yield from cut(piece, most_rows)
+
+
+def _equal_parts(batch: Batch, count: int) -> Iterator[Batch]:
+    for number in range(count):
+        yield batch.part(len(batch) * number // count, len(batch) * (number + 1) // count)
+
+
+# Spans. Cuts come from a footer, from counting newlines, or else from reading the file through.
 
 
 SHARD_SECONDS = 1.0
@@ -291,6 +286,19 @@ SLACK = 1.25  # a shard may be this much too large, rather than leave a sliver
 # A shard in the middle of a row group or of a compressed file must decode the rows before it.
 _PIECES_OF_A_GROUP = 8
 _SKIP_SECONDS_A_ROW = 0.25e-6
+
+
+class Span(NamedTuple):
+    """The records of a file whose `Batch.lines` are above `start`, up to and including `stop`."""
+
+    start: int = 0
+    stop: int = sys.maxsize
+    records_before: int = 0
+    bookmark: Bookmark = Bookmark()  # at or before the first record
+    end: int = sys.maxsize  # the offset after the line `stop`, if that is known
+
+
+WHOLE_FILE = Span()
 
 
 class Cut(NamedTuple):
@@ -320,11 +328,14 @@ class Cuts:
 def cuts_in_groups(
     groups: Sequence[int], shard_rows: int, cost: float, by_cost: bool
 ) -> Iterator[Cut]:
-    """Yield a cut before each row group of these sizes, and within the large ones."""
+    """Yield a cut before each row group of these sizes, and within the large ones.
+
+    `by_cost` says that `shard_rows` is only an estimate, so a group that is quick may stay whole.
+    """
     start = 0
     for rows in filter(None, groups):
-        count = min(-(-rows // shard_rows), most_pieces(rows, cost))
-        is_quick = by_cost and rows * cost <= LONGEST_UNCUT_SECONDS and rows > 1 << 16
+        count = min(ceil(rows / shard_rows), most_pieces(rows, cost))
+        is_quick = by_cost and rows * cost <= LONGEST_UNCUT_SECONDS and rows > BATCH_ROWS
         if is_quick or rows <= shard_rows * SLACK:
             count = 1
         for first in (start + rows * at // count for at in range(count)):

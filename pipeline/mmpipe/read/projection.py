@@ -1,7 +1,7 @@
 """The expressions of a config, and the fields that they read, so that readers can skip others."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
@@ -156,11 +156,13 @@ class Projection:
         vague = [name for name in unread if _letters(name) in (*_MAY_MEAN_IT, *misspelt)]
         return list(dict.fromkeys([*plain, *vague]))
 
-    def note_unread_secrets(self, names: Iterable[str]) -> None:
-        """Note the fields that may hold a secret which is not checked."""
+    def note_unread(self, names: Collection[str]) -> None:
+        """Note the fields that may hold a secret which is not checked, or a split."""
         for name in () if self._has_own_secret else self.possible_secrets(names):
             advice = "if it holds the secret, set input.fields.secret"
             self.notes.leave_out(f"the field {shown(name)}; {advice}")
+        if "split" in map(str.lower, names) and "split" not in {*self.graded, *self.kept}:
+            self.notes.leave_out("the field 'split'; to seek leaks by it, set input.fields.split")
 
     def _other_spellings(self, names: Iterable[Any]) -> list[tuple[str, str]]:
         """Pair each field that is read under another spelling with that spelling."""

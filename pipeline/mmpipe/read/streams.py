@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from enum import IntFlag
 from functools import partial
-from itertools import chain, compress
+from itertools import compress
 from typing import IO, Any
 
 import numpy as np
@@ -30,50 +30,38 @@ BLOCK_BYTES = 4 << 20
 MAX_WHOLE_BYTES = 1 << 30  # of a text that cannot be streamed
 _COMPRESSED_BYTES = 1 << 16  # read at a time
 
-
 _Decompressor = bz2.BZ2Decompressor | lzma.LZMADecompressor
 
 
-class _Streams(io.RawIOBase):
-    """Every stream of an xz or bzip2 file, with or without zeros between them.
-
-    Python's own readers take padding, or a later stream that is damaged, for the end of the file.
-    """
-
-    def __init__(self, file: IO[bytes], new_decompressor: Callable[[], _Decompressor]) -> None:
-        self._file, self._new_decompressor = file, new_decompressor
-        self._stream = new_decompressor()
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        content = b""
-        while not content:
-            data = b""
-            if self._stream.eof:
-                later = chain([self._stream.unused_data], iter(self._read, b""))
-                if not (data := next(filter(None, (each.lstrip(b"\0") for each in later)), b"")):
-                    return 0
-                self._stream = self._new_decompressor()
-            elif self._stream.needs_input and not (data := self._read()):
-                raise EOFError("the file ends in the middle of a stream")
-            content = self._stream.decompress(data, len(buffer))
-        buffer[: len(content)] = content
-        return len(content)
-
-    def _read(self) -> bytes:
-        return self._file.read(_COMPRESSED_BYTES)
+def numbered_lines(
+    file: IO[bytes], file_format: FileFormat, span: Span
+) -> Iterator[tuple[list[bytes], Ints, Bookmark]]:
+    """Yield blocks of the lines that are not blank, with their numbers. Only LF ends a line."""
+    before = span.bookmark.lines
+    for offset, block in line_blocks(file, file_format, span.bookmark.offset, span.end):
+        lines, bookmark = io.BytesIO(block).readlines(), Bookmark(offset, before)
+        numbers = np.arange(len(lines)) + before + 1
+        before += len(lines)
+        if any(map(bytes.isspace, lines)):
+            is_filled = [bool(line.strip(b" \t\r\n")) for line in lines]
+            lines, numbers = list(compress(lines, is_filled)), numbers[is_filled]
+        yield lines, numbers, bookmark
 
 
-def decompressed(file: IO[bytes], compression: Compression | None) -> IO[bytes]:
-    """Return the file's content from its start. Dropping the stream leaves the file open."""
-    file.seek(0)
-    if compression == "bz2":
-        return io.BufferedReader(_Streams(file, bz2.BZ2Decompressor))
-    if compression == "xz":
-        return io.BufferedReader(_Streams(file, partial(lzma.LZMADecompressor, lzma.FORMAT_XZ)))
-    return xopen(file, "rb", threads=0, format=compression) if compression else file
+def line_blocks(
+    file: IO[bytes], file_format: FileFormat, start: int = 0, stop: int = sys.maxsize
+) -> Iterator[tuple[int, bytes]]:
+    """Yield blocks of whole lines, each after its offset. A giant line is cut past the limit."""
+    offset, unfinished = start, b""
+    for chunk in utf8_chunks(file, file_format, start, stop):
+        if end := chunk.rfind(b"\n") + 1:
+            yield start, without_marks(b"".join([unfinished, memoryview(chunk)[:end]]))
+            start, unfinished = offset + end, chunk[end:]
+        elif len(unfinished) < MAX_RECORD_BYTES + io.DEFAULT_BUFFER_SIZE:
+            unfinished += chunk
+        offset += len(chunk)
+    if unfinished:
+        yield start, without_marks(unfinished)
 
 
 def utf8_chunks(
@@ -112,34 +100,48 @@ def _checked_as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
         yield chunk
 
 
-def line_blocks(
-    file: IO[bytes], file_format: FileFormat, start: int = 0, stop: int = sys.maxsize
-) -> Iterator[tuple[int, bytes]]:
-    """Yield blocks of whole lines, each after its offset. A giant line is cut past the limit."""
-    offset, unfinished = start, b""
-    for chunk in utf8_chunks(file, file_format, start, stop):
-        if end := chunk.rfind(b"\n") + 1:
-            yield start, without_marks(b"".join([unfinished, memoryview(chunk)[:end]]))
-            start, unfinished = offset + end, chunk[end:]
-        elif len(unfinished) < MAX_RECORD_BYTES + io.DEFAULT_BUFFER_SIZE:
-            unfinished += chunk
-        offset += len(chunk)
-    if unfinished:
-        yield start, without_marks(unfinished)
+def decompressed(file: IO[bytes], compression: Compression | None) -> IO[bytes]:
+    """Return the file's content from its start. Dropping the stream leaves the file open."""
+    file.seek(0)
+    if compression == "bz2":
+        return io.BufferedReader(_Streams(file, bz2.BZ2Decompressor))
+    if compression == "xz":
+        return io.BufferedReader(_Streams(file, partial(lzma.LZMADecompressor, lzma.FORMAT_XZ)))
+    return xopen(file, "rb", threads=0, format=compression) if compression else file
 
 
-def numbered_lines(
-    file: IO[bytes], file_format: FileFormat, span: Span
-) -> Iterator[tuple[list[bytes], Ints, Bookmark]]:
-    """Yield blocks of the lines that are not blank, with their numbers. Only LF ends a line."""
-    before = span.bookmark.lines
-    for offset, block in line_blocks(file, file_format, span.bookmark.offset, span.end):
-        lines, bookmark = io.BytesIO(block).readlines(), Bookmark(offset, before)
-        numbers = np.arange(before + 1, (before := before + len(lines)) + 1)
-        if any(map(bytes.isspace, lines)):
-            is_filled = [bool(line.strip(b" \t\r\n")) for line in lines]
-            lines, numbers = list(compress(lines, is_filled)), numbers[is_filled]
-        yield lines, numbers, bookmark
+class _Streams(io.RawIOBase):
+    """Every stream of an xz or bzip2 file, with or without zeros between them.
+
+    Python's own readers take padding, or a later stream that is damaged, for the end of the file.
+    """
+
+    def __init__(self, file: IO[bytes], new_decompressor: Callable[[], _Decompressor]) -> None:
+        self._file, self._new_decompressor = file, new_decompressor
+        self._stream = new_decompressor()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        content = b""
+        while not content:
+            data = b""
+            if self._stream.eof:
+                data = self._stream.unused_data.lstrip(b"\0")
+                while not data and (more := self._file.read(_COMPRESSED_BYTES)):
+                    data = more.lstrip(b"\0")
+                if not data:
+                    return 0
+                self._stream = self._new_decompressor()
+            elif self._stream.needs_input and not (data := self._file.read(_COMPRESSED_BYTES)):
+                raise EOFError("the file ends in the middle of a stream")
+            content = self._stream.decompress(data, len(buffer))
+        buffer[: len(content)] = content
+        return len(content)
+
+
+# Dividing stored rows between two copies: what the formats' `copy` functions share
 
 
 class To(IntFlag):
@@ -164,7 +166,8 @@ class Inexact(RunError):
         super().__init__(f"column {shown(column)}, {reason}")
 
 
-_BLOCK = 1 << 20
+_COPIED_CHARS = 1 << 20
+_JSON_SPACE = " \t\r\n"
 _LONGEST_PIECE = 2 * MAX_RECORD_BYTES
 #: It gives each byte a character, so text in any encoding that extends ASCII passes unchanged.
 _TRANSPARENT = "latin-1"
@@ -195,14 +198,41 @@ def copy_lines(
     with _compressing(sinks, file_format.compression) as streams:
         for sink in streams.values():
             sink.write(mark)
-        for numbers, lines in _numbered_lines(stream, encoding, newline, span.bookmark.lines + 1):
+        for numbers, lines in _stored_lines(stream, encoding, newline, span.bookmark.lines + 1):
             routes = route(numbers)
             if newline:
-                routes[_blank(lines)] = To.NEITHER
+                routes[[not line.strip(_JSON_SPACE) for line in lines]] = To.NEITHER
             for to, sink in streams.items():
                 sink.write("".join(compress(lines, (routes & to).tolist())).encode(encoding))
             if numbers[-1] > span.stop:
                 return
+
+
+def _mark_and_encoding(file: IO[bytes], file_format: FileFormat) -> tuple[bytes, str]:
+    """Return a file's byte-order mark, and a codec that finds its lines and changes no byte."""
+    head = decompressed(file, file_format.compression).read(max(map(len, _MARKS)))
+    extends_ascii = "\n".encode(file_format.encoding) == b"\n"
+    unmarked = b"", _TRANSPARENT if extends_ascii else file_format.encoding
+    return next((pair for pair in _MARKS.items() if head.startswith(pair[0])), unmarked)
+
+
+def _stored_lines(
+    stream: IO[bytes], encoding: str, newline: str, line: int
+) -> Iterator[tuple[Ints, list[str]]]:
+    """Yield lines with their endings. A giant one comes in pieces, which share its number."""
+    text = io.TextIOWrapper(stream, encoding, newline=newline)
+    lines, size = list[str](), 0
+    try:
+        for piece in iter(partial(text.readline, _LONGEST_PIECE), ""):
+            lines.append(piece)
+            if (size := size + len(piece)) >= _COPIED_CHARS:
+                yield np.arange(line, line + len(lines)), lines
+                line += len(lines) if piece.endswith(tuple(newline or "\r\n")) else len(lines) - 1
+                lines, size = [], 0
+        if lines:
+            yield np.arange(line, line + len(lines)), lines
+    finally:
+        text.detach()  # or it would close the file
 
 
 def copy_as_json_lines(
@@ -213,7 +243,8 @@ def copy_as_json_lines(
     with _compressing(sinks, compression) as streams:
         for batch in batches:
             lines = _json_lines(batch)
-            routes = route(np.arange(row, row := row + len(batch)) + 1)
+            routes = route(np.arange(len(batch)) + row + 1)
+            row += len(batch)
             for to, sink in streams.items():
                 chosen = compress(lines, (routes == to).tolist())
                 sink.write(encodable("".join(f"{line}\n" for line in chosen)).encode())
@@ -243,43 +274,9 @@ def _with_member(text: str, member: str) -> str:
 @contextmanager
 def _compressing(sinks: Sinks, compression: Compression | None) -> Iterator[Sinks]:
     """Wrap each sink in a compressor, if there is one."""
+    streams = dict(sinks)
     with ExitStack() as stack:
-        yield {
-            to: stack.enter_context(xopen(sink, "wb", threads=0, format=compression))
-            if compression
-            else sink
-            for to, sink in sinks.items()
-        }
-
-
-def _mark_and_encoding(file: IO[bytes], file_format: FileFormat) -> tuple[bytes, str]:
-    """Return a file's byte-order mark, and a codec that finds its lines and changes no byte."""
-    head = decompressed(file, file_format.compression).read(max(map(len, _MARKS)))
-    extends_ascii = "\n".encode(file_format.encoding) == b"\n"
-    unmarked = b"", _TRANSPARENT if extends_ascii else file_format.encoding
-    return next((pair for pair in _MARKS.items() if head.startswith(pair[0])), unmarked)
-
-
-def _numbered_lines(
-    stream: IO[bytes], encoding: str, newline: str, line: int
-) -> Iterator[tuple[Ints, list[str]]]:
-    """Yield lines with their endings. A giant one comes in pieces, which share its number."""
-    text = io.TextIOWrapper(stream, encoding, newline=newline)
-    lines, size = list[str](), 0
-    try:
-        for piece in iter(partial(text.readline, _LONGEST_PIECE), ""):
-            lines.append(piece)
-            if (size := size + len(piece)) >= _BLOCK:
-                yield np.arange(line, line + len(lines)), lines
-                line += len(lines) if piece.endswith(tuple(newline or "\r\n")) else len(lines) - 1
-                lines, size = [], 0
-        if lines:
-            yield np.arange(line, line + len(lines)), lines
-    finally:
-        text.detach()  # or it would close the file
-
-
-def _blank(lines: list[str]) -> list[int]:
-    """Return the positions of the lines that hold nothing but JSON's white space."""
-    spaces = compress(range(len(lines)), map(str.isspace, lines))
-    return [at for at in spaces if not lines[at].strip(" \t\r\n")]
+        if compression:
+            for to, sink in sinks.items():
+                streams[to] = stack.enter_context(xopen(sink, "wb", threads=0, format=compression))
+        yield streams

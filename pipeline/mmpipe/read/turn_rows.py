@@ -1,10 +1,12 @@
-"""Turn rows: find out whether a file's rows are turns, and make one record of each game's."""
+"""Turn rows: find a file's games by their ids, and make one record of each game's rows."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from itertools import chain, groupby, pairwise
+from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -23,11 +25,13 @@ from mmpipe.columnar.arrays import (
     to_arrow,
     to_numpy,
 )
-from mmpipe.columnar.distinct import distinct_array
+from mmpipe.columnar.distinct import distinct_array, only
 from mmpipe.engine.batch import Flags, Ints, starts_of
 from mmpipe.errors import Misunderstood
+from mmpipe.game.codes import read_secret
 from mmpipe.game.history import TURN_NAMES
-from mmpipe.game.record import read_id
+from mmpipe.game.record import read_id, read_label
+from mmpipe.game.rulebook import record_rules
 from mmpipe.game.rules import MAX_TURNS
 from mmpipe.game.verdicts import ErrorCode, Invalid
 from mmpipe.parsing.json_text import RepeatedKey, Repeats
@@ -56,9 +60,84 @@ from mmpipe.read.query import (
 )
 from mmpipe.read.registry import FORMATS, FileFormat
 
+#: Reads a file's rows from its start, given how many are needed at a time.
+Rows = Callable[[FileFormat, int], Iterator[Batch]]
+Hashes = NDArray[np.uint64]
+
+#: Limits on a file of interleaved games: its rows, and those that wait for an earlier game to end.
+MOST_INTERLEAVED_ROWS, MOST_WAITING_ROWS, MOST_WAITING_BYTES = 4_000_000, 1_000_000, 64 << 20
+
 # The fields of a whole puzzle, on which its rows must agree.
 _SHARED = ("secret", "expected", "rules", "expected_count")
 _NAMES_A_GAME = re.compile(r"game|(game|puzzle|episode|match)[ _-]?(id|no|num|number)", re.I)
+_TURNS_A_PUZZLE = 4  # roughly; it only sizes batches
+_LOADED_AT_ONCE = 256
+_SPACING = r"[\pZ\p{Cc}\p{Cf}]+"  # with the characters that cannot be seen
+_SECTION = attrgetter("section")
+_NO_ID = xxh3_64_intdigest(b"")
+
+
+def as_puzzles(
+    read: Rows, file_format: FileFormat, projection: Projection, most: int
+) -> Iterator[Batch]:
+    """Yield batches of at most this many puzzles, from a surveyed file. Raises Unreadable."""
+    projection.use(file_format)
+    format = FORMATS[file_format.name]
+    if file_format.row_kind == "turn":
+        batches = read(file_format, min(most * _TURNS_A_PUZZLE, 2 * BATCH_ROWS))
+        if file_format.interleaved:
+            order = np.argsort(game_numbers(read, file_format, projection), kind="stable")
+            order = order.astype(np.int32)  # it is held throughout
+            batches = _reordered(batches, order)
+        for games in _games(batches, projection, format.unit):
+            yield from cut(games, most)
+    elif file_format.row_kind == "one-turn puzzle":
+        for batch in read(file_format, most):
+            turns = Turns(batch, projection, format.unit)
+            yield _game_batch(turns, np.arange(len(batch) + 1), None)
+    else:
+        yield from read(file_format, most)
+
+
+def _games(batches: Iterator[Batch], projection: Projection, unit: str) -> Iterator[Batch]:
+    """Join rows into games. A batch's last game waits for the next batch, which may continue it."""
+    waiting, left_out = None, 0
+    for batch, following in pairwise(chain(batches, [None])):
+        assert batch is not None
+        turns = Turns(joined([waiting, batch]) if waiting else batch, projection, unit)
+        starts = _game_starts(turns, projection)
+        sizes = np.diff(starts)
+        sizes[0] += left_out
+        if following is not None and following.section == batch.section:
+            # One turn too many is enough to refuse the game.
+            waiting = turns.batch.part(starts[-2], min(starts[-1], starts[-2] + MAX_TURNS + 1))
+            left_out = sizes[-1] - len(waiting)
+            starts, sizes = starts[:-1], sizes[:-1]
+        else:
+            waiting, left_out = None, 0
+        if len(sizes):
+            yield _game_batch(turns, starts, sizes)
+
+
+def _reordered(batches: Iterator[Batch], order: Ints) -> Iterator[Batch]:
+    """Yield rows in this order, holding those that come early. Raises Unreadable past a limit."""
+    reach = np.maximum.accumulate(order)  # the furthest row that each one has to wait for
+    waiting = int((reach - np.arange(len(reach), dtype=reach.dtype)).max())
+    held, places = None, order[:0]  # the rows that wait, and where they are in the file
+    read, done, size = 0, 0, 0.0
+    for batch in batches:
+        held = joined([held, batch]) if held else batch
+        places = np.append(places, read + np.arange(len(batch), dtype=order.dtype))
+        read, size = read + len(batch), size + len(batch) * batch.row_bytes()
+        if waiting > (most := min(MOST_WAITING_ROWS, int(MOST_WAITING_BYTES * read / size))):
+            raise _unsorted(f"{waiting:,} rows would wait for a game to end, where {most:,} may")
+        ready = int(reach.searchsorted(reach.dtype.type(read)))
+        positions, done = np.searchsorted(places, order[done:ready]), ready
+        for at in range(0, len(positions), BATCH_ROWS):
+            yield held.take(positions[at : at + BATCH_ROWS])
+        if len(positions):
+            rest = np.delete(np.arange(len(held)), positions)
+            held, places = held.take(rest) if len(rest) else None, places[rest]
 
 
 def row_tree(projection: Projection, names: Collection[str]) -> Tree:
@@ -82,10 +161,9 @@ def _other_ids(projection: Projection, names: Collection[str]) -> set[str]:
 class Turns:
     """A batch of turn rows, and their wanted fields as Arrow."""
 
-    def __init__(
-        self, batch: Batch, projection: Projection, unit: str, only_ids: bool = False
-    ) -> None:
-        self.batch, self._respelt = batch, projection.respelt
+    def __init__(self, batch: Batch, projection: Projection, unit: str, tree: Tree = None) -> None:
+        """`tree` is the wanted fields, if fewer are needed than make a game."""
+        self.batch, self.projection, self._respelt = batch, projection, projection.respelt
         self.unit = f"sheet {shown(batch.sheet)}, {unit}" if batch.sheet else unit
         self.order, self.whole_rows = projection.turn, projection.input.fields.history is not None
         #: A turn number that no setting chose may not repeat: an id may have been used twice.
@@ -95,19 +173,9 @@ class Turns:
         self.other_ids = _other_ids(projection, batch.field_names)
         self.shared = {name for query in queries for name in query.names} | self.other_ids
         self.faults: dict[int, Invalid] = {}  # of ids, by position
-        self.in_arrow = np.zeros(len(batch), bool)
-        self.columns: dict[str, pa.Array] = {}  # null where not `in_arrow`
-        names, ids = batch.field_names, projection.queries["id"]
-        tree = row_tree(projection, names)
-        if only_ids and not ids.names.isdisjoint(names) and isinstance(wanted(ids.tree), dict):
-            tree = dict.fromkeys(ids.names)
-        for positions, table in batch.tables(tree):
-            self.in_arrow[positions] = True
-            if len(positions) < len(batch):
-                table = table.take(to_arrow(np.cumsum(self.in_arrow) - 1, self.in_arrow))
-            for name, chunks in zip(table.column_names, table.columns, strict=True):
-                self.columns[name] = pa.concat_arrays(chunks.chunks)
-        self.in_arrow &= projection.respelt_columns(self.columns, len(batch))
+        arrays, usable, _ = batch.columns(tree or row_tree(projection, batch.field_names))
+        self.columns = {name: only(arrays[name], usable) for name in arrays} if usable.any() else {}
+        self.in_arrow = usable & projection.respelt_columns(self.columns, len(batch))
 
     def column(self, query: Query) -> tuple[pa.Array, Flags]:
         """Evaluate an expression on each row, and flag where that holds. Raises NotColumnar."""
@@ -138,10 +206,15 @@ class Turns:
         return Invalid(code, f"{self.unit} {self.batch.lines[position]}: {cause}")
 
 
+# A game's record, from its rows: as columns, and by the plain reference
+
+
 def _game_batch(turns: Turns, starts: Ints, sizes: Ints | None) -> Batch:
-    rows, lines = turns.batch.rows[starts[:-1]], turns.batch.lines[starts[:-1]]
-    decoder = GameDecoder(turns, starts)
-    return replace(turns.batch, decoder=decoder, rows=rows, lines=lines, faults={}, sizes=sizes)
+    stored, firsts = turns.batch, starts[:-1]
+    games = Batch(GameDecoder(turns, starts), stored.rows[firsts], stored.lines[firsts])
+    games.sheet, games.document, games.sizes = stored.sheet, stored.document, sizes
+    games.header_lines = stored.header_lines
+    return games
 
 
 @dataclass(eq=False)
@@ -244,7 +317,7 @@ def _record(rows: list[dict[str, Any]], first: int, turns: Turns) -> dict[str, A
         fault = fault or _row_fault(row, position, turns)
         for name, value in row.items():
             differs = not absent(value) and record.setdefault(name, value) != value
-            if differs and name in turns.shared:
+            if differs and name in turns.shared and not _means_the_same(name, value, record, turns):
                 cause = f"{name} is {shown(value)}, but was {shown(record[name])} above"
                 if name in turns.other_ids:
                     cause += "; set input.fields.id to the field that names a game"
@@ -255,6 +328,19 @@ def _record(rows: list[dict[str, Any]], first: int, turns: Turns) -> dict[str, A
         except Invalid as unordered:
             fault = unordered
     return Refused(record, fault)
+
+
+def _means_the_same(name: str, value: Any, record: dict[str, Any], turns: Turns) -> bool:
+    """Return whether a value only spells the record's secret or label in another way."""
+    projection, queries = turns.projection, turns.projection.queries
+    with suppress(Invalid):
+        if name in queries["expected"].names:
+            return read_label(value) == read_label(record[name])
+        if name in queries["secret"].names:
+            rules = record_rules(queries["rules"].find(record), projection.rules)
+            code = partial(read_secret, rules=rules, pad_zeros=projection.input.pad_zeros)
+            return code(value) == code(record[name])
+    return False
 
 
 def _row_fault(row: dict[str, Any], position: int, turns: Turns) -> Invalid | None:
@@ -293,60 +379,7 @@ def _turn(row: dict[str, Any], turns: Turns) -> dict[str, Any]:
     return {name: value for name, value in row.items() if str(name).lower() in TURN_NAMES}
 
 
-#: Reads a file's rows from its start, given how many are needed at a time.
-Rows = Callable[[FileFormat, int], Iterator[Batch]]
-Hashes = NDArray[np.uint64]
-
-#: Limits on a file of interleaved games: its rows, and those that wait for an earlier game to end.
-MOST_INTERLEAVED_ROWS, MOST_WAITING_ROWS, MOST_WAITING_BYTES = 4_000_000, 1_000_000, 64 << 20
-
-_TURNS_A_PUZZLE = 4  # roughly; it only sizes batches
-_SPACING = r"[\pZ\p{Cc}\p{Cf}]+"  # with the characters that cannot be seen
-_NO_ID = xxh3_64_intdigest(b"")
-
-
-def as_puzzles(
-    read: Rows, file_format: FileFormat, projection: Projection, most: int
-) -> Iterator[Batch]:
-    """Yield batches of at most this many puzzles, from a surveyed file. Raises Unreadable."""
-    projection.use(file_format)
-    format = FORMATS[file_format.name]
-    if file_format.row_kind == "turn":
-        batches = read(file_format, min(most * _TURNS_A_PUZZLE, 2 * BATCH_ROWS))
-        if file_format.interleaved:
-            batches = _reordered(batches, game_order(read, file_format, projection))
-        for games in _games(batches, projection, format.unit):
-            yield from cut(games, most)
-    elif file_format.row_kind == "one-turn puzzle":
-        for batch in read(file_format, most):
-            turns = Turns(batch, projection, format.unit)
-            yield _game_batch(turns, np.arange(len(batch) + 1), None)
-    else:
-        yield from read(file_format, most)
-
-
-def _sheet_of(batch: Batch) -> tuple[str | None, int]:
-    return batch.section
-
-
-def _games(batches: Iterator[Batch], projection: Projection, unit: str) -> Iterator[Batch]:
-    """Join rows into games. A batch's last game waits for the next batch, which may continue it."""
-    waiting, left_out = None, 0
-    for batch, following in pairwise(chain(batches, [None])):
-        assert batch is not None
-        turns = Turns(joined([waiting, batch]) if waiting else batch, projection, unit)
-        starts = _game_starts(turns, projection)
-        sizes = np.diff(starts)
-        sizes[0] += left_out
-        if following is not None and _sheet_of(following) == _sheet_of(batch):
-            # One turn too many is enough to refuse the game.
-            waiting = turns.batch.part(starts[-2], min(starts[-1], starts[-2] + MAX_TURNS + 1))
-            left_out = sizes[-1] - len(waiting)
-            starts, sizes = starts[:-1], sizes[:-1]
-        else:
-            waiting, left_out = None, 0
-        if len(sizes):
-            yield _game_batch(turns, starts, sizes)
+# Where games begin. A key is an id as it is compared.
 
 
 def _game_starts(turns: Turns, projection: Projection) -> Ints:
@@ -376,7 +409,8 @@ def _ids(turns: Turns, projection: Projection) -> pa.Array:
             ids, missing = found.cast(pa.string()), ~ok
     positions = np.flatnonzero(missing)
     plain: list[str | None] = []
-    for some in (positions[at : at + 256] for at in range(0, len(positions), 256)):
+    for at in range(0, len(positions), _LOADED_AT_ONCE):
+        some = positions[at : at + _LOADED_AT_ONCE]
         for position, row in zip(some.tolist(), turns.load(some), strict=True):
             try:
                 plain.append(read_id(query.find(row)))
@@ -410,7 +444,8 @@ def _changes(keys: pa.Array, above: str) -> tuple[Flags, Flags]:
     differs = to_numpy(pc.not_equal(keys[1:], keys[:-1]))
     changed = keys.filter(to_arrow(np.append(True, differs)))
     folded, begins = _folded(changed), differs.copy()
-    begins[differs] = to_numpy(pc.not_equal(folded[1:], folded[:-1]))
+    if not folded.equals(changed):
+        begins[differs] = to_numpy(pc.not_equal(folded[1:], folded[:-1]))
     return begins, differs & ~begins
 
 
@@ -418,31 +453,7 @@ def _folded(keys: pa.Array) -> pa.Array:
     return pc.utf8_rtrim(pc.utf8_lower(keys), ".")
 
 
-def _hashes(keys: pa.Array) -> Hashes:
-    return np.fromiter(map(xxh3_64_intdigest, keys.view(pa.binary()).to_pylist()), np.uint64)
-
-
-class _Runs(NamedTuple):
-    """Runs of neighbouring rows that have one id."""
-
-    keys: pa.Array
-    starts: Ints  # counted within the sheet, from 0
-    end: int  # the sheet's rows so far
-
-
-def _runs(
-    sheet: Iterable[Batch], projection: Projection, cuts: Cuts | None = None
-) -> Iterator[_Runs]:
-    """Yield the runs that begin in each batch of a sheet, and show them to `cuts`."""
-    above, end = "", 0
-    for batch in sheet:
-        keys = _keys(_ids(Turns(batch, projection, "row", only_ids=True), projection), above)
-        begins, _ = _changes(keys, above)
-        begins[0] |= not end
-        if cuts:
-            cuts.add(batch.lines[begins], batch.bookmark)
-        above, starts, end = keys[-1].as_py(), np.flatnonzero(begins) + end, end + len(batch)
-        yield _Runs(keys.filter(to_arrow(begins)), starts, end)
+# The first pass over a file, which reads only its ids
 
 
 class GameIds(NamedTuple):
@@ -456,30 +467,98 @@ class GameIds(NamedTuple):
 def game_ids(
     read: Rows, file_format: FileFormat, projection: Projection, cuts: Cuts | None = None
 ) -> GameIds:
-    """Hash a file's ids. Raises Unreadable past a limit, or Misunderstood if sheets share one."""
-    sheets: list[tuple[str, Hashes]] = []
-    rows, interleaved = 0, False
-    for (name, _), sheet in groupby(read(file_format, BATCH_ROWS), _sheet_of):
-        found, end, checked = list[Hashes](), 0, 0
-        for runs in _runs(sheet, projection, cuts):
-            found.append(_hashes(runs.keys))
-            if (end := runs.end) > max(MOST_INTERLEAVED_ROWS, 2 * checked):  # to refuse early
-                checked = end
-                _check_rows(rows + end, _has_repeats(np.concatenate(found)))
-        hashes = np.concatenate(found)
+    """Hash a file's ids, and show its games to `cuts`.
+
+    Raises Unreadable past a limit, or Misunderstood if two sheets share an id.
+    """
+    places, hashes = list[str](), list[Hashes]()  # for each sheet
+    rows, checked, interleaved = 0, 0, False
+    for (name, _), sheet in groupby(read(file_format, BATCH_ROWS), _SECTION):
+        found = []
+        for batch, keys, begins in _keyed(sheet, projection):
+            found.append(_hashes(keys.filter(to_arrow(begins))))
+            if cuts:
+                cuts.add(batch.lines[begins], batch.bookmark)
+            rows += len(batch)
+            if rows > max(MOST_INTERLEAVED_ROWS, 2 * checked):  # to refuse early
+                checked = rows
+                _check_rows(rows, _has_repeats(np.concatenate(found)))
+        own = np.concatenate(found)
         found.clear()
-        rows += end
-        if _has_repeats(hashes):
-            interleaved, hashes = True, np.unique(hashes)
+        if _has_repeats(own):
+            interleaved, own = True, np.unique(own)
         _check_rows(rows, interleaved)
-        place = f"the sheet {shown(name)}" if name else f"document {len(sheets) + 1}"
-        sheets.append((place, hashes[hashes != _NO_ID]))
+        places.append(f"the sheet {shown(name)}" if name else f"document {len(places) + 1}")
+        hashes.append(own[own != _NO_ID])
     if projection.input.id_scope == "dataset":
-        for hashed, first, second in shared_hashes([hashes for _, hashes in sheets]):
+        for hashed, first, second in shared_hashes(hashes):
             key = min(ids_with_hash(hashed, read, file_format, projection))
-            raise id_in_both(key, sheets[first][0], sheets[second][0], projection.source)
-    hashes = np.concatenate([np.zeros(0, np.uint64), *(hashes for _, hashes in sheets)])
-    return GameIds(hashes, rows, interleaved)
+            raise id_in_both(key, places[first], places[second], projection.source)
+    return GameIds(np.concatenate([np.zeros(0, np.uint64), *hashes]), rows, interleaved)
+
+
+def game_numbers(read: Rows, file_format: FileFormat, projection: Projection) -> Ints:
+    """Return the game of each row of a file, counting games from 0 in order of their first rows.
+
+    Among interleaved games any two may be neighbours, so ids in another case are brought together.
+    """
+    numbers, games = [], 0
+    for _, sheet in groupby(read(file_format, BATCH_ROWS), _SECTION):
+        hashes = np.concatenate(
+            [_hashes(_folded(keys)) for _, keys, _ in _keyed(sheet, projection)]
+        )
+        known, first_rows = np.unique(hashes, return_index=True)
+        ranks = np.argsort(np.argsort(first_rows)).astype(np.int32)
+        numbers.append(games + ranks[np.searchsorted(known, hashes)])
+        games += len(known)
+    return np.concatenate(numbers)
+
+
+def ids_with_hash(
+    hashed: int, read: Rows, file_format: FileFormat, projection: Projection
+) -> set[str]:
+    """Return the first id in a file that has this hash, if any has."""
+    for _, sheet in groupby(read(file_format, BATCH_ROWS), _SECTION):
+        for _, keys, begins in _keyed(sheet, projection):
+            firsts = keys.filter(to_arrow(begins))
+            if len(found := np.flatnonzero(_hashes(firsts) == hashed)):
+                return {firsts[found[0]].as_py()}
+    return set()
+
+
+def shared_hashes(parts: list[Hashes]) -> Iterator[tuple[int, int, int]]:
+    """Yield each hash that is in two of these sets, with the numbers of the first two."""
+    if len(parts) > 1 and _has_repeats(every := np.concatenate(parts)):
+        for hashed in every[1:][every[1:] == every[:-1]]:
+            holders = [at for at, hashes in enumerate(parts) if hashed in hashes]
+            if len(holders) > 1:
+                yield int(hashed), holders[0], holders[1]
+
+
+def id_in_both(key: str, first: str, second: str, source: str | None = None) -> Misunderstood:
+    cause = f"the id {shown(key)} has turn rows in both {first} and {second}"
+    advice = "if they are one game, put them together, and if ids begin again in each"
+    message = f"{cause}; {advice}, set input.id_scope to file"
+    return Misunderstood(f"{source}: {message}" if source else message)
+
+
+def _keyed(
+    sheet: Iterable[Batch], projection: Projection
+) -> Iterator[tuple[Batch, pa.Array, Flags]]:
+    """Yield each batch of a sheet, its rows' keys, and which rows do not continue the one above."""
+    query, above = projection.queries["id"], None
+    for batch in sheet:
+        is_named = isinstance(wanted(query.tree), dict) and query.names & set(batch.field_names)
+        turns = Turns(batch, projection, "row", dict.fromkeys(query.names) if is_named else None)
+        keys = _keys(_ids(turns, projection), above or "")
+        begins, _ = _changes(keys, above or "")
+        begins[0] |= above is None
+        above = keys[-1].as_py()
+        yield batch, keys, begins
+
+
+def _hashes(keys: pa.Array) -> Hashes:
+    return np.fromiter(map(xxh3_64_intdigest, keys.view(pa.binary()).to_pylist()), np.uint64)
 
 
 def _has_repeats(hashes: Hashes) -> bool:
@@ -495,78 +574,3 @@ def _check_rows(rows: int, interleaved: bool) -> None:
 
 def _unsorted(cause: str) -> Unreadable:
     return Unreadable(f"the rows of its games are interleaved, and {cause}; sort the file by id")
-
-
-def shared_hashes(parts: list[Hashes]) -> Iterator[tuple[int, int, int]]:
-    """Yield each hash that is in two of these sets, with the numbers of the first two."""
-    if len(parts) > 1 and _has_repeats(every := np.concatenate(parts)):
-        for hashed in every[1:][every[1:] == every[:-1]]:
-            holders = [at for at, hashes in enumerate(parts) if hashed in hashes]
-            if len(holders) > 1:
-                yield int(hashed), holders[0], holders[1]
-
-
-def ids_with_hash(
-    hashed: int, read: Rows, file_format: FileFormat, projection: Projection
-) -> set[str]:
-    """Return the first id in a file that has this hash, if any has."""
-    for _, sheet in groupby(read(file_format, BATCH_ROWS), _sheet_of):
-        for runs in _runs(sheet, projection):
-            if len(found := np.flatnonzero(_hashes(runs.keys) == hashed)):
-                return {runs.keys[found[0]].as_py()}
-    return set()
-
-
-def id_in_both(key: str, first: str, second: str, source: str | None = None) -> Misunderstood:
-    return Misunderstood(
-        f"{f'{source}: ' if source else ''}the id {shown(key)} has turn rows in both {first} and"
-        f" {second}; if they are one game, put them together, and if ids begin again in each, set"
-        " input.id_scope to file"
-    )
-
-
-def game_order(read: Rows, file_format: FileFormat, projection: Projection) -> Ints:
-    """Return the places of a file's rows, from 0, game by game in order of their first rows."""
-    orders, rows = [], 0
-    for _, sheet in groupby(read(file_format, BATCH_ROWS), _sheet_of):
-        games = _game_of_each_row(_runs(sheet, projection))
-        orders.append(np.argsort(games, kind="stable").astype(np.int32) + rows)
-        rows += len(games)
-    return np.concatenate(orders)
-
-
-def _game_of_each_row(sheet: Iterable[_Runs]) -> Ints:
-    """Number each row's game by its first run.
-
-    Among interleaved games any two may be neighbours, so ids in another case are brought together.
-    """
-    found = [(_hashes(_folded(keys)), starts.astype(np.int32), end) for keys, starts, end in sheet]
-    sizes = np.diff(np.concatenate([starts for _, starts, _ in found]), append=found[-1][2])
-    hashes = np.concatenate([hashes for hashes, _, _ in found])
-    found.clear()
-    by_hash = np.argsort(hashes, kind="stable")
-    hashes.sort()
-    is_first = np.append(True, hashes[1:] != hashes[:-1])
-    games = np.empty(len(hashes), np.int32)
-    games[by_hash] = by_hash[is_first].astype(np.int32)[np.cumsum(is_first, dtype=np.int32) - 1]
-    return np.repeat(games, sizes)
-
-
-def _reordered(batches: Iterator[Batch], order: Ints) -> Iterator[Batch]:
-    """Yield rows in this order, holding those that come early. Raises Unreadable past a limit."""
-    reach = np.maximum.accumulate(order)  # the furthest row that each one has to wait for
-    waiting = int((reach - np.arange(len(reach), dtype=reach.dtype)).max())
-    held, places, read, done, size = None, order[:0], 0, 0, 0.0
-    for batch in batches:
-        places = np.append(places, np.arange(read, read := read + len(batch), dtype=order.dtype))
-        size += len(batch) * batch.row_bytes()
-        if waiting > (most := min(MOST_WAITING_ROWS, int(MOST_WAITING_BYTES * read / size))):
-            raise _unsorted(f"{waiting:,} rows would wait for a game to end, where {most:,} may")
-        held = joined([held, batch]) if held else batch
-        ready = int(reach.searchsorted(reach.dtype.type(read)))
-        positions, done = np.searchsorted(places, order[done:ready]), ready
-        for at in range(0, len(positions), BATCH_ROWS):
-            yield held.take(positions[at : at + BATCH_ROWS])
-        if len(positions):
-            rest = np.delete(np.arange(len(held)), positions)
-            held, places = held.take(rest) if len(rest) else None, places[rest]

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from mmpipe.columnar.arrays import rows_at, strings
+from mmpipe.columnar.arrays import rows_at, strings, to_arrow
 from mmpipe.engine.batch import Ints
 from mmpipe.errors import RunError
 from mmpipe.game.rules import Rules
@@ -50,7 +50,7 @@ def validate_batch(
 ) -> Validated:
     """Validate a batch. The first `cross_check` rows take both paths: RunError if they differ."""
     mapper.begin(batch)
-    mapper.projection.note_unread_secrets(batch.field_names)
+    mapper.projection.note_unread(batch.field_names)
     reasons = np.array([_ASKED], object).repeat(len(batch))
     fast = _by_columns(batch, mapper, reasons) if vectorise else _NOTHING
     left = np.ones(len(batch), bool)
@@ -85,9 +85,11 @@ _NOTHING = _PathResult([], np.zeros(0, np.int64), [])
 
 def _by_columns(batch: Batch, mapper: Mapper, reasons: NDArray[np.object_]) -> _PathResult:
     """Accept records a column at a time. Put in `reasons` why the model would read each."""
-    tables = list(batch.tables(mapper.projection.tree))
-    reasons.fill(max(batch.declined, key=batch.declined.__getitem__, default=None))
-    for positions, table in tables:  # one at most
+    arrays, usable, why_not = batch.columns(mapper.projection.tree)
+    reasons.fill(why_not)
+    if len(positions := np.flatnonzero(usable)):
+        table = pa.Table.from_arrays(list(arrays.values()), list(arrays))
+        table = table if usable.all() else table.filter(to_arrow(usable))
         reasons[positions] = _UNUSUAL
         try:
             mapped = mapper.columns(table)

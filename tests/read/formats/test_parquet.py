@@ -128,7 +128,7 @@ def test_only_wanted_columns_are_read_yet_an_invalid_record_is_whole():
     table = pa.table({"a.b": range(50), "history": turns, "meta": [{"x": 1, "y": 2}] * 50})
     data = parquet(table, row_group_size=7)
     (batch,) = batches(data, keep=["meta.y"])
-    ((_, read),) = batch.tables(None)
+    read = pa.table(batch.columns(None)[0])
     assert read.to_pylist()[1] == {"history": [TURN], "meta": {"y": 2}}
     records = [json.loads(row["record"]) for row in results(data, "a.parquet") if row["record"]]
     assert records == table.to_pylist()[::9]

@@ -8,7 +8,6 @@ import csv
 import io
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from typing import IO, NamedTuple
 
@@ -47,10 +46,12 @@ from mmpipe.read.streams import Route, Sinks, copy_lines, line_blocks
 
 _DELIMITERS = ",\t;|"
 _SAMPLED_CHARS = 100_000
+_MOST_BROKEN_CELLS = 1000  # into which a row that cannot be parsed is split
+_LF, _CR, _QUOTE = b'\n\r"'
+_KEPT_AS_TEXT = r'^="([^"]*)"$'  # how a spreadsheet export guards leading zeros
 
 
-@dataclass(frozen=True)
-class Dialect:
+class Dialect(NamedTuple):
     delimiter: str
     escape: str | None = None
 
@@ -61,12 +62,60 @@ class Dialect:
         return escape.join(part.replace(escape + b'"', b'""') for part in text.split(escape * 2))
 
 
-@dataclass(frozen=True)
-class CsvRow:
+class _Row(NamedTuple):
     cells: list[str]
     text: bytes
     line: int
     fault: Invalid | None = None
+
+
+class Grid(NamedTuple):
+    """Rows of cells as they are written."""
+
+    columns: list[pa.Array]
+    texts: pa.Array
+    lines: Ints
+
+
+class Parsed(NamedTuple):
+    grid: Grid
+    line_count: int
+    rest: bytes  # the start of a row that ends in a later block
+
+
+def read(
+    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span, rows: int
+) -> Iterator[Batch]:
+    lines, options = Lines(file, file_format, span), projection.input.csv
+    if span.start:
+        has_key, (delimiter, *names) = True, span.bookmark.context
+    elif head := lines.peek():
+        has_key, titles, delimiter = _locate_header(head, projection)
+        for line, title in enumerate(_split_lines(head[:titles], delimiter), 1):
+            leave_out_title(title, f"line {line}", projection)
+            lines.take()
+        names = list(options.columns or _header_cells(lines, Dialect(delimiter, options.escape)))
+    else:
+        return
+    if not names:
+        return
+    sheet = _Sheet(Header(names, projection), projection)
+    for batch in filter(len, sheet.batches(lines, Dialect(delimiter, options.escape))):
+        has_key, context = True, (delimiter, *sheet.header.cells)
+        batch.bookmark = lines.bookmark(batch.lines[0])._replace(context=context)
+        yield batch
+    if not has_key:
+        cause = f"no history or guess column in the header: {listing(sheet.header.names)}"
+        raise Unreadable(f"{cause}; if the file has no header, set input.csv.columns")
+
+
+def copy(file: IO[bytes], file_format: FileFormat, span: Span, route: Route, sinks: Sinks) -> None:
+    copy_lines(file, file_format, span, route, sinks, newline="")
+
+
+def has_header(lines: Sequence[str], projection: Projection) -> bool:
+    """Whether a text is CSV that this config can read."""
+    return _locate_header(lines[:HEADER_WITHIN], projection)[0]
 
 
 class Lines:
@@ -124,199 +173,28 @@ class Lines:
         return [line[:_SAMPLED_CHARS].decode(errors="replace").rstrip("\r\n") for line in lines]
 
 
-def split_lines(lines: Sequence[str], delimiter: str) -> list[list[str]]:
-    return [next(csv.reader([line], delimiter=delimiter), []) for line in lines]
-
-
-def locate_header(head: Sequence[str], projection: Projection) -> tuple[bool, int, str]:
+def _locate_header(head: Sequence[str], projection: Projection) -> tuple[bool, int, str]:
     """Return whether a key column was found, the header's line from 0, and the delimiter."""
     options = projection.input.csv
     delimiters = options.delimiter or _DELIMITERS
     if options.columns:
         width = len(options.columns)
         fits = {
-            each: sum(len(row) == width for row in split_lines(head, each)) for each in delimiters
+            each: sum(len(row) == width for row in _split_lines(head, each)) for each in delimiters
         }
         return True, 0, max(fits, key=fits.__getitem__)
-    found = {each: find_header(split_lines(head, each), projection) for each in delimiters}
+    found = {each: find_header(_split_lines(head, each), projection) for each in delimiters}
     delimiter = min(found, key=found.__getitem__)
     rank, line = found[delimiter]
     return rank[0] < 2, line, delimiter
 
 
-def has_header(lines: Sequence[str], projection: Projection) -> bool:
-    """Whether a text is CSV that this config can read."""
-    return locate_header(lines[:HEADER_WITHIN], projection)[0]
-
-
-def plain_rows(lines: Lines, dialect: Dialect, before: float = float("inf")) -> Iterator[CsvRow]:
-    """Yield the rows that start before a line and are not blank. Raises Unreadable.
-
-    A broken quote costs only the line where its row began.
-    """
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_BYTES))
-    taken: list[bytes] = []
-    line, size = 0, 0
-
-    def feed() -> Iterator[str]:
-        nonlocal size
-        while text := lines.take():
-            taken.append(text)
-            size += len(text)
-            if size > MAX_RECORD_BYTES and len(taken) > 1:
-                raise Unreadable(f"line {line}: {too_large()}, or a quote there is never closed")
-            yield _decoded(dialect.standard(text)) if size <= MAX_RECORD_BYTES else "\n"
-
-    def new_reader() -> Iterator[list[str]]:
-        # Spaces before an opening quote are padding, but tabs and empty cells are not.
-        return csv.reader(feed(), delimiter=dialect.delimiter, strict=True, skipinitialspace=True)
-
-    reader = new_reader()
-    while lines.number < before:
-        taken.clear()
-        line, size, fault = lines.number, 0, None
-        try:
-            if (cells := next(reader, None)) is None:
-                return
-        except csv.Error as error:
-            lines.put_back(b"".join(taken[1:]))
-            del taken[1:]
-            lines.number, reader = line + 1, new_reader()
-            cells = _decoded(taken[0]).split(dialect.delimiter, 1000)
-            fault = _misquoted(taken[0], line, error, dialect)
-        text = b"".join(taken)
-        if size > MAX_RECORD_BYTES:
-            cells = _decoded(text[:_SAMPLED_CHARS]).split(dialect.delimiter)[:-1]
-            fault = too_large()
-        if not text.isascii() and (escaped := list(map(encodable, cells))) != cells:
-            cause = "not UTF-8; for another encoding, set input.encoding"
-            cells, fault = escaped, fault or Invalid(ErrorCode.MALFORMED, f"line {line}: {cause}")
-        if fault or any(map(str.strip, cells)):
-            yield CsvRow(cells, text, line, fault)
-
-
-def _decoded(text: bytes) -> str:
-    return text.decode(errors="surrogateescape")
-
-
-def _misquoted(text: bytes, line: int, error: csv.Error, dialect: Dialect) -> Invalid:
-    may_be_escaped = b'\\"' in text and dialect.escape is None
-    advice = "; if a backslash escapes it, set input.csv.escape to \\" if may_be_escaped else ""
-    return Invalid(ErrorCode.MALFORMED, f"line {line}: a quote is out of place ({error}){advice}")
-
-
-_LF, _CR, _QUOTE = b'\n\r"'
-
-
-class Grid(NamedTuple):
-    """Rows of cells as they are written."""
-
-    columns: list[pa.Array]
-    texts: pa.Array
-    lines: Ints
-
-
-class Parsed(NamedTuple):
-    grid: Grid
-    line_count: int
-    rest: bytes  # the start of a row that ends in a later block
-
-
-def parse_block(block: bytes, first_line: int, dialect: Dialect, width: int) -> Parsed | None:
-    """Parse the whole rows of a block, or return None unless all are regular and of this width."""
-    block = block if block.endswith(b"\n") else block + b"\n"
-    standard = dialect.standard(block)
-    data = np.frombuffer(standard, np.uint8)
-    newlines = np.flatnonzero(data == _LF)
-    lone_returns = np.count_nonzero(data == _CR) - np.count_nonzero(data[newlines - 1] == _CR)
-    last_lines = (
-        _row_ends(data, newlines, dialect) if b'"' in standard else np.arange(len(newlines))
-    )
-    if lone_returns or last_lines is None or dialect.delimiter == " ":
-        return None
-    data = data[: newlines[last_lines[-1]] + 1]
-    if standard is not block:
-        newlines = np.flatnonzero(np.frombuffer(block, np.uint8) == _LF)
-    bounds = np.append(0, newlines[last_lines] + 1)
-    sizes = np.diff(bounds)
-    if sizes.max() > MAX_RECORD_BYTES or (columns := _read(data, dialect, width)) is None:
-        return None
-    is_empty = sizes == 1 + (np.frombuffer(block, np.uint8)[bounds[:-1]] == _CR)
-    rows = np.flatnonzero(~is_empty)  # Arrow skips the others
-    texts = strings_from(block, np.append(bounds[rows], bounds[-1]))
-    lines = first_line + np.append(0, last_lines + 1)[rows]
-    return Parsed(Grid(columns, texts, lines), int(last_lines[-1]) + 1, block[bounds[-1] :])
-
-
-def _row_ends(data: Bytes, newlines: Ints, dialect: Dialect) -> Ints | None:
-    """Return the lines that end a row, or None if a quote is out of place."""
-    if _is_well_quoted(data, dialect, r'[^"\n]'):
-        return np.arange(len(newlines))
-    ends = np.flatnonzero(np.searchsorted(np.flatnonzero(data == _QUOTE), newlines) % 2 == 0)
-    whole_rows = data[: newlines[ends[-1]] + 1] if len(ends) else data
-    return ends if _is_well_quoted(whole_rows, dialect, '[^"]') else None
-
-
-def _is_well_quoted(data: Bytes, dialect: Dialect, quotable: str) -> bool:
-    """Whether each cell has no quote, or is quoted whole and holds only quotable bytes."""
-    delimiter = rf"\x{ord(dialect.delimiter):02x}"
-    cell = rf'[^"\n{delimiter}]*|"(?:{quotable}|"")*"\r?'
-    text = strings_from(data, np.array([0, len(data)])).view(pa.binary())
-    return bool(pc.match_substring_regex(text, rf"^(?:(?:{cell})[\n{delimiter}])*$")[0].as_py())
-
-
-def _read(data: Bytes, dialect: Dialect, width: int) -> list[pa.Array] | None:
-    names = list(map(str, range(width)))
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(data)),
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data), column_names=names),
-            pyarrow.csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=True),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-    except pa.ArrowInvalid:  # a row of another width, or a stray byte
-        return None
-    return [
-        each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table.columns
-    ]
-
-
-_KEPT_AS_TEXT = r'^="([^"]*)"$'  # how a spreadsheet export guards leading zeros
-_NO_HEADER = "if the file has no header, set input.csv.columns"
-
-
-def read(
-    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span, rows: int
-) -> Iterator[Batch]:
-    lines, options = Lines(file, file_format, span), projection.input.csv
-    if span.start:
-        has_key, (delimiter, *names) = True, span.bookmark.context
-    elif head := lines.peek():
-        has_key, titles, delimiter = locate_header(head, projection)
-        for line, title in enumerate(split_lines(head[:titles], delimiter), 1):
-            leave_out_title(title, f"line {line}", projection)
-            lines.take()
-        names = list(options.columns or _header_cells(lines, Dialect(delimiter, options.escape)))
-    else:
-        return
-    if not names:
-        return
-    sheet = _Sheet(Header(names, projection), projection)
-    for batch in filter(len, sheet.batches(lines, Dialect(delimiter, options.escape))):
-        has_key, context = True, (delimiter, *sheet.header.cells)
-        batch.bookmark = lines.bookmark(batch.lines[0])._replace(context=context)
-        yield batch
-    if not has_key:
-        cause = f"no history or guess column in the header: {listing(sheet.header.names)}"
-        raise Unreadable(f"{cause}; {_NO_HEADER}")
-
-
-def copy(file: IO[bytes], file_format: FileFormat, span: Span, route: Route, sinks: Sinks) -> None:
-    copy_lines(file, file_format, span, route, sinks, newline="")
+def _split_lines(lines: Sequence[str], delimiter: str) -> list[list[str]]:
+    return [next(csv.reader([line], delimiter=delimiter), []) for line in lines]
 
 
 def _header_cells(lines: Lines, dialect: Dialect) -> list[str]:
-    header = next(plain_rows(lines, dialect), None)
+    header = next(_plain_rows(lines, dialect), None)
     if header and header.fault:
         raise Unreadable(f"the header cannot be read: {header.fault}")
     return header.cells if header else []
@@ -339,7 +217,7 @@ class _Sheet:
                 yield batch
             else:
                 end = lines.number + lines.put_back(block)
-                yield from self._from_rows(plain_rows(lines, dialect, end))
+                yield from self._from_rows(_plain_rows(lines, dialect, end))
 
     def _from_grid(self, grid: Grid) -> Batch | None:
         """Return None if a header among the rows changes the columns."""
@@ -356,8 +234,8 @@ class _Sheet:
         texts, *columns = (each.filter(to_arrow(kept)) for each in (grid.texts, *columns))
         return self._batch(Grid(columns, texts, grid.lines[kept]), {})
 
-    def _from_rows(self, rows: Iterator[CsvRow]) -> Iterator[Batch]:
-        held: list[CsvRow] = []
+    def _from_rows(self, rows: Iterator[_Row]) -> Iterator[Batch]:
+        held: list[_Row] = []
         for row in rows:
             if row.fault or not self.header.is_header(row.cells):
                 held.append(row)
@@ -367,7 +245,7 @@ class _Sheet:
                 self._header_lines += (row.line,)
         yield self._rows_batch(held)
 
-    def _rows_batch(self, rows: list[CsvRow]) -> Batch:
+    def _rows_batch(self, rows: list[_Row]) -> Batch:
         # A spreadsheet leaves off a row's blank last cells.
         columns = [
             _trimmed(strings([row.cells[at] if at < len(row.cells) else "" for row in rows]))
@@ -377,7 +255,7 @@ class _Sheet:
         faults = {at: fault for at, row in enumerate(rows) if (fault := self._fault(row))}
         return self._batch(Grid(columns, texts, lines), faults)
 
-    def _fault(self, row: CsvRow) -> Invalid | None:
+    def _fault(self, row: _Row) -> Invalid | None:
         width = len(self.header.names)
         if row.fault or not any(map(str.strip, row.cells[width:])):
             return row.fault
@@ -420,6 +298,7 @@ def _trimmed(cells: pa.Array) -> pa.Array:
 
 
 def _is_name(cells: pa.Array, name: str) -> Flags:
+    """Flag the cells that hold this name, in any case."""
     found: Flags = np.diff(offsets_of(cells)) == len(name.encode())
     if found.any():
         lowered = pc.utf8_lower(cells.filter(to_arrow(found)))
@@ -430,7 +309,124 @@ def _is_name(cells: pa.Array, name: str) -> Flags:
 def _values(cells: pa.Array, blank_is_text: bool) -> pa.Array:
     """Make blank cells null, and unwrap `="0123"`."""
     valid = None if blank_is_text else np.diff(offsets_of(cells)) > 0
-    if to_numpy(pc.starts_with(cells, '="')).any():
+    if ord("=") in bytes_of(cells) and to_numpy(pc.starts_with(cells, '="')).any():
         cells = pc.replace_substring_regex(cells, _KEPT_AS_TEXT, r"\1")
     starts = offsets_of(cells)
     return strings_from(bytes_of(cells), starts - starts[0], valid)
+
+
+# The plain parser
+
+
+def _plain_rows(lines: Lines, dialect: Dialect, before: float = float("inf")) -> Iterator[_Row]:
+    """Yield the rows that start before a line and are not blank. Raises Unreadable.
+
+    A broken quote costs only the line where its row began.
+    """
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_BYTES))
+    taken: list[bytes] = []
+    line, size = 0, 0
+
+    def feed() -> Iterator[str]:
+        nonlocal size
+        while text := lines.take():
+            taken.append(text)
+            size += len(text)
+            if size > MAX_RECORD_BYTES and len(taken) > 1:
+                raise Unreadable(f"line {line}: {too_large()}, or a quote there is never closed")
+            yield _decoded(dialect.standard(text)) if size <= MAX_RECORD_BYTES else "\n"
+
+    def new_reader() -> Iterator[list[str]]:
+        # Spaces before an opening quote are padding, but tabs and empty cells are not.
+        return csv.reader(feed(), delimiter=dialect.delimiter, strict=True, skipinitialspace=True)
+
+    reader = new_reader()
+    while lines.number < before:
+        taken.clear()
+        line, size, fault = lines.number, 0, None
+        try:
+            if (cells := next(reader, None)) is None:
+                return
+        except csv.Error as error:
+            lines.put_back(b"".join(taken[1:]))
+            del taken[1:]
+            lines.number, reader = line + 1, new_reader()
+            cells = _decoded(taken[0]).split(dialect.delimiter, _MOST_BROKEN_CELLS)
+            fault = _misquoted(taken[0], line, error, dialect)
+        text = b"".join(taken)
+        if size > MAX_RECORD_BYTES:
+            cells = _decoded(text[:_SAMPLED_CHARS]).split(dialect.delimiter)[:-1]
+            fault = too_large()
+        if not text.isascii() and (escaped := list(map(encodable, cells))) != cells:
+            cause = "not UTF-8; for another encoding, set input.encoding"
+            cells, fault = escaped, fault or Invalid(ErrorCode.MALFORMED, f"line {line}: {cause}")
+        if fault or any(map(str.strip, cells)):
+            yield _Row(cells, text, line, fault)
+
+
+def _decoded(text: bytes) -> str:
+    return text.decode(errors="surrogateescape")
+
+
+def _misquoted(text: bytes, line: int, error: csv.Error, dialect: Dialect) -> Invalid:
+    may_be_escaped = b'\\"' in text and dialect.escape is None
+    advice = "; if a backslash escapes it, set input.csv.escape to \\" if may_be_escaped else ""
+    return Invalid(ErrorCode.MALFORMED, f"line {line}: a quote is out of place ({error}){advice}")
+
+
+# Arrow's parser
+
+
+def parse_block(block: bytes, first_line: int, dialect: Dialect, width: int) -> Parsed | None:
+    """Parse the whole rows of a block, or return None unless all are regular and of this width."""
+    block = block if block.endswith(b"\n") else block + b"\n"
+    standard = dialect.standard(block)
+    data = np.frombuffer(standard, np.uint8)
+    newlines = np.flatnonzero(data == _LF)
+    if dialect.delimiter == " " or (_CR in block and _has_lone_returns(data, newlines)):
+        return None
+    # Each row's last line. A newline ends a row if an even number of quotes lie before it.
+    last_lines = np.arange(len(newlines))
+    if _QUOTE in standard:
+        last_lines = last_lines[np.searchsorted(np.flatnonzero(data == _QUOTE), newlines) % 2 == 0]
+        data = data[: newlines[last_lines[-1]] + 1] if len(last_lines) else data
+        if not _is_well_quoted(data, dialect):
+            return None
+    if standard is not block:
+        newlines = np.flatnonzero(np.frombuffer(block, np.uint8) == _LF)
+    bounds = np.append(0, newlines[last_lines] + 1)
+    sizes, end = np.diff(bounds), bounds[-1]
+    if sizes.max() > MAX_RECORD_BYTES or (columns := _read(data, dialect, width)) is None:
+        return None
+    lines = np.append(0, last_lines[:-1] + 1) + first_line
+    if len(columns[0]) < len(sizes):  # Arrow skips empty lines
+        is_filled = sizes > 1 + (np.frombuffer(block, np.uint8)[bounds[:-1]] == _CR)
+        bounds, lines = bounds[np.append(is_filled, True)], lines[is_filled]
+    grid = Grid(columns, strings_from(block, bounds), lines)
+    return Parsed(grid, int(last_lines[-1]) + 1, block[end:])
+
+
+def _has_lone_returns(data: Bytes, newlines: Ints) -> bool:
+    return bool(np.count_nonzero(data == _CR) > np.count_nonzero(data[newlines - 1] == _CR))
+
+
+def _is_well_quoted(data: Bytes, dialect: Dialect) -> bool:
+    """Return whether each cell has no quote, or is quoted whole."""
+    delimiter = rf"\x{ord(dialect.delimiter):02x}"
+    cell = rf'[^"\n{delimiter}]*|"(?:[^"]|"")*"\r?'
+    text = strings_from(data, np.array([0, len(data)])).view(pa.binary())
+    return bool(pc.match_substring_regex(text, rf"^(?:(?:{cell})[\n{delimiter}])*$")[0].as_py())
+
+
+def _read(data: Bytes, dialect: Dialect, width: int) -> list[pa.Array] | None:
+    names = list(map(str, range(width)))
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(pa.py_buffer(data)),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data), column_names=names),
+            pyarrow.csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:  # a row of another width, or a stray byte
+        return None
+    return [each.chunk(0) for each in table.combine_chunks().columns]

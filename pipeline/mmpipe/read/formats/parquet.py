@@ -8,6 +8,7 @@ import re
 from base64 import b64encode
 from bisect import bisect
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import IO, Any
@@ -19,9 +20,8 @@ import pyarrow.parquet as pq
 
 from mmpipe.columnar.arrays import decoded_bytes, stored_bytes, strings, to_arrow, to_numpy
 from mmpipe.engine.batch import Ints
-from mmpipe.read.batch import BATCH_BYTES, Batch, Span, sized
+from mmpipe.read.batch import BATCH_BYTES, BATCH_ROWS, Batch, Span, sized
 from mmpipe.read.formats.arrow import (
-    SkippedColumns,
     check_can_filter,
     copy_tables,
     is_list,
@@ -36,11 +36,32 @@ from mmpipe.read.registry import FileFormat
 from mmpipe.read.streams import Inexact, Route, Sinks
 from mmpipe.read.turn_rows import row_tree
 
-_ROWS = 1 << 16
 _READ_BUFFER = 1 << 20  # without it, a giant row group is read whole
-_WHOLE_BATCH_BYTES = 3 * BATCH_BYTES  # with the unread columns, which invalid records keep
+_UNREAD_WEIGHT = 1 / 3  # in a batch's size, as only invalid records keep their unread columns
 _SAMPLED_ROWS = 16
 _INDEX_BYTES = 4  # at most, for a value that is stored as its place in a dictionary
+
+
+def read(
+    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span, rows: int
+) -> Iterator[Batch]:
+    footer = pq.read_metadata(file)
+    source = _Source(file, footer, span.start, span.stop)
+    schema = source.parquet.schema_arrow
+    as_turns = file_format.row_kind in ("turn", "one-turn puzzle")
+    tree = row_tree(projection, schema.names) if as_turns else projection.tree
+    if file_format.interleaved:  # whole rows could be fetched quickly only in order
+        tree = None
+    is_wanted = [flag for field in schema for flag in _member_leaves(field, tree)]
+    wanted = np.flatnonzero(is_wanted).tolist() or [0]
+    unread = sorted(set(range(footer.num_columns)) - set(wanted))
+    unread_bytes = source.row_bytes(unread) + source.sampled_bytes(unread)
+    row_bytes = max(source.row_bytes(wanted), unread_bytes * _UNREAD_WEIGHT, 1)
+    rows = max(1, min(rows, int(BATCH_BYTES / row_bytes)))
+    whole_text = _WholeRows(source, rows).text if unread else None
+    tables = source.tables(wanted, span.start, rows)
+    for batch in table_batches(tables, span.start + 1, schema.names):
+        yield replace(batch, whole_text=whole_text)
 
 
 def row_groups(file: IO[bytes]) -> list[int]:
@@ -64,26 +85,6 @@ def _open(
         page_checksum_verification=True,
         coerce_int96_timestamp_unit=int96_unit,
     )
-
-
-def read(
-    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span, rows: int
-) -> Iterator[Batch]:
-    footer = pq.read_metadata(file)
-    source = _Source(file, footer, span.start, span.stop)
-    schema = source.parquet.schema_arrow
-    as_turns = file_format.row_kind in ("turn", "one-turn puzzle")
-    tree = row_tree(projection, schema.names) if as_turns else projection.tree
-    if file_format.interleaved:  # whole rows could be fetched quickly only in order
-        tree = None
-    is_wanted = [flag for field in schema for flag in _member_leaves(field, tree)]
-    wanted = np.flatnonzero(is_wanted).tolist() or [0]
-    unread = sorted(set(range(footer.num_columns)) - set(wanted))
-    size = source.row_bytes(wanted) / BATCH_BYTES
-    size = max(size, (source.row_bytes(unread) + source.sampled_bytes(unread)) / _WHOLE_BATCH_BYTES)
-    rows = max(1, min(rows, int(1 / max(size, 1e-9))))
-    others = SkippedColumns(schema.names, _WholeRows(source, rows).text) if unread else None
-    yield from table_batches(source.tables(wanted, span.start, rows), span.start + 1, others)
 
 
 def _member_leaves(field: pa.Field, wanted: Tree) -> list[bool]:
@@ -119,8 +120,8 @@ class _Source:
         # The footer counts a repeated text once. Left as a dictionary, it is held once too.
         repeated = [
             leaf
-            for leaf in range(footer.num_columns)
-            if footer.schema.column(leaf).logical_type.type == "STRING"
+            for leaf, column in enumerate(footer.schema)
+            if column.logical_type.type == "STRING"
             and any(_is_all_indices(group.column(leaf)) for *_, group in self._groups)
         ]
         self.parquet = _open(file, footer, "us", repeated)
@@ -140,7 +141,8 @@ class _Source:
         if not self._groups:
             return 0
         number, _, group = self._groups[0]
-        hiding = [leaf for leaf in leaves if _may_hide_text(group.column(leaf))]
+        texts = (leaf for leaf in leaves if group.column(leaf).physical_type == "BYTE_ARRAY")
+        hiding = [leaf for leaf in texts if _has_dictionary(group.column(leaf))]
         sample = next(self._read(number, hiding, _SAMPLED_ROWS), None) if hiding else None
         return decoded_bytes(sample) / sample.num_rows if sample else 0
 
@@ -177,13 +179,10 @@ def _has_dictionary(chunk: Any) -> bool:
 
 
 def _is_all_indices(chunk: Any) -> bool:
+    """Return whether a column chunk's pages are small enough to hold only dictionary indices."""
     dictionary = chunk.data_page_offset - (chunk.dictionary_page_offset or chunk.data_page_offset)
     pages = chunk.total_compressed_size - dictionary
     return _has_dictionary(chunk) and pages < _INDEX_BYTES * chunk.num_values
-
-
-def _may_hide_text(chunk: Any) -> bool:
-    return chunk.physical_type == "BYTE_ARRAY" and _has_dictionary(chunk)
 
 
 class _WholeRows:
@@ -205,6 +204,9 @@ class _WholeRows:
             batch = next(self._batches)
         self._batch, position = batch, int(row - batch.rows[0])
         return batch.text(position, batch.load(np.array([position]))[0])
+
+
+# Copying
 
 
 _COPY_SAMPLED_ROWS, _MOST_COPIED_ROWS = 64, 1 << 14
@@ -245,7 +247,7 @@ class _Copy:
             self._notes = indexed.metadata | {b"ARROW:schema": b64encode(indexed.serialize())}
         # The writer fails on nested views. Readers restore them from the notes.
         self.schema = pa.schema(map(without_views, indexed))
-        leaves = map(_leaf_type, _columns(footer))
+        leaves = map(_leaf_type, footer.schema)
         self._options: dict[str, Any] = {
             "use_deprecated_int96_timestamps": bool(_int96_leaves(footer)),
             "write_time_adjusted_to_utc": any("Time(isAdjustedToUTC=true" in t for t in leaves),
@@ -256,13 +258,11 @@ class _Copy:
         written = pq.read_metadata(trial)
         _check_same_types(footer, written)
         if self.sizes:
-            codecs = (
-                footer.row_group(0).column(at).compression for at in range(footer.num_columns)
-            )
-            self._options["compression"] = {
-                leaf.path: _CODECS.get(codec, codec)
-                for leaf, codec in zip(_columns(written), codecs, strict=False)
-            }
+            codecs = [
+                footer.row_group(0).column(at).compression for at in range(len(footer.schema))
+            ]
+            pairs = zip(written.schema, codecs, strict=False)
+            self._options["compression"] = {leaf.path: _CODECS.get(c, c) for leaf, c in pairs}
 
     def writer(self, sink: IO[bytes]) -> pq.ParquetWriter:
         writer = pq.ParquetWriter(sink, self.schema, **self._options)
@@ -282,17 +282,13 @@ class _Copy:
 
 def _check_same_types(stored: pq.FileMetaData, written: pq.FileMetaData) -> None:
     """Raise Inexact unless a Parquet schema has the types of another. It may have more columns."""
-    for old, new in zip(_columns(stored), _columns(written), strict=False):
+    for old, new in zip(stored.schema, written.schema, strict=False):
         if _leaf_type(old) != _leaf_type(new):
             raise Inexact(old.path, f"whose type {_leaf_type(old)} would become {_leaf_type(new)}")
     kept = _TYPED_GROUP.findall(str(written.schema))
     for name, kind in _TYPED_GROUP.findall(str(stored.schema)):
         if (name, kind) not in kept:
             raise Inexact(name, f"whose type {kind} would be lost")
-
-
-def _columns(footer: pq.FileMetaData) -> list[pq.ColumnSchema]:
-    return [footer.schema.column(at) for at in range(footer.num_columns)]
 
 
 def _leaf_type(leaf: pq.ColumnSchema) -> str:
@@ -309,19 +305,33 @@ def _leaf_type(leaf: pq.ColumnSchema) -> str:
 
 
 def _int96_leaves(footer: pq.FileMetaData) -> list[int]:
-    leaves = range(footer.num_columns)
-    return [leaf for leaf in leaves if footer.schema.column(leaf).physical_type == "INT96"]
+    return [at for at, leaf in enumerate(footer.schema) if leaf.physical_type == "INT96"]
 
 
-def _exact_units(file: IO[bytes], footer: pq.FileMetaData, leaf: int) -> set[str]:
-    """Return those of "us" and "ns" in which every value of a leaf column is exact."""
-    units = {"us", "ns"}
-    for micro, nano in zip(*(_values(file, footer, leaf, u) for u in ("us", "ns")), strict=True):
-        if (micro * 1000 != nano).any():  # both wrap round alike
-            units.discard("us")
-        if (nano // 1000 != micro).any():
-            units.discard("ns")
-    return units
+def _int96_unit(file: IO[bytes], footer: pq.FileMetaData) -> str:
+    """Return a unit that holds every INT96 timestamp of a file exactly. Raises Inexact."""
+    units = {"ns", "us"}
+    for leaf in _int96_leaves(footer):
+        micros, nanos = (_timestamps(file, footer, leaf, unit) for unit in ("us", "ns"))
+        for micro, nano in zip(micros, nanos, strict=True):
+            if (micro * 1000 != nano).any():  # both wrap round alike
+                units.discard("us")
+            if (nano // 1000 != micro).any():
+                units.discard("ns")
+        if not units:
+            reason = "as INT96 timestamps have both nanoseconds and years outside 1677 to 2262"
+            raise Inexact(footer.schema.column(leaf).path, reason)
+    return min(units)
+
+
+def _timestamps(file: IO[bytes], footer: pq.FileMetaData, leaf: int, unit: str) -> Iterator[Ints]:
+    reader = _open(file, footer, unit).reader
+    for group in range(footer.num_row_groups):
+        for batch in reader.iter_batches(BATCH_ROWS, [group], [leaf], use_threads=False):
+            array = batch.column(0)
+            while not pa.types.is_timestamp(array.type):
+                array = array.flatten()[0] if pa.types.is_struct(array.type) else array.values
+            yield to_numpy(array.drop_null().view(pa.int64()))
 
 
 def _with_exact_text(micro: pa.RecordBatch, nano: pa.RecordBatch) -> pa.RecordBatch:
@@ -329,9 +339,8 @@ def _with_exact_text(micro: pa.RecordBatch, nano: pa.RecordBatch) -> pa.RecordBa
 
     `nano` is the same rows as nanoseconds, and has only the INT96 leaves.
     """
-    return pa.RecordBatch.from_struct_array(
-        _as_text(micro.to_struct_array(), nano.to_struct_array())
-    )
+    members = _as_text(micro.to_struct_array(), nano.to_struct_array())
+    return pa.RecordBatch.from_struct_array(members)
 
 
 def _as_text(micro: pa.Array, nano: pa.Array) -> pa.Array:
@@ -353,23 +362,3 @@ def _as_text(micro: pa.Array, nano: pa.Array) -> pa.Array:
         items = _as_text(micro.values, nano.values)
         return type(micro).from_arrays(micro.offsets, items, mask=micro.is_null())
     return micro
-
-
-def _values(file: IO[bytes], footer: pq.FileMetaData, leaf: int, unit: str) -> Iterator[Ints]:
-    reader = _open(file, footer, unit).reader
-    for group in range(footer.num_row_groups):
-        for batch in reader.iter_batches(_ROWS, [group], [leaf], use_threads=False):
-            array = batch.column(0)
-            while not pa.types.is_timestamp(array.type):
-                array = array.flatten()[0] if pa.types.is_struct(array.type) else array.values
-            yield to_numpy(array.drop_null().view(pa.int64()))
-
-
-def _int96_unit(file: IO[bytes], footer: pq.FileMetaData) -> str:
-    """Return a unit that holds every INT96 timestamp of a file exactly. Raises Inexact."""
-    units = {"ns", "us"}
-    for leaf in _int96_leaves(footer):
-        if not (units := units & _exact_units(file, footer, leaf)):
-            reason = "as INT96 timestamps have both nanoseconds and years outside 1677 to 2262"
-            raise Inexact(footer.schema.column(leaf).path, reason)
-    return min(units)

@@ -45,6 +45,8 @@ from mmpipe.read.registry import FileFormat
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]+[0-9]+:[A-Z]+[0-9]+)["']""")
 _NEVER_CALCULATED = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
 _CHUNK_BYTES, _TAG_BYTES = 1 << 20, 100
+_KEPT_BY_EXCEL = 10**15  # it writes zeros for a longer number's later digits
+_KEPT_BY_A_FLOAT = 2**53
 
 
 class ErrorValue(str):
@@ -69,6 +71,28 @@ class Row:
     def place(self, column: int) -> str:
         """Name a cell as a spreadsheet does, such as `C7`."""
         return f"{get_column_letter(column)}{self.line}"
+
+
+class _Table(NamedTuple):
+    """A sheet's likeliest header, and the rows above and below it."""
+
+    sheet: str
+    titles: list[Row]
+    header: Row
+    has_key: bool
+    rows: Iterator[Row]
+
+
+def read(
+    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span, rows: int
+) -> Iterator[Batch]:
+    for table in _tables_of_games(Workbook(file), projection):
+        records = _records(table, projection)
+        while some := list(islice(records, min(rows, OBJECT_ROWS))):
+            lines, texts, found = zip(*some, strict=True)
+            numbers = np.array(lines)
+            faults = {at: fault for at, fault in enumerate(found) if fault}
+            yield Batch(JsonDecoder(list(texts)), numbers, numbers, faults, table.sheet)
 
 
 class Workbook:
@@ -161,32 +185,6 @@ def _reporting_damage() -> Iterator[None]:
         yield
     except (BadZipFile, zlib.error, SyntaxError, LookupError, TypeError, ValueError) as error:
         raise Unreadable(f"damaged or truncated xlsx data: {printable(str(error))}") from None
-
-
-_KEPT_BY_EXCEL = 10**15  # it writes zeros for a longer number's later digits
-_KEPT_BY_A_FLOAT = 2**53
-
-
-class _Table(NamedTuple):
-    """A sheet's likeliest header, and the rows above and below it."""
-
-    sheet: str
-    titles: list[Row]
-    header: Row
-    has_key: bool
-    rows: Iterator[Row]
-
-
-def read(
-    file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span, rows: int
-) -> Iterator[Batch]:
-    for table in _tables_of_games(Workbook(file), projection):
-        records = _records(table, projection)
-        while some := list(islice(records, min(rows, OBJECT_ROWS))):
-            lines, texts, found = zip(*some, strict=True)
-            numbers = np.array(lines)
-            faults = {at: fault for at, fault in enumerate(found) if fault}
-            yield Batch(JsonDecoder(list(texts)), numbers, numbers, faults, table.sheet)
 
 
 def _tables_of_games(book: Workbook, projection: Projection) -> list[_Table]:
