@@ -9,6 +9,8 @@ from mmpipe.config.sections import ClusterConfig
 from mmpipe.executor import workers
 from mmpipe.executor.work import Work
 from mmpipe.executor.workers import CLUSTER_SECONDS, Workers
+from mmpipe.storage.inputs import Shard
+from tests.job.runs import SHARDS, run
 
 
 class Cluster:
@@ -38,14 +40,14 @@ def run_here(monkeypatch):
     done = []
     monkeypatch.setattr(workers, "_clock", lambda: sum(done))
 
-    def run(items, expected=0, may_run_in_client=False, **settings):
+    def run_items(items, expected=0, may_run_in_client=False, **settings):
         with Workers(ClusterConfig(**settings), print) as chosen:
             chosen.expect(expected)
             work = Work(abs, items, range(len(items)), lambda _, output: done.append(output))
             chosen.run(replace(work, may_run_in_client=may_run_in_client))
         return done
 
-    return run
+    return run_items
 
 
 @pytest.mark.parametrize("items", [[0.1] * 30, [0.5] + [0.001] * 100, [100, 100]])
@@ -85,3 +87,8 @@ def test_a_lone_scan_is_done_here_while_a_local_cluster_starts(
 ):
     assert run_here(items, may_run_in_client=True, **settings) == here
     assert len(cluster.items) == len(items) - len(here)
+
+
+def test_only_the_shards_of_a_lone_file_go_to_the_cluster(cluster, folder):
+    run(folder, f"input.path={folder}/in/a.jsonl", "cluster.workers=2", SHARDS)
+    assert [type(item) for item, _ in cluster.items] == [Shard] * 3
