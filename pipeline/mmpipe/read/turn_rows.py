@@ -20,12 +20,13 @@ from mmpipe.columnar.arrays import (
     decoded,
     is_valid,
     lists,
+    only,
     strings,
     structs,
     to_arrow,
     to_numpy,
 )
-from mmpipe.columnar.distinct import distinct_array, only
+from mmpipe.columnar.distinct import distinct_array
 from mmpipe.engine.batch import Flags, Ints, starts_of
 from mmpipe.errors import Misunderstood
 from mmpipe.game.codes import read_secret
