@@ -58,6 +58,7 @@ class Transcript:
         self.names = tuple(name for name in self.pattern.groupindex if name in TURN_NAMES)
         self._scores = [name for name in self.names if name != "guess"]
         self._fields = [SCORE_NAMES.get(name) for name in self.names]
+        self._is_score_first = min(self.names, key=self.pattern.groupindex.__getitem__) != "guess"
         # With no matched turn to learn from, the pattern's own words show where a guess stands.
         self._lead = _word_outline(_REGEX_SYNTAX.sub(" ", re.split(r"\(\?P?<guess>", pattern)[0]))
 
@@ -134,7 +135,8 @@ class Transcript:
                 matches.append(match)
                 at, passed = match.end(), []
             passed.append(text[at:])
-        judge = _judge(frozenset(sorted(styles)[:_MOST_STYLES]), self._lead, rules)
+        some_styles = frozenset(sorted(styles)[:_MOST_STYLES])
+        judge = _judge(some_styles, self._lead, self._is_score_first, rules)
         return [*gaps, "\n".join(passed)], matches, judge, deadline
 
     def _style(self, match: Match, previous_end: int) -> "_Style":
@@ -198,7 +200,7 @@ class Transcript:
         # Where no pegs are written as nothing, an arrow to nothing may be that score.
         may_be_zero = "feedback" in self.names and not format_score(rules, (0,) * rules.score_width)
         is_silent = not reply and not (may_be_zero and last.after.strip(_CLOSING))
-        lacks_score = is_silent or is_words or announces_win
+        lacks_score = (is_silent or is_words or announces_win) and not last.may_follow_score
         if is_missed and not (last.is_legal and self._scores and lacks_score):
             return [*earlier, Missed(last.line)]
         score_before = _score(turns[-1], rules) if turns and not reply else None
@@ -247,6 +249,7 @@ class _Mention(NamedTuple):
     after: str  # the rest of its line, up to any match
     next_line: str
     shares_line: bool  # with a match
+    may_follow_score: bool  # the pattern has the score first, and something stands there
 
     @property
     def line(self) -> str:
@@ -261,13 +264,18 @@ _Judged = tuple[_Mention, bool]
 class _Judge:
     """Tells missed turns from prose, by how the matched turns are written."""
 
-    def __init__(self, styles: frozenset[_Style], pattern_lead: str, rules: Rules) -> None:
+    def __init__(
+        self, styles: frozenset[_Style], pattern_lead: str, is_score_first: bool, rules: Rules
+    ) -> None:
         self.rules, self._styles, self._finder = rules, styles, code_finder(rules)
-        self._leads = {style.lead for style in styles} or {pattern_lead}
+        self._is_score_first = is_score_first
+        self._leads = {self._without_score(style.lead) for style in styles} or {pattern_lead}
         self._is_inline = any(style.is_inline for style in styles)
         self._joints = sorted({style.joint.strip() for style in styles}, key=len, reverse=True)
         self._joint_words = set(_WORD.findall(" ".join(self._joints)))
         most = max(map(len, map(str.split, self._leads)))
+        if is_score_first:
+            most += 2 * rules.length
         # How many of a line's words may be a guess. A typo may split a word of the lead.
         self._reach = most + (1 + bool(most) if styles else _WORDS_TO_A_GUESS)
         self._in_short_line = lru_cache(maxsize=_REMEMBERED)(self._in_line)  # prompts recur
@@ -306,7 +314,8 @@ class _Judge:
                 is_sure, is_likely = is_legal and is_placed, is_legal or is_placed
                 if is_sure or (is_likely and self._may_be_scored(line, stop)):
                     before, after = line[max(start - _NEAR, 0) : start], line[stop : stop + _NEAR]
-                    around = before, after.rstrip(), below, shares_line
+                    may_follow_score = self._is_score_first and bool(before.strip())
+                    around = before, after.rstrip(), below, shares_line, may_follow_score
                     code = _Mention(line[start:stop], is_legal, is_placed, *around)
                     if (is_missed := self._is_turn(code)) or self._may_end(code):
                         judged.append((code, is_missed))
@@ -317,10 +326,16 @@ class _Judge:
         ends = _SENTENCE_END.finditer(line) if self._is_inline else ()
         for start in (0, *(end.end() for end in ends)):
             for word in islice(self._finder.word.finditer(line, start, start + _NEAR), self._reach):
-                lead = _word_outline(line[start : word.start()])
+                lead = self._without_score(_word_outline(line[start : word.start()]))
                 lead = lead if self._styles else lead.strip("0 ")
                 if lead in self._leads or any(_are_alike(lead, known) for known in self._leads):
                     yield word.start()
+
+    def _without_score(self, lead: str) -> str:
+        """Return the words before a guess, less those of a score if the pattern has it there."""
+        if not self._is_score_first:
+            return lead
+        return " ".join(word for word in lead.split() if not is_tokens(word, self.rules))
 
     def _may_be_scored(self, line: str, stop: int) -> bool:
         """Rule out, at little cost, the codes that are in a list, or are words in a sentence."""
@@ -338,6 +353,8 @@ class _Judge:
         if not code.is_placed:
             has_arrow = not is_of_words and self._has_joint(code) and ">" in reply[:4]
             return code.is_legal and is_beside and (has_arrow or self.looks_scored(code, reply))
+        if code.may_follow_score and mark_run(code.before, self.rules) >= self.rules.length - 1:
+            return True
         if is_of_words and not is_beside and not self._is_spaced_alike(code):
             return False  # a heading, above a guess whose letters happen to be marks
         if not code.is_legal:
@@ -414,7 +431,7 @@ def _missed_before(match: Match, codes: Sequence[_Judged]) -> list[Missed]:
 
     def is_echo(code: _Mention) -> bool:
         one, other = ("".join(_WORD.findall(t.lower())) for t in (code.text, match["guess"] or ""))
-        return one == other and not code.after.strip(_CLOSING)
+        return one == other and not code.after.strip(_CLOSING) and not code.may_follow_score
 
     return [Missed(code.line) for code, is_missed in codes if is_missed and not is_echo(code)]
 
