@@ -283,6 +283,8 @@ def exported(summary: Summary) -> str | None:
 def duplicates(summary: Summary) -> list[Figure]:
     """Return the counts of the pass over the whole dataset, if there was one."""
     counts = {kind: summary.count_of(kind) for kind in DATASET_KINDS}
+    if len(summary.splits or ()) < 2:  # nothing could leak
+        del counts["leak"]
     return [
         Figure(kind, count, summary.rows, repeats(summary, kind))
         for kind, count in counts.items()
