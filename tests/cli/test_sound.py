@@ -64,6 +64,7 @@ HEAD = "id,guess,exact,misplaced\n"
 COLUMNS = ["id", "guess", "exact", "misplaced"]
 ARROW = {"input.pattern": r"(?<!\S)(?P<guess>\S+) ->(?P<feedback>.*)"}
 PEGS = {"input.pattern": r"(?P<guess>\w+) -> (?P<exact>\d) black, (?P<misplaced>\d) white"}
+SCORE_FIRST = {"input.pattern": r"(?P<feedback>\S*) <- (?P<guess>\w+)"}
 PLAY = {"verify.play": "true"}
 WON = ["AABB -> 1 black, 0 white", "CAFE -> That cracks it"]
 LOCK, LISTED = "{length: 3, alphabet: 0123456789}", "{preset: wordle, codes: words.txt}"
@@ -111,12 +112,24 @@ CASES = [
          [{"secret": None}], settings={"input.fields.secret": "none"}),
     Case("a misspelt mapping", {"a.jsonl": [GOOD | {"hidden": "FFFF"}]}, NOT_UNDERSTOOD,
          says="fields.secret", settings={"input.fields.secret": "hiden"}),
+    Case("a winning turn to drop that is not the secret",
+         {"a.jsonl": [game([["AABB", 1, 0], ["ACCC", 4, 0]], secret=s) for s in ("ADDD", "ACCC")]},
+         NOT_SOUND, [game("AABB=1,0 ACCC=4,0", secret_ok=False), game("AABB=1,0", secret_ok=True)],
+         settings=PLAY | {"input.drop_winning_turn": "true"}),
     Case("rules in capitals", {"a.jsonl": [GOOD | {"Rules": {"alphabet": "ABC"}}]}, SOUND,
          [{"count": 4}]),
 
     # Every turn of a text is read.
     Case("a typo in one arrow", {"a.jsonl": [game("AAAA -> o\nAAAA - > oo\nBBBB -> o")]}, NOT_SOUND,
          [INVALID], "AAAA - > oo", ARROW),
+    *(Case(f"a typo after a score that comes first {at}", {"a.jsonl": [game(text)]}, NOT_SOUND,
+           [INVALID], "<=", SCORE_FIRST, rules) for at, (rules, text) in enumerate([
+        ("mastermind", "o <- AAAA\noo <= AAAA"), ("mastermind", "oo <= AAAA\no <- AAAA"),
+        ("wordle", "--GG- <- crane\nG-Y-- <= plant"), ("bulls-and-cows", "1A0B <- 1234\n0A2B <= 5678"),
+    ])),
+    Case("prose among scores that come first",
+         {"a.jsonl": [game("Write a guess such as ABCD.\no <- AABB\nGood luck!")]}, SOUND,
+         [game("AABB=1,0")], settings=SCORE_FIRST),
     Case("a typo in one heading",
          {"a.md": "## 1: ACCC\nAABB -> o\n\n##2: ACCC\nAAAA -> oooo\n\n## 3: ACCC\nCCCC -> ooo\n"},
          FAILS, says="AAAA -> oooo",

@@ -138,7 +138,9 @@ def read_history(
             hints.add(guess, given)
     _check_max_turns(len(history), rules)
     if context.drop_winning_turn and history.won and not history.unanswered:
-        history.dropped_win, _ = history.pop()
+        history.won = secret in (None, history[-1][0])
+        if history.won:  # or else the turn stays, as it shows that the secret is wrong
+            history.dropped_win, _ = history.pop()
     return history
 
 
@@ -159,7 +161,7 @@ def _last_score(
         if guess == secret:
             return perfect_score(rules) if replies else None
         if not replies:
-            advice = "if that last guess got no reply, set input.bad_turns: skip"
+            advice = "if that last guess got no reply, remove it or set input.bad_turns: skip"
             raise Invalid(fault.code, f"{fault.message}; {advice}") from None
         if secret is None:
             cause = f"the reply to {rules.format_code(guess)} is no score ({fault.message})"

@@ -116,6 +116,9 @@ def _accepted(
     if rules.hard_mode:
         ok = _obeys_hard_mode(histories, ok)
     won = _won(histories, rules)
+    if context.drop_winning_turn:  # a win that is not the secret is left to the model
+        both = np.flatnonzero(won & has_secret)
+        ok[both] &= (histories.guesses[starts[both + 1] - 1] == secrets[both]).all(axis=1)
     kept = np.ones(starts[-1], bool) if ok.all() else np.repeat(ok, np.diff(starts))
     secret_checked, dropped_wins = has_secret, None
     if context.drop_winning_turn:
