@@ -274,7 +274,7 @@ class Bucketing(_Step[PartRange, Bucketed]):
 
     def _entries(self, rows: ResultRows) -> tuple[Entries, Flags]:
         """Return entries (row, 2) for each row's key and id, and which of those it has."""
-        from mmpipe.engine.canonical.siphash import hash_texts  # it loads numba
+        from mmpipe.engine.keys import hash_texts  # it loads numba
 
         keys, ids, splits = (
             rows.column(name) if rows.has(name) else nulls(len(rows.table), pa.string())

@@ -70,6 +70,16 @@ def test_the_best_guess_equals_the_reference(feedback, monkeypatch):
     assert kinds == {None, True, False}
 
 
+@pytest.mark.parametrize("feedback", FEEDBACKS)
+def test_symbols_that_few_words_hold_are_tried_once(feedback):
+    rng, rules = random.Random(feedback), Rules(3, alphabet(8), feedback=feedback)
+    for _ in range(10):
+        listed = with_words(rules, [bytes(rng.choices([1, 3, 4, 7], k=3)) for _ in range(6)])
+        check(listed, [])
+    left = code_array([b"\1\3\3", b"\1\4\7"], 3)
+    assert len(best._legal_guesses(rules, left)) == (2 * 3 * 3 if feedback == "exact" else 5**3)
+
+
 def test_marks_too_long_for_a_table_equal_the_reference():
     rng, rules = random.Random(0), Rules(9, alphabet(2), feedback="positional")
     near = [bytes(place == other for place in range(9)) for other in range(9)]

@@ -1,6 +1,7 @@
 """The kernel cache, tried in fresh processes on a copy of the package that has one tiny kernel."""
 
 import ast
+import gc
 import os
 import shutil
 import subprocess
@@ -9,10 +10,13 @@ import time
 from pathlib import Path
 
 import numba
+import numpy as np
 import pytest
 
 from mmpipe.engine import jit
 from mmpipe.engine.jit import ENGINE, RULES_CONSTANTS, kernel, read_entry, source_hash, write_entry
+from mmpipe.engine.rescore import score_all
+from mmpipe.game.rules import Rules
 
 KERNELS = """
 from mmpipe.engine.jit import kernel
@@ -50,8 +54,7 @@ numba.njit(cache=True)(lambda: 1)()
 def install(tmp_path):
     """A folder that holds `mmpipe`, and the temporary folder of the processes that run there."""
     package = tmp_path / "install" / "mmpipe"
-    engine = "engine/budget.py", "engine/jit.py"
-    for name in (*engine, "game/rules.py", "game/symbols.py"):
+    for name in ("engine/budget.py", "engine/jit.py", "game/rules.py"):
         (package / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ENGINE.parent / name, package / name)
     files = {"__init__.py": "", "engine/kernels.py": KERNELS, "engine/steps.py": STEPS}
@@ -87,25 +90,18 @@ def edit(file, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
-def test_a_kernel_is_compiled_again_only_if_the_engine_or_its_constants_change(install):
-    rules = install / "mmpipe/game/rules.py"
-    assert call(install) == "3 compiled"
-    edit(rules, "MAX_LENGTH = ", "UNUSED = 1\nMAX_LENGTH = ")
-    assert call(install) == "3 loaded"
-    edit(rules, "EXACT = range(3)", "EXACT = 0, 1, 5")
-    assert call(install) == "6 compiled"
-    edit(install / "mmpipe/engine/steps.py", "number + EXACT", "number - EXACT")
-    assert call(install) == "-4 compiled"
-
-
-def test_a_copy_of_the_same_sources_shares_the_cache_and_logs_no_wait(install, tmp_path):
+def test_a_kernel_is_compiled_again_only_if_the_engine_or_its_constants_change(install, tmp_path):
+    shared = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    notice, printed = call(install, LOGS + TWO_SIGNATURES, **shared).splitlines()
+    assert ("compiling kernels" in notice, printed) == (True, "3 compiled")
     copy = shutil.copytree(install, tmp_path / "copy", copy_function=shutil.copy)
-    shared = str(tmp_path / "cache")
-    first, second = (
-        call(each, LOGS + TWO_SIGNATURES, NUMBA_CACHE_DIR=shared) for each in (install, copy)
-    )
-    assert first.count("compiling kernels") == 1
-    assert (first.splitlines()[1:], second) == (["3 compiled"], "3 loaded")
+    rules = copy / "mmpipe/game/rules.py"
+    edit(rules, "MAX_LENGTH = ", "UNUSED = 1\nMAX_LENGTH = ")
+    assert call(copy, LOGS + TWO_SIGNATURES, **shared) == "3 loaded"
+    edit(rules, "EXACT = range(3)", "EXACT = 0, 1, 5")
+    assert call(copy, **shared) == "6 compiled"
+    edit(copy / "mmpipe/engine/steps.py", "number + EXACT", "number - EXACT")
+    assert call(copy, **shared) == "-4 compiled"
 
 
 NESTED = """
@@ -124,6 +120,15 @@ def outer(number):
 def test_a_kernel_first_met_inside_another_can_be_called_from_python(install):
     (install / "mmpipe/engine/kernels.py").write_text(KERNELS + NESTED)
     assert call(install, "from mmpipe.engine.kernels import outer; outer(1)") == "3 compiled"
+
+
+def test_a_kernel_neither_keeps_nor_drops_a_reference_to_its_arrays():
+    rules, codes = Rules(2, ("A", "B")), np.zeros((3, 2), np.uint8)
+    score_all(rules, codes, np.arange(4), codes)
+    gc.collect()  # what compiling left
+    references = sys.getrefcount(codes)
+    score_all(rules, codes, np.arange(4), codes)
+    assert sys.getrefcount(codes) == references
 
 
 def test_workers_that_start_at_once_compile_each_signature_once(install):

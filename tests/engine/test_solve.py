@@ -8,8 +8,8 @@ import pytest
 
 from mmpipe.engine import solve as solving
 from mmpipe.engine.batch import Effort, Histories
-from mmpipe.engine.filters import sweep as sweeping
-from mmpipe.engine.filters.sweep import sweep
+from mmpipe.engine.filters import kernels
+from mmpipe.engine.filters.kernels import sweep
 from mmpipe.engine.filters.tables import table_for
 from mmpipe.engine.reference import consistent
 from mmpipe.engine.rescore import score_all
@@ -151,7 +151,7 @@ def test_count_unique_stops_at_two_and_keeps_the_examples():
 
 @pytest.mark.parametrize("examples", [0, 3, 50])
 def test_a_batch_that_takes_several_calls_loses_nothing(examples, monkeypatch):
-    monkeypatch.setattr(sweeping, "EXAMPLES_PER_CALL", 60)
+    monkeypatch.setattr(kernels, "EXAMPLES_PER_CALL", 60)
     rules = Rules(6, alphabet(10))
     histories, effort = random_histories(0, rules, turns=[8, 3, 12] * 200), Effort(examples)
     alone = [

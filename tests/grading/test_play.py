@@ -45,6 +45,18 @@ def test_the_columns_equal_their_definitions(written):
     assert {flag for row in rows for flag in row["consistent"]} == {True, False}
 
 
+@pytest.mark.parametrize(
+    ("feedback", "win", "miss"), [("pegs", [4, 0], [1, 0]), ("common", [4], [1])]
+)
+def test_a_game_that_goes_on_after_a_win_has_no_known_outcome(feedback, win, miss):
+    won, missed = ["ACCC", *win], ["AABB", *miss]
+    histories = [won, missed], [missed, won], [won, won], [missed], []
+    records = [{"history": history, "secret": "ACCC"} for history in histories]
+    rules = {"length": 4, "alphabet": "ABCDEF", "feedback": feedback}
+    column = mmpipe.verify_table(records, rules, play=True)["won"]
+    assert column.to_pylist() == [None, True, True, False, False]
+
+
 @pytest.mark.parametrize("written", RULES, ids=str)
 def test_a_grade_equals_its_definition(written):
     rules, game = load_rules(written), mmpipe.Game(written)

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from mmpipe.engine.budget import Budget
-from mmpipe.engine.search import easy
+from mmpipe.engine.search import answers
 from mmpipe.engine.search.portfolio import Portfolio
 from mmpipe.game.rules import Rules
 from mmpipe.game.scoring import score
@@ -54,7 +54,7 @@ def mixed(tmp_path):
 
 @pytest.fixture(autouse=True)
 def _no_search_is_easy(monkeypatch):
-    monkeypatch.setattr(easy, "QUOTA", 0)
+    monkeypatch.setattr(answers, "QUOTA", 0)
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int64]
+Uint64s = NDArray[np.uint64]
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 History = Sequence[tuple[Code, Score]]
@@ -73,6 +74,11 @@ class Histories:
             code_array([guess for guess, _ in turns], rules.length),
             code_array([bytes(score) for _, score in turns], rules.score_width),
         )
+
+    @property
+    def arrays(self) -> tuple[Ints, Bytes, Bytes]:
+        """The starts, guesses and scores, as kernels take them."""
+        return self.starts, self.guesses, self.scores
 
     @property
     def longest(self) -> int:

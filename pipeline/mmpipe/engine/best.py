@@ -16,7 +16,7 @@ from mmpipe.engine.batch import Bytes, Effort, Floats, Histories, History, Ints,
 from mmpipe.engine.budget import Budget
 from mmpipe.engine.feedback import revealed
 from mmpipe.engine.filters import words
-from mmpipe.engine.filters.entropy import new_buffers, rate_guesses
+from mmpipe.engine.filters.kernels import new_buffers, rate_guesses
 from mmpipe.engine.filters.tables import LARGEST_FOR_WORDS
 from mmpipe.engine.play import entropy, part_sizes
 from mmpipe.engine.rescore import legal, score_against
@@ -91,7 +91,7 @@ def estimate_best_seconds(rules: Rules) -> float:
     """Estimate the time to find the best guesses of one typical game, given no budget."""
     if _lists_guesses(rules):
         guesses = len(rules.guesses or rules.words or b"") // rules.length
-    elif _can_list_strings(rules.symbols, rules.length):
+    elif _can_list_strings(rules):
         guesses = rules.symbols**rules.length
     else:
         return 0.0
@@ -136,7 +136,7 @@ def _choose(rules: Rules, game: Histories, strategy: Strategy, budget: Budget) -
 
 def _codes_left(rules: Rules, game: Histories, budget: Budget) -> Bytes | None:
     """List the codes that fit a game, in alphabet order. None if there are none, or too many."""
-    if rules.words is None and not _can_list_strings(rules.symbols, rules.length):
+    if rules.words is None and not _can_list_strings(rules):
         return None
     answers = solve(rules, game, Effort(0, "exact", budget.left))
     if 0 < (count := answers.counts.item()) <= MOST_CODES_LEFT and not answers.ran_out.item():
@@ -234,27 +234,32 @@ def _lists_guesses(rules: Rules) -> bool:
     return rules.guesses is not None or (rules.strict_guesses and rules.words is not None)
 
 
-def _can_list_strings(symbols: int, length: int) -> bool:
-    return bool(symbols**length * length <= MOST_STRING_BYTES)
+def _can_list_strings(rules: Rules) -> bool:
+    return bool(rules.symbols**rules.length * rules.length <= MOST_STRING_BYTES)
 
 
 def _legal_guesses(rules: Rules, left: Bytes) -> Bytes | None:
-    """List the guesses that are legal, hard mode apart, in alphabet order. None if too many.
-
-    Where any string is legal, the first symbol that no code left holds stands for all such symbols.
-    """
+    """List the guesses that are legal, hard mode apart, in alphabet order. None if too many."""
     if _lists_guesses(rules):
         return _listed_guesses(rules)
-    useful = (np.bincount(left.reshape(-1), minlength=rules.symbols) > 0) | rules.strict_guesses
-    useful[useful.argmin()] = True
-    symbols = np.flatnonzero(useful).astype(np.uint8)
-    if not _can_list_strings(len(symbols), rules.length):
+    # An exact score compares each position of the guess only with the same one of the code.
+    compared = [left[:, p] if rules.feedback == "exact" else left for p in range(rules.length)]
+    choices = [_symbols_to_try(rules, held) for held in compared]
+    if math.prod(map(len, choices)) * rules.length > MOST_STRING_BYTES:
         return None
-    guesses = np.empty((len(symbols) ** rules.length, rules.length), np.uint8)
-    for p in range(rules.length):
-        by_symbol = guesses.reshape(len(symbols) ** p, len(symbols), -1, rules.length)
-        by_symbol[..., p] = symbols[:, None]
+    guesses = np.empty((math.prod(map(len, choices)), rules.length), np.uint8)
+    for p, symbols in enumerate(choices):
+        prefixes = math.prod(map(len, choices[:p]))
+        guesses.reshape(prefixes, len(symbols), -1, rules.length)[..., p] = symbols[:, None]
     return guesses[legal(rules, guesses)] if rules.strict_guesses else guesses
+
+
+def _symbols_to_try(rules: Rules, held: Bytes) -> Bytes:
+    """Return the symbols that are `held`, and the first other, which scores as any other would."""
+    useful = np.full(rules.symbols, rules.strict_guesses)  # then the others may differ in legality
+    useful[held] = True
+    useful[useful.argmin()] = True
+    return np.flatnonzero(useful).astype(np.uint8)
 
 
 @lru_cache(maxsize=4)

@@ -14,9 +14,8 @@ from mmpipe.engine.batch import Answers, Effort, Flags, Histories, Ints, Reasons
 from mmpipe.engine.budget import Budget
 from mmpipe.engine.conflict import deletion_filter
 from mmpipe.engine.feedback import revealed
-from mmpipe.engine.filters.code_table import VISITS_PER_CALL
-from mmpipe.engine.filters.reasons import find_reasons
-from mmpipe.engine.filters.tables import TABLES
+from mmpipe.engine.filters.kernels import find_reasons
+from mmpipe.engine.filters.tables import quick_table
 from mmpipe.engine.solve import solve
 from mmpipe.game.rules import Rules
 
@@ -33,9 +32,8 @@ _FEASIBILITY, _COUNT, _MANY = Effort(0, "unique"), Effort(0), Effort(0, many_cod
 def explain(rules: Rules, histories: Histories, effort: Effort) -> tuple[Answers, Reasons]:
     """Return what `solve` does, and as many of the explain columns as the budget allows."""
     # Without a table, each turn would be one more puzzle to solve, or several.
-    table = TABLES.get(rules, len(histories) + len(histories.guesses))
-    # A kernel cannot be stopped midway through a puzzle, so it only gets those that are soon done.
-    if table is None or histories.longest * len(table.min_keys) > VISITS_PER_CALL:
+    table = quick_table(rules, histories, len(histories) + len(histories.guesses))
+    if table is None:
         return explain_by_solving(rules, histories, effort)
     answers = solve(rules, histories, effort)
     remaining, sole = find_reasons(rules, table, histories)

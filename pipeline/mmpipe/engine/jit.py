@@ -57,7 +57,8 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_n
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. Its caller brings the arrays that it fills."""
-    # Left unset, `forceinline` would be inherited from an inlined function that calls the kernel.
+    # Left unset, `forceinline` would be inherited from an inlined function that calls the kernel,
+    # which would then get no machine code.
     compiled = numba.njit(**_OPTIONS, forceinline=False, pipeline_class=_Compiler)(function)
     return cast(Function, _cached(compiled))
 
@@ -108,7 +109,8 @@ def _inlinable(function: Any) -> Any:
 # Optimising each piece of code once
 
 
-#: These passes of numba free variables, fuse array expressions, and serve what no kernel uses.
+#: The first of these passes of numba drops references, which are not counted here. The others fuse
+#: array expressions, or serve features that no kernel uses and that would then fail to compile.
 _UNUSED_PASSES = {
     *("ir_legalization", "nopython_rewrites", "with_lifting", "inline_inlinables"),
     *("find_literally", "literal_unroll", "LiteralPropagation"),
@@ -157,14 +159,12 @@ class _InlineLibrary(_KernelLibrary):
 
     def _optimize_final_module(self) -> None:
         self._shared_module = self._final_module.clone()  # what callers link
-        _set_linkage(self._shared_module, "linkonce_odr")
-        _set_linkage(self._final_module, "available_externally")  # which gets no machine code
-
-
-def _set_linkage(module: Any, linkage: str) -> None:
-    for function in module.functions:
-        if not function.is_declaration:
-            function.linkage = linkage
+        for function in self._shared_module.functions:
+            if not function.is_declaration and function.linkage == llvm.Linkage.external:
+                function.linkage = "linkonce_odr"  # as numba does; private names must stay private
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"  # which gets no machine code
 
 
 # The cache

@@ -23,10 +23,9 @@ from mmpipe.engine.batch import (
 )
 from mmpipe.engine.budget import Budget
 from mmpipe.engine.feedback import number_of_scores, possible_scores, revealed
-from mmpipe.engine.filters.code_table import VISITS_PER_CALL, CodeTable
-from mmpipe.engine.filters.entropy import EntropyBuffers, follow, new_buffers
-from mmpipe.engine.filters.first_turn import group_guesses
-from mmpipe.engine.filters.tables import TABLES
+from mmpipe.engine.filters.code_table import CodeTable
+from mmpipe.engine.filters.kernels import EntropyBuffers, follow, group_guesses, new_buffers
+from mmpipe.engine.filters.tables import quick_table
 from mmpipe.engine.filters.words import LONGEST_MARKS
 from mmpipe.engine.jit import kernel
 from mmpipe.engine.rescore import fits, legal, score_against
@@ -132,11 +131,7 @@ def _table(rules: Rules, histories: Histories) -> CodeTable | None:
     if revealed(rules).marks and rules.length > LONGEST_MARKS:
         return None
     # Without a table, each score that a guess might get would be a puzzle to solve.
-    table = TABLES.get(rules, len(histories.guesses) * number_of_scores(rules))
-    # A kernel cannot be stopped midway through a puzzle, so it only gets those that are soon done.
-    if table is None or histories.longest * len(table.min_keys) > VISITS_PER_CALL:
-        return None
-    return table
+    return quick_table(rules, histories, len(histories.guesses) * number_of_scores(rules))
 
 
 _LAST = threading.local()

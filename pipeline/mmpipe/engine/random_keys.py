@@ -5,13 +5,10 @@ from typing import Any, Self
 from zlib import crc32
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmpipe.engine.batch import Bytes, Flags, Ints
+from mmpipe.engine.batch import Bytes, Flags, Ints, Uint64s
 from mmpipe.engine.jit import inlined, kernel
 from mmpipe.game.rules import NO_SYMBOL, Rules
-
-Keys = NDArray[np.uint64]
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)  # this and `_mix` are SplitMix64
 
@@ -20,7 +17,7 @@ _STEP = np.uint64(0x9E3779B97F4A7C15)  # this and `_mix` are SplitMix64
 class RandomKeys:
     """One random key for each puzzle. A key always gives the same draw, so derive one per use."""
 
-    keys: Keys
+    keys: Uint64s
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -79,7 +76,7 @@ def _below(state: np.uint64, limit: int) -> np.int64:
 
 @kernel
 def _draw(
-    keys: Keys, avoid: Bytes, words: Bytes, repeats: bool, banned: int, taken: Ints, codes: Bytes
+    keys: Uint64s, avoid: Bytes, words: Bytes, repeats: bool, banned: int, taken: Ints, codes: Bytes
 ) -> None:
     """Fill `codes`. `taken` is scratch space: the last try that used each symbol."""
     (_, count, length), symbols, tries = codes.shape, len(taken), 0

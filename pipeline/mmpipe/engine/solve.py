@@ -10,7 +10,7 @@ import numpy as np
 
 from mmpipe.engine.batch import Answers, Effort, Histories, starts_of
 from mmpipe.engine.budget import Budget
-from mmpipe.engine.filters.sweep import sweep
+from mmpipe.engine.filters.kernels import sweep
 from mmpipe.engine.filters.tables import TABLES, plan
 from mmpipe.engine.rescore import fits
 from mmpipe.game.rules import Rules

@@ -1,4 +1,4 @@
-"""Count how the games were played, for the summary."""
+"""Count how the games were played, for the summary. Unlike `play`, it does without numba."""
 
 from typing import Any
 

@@ -17,6 +17,7 @@ from mmpipe.errors import ConfigError
 from mmpipe.game.codes import read_guess
 from mmpipe.game.history import hard_mode_objection
 from mmpipe.game.rules import Code, Rules
+from mmpipe.game.scoring import winning_score
 from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.settings import Documented
 from mmpipe.parsing.values import plain, shown
@@ -58,18 +59,23 @@ def _nan_as_null(values: Floats) -> pa.Array:
 
 
 def _won(puzzles: Puzzles) -> pa.Array:
-    """Say whether the last guess was the secret, where the feedback or a given secret shows it."""
-    histories, known = puzzles.histories, puzzles.has_secret | ~puzzles.unanswered
-    if puzzles.rules.feedback != "common":
-        return to_arrow(puzzles.won, known)
-    # With every symbol in common, the guess may still be the secret in another order.
-    played = np.flatnonzero((np.diff(histories.starts) > 0) & ~puzzles.unanswered)
-    last = histories.starts[played + 1] - 1
-    all_common, is_secret = np.zeros((2, len(puzzles)), bool)
-    all_common[played] = histories.scores[last, 0] == puzzles.rules.length
-    is_secret[played] = (histories.guesses[last] == puzzles.secrets[played]).all(axis=1)
-    won = puzzles.won | (all_common & is_secret)
-    return to_arrow(won, known & (puzzles.has_secret | ~all_common))
+    """Say whether the last guess was the secret, where the feedback or a given secret shows it.
+
+    A game that goes on after a win is not a loss: its turns may be logged in another order.
+    """
+    rules, histories, won = puzzles.rules, puzzles.histories, puzzles.won.copy()
+    known = puzzles.has_secret | ~puzzles.unanswered
+    owners, places = histories.owners_and_places()
+    winning = (histories.scores == (winning_score(rules) or rules.length)).all(axis=1)
+    if rules.feedback == "common":
+        # With every symbol in common, the guess may still be the secret in another order.
+        last = (places == np.diff(histories.starts)[owners] - 1) & ~puzzles.unanswered[owners]
+        known[owners[winning & last & ~puzzles.has_secret[owners]]] = False
+        is_secret = (histories.guesses == puzzles.secrets[owners]).all(axis=1)
+        winning &= puzzles.has_secret[owners] & is_secret
+        won[owners[winning & last]] = True
+    known[owners[winning & ~won[owners]]] = False
+    return to_arrow(won, known)
 
 
 # One next guess

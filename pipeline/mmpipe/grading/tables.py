@@ -56,31 +56,39 @@ def answer_grids(summary: Summary, limit: int) -> list[Grid]:
 def play_grids(summary: Summary, limit: int) -> list[Grid]:
     """Tabulate wins, the shares of the guesses that were wasted, and how much they learned."""
 
+    if summary.play is None:
+        return []
+    unknown, compared = summary.play.outcome_unknown, summary.play.compared
+    uncompared = 0 if compared is None else summary.play.turns - compared
+    is_shown = {
+        "outcome unknown": unknown > 0,
+        "skipped": summary.skipped_turns is not None,
+        "efficiency": compared is not None,
+        "best unknown": uncompared > 0,
+    }
+
     def cells(counts: Counts) -> dict[str, Cell]:
         play, skipped = counts.play or PlayCounts(), counts.skipped_turns or 0
-        skips = {"skipped": _share(skipped, play.turns + skipped)}
-        efficiency = {"efficiency": _share(play.expected_bits or 0, play.best_bits or 0)}
-        best_unknown = {"best unknown": _share(play.turns - (play.compared or 0), play.turns)}
-        return {
+        every = {
             "games": number(play.games),
-            **({"outcome unknown": number(play.outcome_unknown)} if unknown else {}),
+            "outcome unknown": number(play.outcome_unknown),
             **_invalid(summary, counts),
             "won (95% CI)": _with_interval(_win_rate(counts)),
             "turns to win": _mean(play.turns_to_win),
             "inconsistent": _share(play.inconsistent, play.judged),
             "repeated": _share(play.repeated, play.turns),
-            **({} if summary.skipped_turns is None else skips),
+            "skipped": _share(skipped, play.turns + skipped),
             "bits a turn": _mean(play.mean_bits),
-            **({} if compared is None else efficiency),
-            **(best_unknown if uncompared else {}),
+            "efficiency": _share(play.expected_bits or 0, play.best_bits or 0),
+            "best unknown": _share(play.turns - (play.compared or 0), play.turns),
         }
+        return {heading: cell for heading, cell in every.items() if is_shown.get(heading, True)}
 
-    if summary.play is None:
-        return []
-    unknown, compared = summary.play.outcome_unknown, summary.play.compared
-    uncompared = 0 if compared is None else summary.play.turns - compared
-    note = f"efficiency leaves out {counted(uncompared, 'turn')} with no known best guess"
-    notes = [*_left_out(summary, "the win rate", unknown), *([note] if uncompared else [])]
+    notes = _left_out(summary, "the win rate", unknown)
+    if uncompared:
+        notes.append(
+            f"efficiency leaves out {counted(uncompared, 'turn')} with no known best guess"
+        )
     return [_grid(summary, each, cells, notes) for each in _rankings(summary, _win_rate, limit)]
 
 

@@ -18,8 +18,8 @@ from mmpipe.engine.batch import (
     concatenate,
     starts_of_kept,
 )
-from mmpipe.engine.canonical.keys import Keys, puzzle_keys
 from mmpipe.engine.explain import explain
+from mmpipe.engine.keys import Keys, puzzle_keys
 from mmpipe.engine.rescore import score_all
 from mmpipe.engine.solve import solve
 from mmpipe.errors import RunError

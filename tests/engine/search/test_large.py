@@ -15,11 +15,11 @@ from mmpipe.engine import budget
 from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.reference import fits
 from mmpipe.engine.search import answers as answering
-from mmpipe.engine.search import easy, portfolio
+from mmpipe.engine.search import portfolio
 from mmpipe.engine.search.answers import search
-from mmpipe.engine.search.arithmetic import TOO_MANY
 from mmpipe.engine.search.counting import count_codes
 from mmpipe.engine.search.portfolio import Search
+from mmpipe.engine.search.puzzle import TOO_MANY
 from mmpipe.errors import RunError
 from mmpipe.game.record import read_record
 from mmpipe.game.rules import ABSENT, MISPLACED
@@ -180,7 +180,7 @@ def test_an_empty_batch():
 
 @pytest.mark.usefixtures("ticking")
 def test_a_growing_budget_gives_unknown_then_a_lower_bound_then_the_count(monkeypatch):
-    monkeypatch.setattr(easy, "QUOTA", 0)
+    monkeypatch.setattr(answering, "QUOTA", 0)
     rules = make_rules(22, 8)
     _, history = planted(random.Random(7), rules, 18)
     truth, *_ = solve(rules, history, Effort(budget_seconds=math.inf))
@@ -197,7 +197,7 @@ def test_a_growing_budget_gives_unknown_then_a_lower_bound_then_the_count(monkey
 def test_counting_that_began_in_the_first_round_goes_on_in_the_second(monkeypatch):
     monkeypatch.setattr(portfolio, "HEAD_START", 0)
     monkeypatch.setattr(portfolio, "QUOTA", 1)
-    monkeypatch.setattr(easy, "QUOTA", 0)
+    monkeypatch.setattr(answering, "QUOTA", 0)
     rules = make_rules(16, 10, feedback="exact")
     _, history = planted(random.Random(1), rules, 6)
     assert solve(rules, history, Effort(budget_seconds=5000))[1:3] == (True, False)
@@ -223,7 +223,7 @@ def test_work_comes_in_slices_so_that_a_budget_holds(length, symbols, turns, fee
 def test_an_example_that_does_not_fit_is_an_error(code, monkeypatch):
     rules = make_rules(3, 10, repeats=False, leading_zero=False, feedback="exact")
     examples = np.frombuffer(bytearray(b"\1\5\6" + code), np.uint8).reshape(2, 3)
-    monkeypatch.setattr(easy, "QUOTA", 0)
+    monkeypatch.setattr(answering, "QUOTA", 0)
     monkeypatch.setattr(
         answering.Portfolio, "solve", lambda _: portfolio.SearchResult(2, True, False, examples)
     )

@@ -8,11 +8,12 @@ import pytest
 
 from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.reference import all_codes, consistent
-from mmpipe.engine.search import counting, easy, portfolio
+from mmpipe.engine.search import answers as answering
+from mmpipe.engine.search import counting, portfolio
 from mmpipe.engine.search.answers import search
-from mmpipe.engine.search.arithmetic import TOO_MANY
 from mmpipe.engine.search.marks import solve_marks
 from mmpipe.engine.search.portfolio import Order, Search
+from mmpipe.engine.search.puzzle import TOO_MANY
 from tests.engine.search.puzzles import (
     COUNTED,
     FEEDBACKS,
@@ -132,8 +133,8 @@ def test_a_batch_leaves_the_kernel_only_when_a_quota_is_spent(
 ):
     handed_over, solve = [], portfolio.Portfolio.solve
     monkeypatch.setattr(portfolio.Portfolio, "solve", lambda p: handed_over.append(p) or solve(p))
-    monkeypatch.setattr(easy, "QUOTA", quota)
-    monkeypatch.setattr(easy, "QUOTA_FOR_A_CALL", 20_000)
+    monkeypatch.setattr(answering, "QUOTA", quota)
+    monkeypatch.setattr(answering, "QUOTA_FOR_A_CALL", 20_000)
     rng = random.Random(feedback)
     for _ in range(30):
         rules = small_rules(rng, feedback, most_codes=400)

@@ -9,11 +9,11 @@ import math
 import operator
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import boolean, int64, types, uint64, void
 from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
@@ -24,7 +24,7 @@ from mmpipe.engine.batch import Flags
 # The type
 
 
-WORD = ir.IntType(64)
+BIT, BYTE, WORD = ir.IntType(1), ir.IntType(8), ir.IntType(64)
 
 
 class BitsetType(types.IterableType):  # type: ignore[misc]
@@ -46,18 +46,6 @@ class _MembersType(types.SimpleIteratorType):  # type: ignore[misc]
 
 register_model(BitsetType)(lambda known, of: models.PrimitiveModel(known, of, of.vector))
 register_model(_MembersType)(lambda known, of: models.PrimitiveModel(known, of, WORD.as_pointer()))
-
-
-def instruction(typer: Callable[..., Any]) -> Callable[..., Any]:
-    """Define a numba intrinsic from a function of argument types to (signature, LLVM emitter)."""
-    return cast(Callable[..., Any], intrinsic(typer))
-
-
-def broadcast(builder: Any, item: Any, vector: Any) -> Any:
-    """Emit a vector of this LLVM type in which every element is `item`."""
-    first = builder.insert_element(ir.Constant(vector, None), item, WORD(0))
-    from_first = ir.Constant(ir.VectorType(ir.IntType(32), vector.count), None)
-    return builder.shuffle_vector(first, first, from_first)
 
 
 @lower_builtin("getiter", BitsetType)  # type: ignore[untyped-decorator]
@@ -136,195 +124,163 @@ def pack(flags: Flags) -> Bitsets:
     return bitsets
 
 
-def _address(context: Any, builder: Any, array_type: Any, where: Any, of: Any) -> Any:
-    """Emit the address for an (array, place), taking the array's items to be of this LLVM type."""
-    array, place = where
-    data = context.make_array(array_type)(context, builder, array).data
-    place = place if place.type == WORD else builder.zext(place, WORD)
-    return builder.gep(builder.bitcast(data, of.as_pointer()), [place], inbounds=True)
+def instruction(typer: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Define an operation for compiled code, from a function that emits it as LLVM code.
+
+    `typer` maps the types of the arguments to a signature. The function gets a builder and then the
+    arguments, each array as a pointer to its first bitset or byte. Callers leave the builder out.
+    """
+
+    def define(emit: Callable[..., Any]) -> Callable[..., Any]:
+        def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            values = list(arguments)
+            for at, kind in enumerate(signature.args):
+                if isinstance(kind, types.Array):
+                    data = context.make_array(kind)(context, builder, values[at]).data
+                    item = _item(kind).vector if isinstance(kind.dtype, types.Record) else BYTE
+                    values[at] = builder.bitcast(data, item.as_pointer())
+            result = emit(builder, *values)
+            return context.get_dummy_value() if result is None else result
+
+        type_callable(emit)(lambda _: typer)
+        lower_builtin(emit, types.VarArg(types.Any))(lower)
+        return emit
+
+    return define
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+def _item(bitsets: Any) -> BitsetType:
+    """Return the type of the bitsets in an array of this type."""
+    return BitsetType(bitsets.dtype.size // 8)
 
 
-@instruction
-def load(_: Any, bitsets: Any, place: Any) -> Any:
+def _address(builder: Any, pointer: Any, place: Any, of: Any = None) -> Any:
+    """Emit the address of `pointer[place]`, taking the items to be `of` another type if given."""
+    first = pointer if of is None else builder.bitcast(pointer, of.as_pointer())
+    return builder.gep(first, [place], inbounds=True)
+
+
+def _broadcast(builder: Any, item: Any, vector: Any) -> Any:
+    """Emit a vector of this LLVM type in which every element is `item`."""
+    first = builder.insert_element(ir.Constant(vector, None), item, WORD(0))
+    from_first = ir.Constant(ir.VectorType(ir.IntType(32), vector.count), None)
+    return builder.shuffle_vector(first, first, from_first)
+
+
+def _call(builder: Any, name: str, result: Any, bitset: Any) -> Any:
+    """Emit a call of one of LLVM's functions on a vector of words."""
+    kind, name = ir.FunctionType(result, [bitset.type]), f"llvm.{name}.v{bitset.type.count}i64"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [bitset])
+
+
+@instruction(lambda bitsets, place: _item(bitsets)(bitsets, int64))
+def load(builder: Any, bitsets: Any, place: Any) -> Any:
     """Load `bitsets[place]`."""
-    result = BitsetType(bitsets.dtype.size // 8)
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        address = _address(context, builder, bitsets, arguments, result.vector)
-        return builder.load(address, align=8)
-
-    return result(bitsets, place), emit
+    return builder.load(_address(builder, bitsets, place), align=8)
 
 
-@instruction
-def load_past(_: Any, bitsets: Any, place: Any, words: Any) -> Any:
+@instruction(lambda bitsets, place, words: _item(bitsets)(bitsets, int64, int64))
+def load_past(builder: Any, bitsets: Any, place: Any, words: Any) -> Any:
     """Load the bitset that starts `words` 64-bit words after `bitsets[place]`.
 
     The offset fits the processor's addressing mode, so it costs no arithmetic.
     """
-    result = BitsetType(bitsets.dtype.size // 8)
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        start = _address(context, builder, bitsets, arguments[:2], result.vector)
-        word = builder.gep(builder.bitcast(start, WORD.as_pointer()), arguments[2:], inbounds=True)
-        return builder.load(builder.bitcast(word, start.type), align=8)
-
-    return result(bitsets, types.int64, types.int64), emit
+    start = _address(builder, _address(builder, bitsets, place), words, WORD)
+    return builder.load(builder.bitcast(start, bitsets.type), align=8)
 
 
-@instruction
-def store(_: Any, bitsets: Any, place: Any, value: Any) -> Any:
+@instruction(lambda bitsets, place, value: void(bitsets, int64, value))
+def store(builder: Any, bitsets: Any, place: Any, value: Any) -> None:
     """Store `value` in `bitsets[place]`."""
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        address = _address(context, builder, bitsets, arguments[:2], value.vector)
-        builder.store(arguments[2], address, align=8)
-
-    return types.void(bitsets, place, value), emit
+    builder.store(value, _address(builder, bitsets, place, value.type), align=8)
 
 
-@instruction
-def has(_: Any, bitsets: Any, bit: Any) -> Any:
+@instruction(lambda bitsets, bit: boolean(bitsets, int64))
+def has(builder: Any, bitsets: Any, bit: Any) -> Any:
     """Test one bit, treating the whole array as one long bitset."""
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        array, place = arguments
-        cell = _address(context, builder, bitsets, (array, builder.lshr(place, WORD(6))), WORD)
-        shifted = builder.lshr(builder.load(cell), builder.and_(place, WORD(63)))
-        return builder.trunc(shifted, ir.IntType(1))
-
-    return types.boolean(bitsets, types.int64), emit
+    cell = _address(builder, bitsets, builder.lshr(bit, WORD(6)), WORD)
+    return builder.trunc(builder.lshr(builder.load(cell), builder.and_(bit, WORD(63))), BIT)
 
 
-@instruction
-def clear_if(_: Any, bitsets: Any, bit: Any, flag: Any) -> Any:
+@instruction(lambda bitsets, bit, flag: void(bitsets, int64, boolean))
+def clear_if(builder: Any, bitsets: Any, bit: Any, flag: Any) -> None:
     """Clear one bit if `flag`, without a branch, treating the whole array as one long bitset."""
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        array, place, clear = arguments
-        cell = _address(context, builder, bitsets, (array, builder.lshr(place, WORD(6))), WORD)
-        mask = builder.shl(builder.zext(clear, WORD), builder.and_(place, WORD(63)))
-        builder.store(builder.and_(builder.load(cell), builder.not_(mask)), cell)
-
-    return types.void(bitsets, types.int64, types.boolean), emit
+    cell = _address(builder, bitsets, builder.lshr(bit, WORD(6)), WORD)
+    mask = builder.shl(builder.zext(flag, WORD), builder.and_(bit, WORD(63)))
+    builder.store(builder.and_(builder.load(cell), builder.not_(mask)), cell)
 
 
-@instruction
-def word(_: Any, bitsets: Any, place: Any, index: Any) -> Any:
+@instruction(lambda bitsets, place, index: uint64(bitsets, int64, int64))
+def word(builder: Any, bitsets: Any, place: Any, index: Any) -> Any:
     """Load one of the 64-bit words of `bitsets[place]`."""
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        array, place, index = arguments
-        at = builder.add(builder.mul(place, WORD(bitsets.dtype.size // 8)), index)
-        return builder.load(_address(context, builder, bitsets, (array, at), WORD))
-
-    return types.uint64(bitsets, types.int64, types.int64), emit
+    return builder.load(_address(builder, _address(builder, bitsets, place), index, WORD))
 
 
-@instruction
-def add_where(_: Any, numbers: Any, bits: Any, amount: Any) -> Any:
+@instruction(lambda numbers, bits, amount: numbers(numbers, uint64, types.uint16))
+def add_where(builder: Any, numbers: Any, bits: Any, amount: Any) -> Any:
     """Take a wide bitset as 64 numbers of 16 bits, and add to those whose bit of a word is set."""
-    vector = ir.VectorType(ir.IntType(16), 64)
-
-    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        before = builder.bitcast(arguments[0], vector)
-        flags = builder.bitcast(arguments[1], ir.VectorType(ir.IntType(1), 64))
-        added = builder.add(before, broadcast(builder, arguments[2], vector))
-        return builder.bitcast(builder.select(flags, added, before), numbers.vector)
-
-    return numbers(numbers, types.uint64, types.uint16), emit
+    before = builder.bitcast(numbers, ir.VectorType(amount.type, 64))
+    added = builder.add(before, _broadcast(builder, amount, before.type))
+    flags = builder.bitcast(bits, ir.VectorType(BIT, 64))
+    return builder.bitcast(builder.select(flags, added, before), numbers.type)
 
 
-@instruction
-def lowest_bit(_: Any, bits: Any) -> Any:
+@instruction(lambda bits: int64(uint64))
+def lowest_bit(builder: Any, bits: Any) -> Any:
     """Return the index of the lowest set bit of a word, which is not 0."""
-    return types.int64(types.uint64), lambda _, b, __, one: b.cttz(one[0], cgutils.true_bit)
+    return builder.cttz(bits, cgutils.true_bit)
 
 
-@instruction
-def width(_: Any, bitsets: Any) -> Any:
+@instruction(lambda bitsets: int64(bitsets))
+def width(builder: Any, bitsets: Any) -> Any:
     """Return the number of bits in each bitset of an array, as a constant."""
-    return types.int64(bitsets), lambda *_: WORD(bitsets.dtype.size * 8)
+    return WORD(64 * bitsets.type.pointee.count)
 
 
-@instruction
-def uniform(_: Any, flag: Any, like: Any) -> Any:
+@instruction(lambda flag, like: _item(like)(boolean, like))
+def uniform(builder: Any, flag: Any, like: Any) -> Any:
     """Return all ones if `flag`, else all zeros, as wide as the bitsets in the array `like`."""
-    result = BitsetType(like.dtype.size // 8)
-
-    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        return broadcast(builder, builder.sext(arguments[0], WORD), result.vector)
-
-    return result(types.boolean, like), emit
+    return _broadcast(builder, builder.sext(flag, WORD), like.type.pointee)
 
 
-@instruction
-def no_bits(_: Any, like: Any) -> Any:
+@instruction(lambda like: like(like))
+def no_bits(builder: Any, like: Any) -> Any:
     """Return an empty bitset, as wide as the bitset `like`."""
-    return like(like), lambda *_: ir.Constant(like.vector, None)
+    return ir.Constant(like.type, None)
 
 
-@instruction
-def any_set(_: Any, bitset: Any) -> Any:
-    """Whether any bit is set."""
-
-    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        name = f"llvm.vector.reduce.or.v{bitset.vector.count}i64"
-        return builder.icmp_unsigned("!=", _call(builder, name, WORD, *arguments), WORD(0))
-
-    return types.boolean(bitset), emit
+@instruction(lambda bitset: boolean(bitset))
+def any_set(builder: Any, bitset: Any) -> Any:
+    """Return whether any bit is set."""
+    return builder.icmp_unsigned("!=", _call(builder, "vector.reduce.or", WORD, bitset), WORD(0))
 
 
-@instruction
-def popcount(_: Any, bitset: Any) -> Any:
-    """How many bits are set."""
-
-    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        shape = f"v{bitset.vector.count}i64"
-        each = _call(builder, f"llvm.ctpop.{shape}", bitset.vector, *arguments)
-        return _call(builder, f"llvm.vector.reduce.add.{shape}", WORD, each)
-
-    return types.int64(bitset), emit
+@instruction(lambda bitset: int64(bitset))
+def popcount(builder: Any, bitset: Any) -> Any:
+    """Return how many bits are set."""
+    return sum_words(builder, _call(builder, "ctpop", bitset.type, bitset))
 
 
-@instruction
-def add_popcounts(_: Any, sums: Any, bitset: Any) -> Any:
+@instruction(lambda sums, bitset: sums(sums, bitset))
+def add_popcounts(builder: Any, sums: Any, bitset: Any) -> Any:
     """Add each word's number of set bits to that word of `sums`. It is half a `popcount`."""
-
-    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        name = f"llvm.ctpop.v{bitset.vector.count}i64"
-        return builder.add(arguments[0], _call(builder, name, bitset.vector, arguments[1]))
-
-    return sums(sums, bitset), emit
+    return builder.add(sums, _call(builder, "ctpop", bitset.type, bitset))
 
 
-@instruction
-def sum_words(_: Any, sums: Any) -> Any:
+@instruction(lambda sums: int64(sums))
+def sum_words(builder: Any, sums: Any) -> Any:
     """Add up the words, as numbers."""
-
-    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        return _call(builder, f"llvm.vector.reduce.add.v{sums.vector.count}i64", WORD, *arguments)
-
-    return types.int64(sums), emit
+    return _call(builder, "vector.reduce.add", WORD, sums)
 
 
-@instruction
-def equal_bytes(_: Any, rows: Any, row: Any, others: Any, other: Any) -> Any:
+@instruction(lambda rows, row, others, other: int64(rows, int64, others, int64))
+def equal_bytes(builder: Any, rows: Any, row: Any, others: Any, other: Any) -> Any:
     """Count the equal bytes of `rows[row]` and `others[other]`. Rows are 16 bytes long."""
-    sixteen = ir.VectorType(ir.IntType(8), 16)
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        left = builder.load(_address(context, builder, rows, arguments[:2], sixteen), align=1)
-        right = builder.load(_address(context, builder, others, arguments[2:], sixteen), align=1)
-        flags = builder.bitcast(builder.icmp_unsigned("==", left, right), ir.IntType(16))
-        return builder.ctpop(builder.zext(flags, WORD))
-
-    return types.int64(rows, row, others, other), emit
+    sixteen = ir.VectorType(BYTE, 16)
+    left = builder.load(_address(builder, rows, row, sixteen), align=1)
+    right = builder.load(_address(builder, others, other, sixteen), align=1)
+    flags = builder.bitcast(builder.icmp_unsigned("==", left, right), ir.IntType(16))
+    return builder.ctpop(builder.zext(flags, WORD))
 
 
 # Bit-sliced counters: one small binary number for each lane of a bitset
@@ -333,7 +289,7 @@ def equal_bytes(_: Any, rows: Any, row: Any, others: Any, other: Any) -> Any:
 # of the number of digits. The higher digits start as constant zeros, which the compiler folds away.
 
 
-@instruction
+@intrinsic  # type: ignore[untyped-decorator]
 def start_count(_: Any, first: Any, digits: Any, positions: Any) -> Any:
     """Return counters that have counted the bitset `first`.
 
@@ -351,38 +307,29 @@ def start_count(_: Any, first: Any, digits: Any, positions: Any) -> Any:
     return result(first, digits, positions), emit
 
 
-@instruction
-def add(_: Any, counters: Any, first: Any, second: Any) -> Any:
+@instruction(lambda counters, first, second: counters(counters, first, second))
+def add(builder: Any, counters: Any, first: Any, second: Any) -> Any:
     """Add two bitsets: a full adder for the ones, whose carry ripples through the other digits."""
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        ones, *higher = cgutils.unpack_tuple(builder, arguments[0])
-        a, b = arguments[1:]
-        either = builder.xor(a, b)
-        digits = [builder.xor(ones, either)]
-        carry = builder.or_(builder.and_(a, b), builder.and_(ones, either))
-        for digit in higher:
-            digits.append(builder.xor(digit, carry))
-            carry = builder.and_(digit, carry)
-        return context.make_tuple(builder, counters, digits)
-
-    return counters(counters, first, second), emit
+    ones, *higher = cgutils.unpack_tuple(builder, counters)
+    either = builder.xor(first, second)
+    digits = [builder.xor(ones, either)]
+    carry = builder.or_(builder.and_(first, second), builder.and_(ones, either))
+    for digit in higher:
+        digits.append(builder.xor(digit, carry))
+        carry = builder.and_(digit, carry)
+    return cgutils.pack_array(builder, digits)
 
 
-@instruction
-def equal_to(_: Any, counters: Any, wanted: Any) -> Any:
+@instruction(lambda counters, wanted: counters.dtype(counters, int64))
+def equal_to(builder: Any, counters: Any, wanted: Any) -> Any:
     """Return the bitset of the counters that equal `wanted`, which must fit their digits."""
-    places = range(len(counters))
-
-    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        # Each digit of `wanted` is looked up as a whole word: one load then fills a register.
-        words = [(n >> place & 1) - 1 for n in range(1 << len(places)) for place in places]
-        constant = ir.Constant(ir.ArrayType(WORD, len(words)), words)
-        table = cgutils.global_constant(builder, f"inverted_digits_{len(places)}", constant)
-        row = builder.mul(arguments[1], WORD(len(places)))
-        cells = [builder.gep(table, [WORD(0), builder.add(row, WORD(place))]) for place in places]
-        inverted = [broadcast(builder, builder.load(cell), counters.dtype.vector) for cell in cells]
-        digits = cgutils.unpack_tuple(builder, arguments[0])
-        return reduce(builder.and_, map(builder.xor, digits, inverted))
-
-    return counters.dtype(counters, types.int64), emit
+    digits = cgutils.unpack_tuple(builder, counters)
+    places = range(len(digits))
+    # Each digit of `wanted` is looked up as a whole word: one load then fills a register.
+    words = [(n >> place & 1) - 1 for n in range(1 << len(places)) for place in places]
+    constant = ir.Constant(ir.ArrayType(WORD, len(words)), words)
+    table = cgutils.global_constant(builder, f"inverted_digits_{len(places)}", constant)
+    row = builder.mul(wanted, WORD(len(places)))
+    cells = [builder.gep(table, [WORD(0), builder.add(row, WORD(place))]) for place in places]
+    inverted = [_broadcast(builder, builder.load(cell), digits[0].type) for cell in cells]
+    return reduce(builder.and_, map(builder.xor, digits, inverted))

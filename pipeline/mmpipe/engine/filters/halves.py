@@ -102,11 +102,8 @@ class HalvesTable(NamedTuple):
             prepared.scoring[0] += 1
             prepared.scoring[prepared.scoring[0]] = turn
         else:
-            store(
-                prepared.zero_score_tails,
-                0,
-                load(prepared.zero_score_tails, 0) & load(prepared.tails, first),
-            )
+            tails = load(prepared.zero_score_tails, 0) & load(prepared.tails, first)
+            store(prepared.zero_score_tails, 0, tails)
 
     def candidates(self, prepared: HalvesTurns, turn: int, group: int) -> Bitset:
         t, tail_length = uint64(turn), self.length - self.head_length
@@ -179,9 +176,8 @@ def head_length(rules: Rules) -> int:
 def measure(rules: Rules) -> TableSize:
     cut, symbols = head_length(rules), rules.symbols
     blocks = _strings(rules, cut)
-    bits = ceil_div(blocks, GROUP_SIZE) * GROUP_SIZE * (cut * symbols + 1) + WIDE * rules.length * (
-        symbols + 8
-    )
+    bits = ceil_div(blocks, GROUP_SIZE) * GROUP_SIZE * (cut * symbols + 1)  # for the heads
+    bits += WIDE * rules.length * (symbols + 8)  # for the tails
     bits += 0 if rules.repeats else blocks * WIDE
     return TableSize(blocks, bits // 8 + blocks * (8 + LONGEST_HEAD))
 

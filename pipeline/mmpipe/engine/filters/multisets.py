@@ -221,7 +221,7 @@ def build(rules: Rules) -> MultisetTable:
     symbol = np.zeros((blocks, length), np.uint8)
     patterns: list[Bytes] = []
     choices = {n: _choices(symbols, n) for n in set(map(len, _tallies(rules)))}
-    block = 0
+    block, place_values = 0, 1 << symbol_bits * np.arange(length)[::-1]
     for tallies in _tallies(rules):
         chosen, ranks = choices[len(tallies)], np.arange(len(tallies))
         for pattern in in_lanes(arrangements(tallies, length), NARROW):
@@ -229,9 +229,7 @@ def build(rules: Rules) -> MultisetTable:
             places = np.arange(these.start, these.stop)[:, None], chosen
             held[places], rank[places] = tallies, ranks * WORDS
             symbol[these, : len(ranks)], page[these] = chosen, len(patterns)
-            min_keys[these] = chosen[:, pattern[:, 0]] @ (
-                1 << symbol_bits * np.arange(length)[::-1]
-            )
+            min_keys[these] = chosen[:, pattern[:, 0]] @ place_values
             patterns.append(pattern)
             block = these.stop
     pages, numbers = np.stack(patterns), np.arange(length + 1, dtype=np.uint8)[:, None]

@@ -6,10 +6,10 @@ from collections.abc import Callable, Hashable
 from functools import lru_cache
 from typing import NamedTuple, assert_never
 
-from mmpipe.engine.batch import ORDERED_UP_TO
+from mmpipe.engine.batch import ORDERED_UP_TO, Histories
 from mmpipe.engine.feedback import revealed
 from mmpipe.engine.filters import halves, multisets, words
-from mmpipe.engine.filters.code_table import CodeTable, TableSize
+from mmpipe.engine.filters.code_table import VISITS_PER_CALL, CodeTable, TableSize
 from mmpipe.game.rules import Rules
 
 MEMORY = 256 * 2**20  # bytes, for all tables together
@@ -112,3 +112,14 @@ class TableCache:
 
 
 TABLES = TableCache(MEMORY)
+
+
+def quick_table(rules: Rules, histories: Histories, solves: int) -> CodeTable | None:
+    """Return the table in which to explain or grade a batch, if it saves this many solves.
+
+    A kernel cannot be stopped midway through a puzzle, so it only gets those that are soon done.
+    """
+    table = TABLES.get(rules, solves)
+    if table is None or histories.longest * len(table.min_keys) > VISITS_PER_CALL:
+        return None
+    return table

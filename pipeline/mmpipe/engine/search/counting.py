@@ -16,11 +16,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mmpipe.engine.batch import Bytes, Flags, Ints
+from mmpipe.engine.batch import Bytes, Flags, Ints, Uint64s
 from mmpipe.engine.jit import inlined, kernel
-from mmpipe.engine.search.arithmetic import TOO_MANY, Struct, Structs, Uint64s, capped_sum, only
 from mmpipe.engine.search.profiles import Profiles, caps_of
-from mmpipe.engine.search.puzzle import Puzzle
+from mmpipe.engine.search.puzzle import TOO_MANY, Puzzle, Struct, Structs, capped_sum, only
 
 # Two layers (512 MiB) with their keys and slots (96 MiB), or with `full` (128 MiB).
 MOST_ENTRIES = 2**25

@@ -9,18 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmpipe.engine.batch import Bytes, Histories, Ints
+from mmpipe.engine.batch import Bytes, Histories, Ints, Uint64s
 from mmpipe.engine.jit import inlined, kernel
-from mmpipe.engine.search.arithmetic import (
+from mmpipe.engine.search.puzzle import (
+    KernelRules,
     Struct,
     Structs,
-    Uint64s,
     capped_product,
     capped_sum,
     only,
+    read_marks,
     size,
 )
-from mmpipe.engine.search.puzzle import KernelRules, read_marks
 from mmpipe.game.rules import Rules
 
 STATE_BITS = 12
@@ -69,16 +69,9 @@ def solve_marks(
     puzzles = min(len(histories) - start, 1 + 2**15 // (examples + 1))
     counts = np.empty(puzzles, np.int64)
     codes = np.empty((puzzles * examples, rules.length), np.uint8)
-    solved, written = _solve_marks(
-        KernelRules.of(rules),
-        histories.starts[start:],
-        histories.guesses,
-        histories.scores,
-        MarksTable.of(rules),
-        examples,
-        counts,
-        codes,
-    )
+    batch = histories.starts[start:], histories.guesses, histories.scores
+    game, table = KernelRules.of(rules), MarksTable.of(rules)
+    solved, written = _solve_marks(game, *batch, table, examples, counts, codes)
     return counts[:solved], codes[:written]
 
 

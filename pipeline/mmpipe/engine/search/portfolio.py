@@ -16,9 +16,8 @@ from mmpipe.engine.batch import Bytes, Effort
 from mmpipe.engine.budget import Budget
 from mmpipe.engine.search.counting import count_codes, least_work
 from mmpipe.engine.search.placing import SearchTree, place
-from mmpipe.engine.search.profiles import Profiles, Walk, caps_of
+from mmpipe.engine.search.profiles import Profiles, Walk, WeightedProfiles, caps_of
 from mmpipe.engine.search.puzzle import Puzzle
-from mmpipe.engine.search.weighted_profiles import WeightedProfiles
 
 #: The other methods wait until the preferred one has done this much work.
 HEAD_START = 3_000_000
@@ -91,16 +90,8 @@ class Search:
             walking = 0
             if self._walk and self._is_idle():
                 self._profiles, walking = self._walk.take(PROFILES_AT_ONCE, QUOTA)
-            begun, reached = place(
-                self._puzzle,
-                self._tree,
-                self._caps,
-                self._profiles,
-                watch_common,
-                self._ordered,
-                goal,
-                QUOTA,
-            )
+            state = self._puzzle, self._tree, self._caps, self._profiles
+            begun, reached = place(*state, watch_common, self._ordered, goal, QUOTA)
             self._profiles = self._profiles[begun:]
             self.count, self._kept, self._depth, placing = self._tree.progress.item()
             if reached or (self._is_idle() and (self._walk is None or self.walked)):

@@ -1,14 +1,19 @@
 """Restate a history as constraints, in one form for every kind of feedback."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
 
-from mmpipe.engine.batch import Bytes, Ints
+from mmpipe.engine.batch import Bytes, Ints, Uint64s
 from mmpipe.engine.feedback import revealed
 from mmpipe.engine.jit import inlined, kernel
-from mmpipe.engine.search.arithmetic import NOWHERE, Uint64s, everywhere, only, size
 from mmpipe.game.rules import ABSENT, EXACT, MAX_LENGTH, Rules
+
+Structs = NDArray[Any]  # a structured array
+Struct = Any  # one of its items
 
 
 class Puzzle(NamedTuple):
@@ -54,21 +59,14 @@ class KernelRules(NamedTuple):
     repeats: bool
     banned_first: int
     anywhere: bool
-    positional: bool
+    positional: bool  # this and the rest are the fields of `Revealed`
     tells_exact: bool
     tells_common: bool
 
     @staticmethod
     def of(rules: Rules) -> "KernelRules":
-        return KernelRules(
-            rules.length,
-            rules.repeats,
-            rules.banned_first,
-            anywhere=rules.scoring == "anywhere",
-            positional=revealed(rules).marks,
-            tells_exact=revealed(rules).exact,
-            tells_common=revealed(rules).common,
-        )
+        codes = rules.length, rules.repeats, rules.banned_first
+        return KernelRules(*codes, rules.scoring == "anywhere", *revealed(rules))
 
 
 def restate(rules: Rules, guesses: Bytes, scores: Bytes) -> Puzzle:
@@ -79,12 +77,7 @@ def restate(rules: Rules, guesses: Bytes, scores: Bytes) -> Puzzle:
         exacts = commons = 0
     else:
         exacts, commons = read_counts(game, guesses, scores, puzzle)
-    return puzzle._replace(
-        guesses=puzzle.guesses[:exacts],
-        exact=puzzle.exact[:exacts],
-        held=puzzle.held[:commons],
-        common=puzzle.common[:commons],
-    )
+    return trimmed(puzzle, exacts, commons)
 
 
 @inlined
@@ -199,3 +192,52 @@ def _read_rules(game: KernelRules, places: Uint64s, least: Ints, most: Ints) -> 
         least[symbol], most[symbol] = 0, game.length if game.repeats else 1
     if game.banned_first >= 0:
         places[game.banned_first] &= ~only(0)
+
+
+# Sets of positions as 64-bit masks, and saturating arithmetic for counts
+#
+# Capped sums and products of counts equal the true result or `TOO_MANY`, whichever is less. So a
+# count never wraps round, and a count of 0 is never an accident of overflow.
+
+
+TOO_MANY = 2**63 - 1  # where counts saturate
+NOWHERE, ONE = np.uint64(0), np.uint64(1)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def size(_typing: Any, positions: Any) -> Any:
+    """Return the number of positions in a set."""
+    return types.int64(types.uint64), lambda _, builder, __, words: builder.ctpop(words[0])
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def first(_typing: Any, positions: Any) -> Any:
+    """Return the lowest position in a set, unsigned so that indexing needs no sign check."""
+
+    def emit(context: Any, builder: Any, _: Any, words: Any) -> Any:
+        return builder.cttz(words[0], context.get_constant(types.boolean, False))
+
+    return types.uint64(types.uint64), emit
+
+
+@inlined
+def only(position: int) -> np.uint64:
+    """Return the set of one position."""
+    return ONE << np.uint64(position)
+
+
+@inlined
+def everywhere(length: int) -> np.uint64:
+    """Return the set of all the positions of a code."""
+    return ~NOWHERE >> np.uint64(64 - length)
+
+
+@inlined
+def capped_sum(a: int, b: int) -> int:
+    return min(a, TOO_MANY - b) + b
+
+
+@inlined
+def capped_product(a: int, b: int) -> int:
+    small = (a | b) < 2**31
+    return a * b if small or b == 0 or a <= TOO_MANY // b else TOO_MANY

@@ -17,9 +17,9 @@ so that the expected number of its constraint's cells is in range.
 
 import numpy as np
 
-from mmpipe.engine.batch import Ints
+from mmpipe.engine.batch import Ints, Uint64s
 from mmpipe.engine.jit import inlined
-from mmpipe.engine.search.arithmetic import NOWHERE, ONE, Struct, Structs, Uint64s, first, only
+from mmpipe.engine.search.puzzle import NOWHERE, ONE, Struct, Structs, first, only
 
 UNIT = 64  # a score of this much multiplies the odds by e
 LONGEST_STEP = 4 * UNIT

@@ -16,8 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmpipe.engine.batch import Bytes, Flags, Histories, Ints
-from mmpipe.engine.canonical.siphash import Words
+from mmpipe.engine.batch import Bytes, Flags, Histories, Ints, Uint64s
 from mmpipe.engine.jit import inlined, kernel
 
 #: The budget is counted in steps, so that a key does not depend on the machine or its load.
@@ -33,15 +32,15 @@ class _Scratch(NamedTuple):
 
     numbers: Ints  # (symbol of the alphabet,): its number in this puzzle
     ranks: Ints  # (depth, symbol): how many symbols rank strictly before it
-    hashes: Words  # (symbol,)
+    hashes: Uint64s  # (symbol,)
     path: Ints  # (depth,): the symbol that was put first there
     orbits: Ints  # (symbol,): the least symbol to which a known symmetry takes it
     guesses: Bytes  # (turn, position): as one ranking names them
-    turns: Words  # (turn, word): the same, packed and sorted
+    turns: Uint64s  # (turn, word): the same, packed and sorted
     best_ranks: Ints
     best_path: Ints
     best_distinct: Ints  # (depth,): the number of distinct ranks there
-    best_turns: Words
+    best_turns: Uint64s
 
 
 def rename(
@@ -66,8 +65,7 @@ def rename(
         best_turns=np.empty_like(turns),
     )
     guesses, gave_up = np.empty_like(histories.guesses), np.empty(len(histories), np.bool_)
-    batch = histories.starts, histories.guesses, histories.scores
-    _rename(*batch, fixed, budget_seconds * _STEPS_A_SECOND, scratch, guesses, gave_up)
+    _rename(*histories.arrays, fixed, budget_seconds * _STEPS_A_SECOND, scratch, guesses, gave_up)
     return guesses, gave_up
 
 
@@ -121,7 +119,7 @@ def _translate(guesses: Bytes, names: Ints, renamed: Bytes) -> None:
 
 
 @inlined
-def _refine(guesses: Bytes, scores: Bytes, ranks: Ints, hashes: Words) -> tuple[int, int]:
+def _refine(guesses: Bytes, scores: Bytes, ranks: Ints, hashes: Uint64s) -> tuple[int, int]:
     """Split ties by each symbol's turns, until no more split. Return (distinct ranks, rounds).
 
     A collision of hashes only leaves a tie for the search to break.
@@ -150,7 +148,7 @@ def _mix(word: Any) -> Any:
 
 
 @inlined
-def _rank_again(ranks: Ints, hashes: Words) -> int:
+def _rank_again(ranks: Ints, hashes: Uint64s) -> int:
     """Rank symbols by their rank and then their hash, and return how many ranks there are."""
     for symbol in range(len(ranks)):
         hashes[symbol] = np.uint64(ranks[symbol]) << _RANK_SHIFT | hashes[symbol] >> np.uint64(8)
@@ -274,14 +272,14 @@ def _join_orbits(ranks: Ints, best_ranks: Ints, orbits: Ints) -> None:
 # zeros up to a multiple of 8. Words are little-endian, and turns sort as tuples of words.
 
 
-def room_for_turns(histories: Histories) -> Words:
+def room_for_turns(histories: Histories) -> Uint64s:
     """Return an array (turn, word) that can hold the longest of these histories."""
     size = histories.guesses.shape[1] + histories.scores.shape[1]
     return np.empty((np.diff(histories.starts).max(initial=0), -(-size // 8)), np.uint64)
 
 
 @inlined
-def pack_turns(guesses: Bytes, scores: Bytes, packed: Words) -> None:
+def pack_turns(guesses: Bytes, scores: Bytes, packed: Uint64s) -> None:
     """Write one puzzle's turns into the first rows of `packed`."""
     for turn in range(len(guesses)):
         word = np.uint64(0)
@@ -292,7 +290,7 @@ def pack_turns(guesses: Bytes, scores: Bytes, packed: Words) -> None:
 
 
 @inlined
-def _append(word: Any, byte: int, at: int, words: Words) -> Any:
+def _append(word: Any, byte: int, at: int, words: Uint64s) -> Any:
     """Add byte number `at` to the word that is being filled, and store and return that."""
     word = (word if at & 7 else np.uint64(0)) | np.uint64(byte) << np.uint64(8 * (at & 7))
     words[at >> 3] = word
@@ -300,7 +298,7 @@ def _append(word: Any, byte: int, at: int, words: Words) -> Any:
 
 
 @inlined
-def sort_turns(packed: Words, turns: int) -> None:
+def sort_turns(packed: Uint64s, turns: int) -> None:
     """Sort the first rows in place, by insertion, since histories are short."""
     for last in range(1, turns):
         at = last
@@ -313,7 +311,7 @@ def sort_turns(packed: Words, turns: int) -> None:
 
 
 @inlined
-def compare(first: Words, second: Words) -> int:
+def compare(first: Uint64s, second: Uint64s) -> int:
     """Return -1, 0 or 1 as the first words sort before, with or after the second."""
     for at in range(len(first)):
         if first[at] != second[at]:

@@ -1,6 +1,6 @@
 """Each puzzle's key: SipHash-2-4-128 of its packed turns, keyed by a hash of its game.
 
-Users store keys, so nothing that goes into one may change. docs/sign-off.md gives the encoding.
+Users store keys, so nothing that goes into one may change. The manual gives the encoding.
 """
 
 import binascii
@@ -8,14 +8,13 @@ import json
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from hashlib import sha256
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from mmpipe.engine.batch import Bytes, Flags, Histories, Ints, starts_of
-from mmpipe.engine.canonical.renaming import pack_turns, rename, room_for_turns, sort_turns
-from mmpipe.engine.canonical.siphash import Words, absorb, finish, key_words, start
-from mmpipe.engine.jit import kernel
+from mmpipe.engine.batch import Bytes, Flags, Histories, Ints, Uint64s, starts_of
+from mmpipe.engine.jit import inlined, kernel
+from mmpipe.engine.renaming import pack_turns, rename, room_for_turns, sort_turns
 from mmpipe.game.rules import Rules
 
 Level = Literal["exact", "reordered", "renamed"]
@@ -96,23 +95,98 @@ def _words_hash(rules: Rules) -> str:
 
 def _hash(key: bytes, histories: Histories, sort: bool) -> Bytes:
     digests = np.empty((len(histories), 2), np.uint64)
-    starts, guesses, scores = histories.starts, histories.guesses, histories.scores
-    _hash_turns(key_words(key), starts, guesses, scores, sort, room_for_turns(histories), digests)
+    _hash_turns(_key_words(key), *histories.arrays, sort, room_for_turns(histories), digests)
     return digests.astype("<u8", copy=False).view(np.uint8)
 
 
 @kernel
 def _hash_turns(
-    key: Words, starts: Ints, guesses: Bytes, scores: Bytes, sort: bool, packed: Words, out: Words
+    key: Uint64s,
+    starts: Ints,
+    guesses: Bytes,
+    scores: Bytes,
+    sort: bool,
+    packed: Uint64s,
+    out: Uint64s,
 ) -> None:
     for puzzle in range(len(out)):
         first, last = starts[puzzle], starts[puzzle + 1]
         pack_turns(guesses[first:last], scores[first:last], packed)
         if sort:
             sort_turns(packed, last - first)
-        state = start(key)
+        state = _start(key)
         for turn in range(last - first):
             for column in range(packed.shape[1]):
-                state = absorb(state, packed[turn, column])
+                state = _absorb(state, packed[turn, column])
         size = 8 * (last - first) * packed.shape[1]
-        out[puzzle, 0], out[puzzle, 1] = finish(state, np.uint64(0), size)
+        out[puzzle, 0], out[puzzle, 1] = _finish(state, np.uint64(0), size)
+
+
+# SipHash-2-4 with 128 bits of output, as published by Aumasson and Bernstein
+
+
+_State = tuple[Any, Any, Any, Any]
+
+_V0, _V1, _V2, _V3 = np.frombuffer(b"somepseudorandomlygeneratedbytes", ">u8").astype(np.uint64)
+_WIDE, _SECOND_HALF = np.uint64(0xEE), np.uint64(0xDD)
+
+
+def hash_texts(data: Bytes, starts: Ints, key: bytes = bytes(16)) -> Uint64s:
+    """Hash each text `data[starts[n]:starts[n + 1]]`, into an array (text, 2)."""
+    digests = np.empty((len(starts) - 1, 2), np.uint64)
+    _hash_texts(data, starts, _key_words(key), digests)
+    return digests
+
+
+def _key_words(key: bytes) -> Uint64s:
+    """Return a key of 16 bytes as the two words that kernels take."""
+    return np.frombuffer(key, "<u8").astype(np.uint64)
+
+
+@kernel
+def _hash_texts(data: Bytes, starts: Ints, key: Uint64s, digests: Uint64s) -> None:
+    for text in range(len(digests)):
+        state, word, size = _start(key), np.uint64(0), starts[text + 1] - starts[text]
+        for at in range(size):
+            word |= np.uint64(data[starts[text] + at]) << np.uint64(8 * (at & 7))
+            if at & 7 == 7:
+                state, word = _absorb(state, word), np.uint64(0)
+        digests[text, 0], digests[text, 1] = _finish(state, word, size)
+
+
+@inlined
+def _start(key: Uint64s) -> _State:
+    """Return the state before the first word."""
+    return key[0] ^ _V0, key[1] ^ _V1 ^ _WIDE, key[0] ^ _V2, key[1] ^ _V3
+
+
+@inlined
+def _absorb(state: _State, word: Any) -> _State:
+    """Return the state after eight more bytes, given as a little-endian word."""
+    v0, v1, v2, v3 = _round(_round((state[0], state[1], state[2], state[3] ^ word)))
+    return v0 ^ word, v1, v2, v3
+
+
+@inlined
+def _finish(state: _State, tail: Any, size: int) -> tuple[Any, Any]:
+    """Return the hash of a message of `size` bytes, whose last `size % 8` are in `tail`."""
+    v0, v1, v2, v3 = _absorb(state, tail | np.uint64(size) << np.uint64(56))
+    v0, v1, v2, v3 = _four_rounds((v0, v1, v2 ^ _WIDE, v3))
+    first = v0 ^ v1 ^ v2 ^ v3
+    v0, v1, v2, v3 = _four_rounds((v0, v1 ^ _SECOND_HALF, v2, v3))
+    return first, v0 ^ v1 ^ v2 ^ v3
+
+
+@inlined
+def _four_rounds(state: _State) -> _State:
+    return _round(_round(_round(_round(state))))
+
+
+@inlined
+def _round(state: _State) -> _State:
+    v0, v1, v2, v3 = state
+    v0, v2 = v0 + v1, v2 + v3
+    v1, v3 = (v1 << 13 | v1 >> 51) ^ v0, (v3 << 16 | v3 >> 48) ^ v2
+    v0, v2 = (v0 << 32 | v0 >> 32) + v3, v2 + v1
+    v1, v3 = (v1 << 17 | v1 >> 47) ^ v2, (v3 << 21 | v3 >> 43) ^ v0
+    return v0, v1, v2 << 32 | v2 >> 32, v3

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from mmpipe.engine.batch import Histories, code_array
-from mmpipe.engine.canonical.keys import puzzle_keys
-from mmpipe.engine.canonical.siphash import hash_texts
+from mmpipe.engine.keys import hash_texts, puzzle_keys
 from mmpipe.game.rules import Notation, Rules
 from tests.engine.games import FEEDBACKS, alphabet, random_score, random_string, with_words
 

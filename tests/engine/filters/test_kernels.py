@@ -4,8 +4,8 @@ import pytest
 
 from mmpipe.engine.batch import Effort, Histories
 from mmpipe.engine.explain import explain
-from mmpipe.engine.filters import first_turn
-from mmpipe.engine.filters.sweep import sweep
+from mmpipe.engine.filters import kernels
+from mmpipe.engine.filters.kernels import sweep
 from mmpipe.engine.filters.tables import plan
 from mmpipe.game.rules import Rules
 from tests.engine.games import alphabet, random_histories, random_rules
@@ -14,7 +14,7 @@ from tests.engine.test_explain import by_definition, established
 
 @pytest.fixture(autouse=True)
 def always_worthwhile(monkeypatch):
-    monkeypatch.setattr(first_turn, "MIN_VISITS", 0)
+    monkeypatch.setattr(kernels, "MIN_VISITS", 0)
 
 
 @pytest.mark.parametrize("feedback", ["pegs", "exact", "common"])
@@ -29,9 +29,7 @@ def test_every_turn_leaves_as_many_codes_as_the_one_of_its_kind(
     guesses = map(bytes, product(range(symbols), repeat=length))
     batch = Histories.of(rules, [[turn] for turn in product(guesses, scores)])
     table = plan(rules).build(rules)
-    assert (
-        first_turn.count_first_turns(rules, table, batch) == sweep(table, batch, 0).counts
-    ).all()
+    assert (kernels.count_first_turns(rules, table, batch) == sweep(table, batch, 0).counts).all()
 
 
 @pytest.mark.parametrize("listed", [False, True])
