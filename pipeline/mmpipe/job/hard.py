@@ -319,7 +319,6 @@ def _only(puzzles: Puzzles, kept: Flags) -> Puzzles:
     values |= {name: each[kept] for name, each in values.items() if isinstance(each, np.ndarray)}
     histories = puzzles.histories
     values["histories"] = histories.select(kept, np.ones(len(histories.guesses), bool))
-    if turns is not None:
-        lengths = np.diff(starts)
-        turns, starts = turns[kept.repeat(lengths)], starts_of(lengths[kept])
+    lengths = np.diff(starts)
+    turns, starts = turns[kept.repeat(lengths)], starts_of(lengths[kept])
     return Puzzles(**values, skipped_turns=turns, skipped_starts=starts)

@@ -139,11 +139,9 @@ def explanation(solved: Solved) -> pa.Array | None:
 
 
 @column
-def skipped_turns(solved: Solved) -> pa.Array | None:
-    numbers, starts = solved.puzzles.skipped_turns, solved.puzzles.skipped_starts
-    if numbers is None or starts is None:
-        return None
-    return lists(to_arrow(numbers.astype(np.int16)), starts)
+def skipped_turns(solved: Solved) -> pa.Array:
+    puzzles = solved.puzzles
+    return lists(to_arrow(puzzles.skipped_turns.astype(np.int16)), puzzles.skipped_starts)
 
 
 @column

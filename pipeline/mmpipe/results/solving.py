@@ -8,16 +8,7 @@ import numpy as np
 
 from mmpipe.columnar.arrays import per_list
 from mmpipe.config.sections import VerifyConfig
-from mmpipe.engine.batch import (
-    Answers,
-    Bytes,
-    Effort,
-    Flags,
-    Histories,
-    Ints,
-    concatenate,
-    starts_of_kept,
-)
+from mmpipe.engine.batch import Answers, Bytes, Effort, Flags, Histories, Ints, concatenate
 from mmpipe.engine.explain import explain
 from mmpipe.engine.keys import Keys, puzzle_keys
 from mmpipe.engine.rescore import score_all
@@ -31,8 +22,7 @@ from mmpipe.parsing.values import counted
 from mmpipe.validate.puzzles import Puzzles, only_turns
 
 _BUDGET_SHARE = 0.1  # for finding a code that fits the other turns
-
-Sentences = Iterator[tuple[int, str]]
+_NO_TURN_BLAMED = "No code fits every turn; the budget ran out before a turn was blamed."
 
 
 class Solved:
@@ -138,113 +128,90 @@ class Explanations:
     """A sentence for each faulty puzzle: on its secret, or else its conflict, label or count."""
 
     def __init__(self, solved: Solved) -> None:
-        self._solved = solved
-        self._rules = solved.puzzles.rules
-        self._histories = solved.puzzles.histories
-        self._effort = Effort(1, "unique", solved.config.budget_seconds * _BUDGET_SHARE)
-        self.ran_out = np.zeros(len(solved.puzzles), bool)
-        wrong_secret = solved.puzzles.has_secret & ~solved.secret_fits
+        self._solved, puzzles = solved, solved.puzzles
+        self._histories, self._starts = puzzles.histories, puzzles.histories.starts.data
+        self._code = cache(puzzles.rules.format_code)
+        self._score = cache(lambda score: describe_score(puzzles.rules, tuple(score)))
+        self.ran_out = np.zeros(len(puzzles), bool)
+        wrong_label = puzzles.has_label & ~puzzles.labels & solved.feasible
+        wrong_secret = puzzles.has_secret & ~solved.secret_fits
         infeasible = solved.decided & ~solved.feasible & ~wrong_secret
-        self.sentences = dict(self._counts()) | dict(self._labels())
-        self.sentences.update(self._contradictions(infeasible))
-        self.sentences.update(self._secrets(wrong_secret))
+        self.sentences = {at: self._on_count(at) for at in _flagged(solved.wrong_count)}
+        self.sentences |= {at: self._on_label(at) for at in _flagged(wrong_label)}
+        self.sentences |= {at: self._on_secret(at) for at in _flagged(wrong_secret)}
+        for at in _flagged(infeasible & ~solved.reasons.conflict_known):
+            self.sentences[at] = _NO_TURN_BLAMED
+        if (conflicting := infeasible & solved.reasons.conflict_known).any():
+            self.sentences.update(self._on_conflicts(conflicting))
 
-    def _codes(self, codes: Bytes) -> list[str]:
-        return list(map(self._rules.format_code, _rows(codes)))
+    def _on_count(self, puzzle: int) -> str:
+        claimed, answers = self._solved.puzzles.expected_counts[puzzle], self._solved.answers
+        count = f"{'' if answers.exact[puzzle] else 'at least '}{answers.counts[puzzle]:,}"
+        return f"Its count is given as {claimed:,}, but it is {count}."
 
-    def _scores(self, scores: Bytes) -> list[str]:
-        described = cache(lambda score: describe_score(self._rules, tuple(score)))
-        return list(map(described, _rows(scores)))
+    def _on_label(self, puzzle: int) -> str:
+        code = next(map(self._code, self._solved.answers.codes(puzzle)), "a code")
+        return f"It is labelled infeasible, but {code} fits every turn."
 
-    def _logged(self, puzzles: Ints, turns: Ints) -> list[str]:
-        """Begin a sentence on one turn of each puzzle."""
-        numbers = (turns - self._histories.starts[puzzles] + 1).tolist()
-        guesses = self._codes(self._histories.guesses[turns])
-        facts = zip(numbers, guesses, self._scores(self._histories.scores[turns]), strict=True)
-        return [f"Turn {number} ({guess}) is logged as {score}" for number, guess, score in facts]
+    def _on_secret(self, puzzle: int) -> str:
+        wrong = self._own(self._solved.wrong_turns, puzzle)
+        turn, more = self._starts[puzzle] + wrong.index(True), wrong.count(True) - 1
+        secret = self._code(self._solved.puzzles.secrets[puzzle].tobytes())
+        right = self._score(self._solved.secret_scores[turn].tobytes())
+        also = f" It contradicts {counted(more, 'more turn')}." if more else ""
+        return f"{self._logged(puzzle, turn)}; the secret {secret} gives {right}.{also}"
 
-    def _secrets(self, chosen: Flags) -> Sentences:
-        solved, puzzles = self._solved, np.flatnonzero(chosen)
-        wrong = np.flatnonzero(solved.wrong_turns)
-        first = np.searchsorted(wrong, self._histories.starts[puzzles])
-        others = np.diff(first, append=len(wrong)) - 1
-        for puzzle, logged, secret, right, more in zip(
-            puzzles.tolist(),
-            self._logged(puzzles, wrong[first]),
-            self._codes(solved.puzzles.secrets[puzzles]),
-            self._scores(solved.secret_scores[wrong[first]]),
-            others.tolist(),
-            strict=True,
-        ):
-            also = f" It contradicts {counted(more, 'more turn')}." if more else ""
-            yield puzzle, f"{logged}; the secret {secret} gives {right}.{also}"
-
-    def _contradictions(self, chosen: Flags) -> Sentences:
+    def _on_conflicts(self, chosen: Flags) -> Iterator[tuple[int, str]]:
         """Blame the last suspect, or failing one the conflict's last turn, against the rest."""
-        reasons, starts = self._solved.reasons, self._histories.starts
-        lengths = np.diff(starts)
-        for puzzle in np.flatnonzero(chosen & ~reasons.conflict_known).tolist():
-            yield puzzle, "No code fits every turn; the budget ran out before a turn was blamed."
-        chosen = chosen & reasons.conflict_known
-        if not len(puzzles := np.flatnonzero(chosen)):
-            return
-        conflict = reasons.conflict & np.repeat(chosen, lengths)
-        suspects = reasons.suspects & np.repeat(chosen & reasons.suspects_known, lengths)
-        has_suspect = per_list(suspects, starts) > 0
-        of_repairable = np.repeat(has_suspect, lengths)
-        blamable = np.flatnonzero(suspects | (conflict & ~of_repairable))
-        blamed = blamable[np.searchsorted(blamable, starts[puzzles + 1]) - 1]
-        conflict[blamed] = of_repairable[blamed] = False
-        codes, found = self._fitting_codes(puzzles, of_repairable | conflict)
-        guesses, flags = self._histories.guesses[blamed], conflict.tobytes()
-        scores = score_all(self._rules, codes, np.arange(len(puzzles) + 1), guesses)
-        for puzzle, start, stop, logged, code, score, has_code, is_suspect in zip(
-            puzzles.tolist(),
-            starts[puzzles].tolist(),
-            starts[puzzles + 1].tolist(),
-            self._logged(puzzles, blamed),
-            self._codes(codes),
-            self._scores(scores),
-            found.tolist(),
-            has_suspect[puzzles].tolist(),
-            strict=True,
-        ):
-            if not (others := _name_turns(flags[start:stop])):
+        solved, starts, puzzles = self._solved, self._histories.starts, _flagged(chosen)
+        has_suspect = chosen & solved.reasons.suspects_known
+        has_suspect &= per_list(solved.reasons.suspects, starts) > 0
+        of_suspected = np.repeat(has_suspect, np.diff(starts))
+        conflict = solved.reasons.conflict & np.repeat(chosen, np.diff(starts))
+        blamable = np.flatnonzero(np.where(of_suspected, solved.reasons.suspects, conflict))
+        blamed = blamable[np.searchsorted(blamable, starts[1:][chosen]) - 1]
+        conflict[blamed] = of_suspected[blamed] = False
+        codes = self._fitting_codes(np.flatnonzero(chosen), of_suspected | conflict)
+        guesses = self._histories.guesses[blamed]
+        scores = score_all(solved.puzzles.rules, codes, np.arange(len(codes) + 1), guesses)
+        for puzzle, turn, code, score in zip(puzzles, blamed.tolist(), codes, scores, strict=True):
+            logged, others = self._logged(puzzle, turn), _name_turns(self._own(conflict, puzzle))
+            if not others:
                 yield puzzle, f"{logged}, which no code gives."
-                continue
-            fits = "every other turn" if is_suspect else others
-            instead = f"; {code} fits {fits} and gives {score}" if has_code else ""
-            yield puzzle, f"{logged}, which contradicts {others}{instead}."
+            elif self.ran_out[puzzle]:
+                yield puzzle, f"{logged}, which contradicts {others}."
+            else:
+                fits = "every other turn" if has_suspect[puzzle] else others
+                instead = f"{self._code(code.tobytes())} fits {fits}"
+                gives = self._score(score.tobytes())
+                yield puzzle, f"{logged}, which contradicts {others}; {instead} and gives {gives}."
 
-    def _fitting_codes(self, puzzles: Ints, turns: Flags) -> tuple[Bytes, Flags]:
-        """Find for each puzzle a code that fits these turns, and flag those found in time."""
-        sizes = np.diff(starts_of_kept(turns, self._histories.starts))[puzzles]
+    def _fitting_codes(self, puzzles: Ints, turns: Flags) -> Bytes:
+        """Return for each puzzle a code that fits these turns, or else set its `ran_out`."""
+        sizes = per_list(turns, self._histories.starts)[puzzles]
         whole, histories = self._solved.puzzles, only_turns(self._histories, turns, sizes)
         own_codes = None if whole.own_codes is None else whole.own_codes[puzzles]
-        answers = _solve(replace(whole, histories=histories, own_codes=own_codes), self._effort)
+        effort = Effort(1, "unique", self._solved.config.budget_seconds * _BUDGET_SHARE)
+        answers = _solve(replace(whole, histories=histories, own_codes=own_codes), effort)
         found = np.diff(answers.example_starts) > 0
         self.ran_out[puzzles] = ~found
-        codes = np.zeros((len(puzzles), self._rules.length), np.uint8)
+        codes = np.zeros((len(puzzles), whole.rules.length), np.uint8)
         codes[found] = answers.examples
-        return codes, found
+        return codes
 
-    def _counts(self) -> Sentences:
-        claimed, answers = self._solved.puzzles.expected_counts, self._solved.answers
-        for puzzle in np.flatnonzero(self._solved.wrong_count).tolist():
-            count = f"{'' if answers.exact[puzzle] else 'at least '}{answers.counts[puzzle]:,}"
-            yield puzzle, f"Its count is given as {claimed[puzzle]:,}, but it is {count}."
+    def _logged(self, puzzle: int, turn: int) -> str:
+        """Begin a sentence on a turn, given by its index among all the puzzles' turns."""
+        guess = self._code(self._histories.guesses[turn].tobytes())
+        score = self._score(self._histories.scores[turn].tobytes())
+        return f"Turn {turn - self._starts[puzzle] + 1} ({guess}) is logged as {score}"
 
-    def _labels(self) -> Sentences:
-        puzzles, answers = self._solved.puzzles, self._solved.answers
-        mislabelled = puzzles.has_label & ~puzzles.labels & self._solved.feasible
-        for puzzle in np.flatnonzero(mislabelled).tolist():
-            code = next(map(self._rules.format_code, answers.codes(puzzle)), "a code")
-            yield puzzle, f"It is labelled infeasible, but {code} fits every turn."
+    def _own(self, flags: Flags, puzzle: int) -> bytes:
+        """Return the flags of one puzzle's turns."""
+        return flags[self._starts[puzzle] : self._starts[puzzle + 1]].tobytes()
 
 
-def _rows(array: Bytes) -> list[bytes]:
-    """Return each row of a two-dimensional array as bytes."""
-    return list(array.view(f"V{array.shape[1]}")[:, 0].tolist())
+def _flagged(flags: Flags) -> list[int]:
+    return list(np.flatnonzero(flags).tolist())
 
 
 @lru_cache(maxsize=4096)

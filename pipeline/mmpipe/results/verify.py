@@ -1,6 +1,6 @@
 """Verify a batch, a file, a caller's table or one record: validate, solve, and build results."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import IO, Any
@@ -282,11 +282,12 @@ def _in_order(pieces: Sequence[tuple[Ints, Columns]], rows: int, schema: pa.Sche
     if len(positions) != rows or (order < 0).any():
         raise RunError("a record has no result, or two, which is a bug in mmpipe")
 
-    merged = {field.name: nulls(rows, field.type) for field in schema}
-    filled = [name for name in merged if any(name in columns for _, columns in pieces)]
-    tables = [
-        pa.table({name: columns.get(name, merged[name][: len(own)]) for name in filled})
-        for own, columns in pieces
-    ]
+    filled = [field for field in schema if any(field.name in columns for _, columns in pieces)]
+    tables = [pa.table(_completed(columns, len(own), filled)) for own, columns in pieces]
     table = tables[0] if len(tables) == 1 else rows_at(pa.concat_tables(tables), order)
-    return merged | {name: table[name].chunk(0) for name in filled}
+    return _completed({name: table[name].chunk(0) for name in table.column_names}, rows, schema)
+
+
+def _completed(columns: Columns, rows: int, fields: Iterable[pa.Field]) -> Columns:
+    """Return a column for each field, with nulls for any that is missing."""
+    return {f.name: columns[f.name] if f.name in columns else nulls(rows, f.type) for f in fields}

@@ -117,7 +117,7 @@ def _by_model(batch: Batch, mapper: Mapper, positions: Ints) -> tuple[_PathResul
                 rejected.append(Rejected(position, record, batch.text(position, raw)))
                 continue
             if (rules := record.rules.shared) not in games:
-                games[rules] = Collector(record.rules, mapper.context.skip_bad_turns)
+                games[rules] = Collector(record.rules)
             games[rules].add(position, record)
     width = len(mapper.text_fields)
     columns = [strings(cells[at::width]) for at in range(width)]

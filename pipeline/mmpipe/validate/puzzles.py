@@ -30,8 +30,8 @@ class Puzzles:
     secret_checked: Flags  # there is a secret, and not every score came from it
     expected_counts: Ints  # -1 where there is none
     #: With `bad_turns: skip`, the numbers of the turns left out, and where each puzzle's start.
-    skipped_turns: Ints | None = None
-    skipped_starts: Ints | None = None
+    skipped_turns: Ints
+    skipped_starts: Ints
     #: Where records list their codes, each puzzle's `Rules.words`. `rules` then has no list.
     own_codes: NDArray[np.object_] | None = None
     #: With `drop_winning_turn`, the guess that was dropped from each puzzle that `won`.
@@ -71,8 +71,8 @@ class Puzzles:
 class Collector:
     """Builds `Puzzles` from records, in flat arrays that the garbage collector can ignore."""
 
-    def __init__(self, rules: Rules, skip_bad_turns: bool = False) -> None:
-        self._rules, self._skip_bad_turns = rules.shared, skip_bad_turns
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules.shared
         self._dropped_wins = bytearray()
         self._own_codes: list[bytes | None] = []
         self._positions, self._counts, self._skipped = (array("q") for _ in range(3))
@@ -99,7 +99,7 @@ class Collector:
         def rows(data: bytearray, width: int) -> Bytes:
             return np.frombuffer(data, np.uint8).reshape(-1, width)
 
-        rules, skips = self._rules, self._skip_bad_turns
+        rules = self._rules
         guesses, scores = rows(self._guesses, rules.length), rows(self._scores, rules.score_width)
         flags = rows(self._flags, 6).T.astype(bool, order="C")
         has_secret, labels, has_label, won, unanswered, checked = flags
@@ -115,8 +115,8 @@ class Collector:
             unanswered,
             checked,
             np.array(self._counts, np.int64),
-            np.array(self._skipped, np.int64) if skips else None,
-            np.array(self._skipped_starts, np.int64) if skips else None,
+            np.array(self._skipped, np.int64),
+            np.array(self._skipped_starts, np.int64),
             np.array(self._own_codes, object) if rules.own_codes else None,
             rows(self._dropped_wins, rules.length),
         )

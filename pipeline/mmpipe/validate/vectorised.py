@@ -131,7 +131,6 @@ def _accepted(
         lengths = np.diff(starts) - (won & context.drop_winning_turn)
         histories = only_turns(histories, kept, lengths[ok])
     taken = slice(None) if ok.all() else np.flatnonzero(ok)
-    skips = context.skip_bad_turns  # a row with a turn to skip is left to the model
     return Puzzles(
         rules,
         positions[taken],
@@ -141,11 +140,11 @@ def _accepted(
         labels=labels[taken] == 1,
         has_label=labels[taken] >= 0,
         won=won[taken],
-        unanswered=np.zeros(len(histories), bool),  # such a game is left to the model
         secret_checked=secret_checked[taken],
         expected_counts=counts[taken],
-        skipped_turns=np.zeros(0, np.int64) if skips else None,
-        skipped_starts=np.zeros(len(histories) + 1, np.int64) if skips else None,
+        unanswered=np.zeros(len(histories), bool),  # such a game is left to the model
+        skipped_turns=np.zeros(0, np.int64),  # so is one with a turn to skip
+        skipped_starts=np.zeros(len(histories) + 1, np.int64),
         dropped_wins=None if dropped_wins is None else dropped_wins[taken],
     )
 
