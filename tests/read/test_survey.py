@@ -75,7 +75,17 @@ def test_the_secret_is_the_first_field_of_its_meaning_that_holds_codes(name, row
 
 @pytest.mark.parametrize(
     ("field", "is_read"),
-    [(name, True) for name in ("Secret Code", "secret_word", "hidden-code", "ground_truth", "code")]
+    [
+        (name, True)
+        for name in (
+            "Secret Code",
+            "secret_word",
+            "master-code",
+            "hidden-code",
+            "ground_truth",
+            "code",
+        )
+    ]
     + [(name, False) for name in ("model_answer", "secret_hash", "first_guess", "target_id")],
 )
 def test_names_that_mean_the_secret(field, is_read):

@@ -129,6 +129,12 @@ def test_a_games_rows_must_agree_in_meaning(field, values, error):
     assert column(results(as_csv(rows), "a.csv"), "error_code") == [error]
 
 
+@pytest.mark.parametrize("field", ["id", "turn"])
+def test_a_misspelt_mapping_stops_the_run(field):
+    with pytest.raises(Misunderstood, match=rf"fields\.{field} \('nope'\) finds nothing"):
+        results(lines([turn("a")] * 2), fields={field: "nope"})
+
+
 def test_a_cut_line_spoils_the_game_that_it_names():
     text = lines([turn("a")]) + '{"id": "b", "gue\n' + lines([turn("b"), turn("c")])
     rows = results(text)

@@ -306,7 +306,7 @@ def choose_fields(read: Rows, file_format: FileFormat, projection: Projection) -
     file_format = replace(file_format, row_kind=sample.row_kind())
     projection.use(file_format)
     if file_format.row_kind == "turn":
-        _check_for_ids(sample.names, projection)
+        _check_id_and_turn(sample.names, projection)
         file_format = replace(file_format, turn=sample.turn_number())
     return replace(file_format, secrets=sample.secrets())
 
@@ -320,11 +320,17 @@ def check_games(games: int, rows: int, config: InputConfig) -> None:
         )
 
 
-def _check_for_ids(names: Collection[str], projection: Projection) -> None:
-    wanted = set(map(str.lower, projection.queries["id"].names))
-    if wanted.isdisjoint([*map(str.lower, names), *VARIABLES]):
+def _check_id_and_turn(names: Collection[str], projection: Projection) -> None:
+    """Raise Misunderstood if turn rows lack a mapped id or number, or Unreadable if any id."""
+    present = {*map(str.lower, names), *VARIABLES}
+    for field, query in (("id", projection.queries["id"]), ("turn", projection.turn)):
+        if query is None or not present.isdisjoint(map(str.lower, query.names)):
+            continue
+        advice = f"set input.fields.{field} to one of {listing(names)}"
+        if setting := projection.setting(field):
+            rows = projection.source or "the table"
+            raise Misunderstood(f"{setting} finds nothing in the turn rows of {rows}; {advice}")
         cause = "a turn a row needs an id column to tell puzzles apart"
-        advice = f"set input.fields.id to one of {listing(names)}"
         alone = "if each row is a whole puzzle, set input.turn_rows to false"
         raise Unreadable(f"{cause}; {advice}; or {alone}")
 

@@ -56,11 +56,12 @@ GRADED_FIELDS = ("split", "answer", "options", "key")
 _NONE = "none"  # as a setting, for a field that would otherwise be inferred
 _SECRETS = "secret|hidden|target|solution|answer|goal|gold|golden|mystery|groundtruth|truth"
 _CODES = "code|codeword|passcode|password|word|number|num|digits|combination|combo|sequence|pattern"
+_RIGHT = "correct|right|true|actual|real|winning|expected|reference|master"
 _KINDS = "colou?rs?|pegs|string|str|text|value|key|label"
 #: Matches a name in lower case, less all but its letters.
 _MEANS_THE_SECRET = re.compile(
     f"(the|game|puzzle)?(({_SECRETS}){{1,2}}({_CODES}|{_KINDS}){{0,2}}"
-    f"|(correct|right|true|actual|real|winning|expected|reference)({_SECRETS}|{_CODES}){{1,2}})"
+    f"|({_RIGHT})({_SECRETS}|{_CODES}){{1,2}})"
 )
 _MAY_MEAN_IT = ("code", "codeword", "passcode", "word", "combination")
 
