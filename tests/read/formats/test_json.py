@@ -1,11 +1,13 @@
 import io
 import json
+import re
 from itertools import chain
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import mmpipe
 from mmpipe.read.batch import Unreadable
 from mmpipe.read.formats.json import Splitter
 from mmpipe.results.verify import verify_file
@@ -31,6 +33,24 @@ def test_a_long_list_in_a_document_comes_in_large_batches():
     batches = verify_file(io.BytesIO(document), "a.json", spec_of(records="games"))
     rows = [each.table["row"].to_pylist() for each in batches]
     assert (len(rows), [*chain(*rows)]) == (1, [*range(1, 40_001)])
+
+
+@pytest.mark.parametrize(
+    ("document", "records", "left_out"),
+    [
+        ({"train": games(1), "test": games(1), "seed": 1}, "train", ["the list 'test'"]),
+        ({"a": {"games": games(1)}, "b": {"games": games(1)}}, "b.games", ["the list 'a.games'"]),
+        ({"secret": "FFFF", "games": games(1)}, "games", ["the document's field 'secret'"]),
+        ({"train": games(1), "test": games(1)}, "[train, test][]", []),
+        ({"runs": [{"games": games(1)}], "model": "m"}, "runs[].games[]", []),
+    ],
+)
+def test_what_stands_beside_the_records_is_stated(tmp_path, document, records, left_out):
+    (path := tmp_path / "a.json").write_text(json.dumps(document))
+    config = {"input": {"path": path, "records": records}, "output": {"path": tmp_path / "out"}}
+    summary = mmpipe.run(config | {"rules": "mastermind", "cluster": {"workers": 0}})
+    stated = re.findall(r"the (?:list|document's field) '.*?'", summary.model_dump_json())
+    assert stated == left_out
 
 
 def test_a_document_without_the_setting_names_it():

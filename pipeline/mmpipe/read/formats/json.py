@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,7 +23,7 @@ from mmpipe.read.batch import OBJECT_ROWS, WHOLE_FILE, Batch, Bookmark, Span, Un
 from mmpipe.read.formats.header import fold_name, key_names
 from mmpipe.read.formats.jsonl import DECODER, JsonDecoder
 from mmpipe.read.json_columns import Marks, closes, find_marks, opens
-from mmpipe.read.projection import Projection
+from mmpipe.read.projection import Projection, means_the_secret
 from mmpipe.read.query import Query
 from mmpipe.read.registry import FileFormat
 from mmpipe.read.streams import BLOCK_BYTES, MAX_WHOLE_BYTES, utf8_chunks
@@ -77,14 +77,26 @@ class _Cursor:
         self, file: IO[bytes], file_format: FileFormat, projection: Projection, span: Span
     ) -> None:
         self._chunks, self._span = partial(utf8_chunks, file, file_format), span
-        self._only_counts = projection.tree == {}
+        self._projection, self._only_counts = projection, projection.tree == {}
         self._bookmark, self.row = span.bookmark, span.bookmark.lines + 1
 
     def split(self, path: Sequence[str] | None, limit: int) -> Iterator[Items | Outline]:
         offset, _, context = self._span.bookmark
         stand_in = "".join(context).encode()
         chunks = chain([stand_in], self._chunks(offset))
-        return Splitter(path, limit).split(chunks, offset - len(stand_in))
+        return Splitter(path, limit, self._note_unread).split(chunks, offset - len(stand_in))
+
+    def _note_unread(self, keys: list[str | None], is_list: bool) -> None:
+        """Note a field beside the records that is a list too, or whose name means the secret."""
+        settings, notes = self._projection.input, self._projection.notes
+        if not settings.records or not keys or None in keys:
+            return
+        name = shown(".".join(map(str, keys)))
+        if is_list:
+            notes.leave_out(f"the list {name}, as input.records names another")
+        elif means_the_secret(str(keys[-1])) and not settings.fields.secret:
+            advice = "to check it, point input.fields.secret into _document"
+            notes.leave_out(f"the document's field {name}; {advice}")
 
     def batch(self, items: Items, advice: str = "") -> Batch:
         """Return those of the next records that are in the span."""
@@ -328,10 +340,16 @@ class Splitter:
     """Yields the items of the list at `path` in each top value, and then that value's outline.
 
     An empty path means a list at the top, and None means no list. An outline is cut at `limit`.
+    `passing` gets the keys of each field on the way, and again with True if it is another list.
     """
 
-    def __init__(self, path: Sequence[str] | None, limit: int) -> None:
-        self._path, self._limit = path, limit
+    def __init__(
+        self,
+        path: Sequence[str] | None,
+        limit: int,
+        passing: Callable[[list[str | None], bool], None] = lambda keys, is_list: None,
+    ) -> None:
+        self._path, self._limit, self._passing = path, limit, passing
         self._level = len(path or ()) + 1  # of the list
         self._context = "".join(f"{{{json.dumps(key)}:" for key in path or ()) + "[0"
         self._outline = Outline(bytearray(), 0)
@@ -390,9 +408,12 @@ class Splitter:
         if mark == ord(":"):
             with suppress(msgspec.MsgspecError, UnicodeError):  # the outline's parser will object
                 self._keys[-1] = msgspec.json.decode(outline.text[self._key_start : -1], type=str)
+            self._passing(self._keys, False)
         elif mark == ord("[") and self._keys[:-1] == self._path:
             self._item, self._list_is_empty = b"", True
             outline.lists, outline.gap_at = outline.lists + 1, len(outline.text)
+        elif mark == ord("["):
+            self._passing(self._keys[:-1], True)
         self._key_start = len(outline.text)
 
     def _take_items(
