@@ -138,12 +138,6 @@ def test_openmanus_leaks_and_its_copy_does_not(run, datasets, tmp_path):
     assert (again.rows, again.leak, again.passed) == (summary.export.kept, 0, True)
 
 
-def test_the_recipes_page_links_every_recipe():
-    page = (ROOT / "docs/recipes.md").read_text()
-    recipes = sorted(path.name for path in (ROOT / "configs/recipes").iterdir())
-    assert [name for name in recipes if f"recipes/{name})" not in page] == []
-
-
 def test_clembench_has_two_wrong_games(run, datasets):
     _, rows = run("recipes/clembench-wordle")
     assert column(rows, "secret", "verdict", "secret_ok") == [

@@ -14,13 +14,24 @@ from typer.main import get_command
 
 import mmpipe
 from mmpipe.cli.main import app
-from mmpipe.config.input import InputSection
-from mmpipe.config.sections import ClusterConfig, OutputConfig, VerifyConfig
+from mmpipe.config.input import CsvConfig, Fields, GenerateConfig, InputSection
+from mmpipe.config.sections import (
+    RECORD_KINDS,
+    ClusterConfig,
+    ExportConfig,
+    GatesConfig,
+    OutputConfig,
+    VerifyConfig,
+)
+from mmpipe.diagnosis.scorers import SCORERS
 from mmpipe.game.rulebook import PRESETS, RulesSpec
 from mmpipe.game.verdicts import ErrorCode
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted(
+    page for folder in (".", "docs", "contributing") for page in ROOT.glob(f"{folder}/*.md")
+)
+REFERENCE = ROOT / "docs/reference.md"
 LOOSE = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
@@ -35,8 +46,8 @@ def pages_with(language):
 
 @pytest.fixture
 def clone(tmp_path, monkeypatch):
-    for folder in ("configs", "data/shapes"):
-        shutil.copytree(ROOT / folder, tmp_path / folder)
+    for folder in ("configs", "data"):
+        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("big"))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
@@ -92,28 +103,19 @@ def test_links(page):
             assert anchor in [re.sub(r"[^\w-]", "", title.replace(" ", "-")) for title in headings]
 
 
-@pytest.mark.parametrize(
-    ("page", "names"),
-    [
-        ("rules", [*RulesSpec.model_fields, *PRESETS]),
-        (
-            "config",
-            [
-                key
-                for m in (InputSection, VerifyConfig, OutputConfig, ClusterConfig)
-                for key in m.model_fields
-            ],
-        ),
-        ("results", [*mmpipe.Result.model_fields, *mmpipe.Summary.model_fields, *ErrorCode]),
-    ],
-)
-def test_every_name_is_documented(page, names):
-    text = (ROOT / "docs" / f"{page}.md").read_text()
-    assert [name for name in names if f"`{name}`" not in text] == []
+def test_the_reference_has_every_name():
+    sections = (InputSection, Fields, CsvConfig, GenerateConfig, RulesSpec, VerifyConfig)
+    sections += (OutputConfig, ClusterConfig, GatesConfig, ExportConfig)
+    models = (*sections, mmpipe.Result, mmpipe.Summary, mmpipe.Grade, mmpipe.BestGuess)
+    names = {name for model in models for name in model.model_fields}
+    names |= {*PRESETS, *ErrorCode, *RECORD_KINDS, *mmpipe.__all__} - {"__version__"}
+    names |= {scorer.name for scorer in SCORERS}
+    quoted = " ".join(re.findall(r"`([^`\n]+)`", REFERENCE.read_text()))
+    assert names - set(re.findall(r"[\w-]+", quoted)) == set()
 
 
 def test_the_commands_and_flags_are_those_of_the_synopsis():
-    lines = blocks(ROOT / "docs/commands.md", "text")[0].splitlines()
+    lines = blocks(REFERENCE, "text")[0].splitlines()
     promised = {line.split()[1]: set(re.findall(r"(?<=[ \[])--?[a-z-]+", line)) for line in lines}
     assert promised == {
         name: {option.opts[0] for option in command.params if option.opts[0].startswith("-")}
