@@ -11,6 +11,7 @@ RECORD = {
     "note": "[INFO] started",
     "cut": '{"repeats": tr',
     "n": "3",
+    "wide": {"G10": "c", "g2": "b", "s2": 0, "g3": "", "s3": None, "s4": 1, "g2x": "z"},
     "rows": [
         {"word": "FALSE", "ok": "True", "step": "0"},
         {"word": "crane", "ok": "False", "step": "10"},
@@ -23,6 +24,8 @@ RECORD = {
     [
         ("zip(rows[].word, turns[*][1])", [["FALSE", 1], ["crane", 2]]),
         ("zip(gone, gone)", None),
+        ("numbered(wide, 'g#', 's#')", [["b", 0], [None, 1], ["c", None]]),
+        ("numbered(gone, 'g#')", None),
         (r"regexp_extract(text, 'is (\w+)')", "placed"),
         (r"regexp_extract(text, 'b is \w+')", "b is missing"),
         ("regexp_extract(text, 'z')", None),
@@ -56,6 +59,7 @@ def test_values(expression, expected):
     ("expression", "message"),
     [
         ("zip(rows, `[1]`)", "lists of one length, not of 2 and 1"),
+        ("numbered(wide, 'g')", "# for the number"),
         ("zip(rows, gone)", "takes lists, not null"),
         ("{repeats: cut.repeats}", "not valid JSON"),
         ("sequence(`1`, `10000000000`)", "at most 10,000"),

@@ -61,6 +61,7 @@ def too_slow(seconds: float) -> str:
 # JMESPath
 
 _LONGEST_SEQUENCE = 10_000
+_USUAL_NUMBERS = range(100)  # of numbered columns, by whose names a sheet's header is found
 
 _TEXT_OR_NULL: Any = {"types": ["string", "null"]}
 _TEXT: Any = {"types": ["string"]}
@@ -86,6 +87,23 @@ class MappingFunctions(Functions):
             lengths = " and ".join(str(len(items)) for items in lists)
             raise ValueError(f"zip takes lists of one length, not of {lengths}")
         return list(map(list, zip(*lists, strict=True)))
+
+    @signature({"types": []}, _TEXT | {"variadic": True})
+    def _func_numbered(self, holder: Any, *names: str) -> list[list[Any]] | None:
+        """Return a row for each number in fields such as `guess_#`, unless it is all blank."""
+        fields = decode_cell(holder)
+        if not isinstance(fields, dict):
+            return None
+        rows: dict[int, list[Any]] = {}
+        for at, name in enumerate(names):
+            for key, value in fields.items():
+                match = _numbered_name(name).fullmatch(str(key))
+                if match and not absent(value) and value != "":
+                    row = rows.setdefault(int(match[1]), [None] * len(names))
+                    if row[at] not in (None, value):
+                        raise ValueError(f"two fields are both {shown(key)}")
+                    row[at] = value
+        return [rows[number] for number in sorted(rows)]
 
     @signature(_TEXT_OR_NULL, _TEXT)
     def _func_regexp_extract(self, text: str | None, pattern: str) -> str | None:
@@ -126,6 +144,14 @@ class MappingFunctions(Functions):
         if stop - start >= _LONGEST_SEQUENCE:
             raise ValueError(f"a sequence has at most {_LONGEST_SEQUENCE:,} numbers")
         return list(range(start, stop + 1))
+
+
+@lru_cache(maxsize=256)
+def _numbered_name(name: str) -> re.Pattern[str]:
+    before, mark, after = name.rpartition("#")
+    if not mark:
+        raise ValueError(f"numbered takes names with # for the number, not {shown(name)}")
+    return re.compile(f"{re.escape(before)}([0-9]+){re.escape(after)}", re.IGNORECASE)
 
 
 def _extracted(match: regex.Match[str]) -> str | None:
@@ -173,7 +199,12 @@ def walk(node: Node) -> Iterator[Node]:
 
 def field_names(node: Node) -> set[str]:
     """Return every field that an expression names, at any depth."""
-    return {each["value"] for each in walk(node) if each["type"] == "field"}
+    names = {each["value"] for each in walk(node) if each["type"] == "field"}
+    for call in walk(node):
+        if call["type"] == "function_expression" and call["value"] == "numbered":
+            for each in (each for each in call["children"] if each["type"] == "literal"):
+                names.update(str(each["value"]).replace("#", str(n)) for n in _USUAL_NUMBERS)
+    return names
 
 
 def wrapped(kind: str, node: Node) -> Node:
