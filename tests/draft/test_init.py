@@ -210,3 +210,59 @@ def test_a_second_history_that_does_not_fit_is_not_left_out(verify):
 
     records = [{"a": turns(game), "b": [["0123", 1, 0], ["0123", 2, 0]]} for game in made()]
     assert "'a' or 'b'" in verify(records, "--rules=bulls-and-cows", code=1)[1]
+
+
+def test_a_numbered_field_that_the_sample_lacks_is_read(verify):
+    def wide(game, turns):
+        record = {"target": game.code}
+        for n, t in enumerate(turns, 1):
+            record |= {f"guess_{n}": t.code, f"bulls_{n}": t.exact, f"cows_{n}": t.misplaced}
+        return record
+
+    *usual, last = made(count=1002)
+    wrong = Turn(last.secret, "----")
+    records = [wide(game, game.turns) for game in usual] + [
+        wide(last, last.turns[:1] * 6 + [wrong])
+    ]
+    rows, _ = verify(records, code=1)
+    assert [at for at, row in enumerate(rows) if not row["secret_ok"]] == [1001]
+
+
+def test_a_later_list_of_records_is_read_or_asked_about(verify, monkeypatch):
+    *first, last = ({"note": "x" * 3000} | record(game) for game in made(count=800))
+    later = [record(next(made()), "cows", "bulls") | {"by": "Ann"}]
+
+    def run(document, *options, code):
+        return verify(json.dumps(document), *options, code=code, name="a.json")
+
+    assert len(run({"games": first, "more": later}, code=None)[0]) == 800
+    assert "'games' or 'old.games'" in run({"games": first, "old": {"games": [last]}}, code=2)[1]
+    monkeypatch.setattr("mmpipe.draft.sample._DOCUMENT_BYTES", 1 << 20)
+    assert "whether more lists follow 'games'" in run({"games": first, "more": later}, code=2)[1]
+    assert len(run({"games": first}, "--set=input.records=games", code=0)[0]) == 799
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda code: code + "1", lambda code: code[::-1], lambda code: f"X{code[1:]}"]
+)
+@pytest.mark.parametrize("name", ["Code", "answer"])
+def test_a_field_like_a_secret_is_not_left_unread(verify, name, spoil):
+    records = [{name: spoil(game.code), "log": record(game)["log"]} for game in made()]
+    _, told = verify(records, "--rules=bulls-and-cows", code=1)
+    assert f"a secret that fits in '{name}'" in told or "contradict their secret" in told
+    verify(records, "--rules=bulls-and-cows", "--set=input.fields.secret=none", code=0)
+
+
+@pytest.mark.parametrize("spoilt", ["exact", "misplaced"])
+def test_nothing_stands_in_for_a_faulty_count(verify, spoilt):
+    records = [record(game, "exact", "misplaced") for game in made()]
+    for turn in (turn for each in records for turn in each["log"]):
+        turn |= {"level": turn[spoilt], spoilt: "err"}
+    assert "cannot draft" in verify(records, code=2)[1]
+
+
+def test_a_constant_is_no_score_and_a_secret_is_no_guess(verify):
+    one = [{"log": [{"guess": "0123", "hits": "err", "blows": 0, "level": 1}]}]
+    assert "Drafted" not in verify(one, "--rules=bulls-and-cows", code=1)[1]
+    lost = "id,exact,misplaced,target\na,1,0,ACCC\na,1,1,ACCC\nb,0,0,EEFF\nb,2,2,EEFF\n"
+    assert "Drafted" not in verify(lost, "--rules=mastermind", code=None, name="a.csv")[1]

@@ -17,6 +17,9 @@ from typing import Any
 
 from mmpipe.draft import words
 from mmpipe.draft.fields import (
+    HALF,
+    MOST,
+    NEARLY_ALL,
     Field,
     Symbols,
     commonest,
@@ -26,13 +29,27 @@ from mmpipe.draft.fields import (
     spelling,
     spread,
 )
-from mmpipe.draft.readings import Reading, describe
+from mmpipe.draft.readings import Reading
 from mmpipe.draft.sample import Refusal, Sample, Setting, Settings
 from mmpipe.game.rulebook import PRESETS, RulesSpec, record_rules
 from mmpipe.game.verdicts import Invalid
 from mmpipe.parsing.values import counted, shown, to_count, truth
 
 _CHANCE = 0.01  # what is less likely than this did not happen by chance
+_NO_ZERO_CHANCE = 0.001  # stricter, as this rule is looked for in every dataset of digits
+_RARE_LENGTH = 0.05  # of the records; a length that no more have is a fault
+_RARE_SYMBOL = 1 / 12  # of the records that have the median symbol; so is such a symbol
+_MANY = 4  # records that must have each symbol, or secrets a repeat, to show a rule
+# Secrets that repeat a symbol, as shares of how many random secrets would.
+_FEWEST_REPEATS = 1 / 3  # that show a rule, if they are `_MANY`; else it takes half
+_FAULTY_REPEATS = 1 / 8  # fewer are faults, if more than `_EXPECTED_REPEATS` were to be expected
+_EXPECTED_REPEATS = 12
+_MANY_SECRETS = 10  # enough to belie a prompt
+_MOST_COLOURS = 20  # more symbols are letters
+_LETTERS_IN_MARKED_WORDS, _LETTERS_IN_WORDS = 9, 13  # the fewest that show codes to be words
+_MOST_COUNTED = 36  # symbols, in a field that counts them
+_PROMPTS, _FIRST_MESSAGES, _PROMPT_SIZE = 30, 3, 3000  # records, messages and characters searched
+_LONGEST_ROLE = 20  # characters
 _DEFAULTS = {"repeats": True, "leading_zero": True, "feedback": "pegs"}
 
 
@@ -51,23 +68,30 @@ def settle_rules(reading: Reading, sample: Sample, given: RulesSpec | None) -> S
     own = next((field for field in sample.fields if field.expression.lower() == "rules"), None)
     if own and is_most(_are_rules(value, given) for value in own.values):
         return {}
-    is_prose = own and is_most(re.match(r"[^{]* \w+ \w+ ", str(each)) for each in own.present)
     keys = {"feedback": Rule(scoring.feedback, "")}
     if not given.preset and not (given.length and given.alphabet):
         keys = _Codes(reading, sample, given).rules() | keys
-    settings = _with_preset(keys) if not given.preset else {}
+    settings = {} if given.preset else _with_preset(keys)
     if scoring.notation:
-        why = "" if scoring.by_words else f"if {describe(scoring)}, {reading.evidence}"
+        why = "the tokens say what they mean" if scoring.by_words else reading.argument
         settings["rules.notation"] = Setting(scoring.notation, why)
-    varying = {key: rule for key, rule in keys.items() if rule.expression}
-    if varying and own and not is_prose:
+    return settings | _rules_of_each_record(keys, own)
+
+
+def _rules_of_each_record(keys: dict[str, Rule], own: Field | None) -> Settings:
+    """Return the setting for the rules that vary. `own` is the records' field `rules`."""
+    is_prose = own and is_most(re.match(r"[^{]* \w+ \w+ ", str(each)) for each in own.present)
+    expressions = {key: rule.expression for key, rule in keys.items() if rule.expression}
+    if expressions and own and not is_prose:
         raise Refusal("what the records' own field 'rules' means. Set input.fields.rules")
-    if varying or is_prose:  # instructions that are called `rules` must not be read as such
-        expressions = {key: rule.expression or "" for key, rule in varying.items()}
-        why = "\n".join(rule.why for rule in varying.values())
-        expressions = expressions or {"feedback": literal(scoring.feedback)}
-        settings["input.fields.rules"] = Setting(selection(expressions), why)
-    return settings
+    if expressions:
+        why = "\n".join(keys[key].why for key in expressions)
+    elif is_prose:
+        expressions = {"feedback": literal(keys["feedback"].value)}
+        why = "the records' own field 'rules' is prose, so it is not read"
+    else:
+        return {}
+    return {"input.fields.rules": Setting(selection(expressions), why)}
 
 
 def _are_rules(written: object, given: RulesSpec) -> bool:
@@ -79,18 +103,29 @@ def _are_rules(written: object, given: RulesSpec) -> bool:
 def _with_preset(keys: dict[str, Rule]) -> Settings:
     """Return the keys as settings, less those that a preset or a default has already."""
     fixed = {key: rule for key, rule in keys.items() if not rule.expression}
-    kept = [key for key, rule in keys.items() if _DEFAULTS.get(key) != rule.value]
-    settings: Settings = {}
-    for name, preset in PRESETS.items() if "alphabet" in fixed else ():
-        others = [k for k, rule in fixed.items() if _plain(rule.value) != _plain(vars(preset)[k])]
-        is_near = others in (["length"], ["leading_zero"], ["repeats"]) and name != "number-mind"
-        if not others or (is_near and not settings):
-            kept, settings = others, {"rules.preset": Setting(name)}
+    if nearest := _nearest_preset(fixed):
+        name, kept = nearest
+        settings = {"rules.preset": Setting(name)}
+    else:
+        kept = [key for key, rule in keys.items() if _DEFAULTS.get(key) != rule.value]
+        settings = {}
     reasons = (rule.why for key, rule in fixed.items() if key not in kept and rule.why)
     settings["rules"] = Setting({}, "\n".join(reasons))
     for key in kept:
         settings[f"rules.{key}"] = Setting(keys[key].value, keys[key].why if key in fixed else "")
     return settings
+
+
+def _nearest_preset(keys: dict[str, Rule]) -> tuple[str, list[str]] | None:
+    """Return a preset that has these rules or all but a small one, and the keys that differ."""
+    near = []
+    for name, preset in PRESETS.items() if "alphabet" in keys else ():
+        others = [key for key in keys if _plain(keys[key].value) != _plain(vars(preset)[key])]
+        if not others:
+            return name, []
+        if others in (["length"], ["leading_zero"], ["repeats"]) and name != "number-mind":
+            near.append((name, others))
+    return near[0] if near else None
 
 
 def _plain(value: Any) -> Any:
@@ -118,7 +153,7 @@ class _Codes:
         else:
             keys["repeats"] = Rule(self.given.repeats, "")
         secrets = set(self._secrets)
-        is_unlikely = (1 - 1 / len(alphabet.value)) ** len(secrets) < _CHANCE / 10
+        is_unlikely = (1 - 1 / len(alphabet.value)) ** len(secrets) < _NO_ZERO_CHANCE
         if "0" in alphabet.value and is_unlikely and all(code[0] != "0" for code in secrets):
             keys["leading_zero"] = Rule(False, f"none of {len(secrets):,} secrets begins with 0")
         return keys
@@ -141,52 +176,54 @@ class _Codes:
     @cached_property
     def _prompts(self) -> list[tuple[int, str]]:
         """For some records, the opening of each text, where rules are stated."""
-        fields = [field for field in self.sample.fields if words.secret_rank(field.name) == 0]
-        return [
-            (at, "\n".join(text[:3000] for field in fields for text in _openings(field.values[at])))
-            for at in spread(range(len(self.sample.records)), 30)
-        ]
+        fields = [f for f in self.sample.fields if words.secret_rank(f.name) == words.UNKNOWN]
+        prompts = []
+        for at in spread(range(len(self.sample.records)), _PROMPTS):
+            texts = (text for field in fields for text in _openings(field.values[at]))
+            prompts.append((at, "\n".join(text[:_PROMPT_SIZE] for text in texts)))
+        return prompts
 
     def _length(self) -> Rule:
         lengths = self.reading.lengths
         counts = Counter(filter(None, lengths))
-        usual = sorted(n for n, count in counts.items() if count > max(1, counts.total() / 20))
-        length = commonest(counts.elements())
-        if len(usual) < 2:
-            usual = [length]
+        length, rare = commonest(counts.elements()), max(1, _RARE_LENGTH * counts.total())
+        usual = sorted({length} | {each for each in counts if counts[each] > rare})
         said = f"codes have {' or '.join(map(str, usual))} symbols"
         for field in self._stating_a_length(len(usual) > 1):
             pairs = zip(field.values, lengths, strict=True)
-            if is_most((to_count(value) == n for value, n in pairs if n), 0.9):
+            if is_most((to_count(value) == n for value, n in pairs if n), NEARLY_ALL):
                 return Rule(length, f"{said}, as {shown(field.name)} has it", field.expression)
         if len(usual) > 1:
             raise _ask(f"the length: {said}, and no field says which", "{length: 4}")
         return Rule(length, said)
 
     def _stating_a_length(self, varies: bool) -> Iterator[Field]:
+        """Yield the fields that may give each record's length, the likeliest first."""
         fields = self.sample.fields
         yield from (field for field in fields if field.name in words.LENGTH)
         if varies:
             yield from fields
             for field in (field for field in fields if field.holds(str) and not any(field.codes)):
                 expression = f"regexp_extract({field.expression}, {literal(words.STATED_LENGTH)})"
-                yield Field(expression, field.name, self.sample.find(expression).values)
+                yield self.sample.find(expression, field.name)
             if secret := self.reading.secret:
                 expression = f"length({secret.expression})"
-                yield Field(expression, "the secret", self.sample.find(expression).values)
+                yield self.sample.find(expression, "the secret")
 
     def _alphabet(self) -> Rule:
         counts = Counter(symbol for used in self._used for symbol in used)
         typical = median_high(counts.values())
-        seen = [symbol for symbol, count in counts.items() if count > typical / 12]
+        seen = [symbol for symbol, count in counts.items() if count > _RARE_SYMBOL * typical]
         seen.sort(key=lambda symbol: symbol.zfill(3) if symbol.isdigit() else symbol)
         if stated := next(chain(self._alphabet_fields(seen), self._alphabet_phrases(seen)), None):
             return stated
         if self._are_words(seen):
-            for letter in (s for s in counts if s.isalpha() and not s.isascii() and counts[s] > 1):
-                raise _ask(f"the alphabet, which has {shown(letter)}", "{alphabet: abc...}")
+            for letter, count in counts.items():
+                if letter.isalpha() and not letter.isascii() and count > 1:
+                    raise _ask(f"the alphabet, which has {shown(letter)}", "{alphabet: abc...}")
             return Rule(ascii_lowercase, "codes are words of the letters a to z")
-        is_whole = min(map(counts.__getitem__, seen)) > 3 or "".join(seen) in ("abcdef", "abcdefgh")
+        is_customary = "".join(seen) in ("abcdef", "abcdefgh")
+        is_whole = is_customary or all(counts[symbol] >= _MANY for symbol in seen)
         if not is_whole and {"0", "9"} < set(seen) <= set(digits):
             return Rule(digits, "codes use digits from 0 to 9")
         if not is_whole:
@@ -199,29 +236,38 @@ class _Codes:
 
     def _are_words(self, seen: list[str]) -> bool:
         """Whether the symbols are too many letters for colours, and not just the first few."""
-        letters, least = "".join(seen), 9 if self.reading.scoring.feedback == "positional" else 13
-        is_start = ascii_lowercase[:20].startswith(letters)
-        return letters.isalpha() and len(letters) == len(seen) >= least and not is_start
+        letters, is_marked = "".join(seen), self.reading.scoring.feedback == "positional"
+        if not letters.isalpha() or len(letters) != len(seen):
+            return False
+        are_the_first = ascii_lowercase[:_MOST_COLOURS].startswith(letters)
+        fewest = _LETTERS_IN_MARKED_WORDS if is_marked else _LETTERS_IN_WORDS
+        return len(seen) >= fewest and not are_the_first
 
     def _alphabet_fields(self, seen: list[str]) -> Iterator[Rule]:
         """Yield the alphabets that a field lists, or whose size it gives."""
         for field in self.sample.fields:
-            pairs = [pair for pair in zip(field.codes, self._used, strict=True) if pair[1]]
-            covers = (
-                each and len(set(each)) == len(each) and used <= {*each} for each, used in pairs
-            )
-            is_named = field.name in words.SYMBOLS
-            may_list = field is not self.reading.secret and (is_named or len(pairs) > 4)
-            if may_list and is_most(covers, 0.8):
+            are_sizes = (size and 1 < size <= _MOST_COUNTED for size in field.numbers)
+            if self._lists_the_symbols(field):
                 symbols = spelling(field.present[0]) or []
                 is_plain = field.holds(list) or field.present[0] == "".join(symbols)
                 parted = f"regexp_extract_all({field.expression}, '[^\\s,;]+')"
                 why = f"the symbols are those of {shown(field.name)}"
                 yield Rule(_compact(symbols), why, field.expression if is_plain else parted)
-            elif is_named and is_most(n and 1 < n < 37 for n in field.numbers):
+            elif field.name in words.SYMBOLS and is_most(are_sizes):
                 yield from self._of_size(field, seen)
 
+    def _lists_the_symbols(self, field: Field) -> bool:
+        """Whether a field has each symbol of most records once. In a few, it needs a name too."""
+        covers = [
+            listed and len(set(listed)) == len(listed) and used <= set(listed)
+            for listed, used in zip(field.codes, self._used, strict=True)
+            if used
+        ]
+        is_no_accident = field.name in words.SYMBOLS or len(covers) > _MANY
+        return field is not self.reading.secret and is_no_accident and is_most(covers)
+
     def _of_size(self, field: Field, seen: list[str]) -> Iterator[Rule]:
+        """Yield the first so many numbers or letters, unless as many or far more were seen."""
         sizes, why = set(filter(None, field.numbers)), f"{shown(field.name)} counts the symbols"
         if sizes == {len(seen)} or max(sizes) < len(seen) - 1:
             return
@@ -245,7 +291,7 @@ class _Codes:
                 if used and used <= set(map(str.lower, symbols)):
                     stated[phrase, symbols] += 1
                     break
-        if stated.total() < 0.8 * len(self._prompts):
+        if stated.total() < MOST * len(self._prompts):
             return
         (phrase, symbols), _ = stated.most_common(1)[0]
         if len({each for _, each in stated}) > 1:
@@ -255,14 +301,14 @@ class _Codes:
     def _repeats(self, symbols: int) -> Rule:
         if stated := next(self._repeats_fields(), None):
             return stated
-        if symbols > 20 and self.reading.scoring.feedback == "positional":
+        if symbols > _MOST_COLOURS and self.reading.scoring.feedback == "positional":
             return Rule(True, "")  # as words do
         seen = self._repeats_in_secrets(symbols)
         said = [each for _, text in self._prompts if (each := words.says_repeats(text))]
-        if len(said) >= 0.8 * len(self._prompts):
+        if len(said) >= MOST * len(self._prompts):
             repeats, phrase = commonest(said)
-            is_denied = not repeats and seen and seen.value and len(self._secrets) > 9
-            if all(each == repeats for each, _ in said) and not is_denied:
+            is_belied = not repeats and seen and seen.value and len(self._secrets) >= _MANY_SECRETS
+            if all(each == repeats for each, _ in said) and not is_belied:
                 return Rule(repeats, f"the text says {shown(phrase)}")
         elif seen:
             return seen
@@ -282,15 +328,19 @@ class _Codes:
                 yield Rule(usual, why, f"{field.expression} == `{int(allows)}`")
 
     def _repeats_in_secrets(self, symbols: int) -> Rule | None:
+        """Compare how many secrets repeat a symbol with how many random ones would."""
         secrets = set(self._secrets)
         count = sum(len(set(code)) < len(code) for code in secrets)
-        expected = sum(1 - math.perm(symbols, len(c)) / symbols ** len(c) for c in secrets)
+        chances_of_none = [math.perm(symbols, len(code)) / symbols ** len(code) for code in secrets]
+        expected = len(secrets) - sum(chances_of_none)
         why = f"a symbol repeats in {count:,} of {counted(len(secrets), 'different secret')}"
-        if count > expected / 2 or (count > expected / 3 and count > 3):
+        if count > expected * (_FEWEST_REPEATS if count >= _MANY else HALF):
             return Rule(True, why)
-        chance = math.prod(math.perm(symbols, len(c)) / symbols ** len(c) for c in secrets)
-        is_rare = chance < _CHANCE if not count else count < expected / 8 and expected > 12
-        return Rule(False, why) if is_rare else None
+        if count:
+            are_too_few = count < _FAULTY_REPEATS * expected and expected > _EXPECTED_REPEATS
+        else:
+            are_too_few = math.prod(chances_of_none) < _CHANCE
+        return Rule(False, why) if are_too_few else None
 
 
 def _compact(symbols: Iterable[str]) -> str | list[str]:
@@ -302,8 +352,8 @@ def _openings(value: Any) -> Iterator[str]:
     """Yield a text, or the first messages of a chat that are not the player's."""
     if isinstance(value, str):
         yield value
-    for message in value[:3] if isinstance(value, list) else ():
+    for message in value[:_FIRST_MESSAGES] if isinstance(value, list) else ():
         parts = message.values() if isinstance(message, dict) else ()
         texts = [text for text in parts if isinstance(text, str)]
-        if not any(len(text) < 20 and text in words.PLAYER for text in texts):
+        if not any(len(text) < _LONGEST_ROLE and text in words.PLAYER for text in texts):
             yield from texts

@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, combinations, groupby, islice
 from typing import IO, Any, NamedTuple
@@ -16,6 +16,10 @@ from pydantic_core import from_json
 from mmpipe.config.input import Fields, InputConfig
 from mmpipe.draft import words
 from mmpipe.draft.fields import (
+    HALF,
+    MOST,
+    NEARLY_ALL,
+    SOME,
     Field,
     escaped,
     fields_of,
@@ -37,10 +41,15 @@ from mmpipe.read.streams import utf8_chunks
 from mmpipe.storage.inputs import InputFile
 from mmpipe.validate.mapping import folder_fields
 
-_FILES, _SMALL_FILES = 8, 64  # more are opened if each holds few records
-_ROWS, _HEAD_BYTES = 1000, 2 << 20  # that are read
-_FEWEST, _MOST, _SEARCHED_BYTES = 80, 200, 200_000  # records that are searched
-_MOST_TURNS = 60  # in an average game
+# What is read, of all the files together.
+FILES, _TINY_FILES = 8, 64  # more are opened until they hold `_TEXT_BYTES`
+ROWS, _TEXT_BYTES = 1000, 256 << 10
+_DOCUMENT_BYTES = 16 << 20  # of each JSON document, whose last list matters as much as its first
+# What is searched: records that take so many characters, but no fewer or more than these.
+_SEARCHED_SIZE, _FEWEST_RECORDS, _MOST_RECORDS = 200_000, 80, 200
+
+GLANCE = 20  # rows or lines that show a file's form
+MOST_TURNS = 60  # in an average game
 _SECONDS = 2.0  # for a user's expression or pattern
 
 Row = dict[str, Any]
@@ -70,30 +79,32 @@ class Sample:
     games: list[list[Row]]  # the rows of each record: one, unless they are turn rows
     settings: Settings
     is_certain: bool = True  # the format or a name shows where each record ends
+    doubt: str = ""  # why the input may have records that these settings miss
 
     @cached_property
     def records(self) -> list[Row]:
-        """Each record as expressions see it."""
+        """Each record as expressions see it. Turn rows give it the fields that they share."""
         if "input.turn_rows" not in self.settings:
             return [row for (row,) in self.games]
-        values = [{key: _distinct(rows, key) for key in keys_of(rows)} for rows in self.games]
-        varies = Counter(key for each in values for key in each if len(each[key]) > 1)
-        shared = [key for key in keys_of(values) if varies[key] <= len(values) / 5]
-        return [
-            {key: each[key][0] for key in shared if each.get(key)} | {"history": rows}
-            for each, rows in zip(values, self.games, strict=True)
-        ]
+        records: list[Row] = [{} for _ in self.games]
+        for key in keys_of(chain(*self.games)):
+            in_each_game = [_distinct_values(rows, key) for rows in self.games]
+            if not is_most((len(values) > 1 for values in in_each_game), SOME):
+                for record, values in zip(records, in_each_game, strict=True):
+                    record |= {key: values[0]} if values else {}
+        return [each | {"history": rows} for each, rows in zip(records, self.games, strict=True)]
 
     @cached_property
     def fields(self) -> list[Field]:
         return fields_of(self.records)
 
-    def find(self, expression: str) -> Field:
-        """Return what one of the user's expressions finds."""
-        return Field(expression, expression, [_find(expression, row) for row in self.records])
+    def find(self, expression: str, name: str = "") -> Field:
+        """Return what an expression finds in each record."""
+        values = [_find(expression, record) for record in self.records]
+        return Field(expression, name or expression, values)
 
 
-def _distinct(rows: list[Row], key: str) -> list[Any]:
+def _distinct_values(rows: list[Row], key: str) -> list[Any]:
     values = (dict.get(row, key) for row in rows)
     return list({repr(value): value for value in values if value not in (None, "")}.values())
 
@@ -102,6 +113,9 @@ def _find(expression: str, value: Any) -> Any:
     with suppress(ValueError, TimeoutError):
         return Interpreter(_SECONDS).evaluate(parse_expression(expression), value)
     return None
+
+
+# The starts of the files
 
 
 class Head(NamedTuple):
@@ -113,17 +127,22 @@ class Head(NamedTuple):
     is_cut: bool = False  # its text, or its one row, is the start of something longer
     is_csv: bool = False  # though its name does not say so
 
+    @property
+    def size(self) -> int:
+        """About how many characters it has."""
+        return len(self.text or "") + len(self.rows) * len(repr(self.rows[:1]))
+
 
 def read_heads(files: Sequence[InputFile], config: InputConfig) -> list[Head]:
     """Read the starts of some files, taken evenly. Raises Unreadable if none can be read."""
     heads, faults = list[Head](), []
-    chosen = {file.name: file for file in (*spread(files, _FILES), *spread(files, _SMALL_FILES))}
+    chosen = {file.name: file for file in (*spread(files, FILES), *spread(files, _TINY_FILES))}
     for at, file in enumerate(chosen.values()):
-        if at >= _FILES and sum(_size(head) for head in heads) > _HEAD_BYTES // 8:
+        if at >= FILES and sum(head.size for head in heads) > _TEXT_BYTES:
             break
         try:
             with file.open() as content:
-                heads.append(_head(content, file.name, config, _ROWS // min(len(files), _FILES)))
+                heads.append(_head(content, file.name, config, min(len(files), FILES)))
         except Unreadable as fault:
             faults.append(Unreadable(f"{file.name}: {fault}"))
     if faults and not heads:
@@ -131,11 +150,8 @@ def read_heads(files: Sequence[InputFile], config: InputConfig) -> list[Head]:
     return heads
 
 
-def _size(head: Head) -> int:
-    return len(head.text or "") + len(head.rows) * len(repr(head.rows[:1]))
-
-
-def _head(file: IO[bytes], name: str, config: InputConfig, count: int) -> Head:
+def _head(file: IO[bytes], name: str, config: InputConfig, files: int) -> Head:
+    """Read a file's share of the sample. An unknown format is taken for text."""
     try:
         file_format = detect_format(file, name, config)
     except Unreadable:
@@ -143,7 +159,7 @@ def _head(file: IO[bytes], name: str, config: InputConfig, count: int) -> Head:
             raise
         file_format = detect_format(file, name, config.model_copy(update={"format": "text"}))
     if file_format.name in ("text", "csv"):
-        text, is_cut = _start(file, file_format, _HEAD_BYTES * count // _ROWS // 8)
+        text, is_cut = _start(file, file_format, _TEXT_BYTES // files)
         column = _last_heading(text)
         is_csv = config.format == "csv" or known_extension(name) or column or config.csv.columns
         if config.format == "text" or not is_csv:
@@ -152,41 +168,60 @@ def _head(file: IO[bytes], name: str, config: InputConfig, count: int) -> Head:
         if column:  # the reader finds a header by the history's column
             config = config.model_copy(update={"fields": Fields(history=quoted(column))})
     if file_format.name == "json":
-        text, is_cut = _start(file, file_format, _HEAD_BYTES)
-        with suppress(ValueError):  # the reader would go through a long document to its end
-            if is_cut and text.lstrip().startswith("{") and not re.search(r"\n\}?\s?\{", text):
-                return Head(name, [from_json(text, allow_partial=True)], is_cut=True)
+        if head := _long_document(file, name, file_format):
+            return head
         config = config.model_copy(update={"records": None})
-    rows = first_rows(file, name, config, count)
+    rows = first_rows(file, name, config, ROWS // files)
     if file_format.name in ("text", "csv", "xlsx") and not config.csv.columns:
         _check_header(rows)
     return Head(name, rows, is_csv=config.format == "csv" and not known_extension(name))
+
+
+def _start(file: IO[bytes], file_format: FileFormat, size: int) -> tuple[str, bool]:
+    """Return the first bytes of a file as text, and whether there are more."""
+    data = bytearray()
+    with reporting_damage(file_format):
+        for chunk in utf8_chunks(file, file_format):
+            data += chunk
+            if len(data) > size:
+                break
+    return data[:size].decode(errors="ignore").removeprefix("\ufeff"), len(data) > size
+
+
+def _long_document(file: IO[bytes], name: str, file_format: FileFormat) -> Head | None:
+    """Return the start of a file that is one long object, which the reader would read whole."""
+    text, is_long = _start(file, file_format, _TEXT_BYTES)
+    has_several = re.search(r"\n\}?\s?\{", text)
+    if is_long and text.lstrip().startswith("{") and not has_several:
+        text, is_cut = _start(file, file_format, _DOCUMENT_BYTES)
+        with suppress(ValueError):
+            document = from_json(text, allow_partial=is_cut)
+            return Head(name, [_shortened(document)], is_cut=is_cut)
+    return None
+
+
+def _shortened(value: Any) -> Any:
+    """Return a document with only the first items of its long lists and objects."""
+    if isinstance(value, dict):
+        return {key: _shortened(inner) for key, inner in islice(value.items(), ROWS)}
+    return value[:ROWS] if isinstance(value, list) else value
 
 
 def _last_heading(text: str) -> str | None:
     """Return the last name, if a text begins with a row of names and goes on in as many cells."""
     for delimiter in ",\t;|":
         with suppress(csv.Error):
-            header, *rows = islice(csv.reader(io.StringIO(text + "\n"), delimiter=delimiter), 20)
-            are_names = all(re.fullmatch(r"([^\W\d][\w .]{0,30})?", c.strip()) for c in header)
-            if (
-                len(set(header) - {""}) > 1
-                and header[-1]
-                and are_names
-                and is_most(len(r) == len(header) for r in rows if r)
-            ):
+            lines = csv.reader(io.StringIO(text + "\n"), delimiter=delimiter)
+            header, *rows = islice(lines, GLANCE)
+            if _are_names(header) and is_most(len(row) == len(header) for row in rows if row):
                 return header[-1].strip()
     return None
 
 
-def _start(file: IO[bytes], file_format: FileFormat, size: int) -> tuple[str, bool]:
-    """Return the first bytes of a file as text, and whether there are more."""
-    data = b""
-    with reporting_damage(file_format):
-        for chunk in utf8_chunks(file, file_format):
-            if len(data := data + chunk) > size:
-                break
-    return data[:size].decode(errors="ignore").removeprefix("\ufeff"), len(data) > size
+def _are_names(cells: list[str]) -> bool:
+    names = {cell.strip() for cell in cells} - {""}
+    are_short_words = all(re.fullmatch(r"[^\W\d][\w .]{0,30}", name) for name in names)
+    return len(names) > 1 and are_short_words and bool(cells[-1])
 
 
 def _check_header(rows: list[Any]) -> None:
@@ -194,151 +229,211 @@ def _check_header(rows: list[Any]) -> None:
     rows = [row for row in rows if keys_of([row]) and any(row[key] != key for key in row)]
     for name in keys_of(rows):
         cells = [str(row.get(name)) for row in rows]
-        is_alike = is_most(escaped(cell) == escaped(name) for cell in cells)
-        if name.startswith(("[", "{")) or is_alike or name in cells:
+        is_like_its_cells = is_most(escaped(cell) == escaped(name) for cell in cells)
+        if name.startswith(("[", "{")) or is_like_its_cells or name in cells:
             advice = "name the columns, as in --set input.csv.columns=[id,guess,feedback]"
             raise Refusal(f"the first row, which has {shown(name)}, is no header; {advice}")
 
 
+# The records
+
+
+class _Rows(NamedTuple):
+    """The rows that some settings find. Each may be a record or a turn."""
+
+    rows: list[Row]
+    settings: Settings
+    doubt: str = ""
+
+
 def samples(heads: list[Head], config: InputConfig) -> Iterator[Sample]:
     """Yield the ways in which the files may hold records, the likeliest first."""
-    if is_most((head.text is not None for head in heads), 0.6):
-        found = _in_text(heads, config)
-    elif config.records and any(len(head.rows) == 1 for head in heads):
-        found = chain([_selected(heads, config.records, {})], [_selected(heads, None, {})])
-    else:
-        found = chain([_selected(heads, None, {})], _in_documents(heads))
-    for rows, settings in found:
+    for rows, settings, doubt in _ways_to_find_rows(heads, config):
+        if not rows:
+            continue
         is_text = "input.format" in settings
         if all(head.is_csv for head in heads):
-            settings = settings | {
-                "input.format": Setting("csv", "a header divides it into columns")
-            }
-        if rows and not config.turn_rows:
+            settings["input.format"] = Setting("csv", "a header divides it into columns")
+        if not config.turn_rows:
             is_certain = not is_text or bool(config.records)
-            yield Sample([[row] for row in spread(rows, _enough(rows))], settings, is_certain)
-        if rows and config.turn_rows is not False and (not is_text or "id" in rows[0]):
-            yield from _turn_rows(rows, settings, config)
+            yield Sample(_enough([[row] for row in rows]), settings, is_certain, doubt)
+        if config.turn_rows is not False and (not is_text or "id" in rows[0]):
+            yield from (replace(each, doubt=doubt) for each in _turn_rows(rows, settings, config))
 
 
-def _enough(records: list[Any]) -> int:
-    """Return how many of these records to search: fewer if they are long."""
-    return min(max(_SEARCHED_BYTES * 5 // len(repr(spread(records, 5))), _FEWEST), _MOST)
+def _ways_to_find_rows(heads: list[Head], config: InputConfig) -> Iterator[_Rows]:
+    if is_most((head.text is not None for head in heads), HALF):
+        yield from _in_text(heads, config)
+    elif config.records and any(len(head.rows) == 1 for head in heads):
+        yield _Rows(_selected(heads, config.records), {})
+        yield _Rows(_selected(heads, None), {})
+    else:
+        yield _Rows(_selected(heads, None), {})
+        yield from _in_documents(heads)
 
 
-Found = tuple[list[Row], Settings]
+def _enough(games: list[list[Row]]) -> list[list[Row]]:
+    """Return the games that are searched: fewer if they are long."""
+    few = spread(games, 5)
+    count = _SEARCHED_SIZE * len(few) // len(repr(few))
+    return spread(games, min(max(count, _FEWEST_RECORDS), _MOST_RECORDS))
 
 
-def _selected(heads: list[Head], records: str | None, settings: Settings) -> Found:
+def _selected(heads: list[Head], records: str | None) -> list[Row]:
     """Return the rows of the files, or those that `records` finds in them."""
     rows = []
     for head in heads:
         for top in head.rows:
             found = [top] if records is None else _find(records, top)
-            found = found[: -1 if head.is_cut else _ROWS] if isinstance(found, list) else []
+            if not isinstance(found, list):
+                continue
             added = folder_fields(head.name) | {"_source": head.name}
             if records is not None and isinstance(top, dict):
                 added |= {"_document": _header(top)}
-            rows += [added | row for row in found if isinstance(row, dict)]
-    return rows, settings
+            whole = found[:-1] if head.is_cut else found
+            rows += [added | row for row in whole[:ROWS] if isinstance(row, dict)]
+    return rows
+
+
+# Records in a JSON document
+
+_DOCUMENT_DEPTH, _DOCUMENT_KEYS, _MOST_LISTS = 3, 50, 4
+
+
+class _List(NamedTuple):
+    """A list of objects in a document."""
+
+    expression: str
+    items: list[Any]
+
+    def is_like(self, other: "_List") -> bool:
+        """Whether their objects share half of their keys, and so may be records of one kind."""
+        fewer, more = sorted((keys_of(self.items), keys_of(other.items)), key=len)
+        return is_most((key in more for key in fewer), HALF) and 2 * len(fewer) >= len(more)
+
+    def is_apart_from(self, other: "_List") -> bool:
+        shorter, longer = sorted((self.expression, other.expression), key=len)
+        return not longer.startswith((f"{shorter}[", f"{shorter}.")) and shorter != longer
 
 
 def _header(value: Any) -> Any:
     """Return a document without its lists of objects and its large objects."""
-    if isinstance(value, dict):
-        return {key: _header(each) for key, each in value.items()} if len(value) < 50 else None
-    return None if isinstance(value, list) and keys_of(value) else value
+    if isinstance(value, dict) and len(value) < _DOCUMENT_KEYS:
+        return {key: _header(inner) for key, inner in value.items()}
+    holds_records = isinstance(value, dict) or (isinstance(value, list) and keys_of(value))
+    return None if holds_records else value
 
 
-def _in_documents(heads: list[Head]) -> Iterator[Found]:
+def _in_documents(heads: list[Head]) -> Iterator[_Rows]:
     """Yield the records of each list of objects in a JSON document, the longest first."""
     if not all(re.search(r"\.json|^stdin$", head.name.lower()) for head in heads):
         return
-    documents = [row for head in heads for row in head.rows[:20]]
-    for expression, _ in Counter(dict(_lists("", documents, 3))).most_common(4):
-        rows, settings = _selected(heads, expression, {})
-        if expression in words.SPLIT and any(head.is_cut for head in heads):
-            raise Refusal("the document is too long to find all its splits; set input.records")
-        why = f"the document's list of {counted(len(rows), 'object')} or more"
-        yield rows, settings | {"input.records": Setting(expression, why)}
+    documents = [row for head in heads for row in head.rows[:GLANCE]]
+    lists = sorted(_lists("", documents, _DOCUMENT_DEPTH), key=lambda each: -len(each.items))
+    for found in lists[:_MOST_LISTS]:
+        rows, name = _selected(heads, found.expression), shown(found.expression)
+        others = [each for each in lists if each.is_like(found) and each.is_apart_from(found)]
+        doubt = ""
+        if any(head.is_cut for head in heads):
+            limit = f"past the document's first {_DOCUMENT_BYTES >> 20} MiB"
+            doubt = f"whether more lists follow {name}, {limit}. If not, set input.records to it"
+        elif others:
+            both = f"{name} or {shown(others[0].expression)}"
+            doubt = f"which list has the records, {both}. Set input.records"
+        why = f"the document lists at least {counted(len(rows), 'record')} there"
+        yield _Rows(rows, {"input.records": Setting(found.expression, why)}, doubt)
 
 
-def _lists(start: str, values: list[Any], depth: int) -> Iterator[tuple[str, int]]:
-    """Yield the expression of each list of objects in these values, and its size."""
-    members = {key: [v[key] for v in values if key in keys_of([v])] for key in keys_of(values)[:50]}
-    lists = {k: [*chain(*v)] for k, v in members.items() if all(type(x) is list for x in v)}
-    lists = {key: items for key, items in lists.items() if keys_of(items)}
-    objects = [each for value in values if isinstance(value, dict) for each in value.values()]
-    if len(objects) > 1 and is_most(
-        keys_of([each]) == keys_of(objects[:1]) != [] for each in objects
-    ):
-        yield path(start, "*"), len(objects)  # each under its id
+def _lists(start: str, values: list[Any], depth: int) -> Iterator[_List]:
+    """Yield each list of objects in these values, which the expression `start` finds."""
+    objects = [value for value in values if isinstance(value, dict)]
+    inner = [each for value in objects for each in value.values()]
+    usual_keys = keys_of(inner[:1])
+    if len(inner) > 1 and usual_keys and is_most(keys_of([each]) == usual_keys for each in inner):
+        yield _List(path(start, "*"), inner)  # each under its id
         return
-    alike = defaultdict(list)
-    for key, items in lists.items():
-        alike[frozenset(keys_of(items))].append(key)
-    for keys in alike.values():
-        items = [item for key in keys for item in lists[key]]
-        expression = path(start, quoted(keys[0])) + "[]" * ("[]" in start)
-        if len(keys) > 1:  # lists of the same kind, which are told apart by a new field
-            name = "split" if all(key in words.SPLIT for key in keys) else "category"
-            parts = (f"{path(start, quoted(k))}[].merge({{{name}: {literal(k)}}}, @)" for k in keys)
-            expression = f"{listed(parts)}[]"
-        yield expression, len(items)
-        if depth and len(keys) == 1:
-            yield from _lists(expression.removesuffix("[]") + "[]", items[:20], depth - 1)
-    for key, inner in members.items():
-        if depth and keys_of(inner):
-            yield from _lists(path(start, quoted(key)), inner, depth - 1)
+    lists = {}
+    for key in keys_of(objects)[:_DOCUMENT_KEYS]:
+        found = [value[key] for value in objects if key in value]
+        expression = path(start, quoted(key))
+        if all(isinstance(each, list) for each in found) and keys_of(chain(*found)):
+            lists[key] = _List(expression, list(chain(*found)))
+        elif depth and keys_of(found):
+            yield from _lists(expression, found, depth - 1)
+    while lists:
+        first = next(iter(lists.values()))
+        alike = {key: lists.pop(key) for key, each in list(lists.items()) if each.is_like(first)}
+        if len(alike) > 1:
+            yield _joined(alike)
+            continue
+        flattened = f"{first.expression}[]"
+        yield _List(flattened, first.items) if "[]" in start else first
+        if depth:
+            yield from _lists(flattened, first.items[:GLANCE], depth - 1)
 
 
-_LABEL = re.compile(r"\b[^\W\d]+(?:[ #=:]{1,3}|-)(?=\w)")
-_OPENING = re.compile(r"[^\w\n]*[^\W\d]*(?:[^\w\n]{0,3}\d+)?")
+def _joined(lists: dict[str, _List]) -> _List:
+    """Return lists of one kind as one, in which a new field holds each list's key."""
+    name = "split" if all(key in words.SPLIT for key in lists) else "category"
+    parts = (
+        f"{each.expression}[].merge({{{name}: {literal(key)}}}, @)" for key, each in lists.items()
+    )
+    return _List(f"{listed(parts)}[]", [item for each in lists.values() for item in each.items])
 
 
-def _in_text(heads: list[Head], config: InputConfig) -> Iterator[Found]:
-    """Yield the lines of a text, then its pieces under each kind of heading, or between blanks."""
+# Records in a text
+
+_LABEL = re.compile(r"\b[^\W\d]+(?:[ #=:]{1,3}|-)(?=\w)")  # as in `game=`
+_OPENING = re.compile(r"[^\w\n]*[^\W\d]*(?:[^\w\n]{0,3}\d+)?")  # as in `## Game 12`
+_LOG_LINES = 100  # in which labels are counted
+
+
+def _in_text(heads: list[Head], config: InputConfig) -> Iterator[_Rows]:
+    """Yield the pieces of the texts, for each way to divide them."""
     lines = [line for head in heads for line in (head.text or "").splitlines() if line.strip()]
+    for records, why in [(config.records, "")] if config.records else _divisions(lines):
+        pattern, rows = compile_pattern(records or r".*\S.*"), []
+        for head in heads:
+            found = list(pattern.finditer(head.text or "", timeout=_SECONDS))
+            for match in (found[:-1] if head.is_cut else found)[:ROWS]:
+                rows.append(match.groupdict() | {"text": match[0], "_source": head.name})
+        settings = {"input.format": Setting("text", "" if records else why)}
+        if records:
+            settings["input.records"] = Setting(records, why)
+        yield _Rows(rows, settings)
+
+
+def _divisions(lines: list[str]) -> Iterator[tuple[str | None, str]]:
+    """Yield each pattern that may match a record, with what it takes for granted."""
+    yield None, "each line is a record"
+    for pattern in _lines_with_ids(lines[:_LOG_LINES]):
+        yield pattern, "each line names its game"
     openings = [escaped(match[0]) for line in lines if (match := _OPENING.match(line))]
     counts = Counter(openings)
-    headings = [
-        opening
-        for opening in dict.fromkeys(openings[:10])
-        if 1 < counts[opening] < len(lines) / 2
-        and (opening in words.GAME or (opening.isascii() and not opening.isalpha()))
-    ]
-    divisions: dict[str | None, str] = {
-        None: "each line is a record",
-        **dict.fromkeys(_lines_with_ids(lines), "each line names its game"),
-        **{
-            rf"(?m)^{each}(?s:.*?)(?=^{each}|\Z)": f"{counts[each]:,} headings begin alike"
-            for each in headings
-            if each != r"\d+"
-        },
-        r"(?m)(?:^.*\S.*\n?)+": "blank lines part the games",
-        r"(?s).+": "each file is one game",
-    }
-    for records, why in ({config.records: ""} if config.records else divisions).items():
-        rows = []
-        for head in heads:
-            pattern = compile_pattern(records or r".*\S.*")
-            found = list(pattern.finditer(head.text or "", timeout=_SECONDS))
-            rows += [
-                match.groupdict() | {"text": match[0], "_source": head.name}
-                for match in found[: -1 if head.is_cut else None][:_ROWS]
-            ]
-        settings = {"input.format": Setting("text", "" if records else why)}
-        yield rows, settings | ({"input.records": Setting(records, why)} if records else {})
+    for opening in dict.fromkeys(openings[: GLANCE // 2]):
+        is_marked = opening.isascii() and not opening.isalpha() and opening != r"\d+"
+        if 1 < counts[opening] < HALF * len(lines) and (is_marked or opening in words.GAME):
+            why = f"{counts[opening]:,} headings begin alike"
+            yield rf"(?m)^{opening}(?s:.*?)(?=^{opening}|\Z)", why
+    yield r"(?m)(?:^.*\S.*\n?)+", "blank lines part the games"
+    yield r"(?s).+", "each file is one game"
 
 
 def _lines_with_ids(lines: list[str]) -> Iterator[str]:
     """Yield a pattern for the lines of a log, if most name their game, as by `game=17`."""
-    labels = Counter(match[0] for line in lines[:100] for match in _LABEL.finditer(line))
-    secrets = [escaped(label) for label in labels if words.secret_rank(label) > 1]
+    labels = Counter(match[0] for line in lines for match in _LABEL.finditer(line))
+    secrets = [escaped(label) for label in labels if words.names_the_secret(label)]
     secret = rf"(?=(?:.*\b{secrets[0]}(?P<secret>\w+))?)" if secrets else ""
     for label, count in labels.most_common():
-        if label in words.GAME and count > 0.75 * len(lines[:100]):
+        if label in words.GAME and count > MOST * len(lines):
             yield rf"(?m)^{secret}.*?\b{escaped(label)}(?P<id>[\w-]+).*"
+
+
+# Rows that are turns
+
+_MOST_KEYS, _MOST_PAIRED = 30, 6  # fields that are tried as the id alone, and in pairs
+_FEWEST_TURNS = 1.2  # in an average game; a key with fewer rows is a record's id
+_FEWEST_MIXED_GAMES = 10  # a key with fewer values, in no order, is a category
 
 
 def _turn_rows(rows: list[Row], settings: Settings, config: InputConfig) -> Iterator[Sample]:
@@ -346,22 +441,23 @@ def _turn_rows(rows: list[Row], settings: Settings, config: InputConfig) -> Iter
     whole = Sample([[row] for row in rows], settings)
     fields = [field for field in whole.fields if field.holds(str | int)]
     keys = [[whole.find(config.fields.id)]] if config.fields.id else _keys(fields)
-    found = (_Games(key, fields, [row["_source"] for row in rows]) for key in keys)
-    if best := max(filter(_Games.are_plausible, found), key=_Games.merit, default=None):
+    sources = [row["_source"] for row in rows]
+    groupings = (_Grouping(key, fields, sources) for key in keys)
+    if best := max(filter(_Grouping.is_plausible, groupings), key=_Grouping.merit, default=None):
         games = [[rows[at] for at in game] for game in best.in_order()]
         is_certain = best.is_named or best.turn is not None
-        yield Sample(spread(games, _enough(games)), settings | best.settings(), is_certain)
+        yield Sample(_enough(games), settings | best.settings(), is_certain)
 
 
 def _keys(fields: list[Field]) -> list[list[Field]]:
     """Return each field that may name a game, and each pair that may do so together."""
-    able = [field for field in fields if words.may_name_a_game(field.name)][:30]
-    named = sorted(able, key=lambda field: field.name not in words.GAME)
-    return [[field] for field in able] + [list(pair) for pair in combinations(named[:6], 2)]
+    able = [field for field in fields if words.may_name_a_game(field.name)][:_MOST_KEYS]
+    likeliest = sorted(able, key=lambda field: field.name not in words.GAME)[:_MOST_PAIRED]
+    return [[field] for field in able] + [list(pair) for pair in combinations(likeliest, 2)]
 
 
 @dataclass(frozen=True)
-class _Games:
+class _Grouping:
     """Rows that are grouped by a key, and whether the groups look like games."""
 
     key: list[Field]
@@ -384,20 +480,19 @@ class _Games:
             games[each].append(at)
         return list(games.values())
 
-    def _each(self, values: Sequence[Any]) -> Iterator[list[Any]]:
+    def _by_game(self, values: Sequence[Any]) -> Iterator[list[Any]]:
         """Yield the values that each game has, if it has several."""
-        games = (
-            [values[at] for at in game if values[at] not in (None, "")] for game in self._games
-        )
-        return (game for game in games if len(game) > 1)
+        for game in self._games:
+            present = [values[at] for at in game if values[at] not in (None, "")]
+            if len(present) > 1:
+                yield present
 
     @cached_property
     def turn(self) -> Field | None:
-        """The field that numbers each game's rows, from 0 or 1."""
+        """The field that numbers each game's rows."""
         for field in self.fields:
-            numbers = map(sorted, self._each(field.numbers))
-            counts_up = (n[0] < 2 and n == list(range(n[0], n[0] + len(n))) for n in numbers)
-            if not words.count_meanings(field.name) and is_most(counts_up, 0.9):
+            counts_up = is_most(map(_count_from_0_or_1, self._by_game(field.numbers)), NEARLY_ALL)
+            if counts_up and not words.count_meanings(field.name):
                 return field
         return None
 
@@ -405,20 +500,25 @@ class _Games:
     def is_named(self) -> bool:
         return any(field.name in words.GAME for field in self.key)
 
-    def are_plausible(self) -> bool:
-        if not 1.2 < len(self._ids) / len(self._games) <= _MOST_TURNS:
+    def is_plausible(self) -> bool:
+        if not _FEWEST_TURNS < len(self._ids) / len(self._games) <= MOST_TURNS:
             return False
-        for field in self.fields:
-            varies = (game.count(game[0]) < len(game) for game in self._each(field.values))
-            if words.secret_rank(field.name) > 1 and is_most(varies, 0.25):
-                return False
-            restarts = (game.count(1) > 1 for game in self._each(field.numbers))
-            if field.name in words.TURN and self.turn is None and is_most(restarts, 0.1):
-                return False
+        if any(map(self._shows_several_games, self.fields)):
+            return False
         if len(self.key) > 1 and self.turn is None:
             return False
-        are_together = len(list(groupby(self._ids))) <= 1.05 * len(self._games)
-        return self.is_named or are_together or len(self._games) > 9
+        are_together = len(self._games) >= NEARLY_ALL * len(list(groupby(self._ids)))
+        return self.is_named or are_together or len(self._games) >= _FEWEST_MIXED_GAMES
+
+    def _shows_several_games(self, field: Field) -> bool:
+        """Whether a field is a secret that changes within groups, or a count that restarts."""
+        if words.names_the_secret(field.name):
+            games = self._by_game(field.values)
+            return is_most((game.count(game[0]) < len(game) for game in games), SOME)
+        if field.name in words.TURN and self.turn is None:
+            restarts = (game.count(1) > 1 for game in self._by_game(field.numbers))
+            return is_most(restarts, 1 - NEARLY_ALL)
+        return False
 
     def merit(self) -> tuple[object, ...]:
         is_path = self.key[0].expression == "_source"
@@ -436,7 +536,12 @@ class _Games:
         if self.turn:
             why = f"{shown(self.turn.name)} numbers each game's rows"
             settings["input.fields.turn"] = Setting(self.turn.expression, why)
-        firsts = dict(reversed(self._ids))
-        if len(set(firsts.values())) < len(firsts):
+        first_ids = dict(reversed(self._ids))  # by file
+        if len(set(first_ids.values())) < len(first_ids):
             settings["input.id_scope"] = Setting("file", "several files begin with the same id")
         return settings
+
+
+def _count_from_0_or_1(numbers: list[int]) -> bool:
+    first = min(numbers)
+    return first <= 1 and sorted(numbers) == list(range(first, first + len(numbers)))

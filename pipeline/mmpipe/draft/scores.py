@@ -9,21 +9,38 @@ from itertools import groupby, pairwise, permutations
 from typing import Any
 
 from mmpipe.draft import words
-from mmpipe.draft.fields import Field, Symbols, commonest, is_most, selection
+from mmpipe.draft.fields import HALF, NEARLY_ALL, Field, Symbols, is_most, selection
 from mmpipe.game.history import read_score
 from mmpipe.game.notation import fold
 from mmpipe.game.rulebook import PRESETS, RulesSpec
 from mmpipe.game.rules import MAX_SYMBOLS, Feedback, Notation, Rules, Score, characters
 from mmpipe.game.scoring import in_range
 from mmpipe.game.verdicts import Invalid
-from mmpipe.parsing.values import to_count
+from mmpipe.parsing.values import shown, to_count
 
 #: How much each kind of feedback tells. A reading that tells less would pass over some faults.
 DETAIL: dict[Feedback, int] = {"positional": 3, "pegs": 2, "exact": 1, "common": 1}
 
-_FIRST_TURNS, _MOST_COUNTS = 12, 5
+_KINDS = {
+    "positional": "a score marks each position",
+    "pegs": "a score is exact and then misplaced",
+    "exact": "a score counts exact matches",
+    "common": "a score counts the symbols in common",
+}
+_USUAL_MARKS = ([["2"], ["1"], ["0"]], [["c"], ["p"], ["a"]])
+_USUAL_PEGS = [["o"], ["x"]]
+
+READABLE = 0.6  # of turns; the last of a short game often has no score
+_TYPOS = 0.02  # a token or an order that so few turns have is a typo
+_MANY_TURNS = 10  # what holds for so many is no accident
+_STUDIED_TURNS, _STUDIED_TEXT = 300, 1000  # from which tokens are learnt, and characters of each
+_FIRST_TURNS, _FEWEST_READ = 12, 3  # a scoring that reads fewer of the first turns is given up
+_MOST_COUNTS, _MOST_PEGS, _LONGEST_PEG = 5, 4, 40  # members, tokens, characters
 _SEPARATORS = re.compile(r"""[\s,;:=/|()\[\]{}<>'"]+""")
-_FILLERS = re.compile(r"\(s\)|\b(?:pegs?|and)\b")
+_FILLERS = re.compile(r"\b(?:pegs?|and)\b")
+
+#: The tokens for each of `words.MARKS`.
+Tokens = dict[str, list[str]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +50,27 @@ class Scoring:
     feedback: Feedback
     members: dict[str, Field]  # by the field of a turn that each becomes
     by_words: bool  # names or tokens say that this is what it means
-    notation: dict[str, list[str]] = field(default_factory=dict)
+    notation: Tokens = field(default_factory=dict)
     is_usual: bool = False  # it is the customary meaning of bare numbers
     scores: list[Score | None] = field(default_factory=list)  # None where it cannot be read
+
+    @property
+    def detail(self) -> int:
+        return DETAIL[self.feedback]
+
+    def describe(self) -> str:
+        """Say what each member or token is taken to mean."""
+        if self.notation:
+            pairs = self.notation.items()
+            return ", ".join(f"{'/'.join(map(shown, tokens))} is {mark}" for mark, tokens in pairs)
+        if "feedback" in self.members:
+            return _KINDS[self.feedback]
+        phrases = []
+        in_order = sorted(member.expression for member in self.members.values())
+        for meaning, member in self.members.items():
+            name, at = member.name, in_order.index(member.expression) + 1
+            phrases.append(f"{shown(name)} is {meaning}" if name else f"number {at} is {meaning}")
+        return " and ".join(phrases)
 
 
 @dataclass(frozen=True)
@@ -56,97 +91,97 @@ class Guesses:
         return self._preset.notation if self._preset else Notation()
 
     @cached_property
-    def alphabet(self) -> Symbols:
+    def _kinds(self) -> list[Feedback]:
+        """The kinds of feedback that the user's rules allow."""
+        if self.given and self.given.feedback:
+            return [self.given.feedback]
+        return [self._preset.feedback] if self._preset else list(DETAIL)
+
+    @cached_property
+    def _alphabet(self) -> Symbols:
         return tuple(sorted({symbol for code in self.codes for symbol in code or ()}))
 
     def scorings(self, members: Sequence[Field]) -> list[Scoring]:
         """Return each way in which these members can be read as a score, in most turns."""
-        if not 1 < len(self.alphabet) <= MAX_SYMBOLS:
+        if not 1 < len(self._alphabet) <= MAX_SYMBOLS:
             return []
-        counts = [member for member in members if self._may_count(member)]
+        counts = list(filter(self._may_count, members))
         counts = sorted(counts, key=lambda each: not words.count_meanings(each.name))[:_MOST_COUNTS]
-        found = [*_of_counts(counts), *_of_positions(members)]
+        found = [each for each in _of_counts(counts) if _heeds_names(each, members)]
+        found += _of_positions(members)
         for member in members:
             if member.holds(str | list | tuple) and member not in counts:
                 found += self._of_text(member)
-        said = (self.given and self.given.feedback) or (self._preset and self._preset.feedback)
-        kinds = [said] if said else DETAIL
-        read = [each for one in found if one.feedback in kinds and (each := self._read(one))]
-        wholes = [each.members.get("feedback", each) for each in read if each.by_words]
-        return [each for each in read if all(m.whole not in wholes for m in each.members.values())]
+        read = self._readable([each for each in found if each.feedback in self._kinds], READABLE)
+        # The parts of a score that is understood whole are no scores of their own.
+        wholes = {each.members.get("feedback") for each in read if each.by_words} - {None}
+        return [one for one in read if wholes.isdisjoint(m.whole for m in one.members.values())]
+
+    def _beside_guesses(self, member: Field) -> list[tuple[Any, Symbols]]:
+        pairs = zip(member.values, self.codes, strict=True)
+        return [(value, code) for value, code in pairs if code][:_STUDIED_TURNS]
 
     def _may_count(self, member: Field) -> bool:
-        pairs = [(to_count(v), c) for v, c in zip(member.values, self.codes, strict=True) if c]
-        counts = [number for number, _ in pairs if number is not None]
-        if not is_most(n is not None and 0 <= n <= len(code) for n, code in pairs[:200]):
-            return len(counts) > 0 and len(words.count_meanings(member.name) or ()) == 1
+        """Whether a member is named as a count, or is a small number that varies."""
+        turns = [(to_count(value), code) for value, code in self._beside_guesses(member)]
+        counts = {count for count, _ in turns if count is not None}
         meanings = words.count_meanings(member.name)
-        return bool(meanings) if meanings is not None else len(set(counts)) > 1 or len(pairs) < 9
+        if meanings and len(meanings) == 1:
+            return bool(counts)
+        if not is_most(count is not None and 0 <= count <= len(code) for count, code in turns):
+            return False
+        return len(counts) > 1 if meanings is None else bool(meanings)
 
-    def _of_text(self, member: Field) -> Iterator[Scoring]:
-        """Yield the readings of a member that is a whole score."""
-        pairs = [(v, c) for v, c in zip(member.values, self.codes, strict=True) if c and v][:300]
-        told = [Scoring(kind, {"feedback": member}, True) for kind in ("positional", "pegs")]
-        is_bare = is_most(_is_bare(value) for value, _ in pairs)
-        told = told if self._notation.tokens and not is_bare else []
-        if readable := [each for each in told if self._read(each, 0.9)]:
-            yield from readable
-            return
-        marks = [_marks(value, code) for value, code in pairs]
-        if is_most(marks, 0.6) and len(tokens := _vocabulary([m for m in marks if m])) <= 3:
-            if not _are_sorted([each for each in marks if each]):
-                yield from self._of_marks(member, tokens)
-            if len(tokens) == 3 and not _are_sorted([each for each in marks if each]):
-                return
+    def _of_text(self, member: Field) -> list[Scoring]:
+        """Return the readings of a member that is a whole score."""
+        turns = [(value, code) for value, code in self._beside_guesses(member) if value]
+        whole = {"feedback": member}
+        is_bare = is_most(_is_two_numbers(value) for value, _ in turns)
+        if self._notation.tokens and not is_bare:
+            as_told = [Scoring("positional", whole, True), Scoring("pegs", whole, True)]
+            if readable := self._readable(as_told, NEARLY_ALL):
+                return readable
+        tokens = _mark_tokens(turns)
+        found = list(_of_marks(member, tokens))
+        if len(tokens) == len(words.MARKS):
+            return found
         if is_bare:
-            yield Scoring("pegs", {"feedback": member}, False, is_usual=True)
-            return
-        plain = [Scoring(kind, {"feedback": member}, kind != "common") for kind in DETAIL]
-        if readable := [each for each in plain if self._read(each, 0.9)]:
-            is_open = {"exact", "common"} <= {each.feedback for each in readable}
-            yield from (replace(each, by_words=not is_open) for each in readable)
-        elif notations := list(_of_pegs(member, [value for value, _ in pairs])):
-            yield from notations
-        else:
-            yield from plain
+            return [*found, Scoring("pegs", whole, False, is_usual=True)]
+        plain = [Scoring(kind, whole, kind != "common") for kind in DETAIL]
+        if readable := self._readable(plain, NEARLY_ALL):
+            is_one_number = {"exact", "common"} <= {each.feedback for each in readable}
+            return found + [replace(each, by_words=not is_one_number) for each in readable]
+        return found + (list(_of_pegs(member, [value for value, _ in turns])) or plain)
 
-    def _of_marks(self, member: Field, tokens: list[str]) -> Iterator[Scoring]:
-        meanings = {token: words.mark_meaning(token) for token in tokens}
-        if len(tokens) < 3 and not set(tokens) <= set(map(fold, PRESETS["wordle"].notation.tokens)):
-            return
-        notations = list(_notations(meanings, ()))
-        for notation in notations:
-            is_usual = [*notation.values()] in ([["2"], ["1"], ["0"]], [["c"], ["p"], ["a"]])
-            is_said = len(notations) == 1
-            yield Scoring("positional", {"feedback": member}, is_said, notation, is_usual)
+    def _readable(self, scorings: list[Scoring], share: float) -> list[Scoring]:
+        """Return the scorings that read this share of the turns, each with its scores."""
+        readable = []
+        for scoring in scorings:
+            scores = self._scores(scoring)
+            were_read = (score for score, code in zip(scores, self.codes, strict=False) if code)
+            if is_most(were_read, share) and not _misses_a_peg(scoring, scores):
+                readable.append(replace(scoring, scores=scores))
+        return readable
 
-    def _read(self, scoring: Scoring, share: float = 0.6) -> Scoring | None:
-        """Return a scoring with the scores that the record model reads, if it reads most."""
-        notation = Notation(**{kind: tuple(each) for kind, each in scoring.notation.items()})
-        notation = notation if scoring.notation else self._notation
-        numbers = {symbol: number for number, symbol in enumerate(self.alphabet)}
-        rules = Rules(1, self.alphabet, feedback=scoring.feedback, notation=notation)
-        games = {n: replace(rules, length=n) for n in {len(code) for code in self.codes if code}}
+    def _scores(self, scoring: Scoring) -> list[Score | None]:
+        """Return each turn's score as the record model reads it, or none if it starts badly."""
+        tokens = {mark: tuple(each) for mark, each in scoring.notation.items()}
+        notation = Notation(**tokens) if tokens else self._notation
+        rules = {
+            length: Rules(length, self._alphabet, feedback=scoring.feedback, notation=notation)
+            for length in {len(code) for code in self.codes if code}
+        }
         known: dict[object, Score | None] = {}
         scores: list[Score | None] = []
         for at, code in enumerate(self.codes):
-            if at == _FIRST_TURNS and sum(map(bool, scores)) < 3:
-                return None
+            if at == _FIRST_TURNS and sum(map(bool, scores)) < _FEWEST_READ:
+                return []
             turn = {name: member.values[at] for name, member in scoring.members.items()}
             key = repr(turn), code if scoring.feedback == "positional" else len(code or ())
             if code and key not in known:
-                known[key] = _score(turn, bytes(map(numbers.__getitem__, code)), games[len(code)])
+                known[key] = _score(turn, bytes(map(self._alphabet.index, code)), rules[len(code)])
             scores.append(known.get(key))
-        read = [each for each in scores if each]
-        is_half = (
-            len(read) > 9
-            and scoring.feedback == "pegs"
-            and not all(map(any, zip(*read, strict=True)))
-        )
-        if "feedback" in scoring.members and is_half:
-            return None  # the text tells of one kind of peg
-        is_read = is_most((s for s, code in zip(scores, self.codes, strict=True) if code), share)
-        return replace(scoring, scores=scores) if is_read else None
+        return scores
 
 
 def _score(turn: dict[str, Any], guess: bytes, rules: Rules) -> Score | None:
@@ -157,55 +192,99 @@ def _score(turn: dict[str, Any], guess: bytes, rules: Rules) -> Score | None:
     return score if in_range(rules, score) else None
 
 
+def _misses_a_peg(scoring: Scoring, scores: list[Score | None]) -> bool:
+    """Whether a text is read as two kinds of peg, though one of them never occurs."""
+    read = list(filter(None, scores))
+    if scoring.feedback != "pegs" or "feedback" not in scoring.members or len(read) < _MANY_TURNS:
+        return False
+    return not all(any(counts) for counts in zip(*read, strict=True))
+
+
+# Counts
+
+
 def _of_counts(counts: list[Field]) -> Iterator[Scoring]:
     """Yield each meaning of one count or two that their names allow."""
     named = {each: words.count_meanings(each.name) for each in counts}
     allowed = {each: meanings or words.COUNTS for each, meanings in named.items()}
+    if len(counts) == 1:
+        (only,) = counts
+        for kind in DETAIL:
+            if kind in allowed[only]:
+                yield Scoring(kind, {kind: only}, len(allowed[only]) == 1)
     for exact, other in permutations(counts, 2):
-        for name in sorted(allowed[other] - {"exact"}) if "exact" in allowed[exact] else ():
-            is_said = bool(named[exact]) and len(allowed[other]) == 1
-            is_usual = name == "misplaced" and _are_neighbours(exact, other)
-            yield Scoring("pegs", {"exact": exact, name: other}, is_said, is_usual=is_usual)
-    for each in counts if len(counts) == 1 else ():
-        for kind in (kind for kind in DETAIL if kind in allowed[each]):
-            yield Scoring(kind, {kind: each}, len(allowed[each]) == 1)
+        if "exact" not in allowed[exact]:
+            continue
+        for meaning in sorted(allowed[other] - {"exact"}):
+            by_words = bool(named[exact]) and len(allowed[other]) == 1
+            is_usual = meaning == "misplaced" and _are_a_bare_pair(exact, other)
+            yield Scoring("pegs", {"exact": exact, meaning: other}, by_words, is_usual=is_usual)
 
 
-def _are_neighbours(first: Field, second: Field) -> bool:
+def _are_a_bare_pair(first: Field, second: Field) -> bool:
     """Whether two counts have no names, and come in this order in one list."""
     is_bare = not first.name and not second.name and first.whole is second.whole
     return is_bare and first.expression < second.expression
 
 
+def _heeds_names(scoring: Scoring, members: Sequence[Field]) -> bool:
+    """Whether a scoring reads each kind of count that a member is named for, however faulty."""
+    used = {words.count_meanings(member.name) for member in scoring.members.values()}
+    for member in members:
+        meanings = words.count_meanings(member.name)
+        may_be_a_count = member.holds(str | int) and not member.holds(bool)
+        if may_be_a_count and meanings in (words.EXACT, words.MISPLACED) and meanings not in used:
+            return False
+    return True
+
+
+# A mark for each position
+
+
 def _of_positions(members: Sequence[Field]) -> Iterator[Scoring]:
     """Yield the reading in which three members list the positions that have each mark."""
-    lists = [
-        member
-        for member in members
-        if is_most(isinstance(v, list) and all(type(at) is int for at in v) for v in member.present)
-        and len(set(map(len, member.present))) > 1
-    ]
-    if len(lists) != 3:
+    lists = {member.expression: member for member in members if _lists_positions(member)}
+    if len(lists) != len(words.MARKS):
         return
-    meanings = {str(at): words.mark_meaning(member.name) for at, member in enumerate(lists)}
-    notations = list(_notations(meanings, ()))
-    for notation in notations:
-        ordered = (lists[int(at)] for (at,) in notation.values())
-        parts = dict(zip(("green", "yellow", "gray"), ordered, strict=True))
+    colours = dict(zip(words.MARKS, ("green", "yellow", "gray"), strict=True))
+    choices = _notations({key: words.mark_meaning(each.name) for key, each in lists.items()})
+    for choice in choices:
+        if any(len(keys) > 1 for keys in choice.values()):
+            continue
+        parts = {colours[mark]: lists[key] for mark, (key,) in choice.items()}
         rows = zip(*(part.values for part in parts.values()), strict=True)
-        values = [dict(zip(parts, row, strict=True)) for row in rows]
-        member = Field(selection({k: each.expression for k, each in parts.items()}), "", values)
-        colours = {mark: [colour] for mark, colour in zip(words.MARKS, parts, strict=True)}
-        yield Scoring("positional", {"feedback": member}, len(notations) == 1, colours)
+        expression = selection({colour: part.expression for colour, part in parts.items()})
+        member = Field(expression, "", [dict(zip(parts, row, strict=True)) for row in rows])
+        notation = {mark: [colour] for mark, colour in colours.items()}
+        yield Scoring("positional", {"feedback": member}, len(choices) == 1, notation)
 
 
-def _words(value: Any) -> list[str]:
-    text = " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-    return [word for word in _SEPARATORS.split(fold(text[:1000])) if word]
+def _lists_positions(member: Field) -> bool:
+    if not member.holds(list) or not all(type(item) is int for item in member.items):
+        return False
+    return len({len(value) for value in member.present if isinstance(value, list)}) > 1
 
 
-def _is_bare(value: Any) -> bool:
-    return all(map(str.isdigit, found := _words(value))) and len(found) == 2
+def _of_marks(member: Field, tokens: list[str]) -> Iterator[Scoring]:
+    """Yield the meanings of three tokens, or of fewer if Wordle has them."""
+    are_wordles = tokens and set(tokens) <= set(map(fold, PRESETS["wordle"].notation.tokens))
+    if len(tokens) == len(words.MARKS) or are_wordles:
+        notations = _notations({token: words.mark_meaning(token) for token in tokens})
+        for notation in notations:
+            is_usual = list(notation.values()) in _USUAL_MARKS
+            yield Scoring(
+                "positional", {"feedback": member}, len(notations) == 1, notation, is_usual
+            )
+
+
+def _mark_tokens(turns: list[tuple[Any, Symbols]]) -> list[str]:
+    """Return the tokens of scores that have one for each position, and are not sorted pegs."""
+    marks = [_marks(value, code) for value, code in turns]
+    found = list(filter(None, marks))
+    if not is_most(marks, READABLE) or _are_sorted(found):
+        return []
+    tokens = _vocabulary(found)
+    return tokens if len(tokens) <= len(words.MARKS) else []
 
 
 def _marks(value: Any, code: Symbols) -> list[str] | None:
@@ -219,58 +298,86 @@ def _marks(value: Any, code: Symbols) -> list[str] | None:
     return found if len(found) == len(code) else None
 
 
-def _vocabulary(turns: Sequence[Sequence[str]]) -> list[str]:
-    """Return the tokens that are too common to be typos."""
-    counts = Counter(token for turn in turns for token in set(turn))
-    return [token for token, count in counts.most_common() if count > len(turns) / 50]
-
-
 def _are_sorted(turns: list[list[str]]) -> bool:
     """Whether tokens always come in one order, as pegs do and marks do not."""
     orders = [[token for token, _ in groupby(turn)] for turn in turns]
-    pairs = Counter((a, b) for order in orders for a, b in pairwise(order))
+    pairs = Counter(pair for order in orders for pair in pairwise(order))
     against = sum(min(count, pairs[b, a]) for (a, b), count in pairs.items()) / 2
-    return pairs.total() > 3 and against <= pairs.total() / 50
+    return pairs.total() > len(words.MARKS) and against <= _TYPOS * pairs.total()
 
 
-def _notations(
-    meanings: dict[str, str | None], needed: Sequence[str]
-) -> Iterator[dict[str, list[str]]]:
-    """Yield each notation that keeps the known meanings, and gives the other tokens one each."""
-    unknown = [token for token, meaning in meanings.items() if meaning is None]
-    free = [mark for mark in words.MARKS if mark not in meanings.values()]
-    for chosen in permutations(free, len(unknown)):
-        each = meanings | dict(zip(unknown, chosen, strict=True))
-        notation = {mark: [t for t in each if each[t] == mark] for mark in words.MARKS}
-        if all(notation[mark] for mark in needed):
-            yield {mark: tokens for mark, tokens in notation.items() if tokens}
+# Pegs
 
 
 def _of_pegs(member: Field, values: list[Any]) -> Iterator[Scoring]:
     """Yield the notations for pegs that are counted, as in `1A2B`, or repeated, as in `oxx`."""
-    texts = [_FILLERS.sub("", " ".join(_words(re.sub(r"\(s\)", "", str(v))))) for v in values]
-    if is_most((re.search("[0-9]", text) for text in texts), 0.5):
-        pieces = ([piece.strip() for piece in re.split("[0-9]+", text)] for text in texts)
-        turns = [[re.sub(r"(?<=\w{3})s$", "", p) for p in each if p] for each in pieces]
-    else:
-        turns = [text.split() for text in texts]
-        letters = [characters("".join(turn)) for turn in turns]
-        turns = min(turns, letters, key=lambda each: len({t for turn in each for t in turn}))
-        if len(turns) > 9 and set.intersection(*map(set, turns)):
-            return  # what every score has is no peg
-    tokens = _vocabulary(turns)
-    alone = {token for token in tokens if all(turn == [token] for turn in turns if token in turn)}
-    meanings = {token: words.peg_meaning(token, tokens) for token in tokens}
-    if len(tokens) > 2:  # a word that always stands alone is no peg, though it may say so
-        meanings = {t: m for t, m in meanings.items() if t not in alone or m == "absent"}
-    if not 0 < len(meanings) <= 4 or max(map(len, meanings)) > 40:
+    texts = [_FILLERS.sub("", " ".join(_words(str(each).replace("(s)", "")))) for each in values]
+    are_counted = is_most((re.search("[0-9]", text) for text in texts), HALF)
+    meanings = _peg_meanings(list(map(_counted, texts)) if are_counted else _repeated(texts))
+    if not 0 < len(meanings) <= _MOST_PEGS or max(map(len, meanings)) > _LONGEST_PEG:
         return
-    if len(meanings) > 1 and not is_most(member.values, 1):  # a blank cell is no pegs
-        values = [value or "" for value in member.values]
-        blank = not any("0" in text for text in texts) and "absent" not in meanings.values()
-        is_cell = blank and None in member.values and commonest(map(type, values)) is str
-        member = Field(f"{member.expression} || ''", member.name, values) if is_cell else member
-    notations = list(_notations(meanings, words.MARKS[:2]))
+    can_say_none = any("0" in text for text in texts) or "absent" in meanings.values()
+    if len(meanings) > 1 and not can_say_none and None in member.values and member.holds(str):
+        # A blank cell is then a score of no pegs.
+        member = Field(f"{member.expression} || ''", member.name, list(member.texts), member.whole)
+    notations = [each for each in _notations(meanings) if {"exact", "misplaced"} <= each.keys()]
     for notation in notations:
-        is_usual = [*notation.values()][:2] == [["o"], ["x"]]
+        is_usual = [notation["exact"], notation["misplaced"]] == _USUAL_PEGS
         yield Scoring("pegs", {"feedback": member}, len(notations) == 1, notation, is_usual)
+
+
+def _counted(text: str) -> list[str]:
+    """Return what stands between the numbers of a score, in the singular."""
+    pieces = (piece.strip() for piece in re.split("[0-9]+", text))
+    return [re.sub(r"(?<=\w{3})s$", "", piece) for piece in pieces if piece]
+
+
+def _repeated(texts: list[str]) -> list[list[str]]:
+    """Return the pegs of each score: its words or its characters, whichever are of fewer kinds."""
+    as_words = [text.split() for text in texts]
+    as_characters = [characters("".join(turn)) for turn in as_words]
+    turns = min(as_words, as_characters, key=lambda each: len(set[str]().union(*each)))
+    is_in_every_score = len(turns) >= _MANY_TURNS and set.intersection(*map(set, turns))
+    return [] if is_in_every_score else turns  # which no peg is
+
+
+def _peg_meanings(turns: list[list[str]]) -> dict[str, str | None]:
+    """Return each token that may be a peg, with its kind if its words say."""
+    tokens, meanings = _vocabulary(turns), {}
+    for token in tokens:
+        meaning = words.peg_meaning(token, tokens)
+        stands_alone = all(turn == [token] for turn in turns if token in turn)
+        if meaning == "absent" or len(tokens) <= 2 or not stands_alone:  # as a remark does
+            meanings[token] = meaning
+    return meanings
+
+
+# Tokens
+
+
+def _words(value: Any) -> list[str]:
+    text = " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    return [word for word in _SEPARATORS.split(fold(text[:_STUDIED_TEXT])) if word]
+
+
+def _is_two_numbers(value: Any) -> bool:
+    found = _words(value)
+    return len(found) == 2 and all(map(str.isdigit, found))
+
+
+def _vocabulary(turns: Sequence[Sequence[str]]) -> list[str]:
+    """Return the tokens that are too common to be typos."""
+    counts = Counter(token for turn in turns for token in dict.fromkeys(turn))
+    return [token for token, count in counts.most_common() if count > _TYPOS * len(turns)]
+
+
+def _notations(meanings: dict[str, str | None]) -> list[Tokens]:
+    """Return each notation that keeps the known meanings, and gives the other tokens one each."""
+    unknown = [token for token, meaning in meanings.items() if meaning is None]
+    free = [mark for mark in words.MARKS if mark not in meanings.values()]
+    notations = []
+    for chosen in permutations(free, len(unknown)):
+        each = meanings | dict(zip(unknown, chosen, strict=True))
+        used = [mark for mark in words.MARKS if mark in each.values()]
+        notations.append({mark: [token for token in each if each[token] == mark] for mark in used})
+    return notations

@@ -7,7 +7,7 @@ from functools import lru_cache
 from mmpipe.game.notation import fold
 
 COUNTS = frozenset({"exact", "misplaced", "common"})
-MISPLACED = frozenset({"misplaced"})
+EXACT, MISPLACED = frozenset({"exact"}), frozenset({"misplaced"})
 MARKS = ("exact", "misplaced", "absent")
 COLOURS = (
     "red|blue|green|yellow|orange|purple|pink|white|black|brown|cyan|magenta|violet|gr[ae]y|teal"
@@ -35,6 +35,8 @@ class Words:
         return bool(self._pattern.search(spaced(name[:200])))
 
 
+# Names of fields and roles
+
 GUESS = Words("guess|guessed|attempt|try|tries|move|action|play|played|probe|query|proposal")
 GAME = Words("id|uid|uuid|guid|game|gameid|puzzle|episode|match|session|trial|run|day|date|task")
 ONE_GAME = ("game", "puzzle", "episode", "match", "day", "game number", "game no", "index", "idx")
@@ -58,31 +60,41 @@ _OF_A_PLAYER = Words(
     "guess|guessed|pred|predicted|prediction|model|llm|agent|player|user|response|last"
     "|submitted|submission|extracted|parsed|completion|attempt"
 )
-_SECRETS = (
-    Words("code|word|number|combination|passcode|password|label|key"),
-    Words("answer|solution|goal|expected|reference"),
-    Words(
+
+#: How surely a name means the secret. `OTHER_THING` says that it means something else.
+OTHER_THING, UNKNOWN, PERHAPS, PROBABLY, SURELY = range(5)
+_SECRETS = {
+    SURELY: Words(
         "secret|hidden|target|truth|gold|golden|mystery|secretword|targetword"
         "|(?:correct|true|right|actual) (?:answer|solution|code|word|number)"
     ),
-)
+    PROBABLY: Words("answer|solution|goal|expected|reference"),
+    PERHAPS: Words("code|word|number|combination|passcode|password|label|key"),
+}
 
 
 def secret_rank(name: str) -> int:
-    """Say how surely a name means the secret, from 0 to 3. It is -1 if it means something else.
+    """Say how surely a name means the secret.
 
     >>> [secret_rank(name) for name in ("model_answer", "x", "code", "answer", "hiddenCode")]
-    [-1, 0, 1, 2, 3]
+    [0, 1, 2, 3, 4]
     """
-    rank = max((at for at, words in enumerate(_SECRETS, 1) if name in words), default=0)
-    return -1 if name in OTHER or name in ID or (rank < 3 and name in _OF_A_PLAYER) else rank
+    rank = next((rank for rank, words in _SECRETS.items() if name in words), UNKNOWN)
+    is_a_players = name in _OF_A_PLAYER and rank != SURELY
+    return OTHER_THING if name in OTHER or name in ID or is_a_players else rank
+
+
+def names_the_secret(name: str) -> bool:
+    return secret_rank(name) >= PROBABLY
 
 
 def may_name_a_game(name: str) -> bool:
     """Whether a name says nothing against its field being the id of a game."""
-    is_other = name in GUESS or secret_rank(name) > 1 or count_meanings(name) or name == "text"
+    is_other = name in GUESS or names_the_secret(name) or count_meanings(name) or name == "text"
     return name in GAME or not is_other
 
+
+# Scores
 
 _PLACE = "(?:place|position|pos|spot|slot|location)"
 _MISPLACED = Words(
@@ -95,7 +107,7 @@ _EXACT = Words(
     f"|{_PLACE} (?:correct|match)"
 )
 _ABSENT = Words("absent|gr[ae]y|miss|missing|wrong|incorrect|none|not in|not present|bagel")
-_BLACK, _WHITE, _RED = Words("black"), Words("white"), Words("red")
+_EXACT_PEG, _MISPLACED_PEG = Words("black|red"), Words("white")  # but a tile's colour may differ
 _HIT = Words("hit|correct|right")
 _COMMON = Words("common|shared|overlap")
 _ANY_COUNT = Words("score|match|matching|matched|feedback|result|colou?r|position|total|peg")
@@ -107,10 +119,10 @@ def count_meanings(name: str) -> frozenset[str] | None:
     >>> count_meanings("right_colour_wrong_place"), sorted(count_meanings("correct"))
     (frozenset({'misplaced'}), ['common', 'exact', 'misplaced'])
     """
-    if name in _MISPLACED or name in _WHITE:
+    if name in _MISPLACED or name in _MISPLACED_PEG:
         return MISPLACED
-    if name in _EXACT or name in _BLACK or name in _RED:
-        return frozenset({"exact"})
+    if name in _EXACT or name in _EXACT_PEG:
+        return EXACT
     if name in _COMMON:
         return frozenset({"common"})
     if name in _ABSENT or name in OTHER or name in TURN:
@@ -132,8 +144,9 @@ def peg_meaning(token: str, tokens: Collection[str]) -> str | None:
     for pair in _PEG_INITIALS:
         if token in set(pair) and set(pair) <= set(tokens):
             return MARKS[pair.index(token)]
-    if len(meanings := count_meanings(token) or ()) == 1 and "common" not in meanings:
-        return min(meanings)
+    for mark in ("exact", "misplaced"):
+        if count_meanings(token) == frozenset({mark}):
+            return mark
     return "absent" if token in NO_MATCH or token in "-._" else None
 
 
@@ -145,6 +158,8 @@ def mark_meaning(token: str) -> str | None:
         return "misplaced"
     return "exact" if token in _EXACT or token in _HIT else _TILES.get(fold(token))
 
+
+# Rules that a prompt or a name states
 
 _SYMBOL = r"(?:digit|colou?r|letter|symbol|peg|character)s?"
 _DIFFERENT = r"(?:distinct|unique|different|non-repeating)"
@@ -176,7 +191,9 @@ def says_repeats(text: str) -> tuple[bool, str] | None:
     ((False, 'digit is unique'), None)
     """
     yes, no = _SAYS_REPEATS.search(text), _SAYS_DISTINCT.search(text)
-    return None if (yes and no) or not (said := yes or no) else (said is yes, said[0])
+    if yes and not no:
+        return True, yes[0]
+    return (False, no[0]) if no and not yes else None
 
 
 def allows_repeats(name: str) -> bool | None:
@@ -186,10 +203,9 @@ def allows_repeats(name: str) -> bool | None:
     [True, False, None]
     """
     name, allowed = spaced(name), "(?:allow|allowed|allows|permit|with|can)"
-    if re.fullmatch(
-        rf"(?:{allowed} )?(?:{_REPEAT}|replacement)(?: {_SYMBOL})?(?: {allowed})?", name
-    ):
-        return None if name == "duplicate" else True
+    allows = rf"(?:{allowed} )?(?:{_REPEAT}|replacement)(?: {_SYMBOL})?(?: {allowed})?"
+    if re.fullmatch(allows, name):
+        return None if name == "duplicate" else True  # that marks a copy of a record
     forbids = rf"(?:no|without) {_REPEAT}(?: {_SYMBOL})?|(?:unique|distinct) {_SYMBOL}|distinct"
     return False if re.fullmatch(forbids, name) else None
 

@@ -11,12 +11,13 @@ from typing import Any
 
 from mmpipe.config.credentials import redact_config
 from mmpipe.config.run import PATHS, Config
-from mmpipe.draft.sample import Setting, Settings
+from mmpipe.draft.sample import Settings
 from mmpipe.parsing.phrases import clipped
 from mmpipe.parsing.settings import checked
 from mmpipe.parsing.values import counted, printable, shown
 
-_WIDTH = 96
+_WIDTH, _LONGEST_VALUE = 96, 80  # characters in a comment's line, and of a value under a headline
+_SHOWN_KEYS = 12  # of an object, in a refusal
 _PLAIN = re.compile(r"(?!(?i:null|true|false|yes|no|on|off|y|n)$)[A-Za-z_./][\w./-]*", re.ASCII)
 _ORDER = ["input", "path", "format", "records", "turn_rows", "id_scope", "fields", "id", "turn"]
 _ORDER += ["history", "secret", "split", "rules", "verify", "output", "pattern", "preset", "length"]
@@ -45,12 +46,14 @@ def _merged(settings: Settings, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _overlaid(below: Any, above: Any) -> Any:
+    """Merge nested settings. A notation with tokens is taken whole."""
     if not isinstance(below, dict) or not isinstance(above, dict):
         return above
-    return below | {
-        k: v if k == "notation" and v.keys() != {"win"} else _overlaid(below.get(k), v)
-        for k, v in above.items()
-    }
+    merged = dict(below)
+    for key, value in above.items():
+        is_whole = key == "notation" and value.keys() != {"win"}
+        merged[key] = value if is_whole else _overlaid(below.get(key), value)
+    return merged
 
 
 def applied(settings: Settings, config: Config) -> Config:
@@ -73,9 +76,8 @@ class Draft:
     def _inferred(self) -> Settings:
         """Return the settings that the user's do not replace."""
         given = _given(self.given)
-        return {
-            k: each for k, each in self.settings.items() if k == "rules" or _at(given, k) is None
-        }
+        is_kept = {key: key == "rules" or _at(given, key) is None for key in self.settings}
+        return {key: setting for key, setting in self.settings.items() if is_kept[key]}
 
     @property
     def evidence(self) -> list[str]:
@@ -86,7 +88,9 @@ class Draft:
                 value = _merged(self.settings, {})["rules"]
                 value = value.get("preset") if len(value) == 1 else value
             if reasons := why.replace("\n", "; "):
-                phrases.append(printable(f"{key}: {clipped(_flow(value), 80)} ({reasons})"))
+                phrases.append(
+                    printable(f"{key}: {clipped(_flow(value), _LONGEST_VALUE)} ({reasons})")
+                )
         return phrases
 
     def text(self, folder: Path = Path()) -> str:
@@ -102,11 +106,8 @@ class Draft:
         indent, inferred = "  " * prefix.count("."), self._inferred()
         for name in sorted(section, key=lambda key: (*_ORDER, key).index(key)):
             key, value = prefix + name, section[name]
-            for why in inferred.get(key, Setting(None)).why.split("\n"):
-                sentence = printable(why[:1].upper() + why[1:]) + "." * bool(why)
-                yield from (
-                    f"{indent}# {line}" for line in textwrap.wrap(sentence, _WIDTH - len(indent))
-                )
+            if key in inferred:
+                yield from _comments(inferred[key].why, indent)
             if key == "input.path":
                 paths = [_relative(each, folder) for each in value]
                 value = paths[0] if len(paths) == 1 else paths
@@ -119,6 +120,14 @@ class Draft:
                 yield from self._lines(value, f"{key}.", folder)
             else:
                 yield f"{indent}{_flow(name)}: {_flow(value)}"
+
+
+def _comments(reasons: str, indent: str) -> Iterator[str]:
+    """Yield each line of the reasons as a sentence."""
+    for why in filter(None, reasons.split("\n")):
+        sentence = printable(f"{why[0].upper()}{why[1:]}.")
+        for line in textwrap.wrap(sentence, _WIDTH - len(indent)):
+            yield f"{indent}# {line}"
 
 
 def _at(nested: Any, key: str) -> Any:
@@ -164,8 +173,8 @@ def shape(value: Any, depth: int = 4) -> str:
     """
     if isinstance(value, dict) and depth:
         pairs = [(k, v) for k, v in value.items() if k not in ("_source", "_document")]
-        members = [f"{shown(key)}: {shape(each, depth - 1)}" for key, each in pairs[:12]]
-        return "{" + ", ".join(members + ["..."] * (len(pairs) > 12)) + "}"
+        members = [f"{shown(key)}: {shape(each, depth - 1)}" for key, each in pairs[:_SHOWN_KEYS]]
+        return "{" + ", ".join(members + ["..."] * (len(pairs) > _SHOWN_KEYS)) + "}"
     if isinstance(value, list) and depth and value and isinstance(value[0], dict | list):
         return f"[{shape(value[0], depth - 1)}{', ...' * (len(value) > 1)}]"
     return shown(value)
