@@ -266,3 +266,9 @@ def test_a_constant_is_no_score_and_a_secret_is_no_guess(verify):
     assert "Drafted" not in verify(one, "--rules=bulls-and-cows", code=1)[1]
     lost = "id,exact,misplaced,target\na,1,0,ACCC\na,1,1,ACCC\nb,0,0,EEFF\nb,2,2,EEFF\n"
     assert "Drafted" not in verify(lost, "--rules=mastermind", code=None, name="a.csv")[1]
+
+
+def test_turns_are_not_read_from_the_first_item_of_a_list(verify):
+    records = [{"episodes": [record(game)]} for game in made()]
+    records[7]["episodes"].append(record(next(made()), "cows", "bulls"))
+    assert "cannot draft" in verify(records, code=2)[1]

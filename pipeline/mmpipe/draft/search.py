@@ -205,7 +205,10 @@ class _Places:
     @cached_property
     def _fields(self) -> list[Field]:
         given = self.config.input.fields.history
-        fields = [self.sample.find(given)] if given else _without_copies(self.sample.fields)
+        if given:
+            fields = [self.sample.find(given)]
+        else:  # to read a list's only item would lose the second, where a later record has one
+            fields = _without_copies([f for f in self.sample.fields if "[0]" not in f.expression])
         return list(filter(_may_hold_turns, _under("history", fields)))
 
     @cached_property
