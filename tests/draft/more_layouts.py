@@ -137,4 +137,37 @@ THIRD = [
         {"thought": "I think there could be other words.", "action": f"guess[{t.code}]",
          "observation": "Result: " + "".join(told(t, "🟩", "🟨", "⬛")) + f" ({6 - k} left)"} for k, t in enumerate(g.turns, 1)]}), "positional"),
 ]
+
+FOURTH = [
+    Layout("content in parts", "a.jsonl", digits(4), each(lambda g: {"custom_id": f"req-{g.id}", "metadata": {"solution": g.code}, "messages": [
+        {"role": role, "content": [{"type": "text", "text": text}]} for t in g.turns for role, text in (
+            ("assistant", f"I will narrow it down.\nGUESS: {t.code}"), ("user", f"Bulls: {t.exact}\nCows: {t.misplaced}"))]})),
+    Layout("a database's export", "a.jsonl", word, each(lambda g: {"_id": {"$oid": f"{g.id * 7919:024x}"}, "createdAt": {"$date": "2024-05-01T10:00:00Z"},
+        "gameState": {"boardState": [t.code for t in g.turns] + [""] * (6 - len(g.turns)), "rowIndex": len(g.turns), "solution": g.code, "hardMode": False,
+                      "evaluations": [told(t, "correct", "present", "absent") for t in g.turns] + [None] * (6 - len(g.turns))}}), "positional"),
+    Layout("a row for each letter", "a.csv", word, sheet(["game_id", "answer", "row", "col", "letter", "state"], lambda g: [
+        [g.id, g.code, k, at, letter, state] for k, t in enumerate(g.turns, 1)
+        for at, (letter, state) in enumerate(zip(t.guess, told(t, "correct", "present", "absent"), strict=True), 1)]), "positional"),
+    Layout("French, with semicolons", "parties.csv", picks(["rouge", "bleu", "vert", "jaune", "noir", "blanc"], 4), sheet(
+        ["partie", "coup", "proposition", "bien placés", "mal placés", "durée", "combinaison"],
+        lambda g: [[f"P{g.id:03}", k, t.code, t.exact, t.misplaced, f"{k + g.id % 9},5", g.code] for k, t in enumerate(g.turns, 1)], delimiter=";")),
+    Layout("a survey's columns", "a.tsv", picks("ABCDEF", 4), sheet(
+        ["participant", "age", "target", *(f"trial{k}.{n}" for k in range(1, 6) for n in ("response", "rt", "black", "white"))],
+        lambda g: [[f"S{g.id}", 20 + g.id % 30, g.code, *([c for t in g.turns for c in (t.code, 900 + g.id, t.exact, t.misplaced)] + ["NA"] * 20)[:20]]], delimiter="\t")),
+    Layout("arrays padded with minus one", "a.parquet", picks("012345", 4), table(lambda g: {"episode": g.id, "code": list(map(int, g.secret)),
+        "actions": [list(map(int, t.guess)) for t in g.turns] + [[-1] * 4] * (6 - len(g.turns)),
+        "observations": [[t.exact, t.misplaced] for t in g.turns] + [[-1, -1]] * (6 - len(g.turns))})),
+    Layout("a chat room's log", "channel.log", digits(4), lines(lambda g: f"[20:00] <bot> New game #{g.id}!\n" + "".join(
+        f"[20:0{k}] <{['ann', 'raj'][k % 2]}> !guess {t.code}\n[20:0{k}] <bot> {t.exact} bulls and {t.misplaced} cows\n"
+        for k, t in enumerate(g.turns, 1)) + f"[20:09] <bot> Time is up. The secret was {g.code}\n")),
+    Layout("the board so far in each row", "a.jsonl", word, lambda games: [
+        {"game": g.id, "step": k, "secret": g.code, "previous": [[p.code, p.marks] for p in g.turns[:k]], "guess": t.code, "pattern": t.marks}
+        for g in games for k, t in enumerate(g.turns)], "positional"),
+    Layout("an evaluation's log", "eval.json", digits(5), lambda games: json.dumps({"version": 2, "eval": {"task": "codebreak", "model": "small"},
+        "samples": [{"id": g.id, "epoch": 1, "target": g.code, "scores": {"match": {"value": "I"}}, "store": {"rounds": [
+            {"submitted": t.code, "result": {"inPlace": t.exact, "outOfPlace": t.misplaced}, "tokens": 40 + k} for k, t in enumerate(g.turns)]}} for g in games],
+        "reductions": [{"scorer": "match", "samples": [{"sample_id": g.id, "value": 0} for g in games]}]}, indent=2)),
+    Layout("plus and minus in one cell", "a.csv", digits(4), sheet(["No", "Gizli", "Tahminler"], lambda g: [
+        [g.id, g.code, "; ".join(f"{t.code} (+{t.exact} -{t.misplaced})" for t in g.turns)]])),
+]
 # fmt: on

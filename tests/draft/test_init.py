@@ -272,3 +272,18 @@ def test_turns_are_not_read_from_the_first_item_of_a_list(verify):
     records = [{"episodes": [record(game)]} for game in made()]
     records[7]["episodes"].append(record(next(made()), "cows", "bulls"))
     assert "cannot draft" in verify(records, code=2)[1]
+
+
+@pytest.mark.parametrize("names", [("guess", "bulls", "cows"), ("p", "q", "r")])
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_turn_beside_the_history_is_not_left_out(verify, names, as_text):
+    def row(game, at):
+        turn, before = game.turns[at], record(game)["log"][:at]
+        text = "".join(f"{t['try']}: {t['bulls']} bulls, {t['cows']} cows\n" for t in before)
+        own = dict(zip(names, (turn.code, turn.exact, turn.misplaced), strict=True))
+        return {"game": game.id, "target": game.code, "before": text if as_text else before} | own
+
+    rows = [row(game, at) for game in made() for at in range(len(game.turns))]
+    assert f"a place for the turn in '{names[0]}'" in verify(rows, code=2)[1]
+    found, _ = verify(rows, "--set=input.turn_rows=true", code=2 if as_text else 0)
+    assert sum(len(each["history"]) for each in found) == (0 if as_text else len(rows))

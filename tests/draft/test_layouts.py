@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.draft.layouts import LAYOUTS, outcome, table, workbook
-from tests.draft.more_layouts import FIRST, SECOND, THIRD
+from tests.draft.more_layouts import FIRST, FOURTH, SECOND, THIRD
 
 each_layout = pytest.mark.parametrize("layout", LAYOUTS, ids=lambda layout: layout.name)
 
@@ -58,3 +58,19 @@ def test_so_is_another_seed_under_names_that_mean_nothing(layout, tmp_path):
 
     found, printed = outcome(replace(layout, save=save), tmp_path, seed="another", count=60)
     assert found == "right", printed
+
+
+REFUSED = {
+    "a database's export",
+    "a row for each letter",
+    "a survey's columns",
+    "arrays padded with minus one",
+    "a chat room's log",
+    "the board so far in each row",
+}
+
+
+@pytest.mark.parametrize("layout", FOURTH, ids=lambda layout: layout.name)
+def test_one_that_is_not_understood_is_refused(layout, tmp_path):
+    found, printed = outcome(layout, tmp_path, count=60)
+    assert found == ("refused" if layout.name in REFUSED else "right"), printed

@@ -149,7 +149,9 @@ def _search(candidates: Iterable[Sample], config: Config) -> tuple[Sample, list[
     first, found = None, []
     for sample in candidates:
         first = first or sample
-        if readings := _ranked(_Places(sample, config).readings()):
+        places = _Places(sample, config)
+        if readings := _ranked(places.readings()):
+            readings[0] = places.doubted_if_a_turn_is_beside(readings[0])
             found.append((sample, readings))
             if len(sample.records) > GLANCE:  # a few may be documents that hold the records
                 break
@@ -188,7 +190,31 @@ class _Places:
         if any(is_most(each.games, HALF) for each in as_data):
             return as_data
         in_texts = (each for text in self._texts for each in histories_in(text, rules))
-        return as_data + self._read(in_texts)
+        as_text = self._read(in_texts)
+        if "input.turn_rows" in self.sample.settings:  # each row may retell the turns before it
+            as_text = [each for each in as_text if len(each.covered) >= MOST * each.turns]
+        return as_data + as_text
+
+    def doubted_if_a_turn_is_beside(self, reading: Reading) -> Reading:
+        """Doubt a reading if records also have a turn in fields of their own, which it lacks."""
+        if self.config.input.fields.history:
+            return reading
+        members = [field for field in self.sample.fields if field is not reading.secret]
+        own = read_turns(
+            History(reading.history.place, [1] * len(reading.games), members, lambda _: []),
+            lambda: [reading.secret] if reading.secret else [],
+            self.config.rules,
+            trusts_words=True,
+            needs_secret=False,
+        )
+        if own is None or own.scoring.feedback != reading.scoring.feedback:
+            return reading
+        pairs = zip(own.games, reading.games, strict=True)
+        is_unread = is_most((turns and turns[0] not in game for turns, game in pairs), SOME)
+        if not is_unread or not (own.secret or own.scoring.by_words):
+            return reading
+        advice = "If each row is a turn, set input.turn_rows; or else input.fields.history"
+        return replace(reading, doubt=f"a place for the turn in {shown(own.guess.name)}. {advice}")
 
     def _read(self, found: Iterable[History]) -> list[Reading]:
         readings: list[Reading] = []
