@@ -238,8 +238,10 @@ def test_a_later_list_of_records_is_read_or_asked_about(verify, monkeypatch):
     assert len(run({"games": first, "more": later}, code=None)[0]) == 800
     assert "'games' or 'old.games'" in run({"games": first, "old": {"games": [last]}}, code=2)[1]
     monkeypatch.setattr("mmpipe.draft.sample._DOCUMENT_BYTES", 1 << 20)
-    assert "whether more lists follow 'games'" in run({"games": first, "more": later}, code=2)[1]
-    assert len(run({"games": first}, "--set=input.records=games", code=0)[0]) == 799
+    assert "whether more lists follow 'train'" in run({"train": first, "test": later}, code=2)[1]
+    assert len(run({"train": first}, "--set=input.records=train", code=0)[0]) == 799
+    rows, said = run({"games": first, "more": later}, code=0)
+    assert (len(rows), "the list 'more'" in said) == (799, True)
 
 
 @pytest.mark.parametrize(

@@ -92,8 +92,8 @@ def test_a_missing_side_of_a_score_is_zero():
 
 
 def test_the_documented_pattern_keeps_turns_with_no_pegs_and_is_linear():
-    page = (Path(__file__).parents[2] / "docs/mapping.md").read_text()
-    pattern = page.split("```text\n")[1].splitlines()[0]
+    page = (Path(__file__).parents[2] / "docs/reference.md").read_text()
+    (pattern,) = (text for text in page.split("`") if "(?P<guess>" in text)
     text = "x" * 300_000 + "\nFFFF ->\nEEEE -> \r\nAABB -> oxx"
     row = one({"history": text}, pattern=pattern)
     assert column(row["history"], "exact", "misplaced") == [(0, 0), (0, 0), (1, 2)]

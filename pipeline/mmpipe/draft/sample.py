@@ -14,6 +14,7 @@ from typing import IO, Any, NamedTuple
 from pydantic_core import from_json
 
 from mmpipe.config.input import Fields, InputConfig
+from mmpipe.config.run import split_of
 from mmpipe.draft import words
 from mmpipe.draft.fields import (
     HALF,
@@ -334,7 +335,8 @@ def _in_documents(heads: list[Head]) -> Iterator[_Rows]:
         rows, name = _selected(heads, found.expression), shown(found.expression)
         others = [each for each in lists if each.is_like(found) and each.is_apart_from(found)]
         doubt = ""
-        if any(head.is_cut for head in heads):
+        # A split promises others. Any other list that follows is named by the run, as left out.
+        if split_of(found.expression) and any(head.is_cut for head in heads):
             limit = f"past the document's first {_DOCUMENT_BYTES >> 20} MiB"
             doubt = f"whether more lists follow {name}, {limit}. If not, set input.records to it"
         elif others:
