@@ -161,3 +161,17 @@ def test_a_cell_is_opened_only_if_it_is_one_list_or_object():
     values, ok = open_cells(pa.array([good, *odd, None, f" {good}\n"]), TURNS)
     assert ok.tolist() == [True, *[False] * len(odd), True, True]
     assert python_values(values) == [[TURN], *[None] * len(odd), None, [TURN]]
+
+
+def test_cells_that_are_cut_between_objects_hold_what_the_parser_gives():
+    draw, cut = random.Random(0), 0
+    pieces = ["}, {", "},{", "{", "}", "[", "]", '"', ",", " ", "\\", '{"a": [{}, {}]}', "1"]
+    for _ in range(1500):
+        turns = draw.choices([TURN, {}, {"guess": "A"}], k=draw.randint(1, 3))
+        cell = json.dumps(turns, separators=draw.choice([(",", ":"), (", ", ": ")]))
+        at = draw.randrange(len(cell))
+        cell = cell[:at] + "".join(draw.choices(pieces, k=draw.randrange(3))) + cell[at:]
+        if (found := json_columns._cut_between_objects(pa.array([cell]))) is not None:
+            assert python_values(found) == [json.loads(cell)]
+            cut += 1
+    assert 500 < cut < 1000
