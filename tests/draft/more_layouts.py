@@ -171,3 +171,37 @@ FOURTH = [
         [g.id, g.code, "; ".join(f"{t.code} (+{t.exact} -{t.misplaced})" for t in g.turns)]])),
 ]
 # fmt: on
+
+
+# fmt: off
+FIFTH = [
+    Layout("a training environment's rows", "train.parquet", picks("123456", 4), table(lambda g: {
+        "data_source": "mastermind", "ability": "logic", "reward_model": {"style": "rule", "ground_truth": g.code},
+        "prompt": [{"role": "user", "content": "Find the code of 4 digits from 1 to 6. Digits may repeat.\n" + "\n".join(
+            f"Try #{k}: {t.code} => {t.exact} exact, {t.misplaced} misplaced" for k, t in enumerate(g.turns, 1))}]})),
+    Layout("camel case, with a nested result", "games.json", picks(COLOURS, 4), lambda games: json.dumps([
+        {"gameId": f"G{g.id}", "createdAt": 1_700_000_000 + g.id, "secretCode": g.secret, "attempts": [
+            {"attemptNumber": k, "pegs": t.guess, "result": {"wellPlaced": t.exact, "misplaced": t.misplaced}, "elapsedMs": 900 + 7 * k}
+            for k, t in enumerate(g.turns, 1)]} for g in games])),
+    Layout("words and squares in two cells", "a.csv", word, sheet(["date", "user", "solution", "guesses", "grid"], lambda g: [[
+        f"2024-{g.id % 12 + 1:02}-{g.id % 28 + 1:02}", f"u{g.id % 4}", g.code.upper(), "|".join(t.code.upper() for t in g.turns),
+        "|".join("".join(told(t, "🟩", "🟨", "⬜")) for t in g.turns)]]), "positional"),
+    Layout("a board and its evaluations", "a.jsonl", word, each(lambda g: {
+        "boardState": [t.code for t in g.turns], "evaluations": [list(told(t, "correct", "present", "absent")) for t in g.turns],
+        "rowIndex": len(g.turns), "solution": g.code, "gameStatus": "IN_PROGRESS", "hardMode": False}), "positional"),
+    Layout("cows before bulls", "a.csv", digits(4), sheet(["round_id", "move", "number_guessed", "cows", "bulls", "hidden_number"],
+        lambda g: [[g.id, k, t.code, t.misplaced, t.exact, g.code] for k, t in enumerate(g.turns)])),
+    Layout("A and B in a list of texts", "a.jsonl", digits(4), each(lambda g: {
+        "qid": f"q{g.id}", "clues": [f"{t.code} {t.exact}A{t.misplaced}B" for t in g.turns], "gold": g.code})),
+    Layout("human and gpt", "a.json", digits(3), lambda games: json.dumps([{"id": g.id, "meta": {"answer": g.code}, "conversations": [
+        {"from": "human", "value": "I have a number of three different digits. Guess it."}, *(m for t in g.turns for m in (
+            {"from": "gpt", "value": f"Is it {t.code}?"}, {"from": "human", "value": f"{t.exact} strike, {t.misplaced} ball"}))]} for g in games])),
+    Layout("marks as numbers in a table", "a.parquet", word, table(lambda g: {
+        "target": g.code, "words": [t.code for t in g.turns], "scores": [list(told(t, 2, 1, 0)) for t in g.turns], "n": len(g.turns)}), "positional"),
+    Layout("a terminal's likeness", "a.jsonl", picks("ABCD", 7), each(lambda g: {
+        "password": g.code, "log": [{"entry": t.code, "likeness": f"{t.exact}/7"} for t in g.turns]}), "exact"),
+    Layout("a workbook of guesses across", "a.xlsx", picks("RGBYOW", 4), lambda games: workbook(Log=[
+        ["No.", "Code", *(f"{name} {k}" for k in range(1, 6) for name in ("Guess", "Black", "White"))],
+        *([g.id, g.code, *(cell for t in g.turns for cell in (t.code, t.exact, t.misplaced))] for g in games)])),
+]
+# fmt: on

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.draft.layouts import LAYOUTS, outcome, table, workbook
-from tests.draft.more_layouts import FIRST, FOURTH, SECOND, THIRD
+from tests.draft.more_layouts import FIFTH, FIRST, FOURTH, SECOND, THIRD
 
 each_layout = pytest.mark.parametrize("layout", LAYOUTS, ids=lambda layout: layout.name)
 
@@ -67,10 +67,11 @@ REFUSED = {
     "arrays padded with minus one",
     "a chat room's log",
     "the board so far in each row",
+    "words and squares in two cells",
 }
 
 
-@pytest.mark.parametrize("layout", FOURTH, ids=lambda layout: layout.name)
+@pytest.mark.parametrize("layout", [*FOURTH, *FIFTH], ids=lambda layout: layout.name)
 def test_one_that_is_not_understood_is_refused(layout, tmp_path):
     found, printed = outcome(layout, tmp_path, count=60)
     assert found == ("refused" if layout.name in REFUSED else "right"), printed

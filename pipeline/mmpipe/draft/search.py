@@ -209,8 +209,9 @@ class _Places:
         )
         if own is None or own.scoring.feedback != reading.scoring.feedback:
             return reading
+        # Guesses alone are compared, as a turn's column may have been paired with another's score.
         pairs = zip(own.games, reading.games, strict=True)
-        is_unread = is_most((turns and turns[0] not in game for turns, game in pairs), SOME)
+        is_unread = is_most((dict(turns).keys() - dict(game) for turns, game in pairs), SOME)
         if not is_unread or not (own.secret or own.scoring.by_words):
             return reading
         advice = "If each row is a turn, set input.turn_rows; or else input.fields.history"
