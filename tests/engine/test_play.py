@@ -193,3 +193,11 @@ def test_the_possible_scores_are_counted(feedback):
     rules = Rules(4, alphabet(6), feedback=feedback)
     expected = {"pegs": 15, "exact": 5, "common": 5, "positional": 81}[feedback]
     assert number_of_scores(rules) == len(set(possible_scores(rules))) == expected
+
+
+def test_a_turn_with_one_code_left_is_graded_though_no_time_is_left_to_list_it(monkeypatch):
+    monkeypatch.setattr("mmpipe.engine.play.PrefixSolver._list", lambda *_: None)
+    rules = Rules(12, alphabet(12))
+    win = bytes(range(12)), (12, 0)
+    found, _ = graded(rules, [[win, win]], budget_seconds=0.3)
+    assert (found[-1, 0], found[-1, 4]) == (1, 0)  # the codes left before it, and its bits

@@ -200,7 +200,7 @@ class PrefixSolver:
                 bits[turn] = _entropy_of_rows(scores)
             codes = codes[(scores == self._scores[turn]).all(axis=1)]
             left[turn + 1] = len(codes)
-        for turn in range(few):
+        for turn in range(turns):  # with one code left, this needs no time
             if np.isnan(bits[turn]):
                 bits[turn] = self.expected_bits(turn, left[turn])
         return left[1:]
