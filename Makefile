@@ -43,8 +43,8 @@ clean:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"mmpipe needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv --clear $(@D)
-	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps -r $<
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile -r $<
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps \
 		--no-build-isolation -e .
-	$(@D)/bin/python -m compileall -q pipeline
+	$(@D)/bin/python -m compileall -qq -j 0 pipeline $(@D)/lib || true # pip would use one core
 	touch $@
