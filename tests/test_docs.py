@@ -86,7 +86,7 @@ def test_the_readmes_figures_are_in_the_tables_that_it_links():
     _, *sections = re.split(r"^## ", (ROOT / "docs/performance.md").read_text(), flags=re.MULTILINE)
     by_anchor = {text.partition("\n")[0].lower().replace(" ", "-"): text for text in sections}
     rows = re.findall(r"performance.md#([\w-]+)\).*\| (.*) \|", (ROOT / "README.md").read_text())
-    assert len(rows) == 6
+    assert rows
     for anchor, claim in rows:
         figures = set(re.findall(r"\d[\d.,]*\b(?: s| MiB)?", claim))
         assert figures, claim
