@@ -146,6 +146,8 @@ class Batch:
     header_lines: tuple[int, ...] = ()  # where a sheet's columns change, before these records
     sizes: Ints | None = None  # if records were joined from turn rows, how many make each
     whole_text: Callable[[int], str] | None = None  # of a line, if the decoder lacks some fields
+    #: What the unread columns add to a row's size, which invalid records will hold.
+    unread_bytes: int = 0
 
     @classmethod
     def numbered(cls, decoder: Decoder, first: int, count: int) -> Self:
@@ -249,7 +251,8 @@ def sized(batches: Iterable[Batch], most_rows: int) -> Iterator[Batch]:
             yield from cut(joined(held), most_rows)
             held, rows, size = [], 0, 0
         held.append(batch)
-        rows, size = rows + len(batch), size + batch.decoder.nbytes
+        rows += len(batch)
+        size += batch.decoder.nbytes + len(batch) * batch.unread_bytes
         if rows >= most_rows // 8 or size >= BATCH_BYTES // 4:
             yield from cut(joined(held), most_rows)
             held, rows, size = [], 0, 0

@@ -6,12 +6,14 @@ from itertools import pairwise
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import mmpipe
 from mmpipe.read.batch import BATCH_BYTES, BATCH_ROWS, Span, Unreadable
 from mmpipe.read.files import detect_format, read_batches
 from mmpipe.read.projection import Projection
+from mmpipe.results.verify import verify_file
 from tests.read.helpers import TURN, column, games, parquet, results, spec_of
 
 WRITES_VIEWS = pytest.mark.skipif(pa.cpp_version_info.major < 27, reason="cannot write list views")
@@ -165,3 +167,12 @@ def test_rows_are_counted_by_their_groups_and_not_by_the_footer():
     for short in (b"\x00", b"\x06"):
         rows = results(data.replace(total, total[:1] + short + total[2:]), "a.parquet")
         assert column(rows, "id") == [f"g{number}" for number in range(5)]
+
+
+def test_long_unread_columns_keep_batches_small_as_invalid_records_hold_them():
+    prompt = pa.array(["Think. " * 3000]).dictionary_encode().take([0] * 10_000)
+    table = pa.table({"history": [[TURN]] * 10_000, "prompt": prompt})
+    pq.write_table(table, file := io.BytesIO(), store_schema=False)
+    sizes = [len(batch.table) for batch in verify_file(file, "a.parquet", spec_of())]
+    assert sum(sizes) == 10_000
+    assert max(sizes) * 21_000 <= 3 * BATCH_BYTES

@@ -55,13 +55,13 @@ def read(
     is_wanted = [flag for field in schema for flag in _member_leaves(field, tree)]
     wanted = np.flatnonzero(is_wanted).tolist() or [0]
     unread = sorted(set(range(footer.num_columns)) - set(wanted))
-    unread_bytes = source.row_bytes(unread) + source.sampled_bytes(unread)
-    row_bytes = max(source.row_bytes(wanted), unread_bytes * _UNREAD_WEIGHT, 1)
+    unread_bytes = int((source.row_bytes(unread) + source.sampled_bytes(unread)) * _UNREAD_WEIGHT)
+    row_bytes = max(source.row_bytes(wanted), unread_bytes, 1)
     rows = max(1, min(rows, int(BATCH_BYTES / row_bytes)))
     whole_text = _WholeRows(source, rows).text if unread else None
     tables = source.tables(wanted, span.start, rows)
     for batch in table_batches(tables, span.start + 1, schema.names):
-        yield replace(batch, whole_text=whole_text)
+        yield replace(batch, whole_text=whole_text, unread_bytes=unread_bytes)
 
 
 def row_groups(file: IO[bytes]) -> list[int]:
