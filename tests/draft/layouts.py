@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tests.cli.commands import mmpipe
+from tests.read.helpers import workbook
 
 DIGITS, COLOURS = "0123456789", ["red", "blue", "green", "yellow", "purple", "orange"]
 WORDS = """crane slate plank blank plant level lever audio pious tiger mango jumpy quick waltz vexed
@@ -106,17 +106,6 @@ def table(record):
         return sink.getvalue()
 
     return save
-
-
-def workbook(**sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for title, rows in sheets.items():
-        page = book.create_sheet(title)
-        for row in rows:
-            page.append(row)
-    book.save(sink := io.BytesIO())
-    return sink.getvalue()
 
 
 def told(turn, exact, misplaced, absent):

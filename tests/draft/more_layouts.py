@@ -16,8 +16,8 @@ from tests.draft.layouts import (
     table,
     told,
     word,
-    workbook,
 )
+from tests.read.helpers import workbook
 
 
 def lines(text):

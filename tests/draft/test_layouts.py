@@ -10,8 +10,9 @@ import openpyxl
 import pyarrow.parquet as pq
 import pytest
 
-from tests.draft.layouts import LAYOUTS, outcome, table, workbook
+from tests.draft.layouts import LAYOUTS, outcome, table
 from tests.draft.more_layouts import FIFTH, FIRST, FOURTH, SECOND, THIRD
+from tests.read.helpers import workbook
 
 each_layout = pytest.mark.parametrize("layout", LAYOUTS, ids=lambda layout: layout.name)
 
